@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run test lint benchmarks reference
+
+run: .venv/.installed
+	$(BIN)/snakemake --cores all
+
+test: .venv/.installed
+	$(BIN)/pytest -n 2 --dist loadgroup
+
+lint: .venv/.installed
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/snakemake --lint
+
+benchmarks: .venv/.installed
+	$(BIN)/python -m pip install --quiet -e '.[benchmarks]'
+	$(BIN)/python -m benchmarks
+
+# Publishes the tables and figures of the studies that have been run.
+reference:
+	for study in elements elements_labellers wbcatt cifar100_subset; do \
+		test -f results/$$study/report.html || continue; \
+		rm -rf results/reference/$$study && mkdir -p results/reference/$$study/tables && \
+		cp results/$$study/tables/*.csv results/reference/$$study/tables && \
+		cp -r results/$$study/figures results/reference/$$study; \
+	done
+
+.venv/.installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed: make PYTHON=python3.12" if sys.version_info < (3, 11) else 0)'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --upgrade pip
+	$(BIN)/python -m pip install -e '.[dev]'
+	touch $@

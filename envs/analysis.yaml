@@ -1,0 +1,22 @@
+# Third-party packages only: workflow/scripts/run_job.py loads cbm_audit from where Snakemake found it.
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - dask-core>=2025.1
+  - distributed>=2025.1
+  - filelock>=3.13
+  - jinja2>=3.1
+  - matplotlib-base>=3.9
+  - numcodecs>=0.15
+  - numpy>=2
+  - openpyxl>=3.1
+  - pandas>=2.2
+  - pillow>=11
+  - pydantic>=2.9
+  - safetensors>=0.4
+  - scikit-learn>=1.6
+  - scipy>=1.13
+  - threadpoolctl>=3.5
+  - tqdm>=4.66
+  - zarr>=3.1

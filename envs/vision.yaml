@@ -1,0 +1,20 @@
+# For the rules that run a network. conda picks a CUDA build of pytorch where it finds a driver; on a login node
+# without one, set CONDA_OVERRIDE_CUDA (see docs/clusters.md).
+channels:
+  - conda-forge
+dependencies:
+  - python=3.12
+  - filelock>=3.13
+  - numcodecs>=0.15
+  - numpy>=2
+  - open-clip-torch>=3.2
+  - pandas>=2.2
+  - pillow>=11
+  - pydantic>=2.9
+  - pytorch>=2.6
+  - safetensors>=0.4
+  - timm>=1.0.20
+  - torchvision>=0.21
+  - tqdm>=4.66
+  - transformers>=5.0,<6
+  - zarr>=3.1

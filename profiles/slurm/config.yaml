@@ -1,0 +1,30 @@
+# snakemake --profile profiles/slurm. Copy this folder to set your account and partitions.
+# Each rule declares its own memory, minutes and GPU (workflow/rules); a GPU is requested unless runtime.device is cpu.
+executor: slurm
+jobs: 50
+cores: 64                   # the most that one job, or one group of jobs, may ask for
+local-cores: 2              # downloads and model checks run on the submitting machine
+latency-wait: 30
+retries: 2                  # a pre-empted job resumes from its last finished chunk
+rerun-triggers: [mtime]
+
+# default-resources:
+#   slurm_account: my_account
+#   slurm_partition: cpu
+# set-resources:
+#   extract: {slurm_partition: gpu, mem_mb: 16000, runtime: 240}
+#   label: {slurm_partition: gpu}
+
+# Short jobs wait longer in the queue than they run, so several go in one submission.
+groups:
+  render_elements: images
+  read_truth: truth
+  fit: fits
+  fit_reference: fits
+  collect_tables: publishing
+  draw_figures: publishing
+  write_report: publishing
+group-components:
+  images: 5
+  truth: 5
+  fits: 4

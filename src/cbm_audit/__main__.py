@@ -1,0 +1,3 @@
+from cbm_audit.cli import main
+
+main()

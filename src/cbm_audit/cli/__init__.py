@@ -1,0 +1,58 @@
+"""The `cbm-audit` command. Commands import what they need when they run, so that --help is quick."""
+
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from cbm_audit import __version__
+from cbm_audit.cli import arrays, studies
+from cbm_audit.core.errors import InputError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+for command in (arrays.check, arrays.sheet, arrays.repair, studies.init):
+    app.command()(command)
+app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(studies.run)
+for command in (studies.status, studies.verify):
+    app.command()(command)
+
+
+def _print_version(wanted: bool) -> None:
+    if wanted:
+        print(f"cbm-audit {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
+) -> None:
+    """Tells you, concept by concept, whether a post-hoc concept bottleneck model means what it says.
+
+    With arrays: check, sheet, repair. With images: init, run, status, verify.
+    """
+
+
+def main() -> None:
+    warnings.formatwarning = lambda message, *rest, **named: f"Warning: {message}\n"  # type: ignore[assignment]
+    try:
+        app(prog_name="cbm-audit")
+    except InputError as error:
+        message = str(error)
+    except OSError as error:
+        message = (
+            f"{error.filename or 'A file'}: {error.strerror or error}. Check the path, its permissions and free space."
+        )
+    except MemoryError:
+        message = "Out of memory. Give large activations as .npy or Zarr, which are read in blocks."
+    except ModuleNotFoundError as error:
+        if error.name not in ("snakemake", "pydantic", "pydantic_core", "yaml"):
+            raise
+        message = (
+            "This command needs the workflow. Install cbm-audit with its extra: pip install '.[all]' in its folder."
+        )
+    else:
+        return
+    print(f"Error: {message}", file=sys.stderr)
+    sys.exit(2)

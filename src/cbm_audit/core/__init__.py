@@ -1,0 +1,1 @@
+"""Types, errors, seeds and parallelism that every other layer uses."""

@@ -1,0 +1,1 @@
+"""Image sets and their annotations."""

@@ -1,0 +1,32 @@
+"""CIFAR-10 and CIFAR-100 in their Python layout, which is what torchvision downloads."""
+
+from pathlib import Path
+
+import numpy as np
+
+from cbm_audit.core.errors import reading
+from cbm_audit.datasets.annotations import Annotations, find_root
+from cbm_audit.io.pickles import load_pickle
+
+# kind -> (file of class names, its key, key of the labels, data files)
+_LAYOUTS = {
+    "cifar10": ("batches.meta", "label_names", "labels", [*(f"data_batch_{i}" for i in range(1, 6)), "test_batch"]),
+    "cifar100": ("meta", "fine_label_names", "fine_labels", ["train", "test"]),
+}
+
+
+def load(folder: Path, kind: str) -> tuple[np.ndarray, Annotations]:
+    """The (N, 32, 32, 3) pixels, and classes and split. CIFAR has no concept labels."""
+    meta, names_key, labels_key, files = _LAYOUTS[kind]
+    root = find_root(folder, meta, kind)
+    pixels: list[np.ndarray] = []
+    ids, classes, split = [], [], []
+    with reading(root, kind, "Fetch it again."):
+        names = load_pickle(root / meta)[names_key]
+        for file in files:
+            batch = load_pickle(root / file)
+            pixels.append(batch["data"].reshape(len(batch[labels_key]), 3, 32, 32).transpose(0, 2, 3, 1))
+            ids += [f"{file}/{row:05d}" for row in range(len(pixels[-1]))]
+            classes += [names[label] for label in batch[labels_key]]
+            split += ["test" if file.startswith("test") else "train"] * len(pixels[-1])
+    return np.concatenate(pixels), Annotations.of(ids, classes, split)

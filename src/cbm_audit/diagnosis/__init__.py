@@ -1,0 +1,1 @@
+"""The per-concept audit and the repairs."""

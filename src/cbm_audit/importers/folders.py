@@ -1,0 +1,43 @@
+"""Model folders of LF-CBM and VLG-CBM (github.com/Trustworthy-ML-Lab)."""
+
+from pathlib import Path
+
+import numpy as np
+
+from cbm_audit.importers.plain import linear
+from cbm_audit.io.pickles import load_pickle
+from cbm_audit.io.tables import read_text
+from cbm_audit.models.concept_model import ConceptModel
+
+
+def _names(folder: Path) -> list[str]:
+    return [line.strip() for line in read_text(folder / "concepts.txt").rstrip().split("\n")]
+
+
+def _vector(path: Path) -> np.ndarray:
+    return np.asarray(load_pickle(path), dtype=np.float64).ravel()
+
+
+def lfcbm(folder: Path) -> ConceptModel:
+    mean, spread = _vector(folder / "proj_mean.pt"), _vector(folder / "proj_std.pt")
+    layer = linear(load_pickle(folder / "W_c.pt")).standardised(mean, spread)
+    has_head = (folder / "W_g.pt").exists()
+    head = linear(load_pickle(folder / "W_g.pt"), load_pickle(folder / "b_g.pt")) if has_head else None
+    thresholds = np.full(len(mean), np.nan)
+    return ConceptModel(_names(folder), (layer,), thresholds, head, scores_are_standardised=True, origin=str(folder))
+
+
+def vlgcbm(folder: Path) -> ConceptModel:
+    state = load_pickle(folder / "cbl.pt")
+    numbers = sorted({int(key.split(".")[1]) for key in state})
+    layers = [linear(state[f"model.{number}.weight"], state.get(f"model.{number}.bias")) for number in numbers]
+    mean, spread = (_vector(folder / f"train_concept_features_{name}.pt") for name in ("mean", "std"))
+    final = load_pickle(folder / "final.pt") if (folder / "final.pt").exists() else None
+    return ConceptModel(
+        _names(folder),
+        (*layers[:-1], layers[-1].standardised(mean, spread)),
+        -mean / spread,  # where the sigmoid of the unstandardised output is a half
+        linear(final["weight"], final["bias"]) if final else None,
+        scores_are_standardised=True,
+        origin=str(folder),
+    )

@@ -1,0 +1,1 @@
+"""Stores, tables, arrays and images on disk."""

@@ -1,0 +1,48 @@
+"""Image files, read as a viewer shows them."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from cbm_audit.core.digests import list_files
+from cbm_audit.core.errors import InputError, reading
+
+MAX_PIXELS = 150_000_000
+SUFFIXES = (".jpg", ".jpeg", ".jfif", ".png", ".bmp", ".gif", ".tif", ".tiff", ".webp", ".avif", ".ppm", ".pgm")
+
+
+def is_image(name: str) -> bool:
+    return name.lower().endswith(SUFFIXES)
+
+
+def list_images(folder: Path) -> list[str]:
+    names = [name for name in list_files(folder) if is_image(name)]
+    if not names:
+        raise InputError(f"{folder}: holds no image ({', '.join(SUFFIXES)}). Check the path.")
+    return names
+
+
+def load_image(path: Path) -> Image.Image:
+    with reading(path, "an image", "Replace or remove it."), warnings.catch_warnings():
+        warnings.simplefilter("ignore", Image.DecompressionBombWarning)
+        with Image.open(path) as file:
+            if file.width * file.height > MAX_PIXELS:
+                raise InputError(f"{path}: {file.width} x {file.height} is over {MAX_PIXELS:,} pixels. Scale it down.")
+            return _as_rgb(ImageOps.exif_transpose(file), path)
+
+
+def _as_rgb(image: Image.Image, path: Path) -> Image.Image:
+    if image.mode.startswith("I") or image.mode == "F":  # `convert` would clip these at 255
+        pixels, white = np.asarray(image, dtype=np.float64), 1 if image.mode == "F" else 65535
+        if not 0 <= pixels.min() <= pixels.max() <= white:
+            raise InputError(f"{path}: its pixels lie outside 0 to {white}. Save it with 8 or 16 bits a channel.")
+        image = Image.fromarray(np.round(pixels * 255 / white).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image if image.mode == "RGB" else image.convert("RGB")
+
+
+def thumbnail(image: Image.Image, side: int = 112) -> Image.Image:
+    return ImageOps.contain(image, (side, side))

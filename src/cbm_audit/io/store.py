@@ -1,0 +1,147 @@
+"""Reading stores: Zarr groups of `values` (chunked by rows, checksummed) and `ids`. docs/stores.md has the format."""
+
+import hashlib
+import json
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import zarr
+
+from cbm_audit.core.digests import digest_of
+from cbm_audit.core.errors import StoreError, first_line
+
+FORMAT = "cbm-audit store"
+FORMAT_VERSION = 1
+FIX = "Run `cbm-audit verify`, then run the workflow again: it redoes only the damaged part."
+
+
+@dataclass(frozen=True)
+class StoredRows:
+    """Row slices of a store's array. Zarr reads a missing chunk as zeros; this refuses it."""
+
+    path: Path  # absolute, so that workers in other folders find it
+    shape: tuple[int, ...]
+    chunk_rows: int
+
+    @classmethod
+    def open(cls, path: Path) -> "StoredRows":
+        array = zarr.open_array(path, mode="r")
+        return cls(path.absolute(), array.shape, array.chunks[0])
+
+    @cached_property
+    def _array(self) -> zarr.Array:
+        return zarr.open_array(self.path, mode="r")
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {"path": self.path, "shape": self.shape, "chunk_rows": self.chunk_rows}
+
+    def chunks(self) -> list[slice]:
+        return chunk_slices(self.shape[0], self.chunk_rows)
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        start, stop, _ = rows.indices(self.shape[0])
+        for chunk in range(start // self.chunk_rows, -(-stop // self.chunk_rows)):
+            file = chunk_file(self.path, chunk, len(self.shape))
+            if not file.is_file():
+                raise StoreError(f"{self.path.parent}: chunk {self.path.name}/{file.name} is missing. {FIX}")
+        try:
+            return np.asarray(self._array[start:stop])
+        except Exception as error:  # each codec fails in its own way
+            raise StoreError(
+                f"{self.path.parent}: a chunk in rows {start} to {stop - 1} is damaged ({first_line(error)}). {FIX}"
+            ) from error
+
+    def row_reader(self) -> Callable[[int], np.ndarray]:
+        """Reads single rows, and decodes each chunk once if they come in order."""
+        step = self.chunk_rows
+        chunk = lru_cache(maxsize=4)(lambda number: self[number * step : (number + 1) * step])
+        return lambda row: chunk(row // step)[row % step]
+
+    def is_sound(self, rows: slice) -> bool:
+        try:
+            self[rows]
+        except StoreError:
+            return False
+        return True
+
+
+def chunk_file(array: Path, chunk: int, dimensions: int) -> Path:
+    return array / ".".join(["c", str(chunk), *["0"] * (dimensions - 1)])
+
+
+def chunk_slices(rows: int, chunk_rows: int) -> list[slice]:
+    return [slice(start, min(start + chunk_rows, rows)) for start in range(0, rows, chunk_rows)]
+
+
+def content_digest(values: StoredRows, ids: list[str], details: dict[str, Any]) -> str:
+    """Reads every chunk. The result doesn't depend on the chunking."""
+    content = hashlib.sha256()
+    for rows in values.chunks():
+        content.update(np.ascontiguousarray(values[rows]).data)
+    return digest_of([content.hexdigest(), ids, details])
+
+
+def metadata_checksum(path: Path, attributes: dict[str, Any]) -> str:
+    """Covers the JSON documents, which no codec protects."""
+    layout = json.loads((path / "values" / "zarr.json").read_bytes())
+    return digest_of([{key: value for key, value in attributes.items() if key != "checksum"}, layout])
+
+
+@dataclass(frozen=True)
+class Store:
+    path: Path
+    values: StoredRows
+    ids: list[str]
+    attributes: dict[str, Any]
+
+    @property
+    def details(self) -> dict[str, Any]:
+        """What the values mean: the feature space, or the concept names."""
+        return self.attributes["details"]
+
+    def read(self) -> np.ndarray:
+        return self.values[:]
+
+    def verify(self) -> None:
+        if content_digest(self.values, self.ids, self.details) != self.attributes["digest"]:
+            raise StoreError(f"{self.path}: its chunks aren't the ones that were written. {FIX}")
+
+
+def read_attributes(path: Path) -> dict[str, Any]:
+    """A group's attributes; empty if they can't be read."""
+    try:
+        return dict(json.loads((path / "zarr.json").read_bytes())["attributes"])
+    except (OSError, ValueError, KeyError, TypeError):
+        return {}
+
+
+def is_store(path: Path) -> bool:
+    """Whether this folder is one of ours, even if damaged or unfinished."""
+    return read_attributes(path).get("format") == FORMAT or any((path / "values").glob("c.*"))
+
+
+def open_store(path: Path) -> Store:
+    if not path.is_dir():
+        raise StoreError(f"{path}: no such store. Run the workflow to make it.")
+    attributes = read_attributes(path)
+    version = attributes.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise StoreError(
+            f"{path}: its format version is {version}, and this release reads up to {FORMAT_VERSION}. "
+            "Upgrade cbm-audit."
+        )
+    if attributes.get("format") != FORMAT or "digest" not in attributes:
+        raise StoreError(f"{path}: the store is unfinished, or its zarr.json is damaged. {FIX}")
+    try:
+        if metadata_checksum(path, attributes) != attributes["checksum"]:
+            raise ValueError("checksum mismatch")
+        values, ids = StoredRows.open(path / "values"), StoredRows.open(path / "ids")
+        if ids.shape != values.shape[:1]:
+            raise ValueError("ids and values differ in length")
+    except Exception as error:
+        raise StoreError(f"{path}: its metadata is damaged ({first_line(error)}). {FIX}") from error
+    return Store(path, values, ids[:].tolist(), attributes)

@@ -1,0 +1,1 @@
+"""Concept projections and heads, and the ways to fit them."""

@@ -1,0 +1,1 @@
+"""The workflow: config, plan and stages."""

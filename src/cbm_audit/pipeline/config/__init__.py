@@ -1,0 +1,1 @@
+"""The study config. docs/config.md describes every key."""

@@ -1,0 +1,68 @@
+"""Field types that the config's sections share."""
+
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
+
+from cbm_audit.core.thresholds import parse_rule
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+
+def _find(path: Path, info: ValidationInfo) -> Path | None:
+    """Relative paths start at the working directory, or failing that beside the config file."""
+    candidates = [folder / path.expanduser() for folder in info.context["folders"]]  # type: ignore[index]
+    return next((candidate for candidate in candidates if candidate.exists()), None)
+
+
+def _existing(path: Path, info: ValidationInfo) -> Path:
+    if info.context is None:  # a job reading back settings that were checked before it started
+        return path
+    if (found := _find(path, info)) is None:
+        raise ValueError(f"{path} doesn't exist. Relative paths start at {Path.cwd()}, or beside the config file")
+    return found
+
+
+def _folder_or_name(name: str | Path, info: ValidationInfo) -> str | Path:
+    found = _find(Path(name), info) if info.context else None
+    return found if found and found.is_dir() else str(name)
+
+
+def _name(text: str) -> str:
+    if not text or not text.isascii() or not text.replace("_", "a").replace("-", "a").isalnum() or text[0] == "-":
+        raise ValueError(f"{text!r} can't be a name, since names become file names. Use letters, digits, _ and -")
+    return text
+
+
+def _template(text: str) -> str:
+    if "{concept}" not in text:
+        raise ValueError(f"{text!r} must contain {{concept}}")
+    return text
+
+
+def _threshold(value: Any) -> Any:
+    parse_rule(value)
+    return value
+
+
+def _distinct(values: list[Any]) -> list[Any]:
+    if len(set(values)) < len(values):
+        raise ValueError(f"{values} lists a value twice")
+    return values
+
+
+Distinct = AfterValidator(_distinct)
+Name = Annotated[str, AfterValidator(_name)]
+Names = Annotated[list[Name], Distinct]
+Count = Annotated[int, Field(ge=1, strict=True)]
+Seed = Annotated[int, Field(ge=0, lt=2**32, strict=True)]
+Share = Annotated[float, Field(ge=0, le=1, strict=True)]
+Positive = Annotated[float, Field(gt=0)]
+LocalPath = Annotated[Path, AfterValidator(_existing)]
+Url = Annotated[str, Field(pattern=r"^https?://")]
+ModelName = Annotated[str | Path, Field(union_mode="left_to_right"), AfterValidator(_folder_or_name)]
+Template = Annotated[str, AfterValidator(_template)]
+Threshold = Annotated[float | str, BeforeValidator(_threshold)]

@@ -1,0 +1,90 @@
+"""Opening an analysis job's activations, labels and models."""
+
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from cbm_audit.core.errors import StoreError
+from cbm_audit.core.thresholds import parse_rule
+from cbm_audit.core.types import Activations, Labels
+from cbm_audit.datasets.annotations import Annotations
+from cbm_audit.experiments.domain import Domain, Surrogate
+from cbm_audit.io.inputs import class_codes
+from cbm_audit.io.store import open_store
+from cbm_audit.models.concept_model import ConceptModel, load_saved
+from cbm_audit.pipeline.config import sections as s
+from cbm_audit.pipeline.job import Job
+from cbm_audit.pipeline.stages.reading import parse
+
+# Smaller stores are read once; larger ones are streamed block by block.
+IN_MEMORY_CELLS = 2**26
+
+
+class StudyData:
+    def __init__(self, job: Job) -> None:
+        self.job = job
+        self.seeds: list[int] = job.settings.get("seeds", [])
+        self.specs: dict[str, s.Model] = {n: parse(s.Model, spec) for n, spec in job.settings.get("models", {}).items()}
+        self.domain, self._scored = cache(self._domain), cache(self._score)
+
+    @property
+    def task(self) -> Domain:
+        return self.domain(self.job.settings["task"])
+
+    def _domain(self, name: str) -> Domain:
+        store, known = (
+            open_store(self.job.input(f"activations.{name}")),
+            Annotations.load(self.job.input(f"truth.{name}")),
+        )
+        if len(store.ids) != len(known.rows) or (known.rows.index != store.ids).any():
+            raise StoreError(f"{store.path}: its ids aren't those of the dataset {name!r}. Run the workflow again.")
+        values = store.read() if np.prod(store.values.shape) <= IN_MEMORY_CELLS else store.values
+        concepts, classes = list(known.concepts.columns), known.rows["class"]
+        class_names, codes = class_codes(classes.astype(object).where(classes.notna(), None).to_numpy())
+        return Domain(
+            name,
+            Activations(values, store.ids, store.details["space"], f"activations/{store.path.name}"),
+            Labels(known.concepts.to_numpy(np.float32), names=concepts),
+            (known.rows["split"] == "train").to_numpy(),
+            (known.rows["split"] == "test").to_numpy(),
+            class_names,
+            codes,
+            Labels(known.class_table().reindex(class_names).to_numpy(np.float32), names=concepts),
+        )
+
+    def _score(self, name: str) -> Surrogate:
+        store, row_of = (
+            open_store(self.job.input(f"scores.{name}")),
+            {i: r for r, i in enumerate(self.task.activations.ids or [])},
+        )
+        scores = np.full((len(row_of), store.values.shape[1]), np.nan, dtype=np.float32)
+        scores[[row_of[row_id] for row_id in store.ids]] = store.read()
+        rule = parse_rule(self.job.settings["labellers"][name]["threshold"])
+        return Surrogate.from_scores(name, Labels(scores, names=store.details["concepts"]), self.task, rule)
+
+    def surrogate(self, name: str, seed: int) -> Surrogate:
+        rate = self.job.settings["labellers"][name].get("rate")
+        return self._scored(name) if rate is None else Surrogate.from_flips(name, self.task, rate, seed)
+
+    def model(self, name: str, seed: int) -> ConceptModel:
+        return load_saved(self.job.input(f"model.{name}") / f"seed{seed}.safetensors")
+
+    def describe(self, name: str) -> dict[str, Any]:
+        """The columns that say which model a row is about."""
+        spec = self.specs[name]
+        if isinstance(spec, s.Pcbm | s.TextPcbm):
+            rule = str(parse_rule(spec.threshold)) if isinstance(spec, s.TextPcbm) else "decision boundary"
+        else:
+            own = "best agreement with" if isinstance(spec, s.Lfcbm) else "probability 0.5, trained on"
+            soft = isinstance(spec, s.Vlgcbm) and spec.soft_labels
+            rule = f"{own} labels: {'soft' if soft else self.surrogate(spec.source, self.seeds[0]).threshold_rule}"
+        return {
+            "backbone": self.job.settings["backbone"],
+            "model": name,
+            "method": spec.method.removesuffix("_text"),
+            "source": getattr(spec, "source", "text"),
+            "concept_source": self.job.settings["concept_sources"][name],
+            "negatives": getattr(spec, "negatives", None),
+            "threshold_rule": rule,
+        }

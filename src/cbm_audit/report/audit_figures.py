@@ -1,0 +1,89 @@
+"""The plots of an audit. They stay readable with a thousand concepts."""
+
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from cbm_audit.report.style import BLUE, GREY, VERDICTS, inline, short, styled
+
+_SHOWN = 20
+_INTERVALS = {
+    "auroc": ("Model: AUROC against the truth", 0.5, (-0.02, 1.02)),
+    "agreement": ("Labels: agreement with the truth", 0.5, (-0.02, 1.02)),
+    "divergence": ("Divergence from the auxiliary set", 0, (-0.6, 2.04)),
+}
+
+
+def _legend(axes: Axes, figure: Figure) -> None:
+    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4, fontsize=8, handletextpad=0.4)
+
+
+def _intervals(concepts: pd.DataFrame, measure: str) -> Figure:
+    title, chance, limits = _INTERVALS[measure]
+    measured = concepts.dropna(subset=measure)
+    worst = measured.sort_values(measure, ascending=measure != "divergence").head(_SHOWN).reset_index()
+    figure = Figure(figsize=(5, 3.6))
+    axes = figure.subplots()
+    axes.axvline(chance, color=GREY, linestyle=":", linewidth=1)
+    for verdict, rows in worst.groupby("verdict"):
+        colour, marker = VERDICTS[str(verdict)]
+        axes.hlines(rows.index, rows[f"{measure}_low"], rows[f"{measure}_high"], color=colour)
+        axes.scatter(rows[measure], rows.index, color=colour, marker=marker, label=verdict, s=20)
+    axes.set_yticks(worst.index, map(short, worst["concept"]), fontsize=8)
+    part = f"; the worst {_SHOWN} of {len(measured)}" if len(measured) > _SHOWN else ""
+    axes.set(xlim=limits, ylim=(len(worst) - 0.5, -0.5), xlabel=f"With 95% intervals{part}")
+    figure.suptitle(title, fontsize=10)
+    _legend(axes, figure)
+    return figure
+
+
+def _errors(concepts: pd.DataFrame) -> Figure:
+    figure = Figure(figsize=(5, 3.6))
+    axes = figure.subplots()
+    for verdict, rows in concepts.dropna(subset=["effect", "agreement"]).groupby("verdict"):
+        colour, marker = VERDICTS[str(verdict)]
+        axes.scatter(
+            1 - rows["agreement"],
+            rows["effect"],
+            color=colour,
+            marker=marker,
+            label=verdict,
+            s=20,
+            alpha=0.8,
+            clip_on=False,
+        )
+    axes.set(xlabel="Size: 1 - agreement", ylabel="Link to the activations (effect)")
+    axes.set(xlim=(0, max(0.55, axes.get_xlim()[1])), ylim=(0, max(0.5, axes.get_ylim()[1])))
+    figure.suptitle("Label errors do harm when large and systematic", fontsize=10)
+    _legend(axes, figure)
+    return figure
+
+
+def interventions(curve: pd.DataFrame, title: str = "Replacing predicted concepts by true ones") -> Figure:
+    figure = Figure(figsize=(5, 3.6))
+    axes = figure.subplots()
+    axes.plot(
+        curve["replaced"], curve["most_harmful_first"], "o-", color=BLUE, markersize=3, label="Most harmful first"
+    )
+    axes.plot(curve["replaced"], curve["random_order"], "--", color=GREY, label="Random order")
+    axes.set(xlabel="Concepts replaced", ylabel="Class accuracy", ylim=(0, 1.03))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    figure.suptitle(title, fontsize=10)
+    _legend(axes, figure)
+    return figure
+
+
+def plots(concepts: pd.DataFrame, curve: pd.DataFrame | None) -> dict[str, str]:
+    """Description -> inline image, for each plot that the measurements allow."""
+    with styled():
+        figures = {
+            about[0]: _intervals(concepts, name)
+            for name, about in _INTERVALS.items()
+            if name in concepts and concepts[name].notna().any()
+        }
+        if "effect" in concepts and (concepts["effect"].notna() & concepts["agreement"].notna()).any():
+            figures["Size of label errors against their link to the activations"] = _errors(concepts)
+        if curve is not None:
+            figures["Intervention curve"] = interventions(curve)
+        return {description: inline(figure) for description, figure in figures.items()}

@@ -1,0 +1,1 @@
+"""Networks that turn images into arrays. The only layer that imports torch."""

@@ -1,0 +1,73 @@
+"""Grounding DINO. A concept's score is the highest of any box on any of its own tokens."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from PIL import Image
+from transformers import AutoProcessor, GroundingDinoForObjectDetection
+
+from cbm_audit.core.errors import InputError
+from cbm_audit.vision.networks import too_long
+
+
+@dataclass
+class Caption:
+    """Several concepts in one prompt: "[CLS] red . long beak . [SEP]"."""
+
+    tokens: list[int]
+    spans: list[slice]
+
+
+class GroundingDino:
+    def __init__(self, name: str, concepts_per_prompt: int | None) -> None:
+        self.processor = AutoProcessor.from_pretrained(name)
+        self.module = GroundingDinoForObjectDetection.from_pretrained(name, dtype=torch.float32).eval()
+        self.concepts_per_prompt = concepts_per_prompt
+
+    def prepare(self, image: Image.Image) -> Any:
+        return self.processor.image_processor(images=image, return_tensors="pt")
+
+    def embed(self, batch: list[Any]) -> list[Any]:
+        return batch  # text enters the vision layers, so nothing can be kept
+
+    def captions(self, prompts: list[str]) -> list[Caption]:
+        """The prompts in order, packed so that no caption passes the model's limit."""
+        tokenizer, limit = self.processor.tokenizer, self.module.config.max_text_len
+        stop = tokenizer.convert_tokens_to_ids(".")
+        captions: list[Caption] = []
+        for prompt in prompts:
+            # The model ends a phrase at each of these marks.
+            words = tokenizer(prompt.lower().replace(".", " ").replace("?", " "), add_special_tokens=False)["input_ids"]
+            if not words:
+                raise InputError(f"The prompt {prompt!r} has no words. Reword it.")
+            if len(words) + 3 > limit:
+                raise too_long(prompt, len(words) + 3, limit)
+            last = captions[-1] if captions else None
+            if last is None or len(last.tokens) + len(words) + 2 > limit or len(last.spans) == self.concepts_per_prompt:
+                last = Caption([tokenizer.cls_token_id], [])
+                captions.append(last)
+            last.spans.append(slice(len(last.tokens), len(last.tokens) + len(words)))
+            last.tokens += [*words, stop]
+        return [Caption([*caption.tokens, tokenizer.sep_token_id], caption.spans) for caption in captions]
+
+    def scorer(self, prompts: list[str]) -> Callable[[list[Any]], torch.Tensor]:
+        captions = self.captions(prompts)
+        return lambda batch: self._score_batch(batch, captions)
+
+    def _score_batch(self, batch: list[Any], captions: list[Caption]) -> torch.Tensor:
+        # Padding would change the scores, so only images of one size go through together, with one caption.
+        by_size: dict[torch.Size, list[int]] = {}
+        for row, image in enumerate(batch):
+            by_size.setdefault(image["pixel_values"].shape, []).append(row)
+        scores = torch.empty(len(batch), sum(len(caption.spans) for caption in captions))
+        for rows in by_size.values():
+            pixels = torch.cat([batch[row]["pixel_values"] for row in rows]).to(self.module.device)
+            scores[rows] = torch.cat([self._score_caption(pixels, caption) for caption in captions], dim=1).cpu()
+        return scores
+
+    def _score_caption(self, pixels: torch.Tensor, caption: Caption) -> torch.Tensor:
+        tokens = torch.tensor([caption.tokens] * len(pixels), device=pixels.device)
+        best = self.module(pixel_values=pixels, input_ids=tokens).logits.float().amax(dim=1).sigmoid()
+        return torch.stack([best[:, span].amax(dim=1) for span in caption.spans], dim=1)

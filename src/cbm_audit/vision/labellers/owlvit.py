@@ -1,0 +1,45 @@
+"""OWL-ViT. A concept's score is that of its best box (Eq. 18 thresholds it)."""
+
+from collections.abc import Callable
+
+import torch
+from PIL import Image
+from torch.nn.functional import normalize
+from transformers import AutoProcessor, OwlViTForObjectDetection
+
+from cbm_audit.vision.networks import too_long
+
+
+class OwlViT:
+    def __init__(self, name: str) -> None:
+        self.processor = AutoProcessor.from_pretrained(name)
+        self.module = OwlViTForObjectDetection.from_pretrained(name, dtype=torch.float32).eval()
+
+    def prepare(self, image: Image.Image) -> torch.Tensor:
+        return self.processor.image_processor(images=image, return_tensors="pt")["pixel_values"][0]
+
+    def embed(self, batch: torch.Tensor) -> torch.Tensor:
+        """(images, boxes, text width + 1): the class head as an affine function of the unit text embedding."""
+        features = self.module.image_embedder(pixel_values=batch)[0].flatten(1, 2)
+        head = self.module.class_head
+        with torch.autocast(batch.device.type, enabled=False):
+            features = features.float()
+            scale = head.elu(head.logit_scale(features)) + 1
+            return torch.cat([normalize(head.dense0(features), dim=-1), head.logit_shift(features)], dim=-1) * scale
+
+    def scorer(self, prompts: list[str]) -> Callable[[torch.Tensor], torch.Tensor]:
+        tokenizer, limit = self.processor.tokenizer, self.module.config.text_config.max_position_embeddings
+        for prompt in prompts:
+            if (length := len(tokenizer(prompt, verbose=False)["input_ids"])) > limit:
+                raise too_long(prompt, length, limit)
+        tokens = tokenizer(prompts, padding="max_length", max_length=limit, return_tensors="pt").to(self.module.device)
+        pooled = self.module.owlvit.text_model(input_ids=tokens["input_ids"], attention_mask=tokens["attention_mask"])[
+            1
+        ]
+        texts = normalize(self.module.owlvit.text_projection(pooled))
+
+        def score(boxes: torch.Tensor) -> torch.Tensor:
+            with torch.autocast(boxes.device.type, enabled=False):
+                return (boxes[..., :-1] @ texts.T + boxes[..., -1:]).amax(dim=1).sigmoid()
+
+        return score

@@ -1,0 +1,105 @@
+"""P(yes) from a generative vision-language model (Eq. 20), as a share of P(yes) + P(no)."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import takewhile
+from typing import Any
+
+import numpy as np
+import torch
+from PIL import Image
+from transformers import AutoModelForImageTextToText, AutoProcessor
+
+from cbm_audit.core.errors import InputError
+from cbm_audit.vision.runtime import probe_image
+
+_QUESTIONS_PER_PASS = 64
+
+
+@dataclass(frozen=True)
+class _Packing:
+    """Questions that follow one copy of the image and of their common beginning."""
+
+    first: str
+    endings: list[list[int]]
+
+
+class QuestionAnswerer:
+    def __init__(self, name: str) -> None:
+        self.processor = AutoProcessor.from_pretrained(name)
+        if hasattr(self.processor.image_processor, "do_image_splitting"):
+            self.processor.image_processor.do_image_splitting = False  # tiles would cost 17 times as much
+            self.processor.image_processor.size = dict(self.processor.image_processor.max_image_size)
+        self.module = AutoModelForImageTextToText.from_pretrained(name, dtype=torch.float32).eval()
+        self.yes, self.no = self._answer_tokens("yes"), self._answer_tokens("no")
+
+    def _answer_tokens(self, word: str) -> list[int]:
+        spellings = [space + spelt for space in ("", " ") for spelt in (word, word.capitalize())]
+        encoded = [self.processor.tokenizer(text, add_special_tokens=False)["input_ids"] for text in spellings]
+        if not (tokens := sorted({ids[0] for ids in encoded if len(ids) == 1})):
+            raise InputError(f"The model has no single token for {word!r}, so P(yes) is undefined. Use another model.")
+        return tokens
+
+    def prepare(self, image: Image.Image) -> Image.Image:
+        return image
+
+    def embed(self, batch: list[Image.Image]) -> list[Image.Image]:
+        return batch
+
+    def _chat(self, question: str) -> str:
+        message = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": question}]}
+        return self.processor.apply_chat_template([message], add_generation_prompt=True)
+
+    def _inputs(self, image: Image.Image, question: str) -> Any:
+        return self.processor(text=[self._chat(question)], images=[[image]], return_tensors="pt").to(self.module.device)
+
+    def _yes_share(self, logits: torch.Tensor) -> torch.Tensor:
+        logits = logits.float()
+        return (logits[:, self.yes].logsumexp(1) - logits[:, self.no].logsumexp(1)).sigmoid()
+
+    def ask_one_by_one(self, image: Image.Image, questions: list[str]) -> torch.Tensor:
+        logits = [self.module(**self._inputs(image, question), logits_to_keep=1).logits[0] for question in questions]
+        return self._yes_share(torch.cat(logits))
+
+    def _packing(self, questions: list[str]) -> _Packing:
+        tokens = [self.processor.tokenizer(self._chat(question))["input_ids"] for question in questions]
+        shared = sum(
+            1 for _ in takewhile(lambda same: len(set(same)) == 1, zip(*(ids[:-1] for ids in tokens), strict=False))
+        )
+        return _Packing(questions[0], [ids[shared:] for ids in tokens])
+
+    def _ask_together(self, image: Image.Image, packing: _Packing) -> torch.Tensor:
+        """One pass. Each ending attends to the shared part and to itself, at the positions it would have alone."""
+        inputs, device = self._inputs(image, packing.first), self.module.device
+        parts = [inputs["input_ids"][0, : -len(packing.endings[0])].tolist(), *packing.endings]
+        owner = torch.tensor([number for number, part in enumerate(parts) for _ in part], device=device)
+        positions = [
+            place + (len(parts[0]) if number else 0) for number, part in enumerate(parts) for place in range(len(part))
+        ]
+        visible = ((owner[:, None] == owner) | (owner == 0)).tril()
+        inputs["input_ids"] = torch.tensor([[token for part in parts for token in part]], device=device)
+        inputs["attention_mask"] = torch.where(visible, 0.0, float("-inf"))[None, None]
+        last = torch.tensor(np.cumsum([len(part) for part in parts])[1:] - 1, device=device)
+        output = self.module(
+            **inputs, position_ids=torch.tensor([positions], device=device), logits_to_keep=last, use_cache=False
+        )
+        return self._yes_share(output.logits[0])
+
+    def can_share(self, questions: list[str]) -> bool:
+        """Models with other position or attention schemes can't take packed questions. Try, and compare."""
+        image, probe = probe_image(), [questions[0], questions[-1]]
+        try:
+            together = self._ask_together(image, self._packing(probe))
+        except (RuntimeError, ValueError, TypeError, IndexError):
+            return False
+        return torch.allclose(together, self.ask_one_by_one(image, probe), atol=1e-4)
+
+    def scorer(self, prompts: list[str]) -> Callable[[list[Image.Image]], torch.Tensor]:
+        if len(prompts) == 1 or not self.can_share(prompts):
+            print("Asking each question in a pass of its own.", flush=True)
+            return lambda batch: torch.stack([self.ask_one_by_one(image, prompts) for image in batch])
+        groups = np.array_split(np.array(prompts, dtype=object), -(-len(prompts) // _QUESTIONS_PER_PASS))
+        packings = [self._packing(list(group)) for group in groups]
+        return lambda batch: torch.stack(
+            [torch.cat([self._ask_together(image, packing) for packing in packings]) for image in batch]
+        )

@@ -1,0 +1,143 @@
+"""Devices, precision and batching, shared by everything that runs a network."""
+
+import hashlib
+import os
+import tempfile
+import time
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from filelock import FileLock, Timeout
+from PIL import Image
+
+from cbm_audit.core.errors import InputError, first_line
+
+CPU = torch.device("cpu")
+
+
+@contextmanager
+def loading(name: object) -> Iterator[None]:
+    """One clear message for the many ways in which loading a model fails."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(
+            f"The model {str(name)!r} can't be loaded ({first_line(error)}). Check its name or path and your network; "
+            "a gated model also needs `hf auth login`."
+        ) from error
+
+
+@contextmanager
+def claim_device(wanted: str) -> Iterator[torch.device]:
+    """CUDA, else MPS, else the CPU. A card is held for the block, so that jobs on one machine never share one."""
+    present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
+    kind = next(name for name in present if present[name]) if wanted == "auto" else wanted
+    if not present[kind]:
+        raise InputError(f"runtime.device is {kind!r}, but torch finds no such device. Use 'auto' or 'cpu'.")
+    if kind != "cuda":
+        yield torch.device(kind)
+        return
+    # TF32 would make "float32" results differ from the CPU's in the third digit.
+    torch.backends.cudnn.allow_tf32 = False
+    cards = [str(torch.cuda.get_device_properties(card).uuid) for card in range(torch.cuda.device_count())]
+    with claim_one(cards) as card:
+        yield torch.device("cuda", card)
+
+
+@contextmanager
+def claim_one(names: list[str]) -> Iterator[int]:
+    """Wait until one of the named things is free on this machine, and hold it."""
+    user = os.environ.get("USER", "user")
+    while True:
+        for position, name in enumerate(names):
+            lock = FileLock(Path(tempfile.gettempdir()) / f"cbm-audit-{user}-{name}.lock")
+            try:
+                lock.acquire(blocking=False)
+            except Timeout:
+                continue
+            try:
+                yield position
+            finally:
+                lock.release()
+            return
+        time.sleep(1)
+
+
+def probe_image() -> Image.Image:
+    """A fixed picture for trying a model out."""
+    return Image.effect_mandelbrot((96, 64), (-2, -1, 1, 1), 20).convert("RGB")
+
+
+def weights_digest(network: torch.nn.Module) -> str:
+    content = hashlib.sha256()
+    for _, tensor in sorted(network.state_dict().items()):
+        if isinstance(tensor, torch.Tensor):
+            content.update(tensor.detach().cpu().contiguous().reshape(-1).view(torch.uint8).numpy().data)
+    return content.hexdigest()[:16]
+
+
+@dataclass
+class Runner:
+    """Sends images through a network in batches."""
+
+    device: torch.device = CPU
+    precision: str = "float32"
+    batch_size: int = 32
+    threads: int = 1
+
+    def autocast(self) -> AbstractContextManager[Any]:
+        mixed = self.precision != "float32"
+        return torch.autocast(self.device.type, getattr(torch, self.precision) if mixed else None, enabled=mixed)
+
+    def run(
+        self, forward: Callable[[Any], torch.Tensor], prepare: Callable[[int], Any], chunks: Iterable[Iterable[int]]
+    ) -> Iterator[np.ndarray]:
+        """For each chunk of rows, `forward` of the `prepare`d rows. Tensors are stacked; other items come as lists."""
+        # A GPU leaves the cores free to decode ahead. On the CPU that would only slow the network down.
+        ahead = 0 if self.device.type == "cpu" else 1
+        with ThreadPoolExecutor(self.threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            pending: deque[list[Future[Any]]] = deque()
+            for rows in chunks:
+                pending.append([pool.submit(prepare, row) for row in rows])
+                if len(pending) > ahead:
+                    yield self._forward_all(forward, pending.popleft())
+            while pending:
+                yield self._forward_all(forward, pending.popleft())
+
+    def _forward_all(self, forward: Callable[[Any], torch.Tensor], futures: list[Future[Any]]) -> np.ndarray:
+        items = [future.result() for future in futures]
+        torch.set_num_threads(self.threads)
+        outputs, done = [], 0
+        while done < len(items):
+            batch = items[done : done + self.batch_size]
+            try:
+                with torch.inference_mode(), self.autocast():
+                    outputs.append(forward(self._on_device(batch)).float().cpu().numpy())
+            except RuntimeError as error:
+                if "out of memory" not in str(error).lower() or len(batch) == 1:
+                    raise
+                self.batch_size = len(batch) // 2
+                print(f"Out of device memory; going on with batches of {self.batch_size}.", flush=True)
+                continue
+            done += len(batch)
+        result = np.concatenate(outputs)
+        if not np.isfinite(result).all():
+            raise InputError(f"The model gave NaN or infinity in {self.precision}. Check its weights, or use float32.")
+        return result
+
+    def _on_device(self, batch: list[Any]) -> Any:
+        if not isinstance(batch[0], torch.Tensor):
+            return batch
+        if len({item.shape for item in batch}) > 1:
+            raise InputError("The preprocessing gives images of different sizes. Make it resize and crop them.")
+        stacked = torch.stack(batch)
+        return (stacked.pin_memory() if self.device.type == "cuda" else stacked).to(self.device, non_blocking=True)

@@ -1,0 +1,60 @@
+# Elements beyond the default study: a second real labeller and their ranking, Table 2, both repairs,
+# and other readings of the paper. To reuse the default study's backbone and OWL-ViT scores, first copy
+# results/elements to results/elements_labellers.
+study: elements_labellers
+
+datasets:
+  scenes: {kind: elements, domain: backbone, images: 4100}
+  task: {kind: elements, domain: task, images: 2000}
+  near_all: {kind: elements, domain: near_all, images: 1000}
+  near_some: {kind: elements, domain: near_some, images: 1000}
+  ood: {kind: elements, domain: ood, images: 1500}
+
+backbones:
+  convnet: {kind: convnet, trained_on: scenes}
+  convnet_max: {kind: convnet, trained_on: scenes, pooling: max}
+
+labellers:
+  owlvit:                   # OWL-ViT, standing in for the paper's Grounding DINO
+    kind: owlvit
+    model: google/owlvit-base-patch32
+    images: 360
+    template: "a {concept}"
+    prompts:
+      plus: plus sign
+      red: red shape
+      green: green shape
+      blue: blue shape
+      solid: solid shape
+      striped: striped shape
+      dotted: dotted shape
+    threshold: 0.1
+    keep_embeddings: true
+  smolvlm:
+    kind: vqa
+    model: HuggingFaceTB/SmolVLM-256M-Instruct
+    images: 360
+    precision: bfloat16
+    template: "Is the object {concept}? Answer Yes or No."
+    prompts: {circle: a circle, square: a square, triangle: a triangle, plus: a plus sign, solid: a solid colour}
+  noise40: {kind: flips, rate: 0.40}
+
+models:
+  pcbm_task: {method: pcbm, source: task}
+  pcbm_near_all: {method: pcbm, source: near_all}
+  pcbm_near_some: {method: pcbm, source: near_some}
+  pcbm_ood: {method: pcbm, source: ood}
+  lfcbm_smolvlm: {method: lfcbm, source: smolvlm}
+  vlgcbm_smolvlm: {method: vlgcbm, source: smolvlm}
+  vlgcbm_smolvlm_soft: {method: vlgcbm, source: smolvlm, soft_labels: true}    # Eq. 21
+
+experiments:
+  faithfulness: {kind: faithfulness, backbone: convnet, models: [lfcbm_smolvlm, vlgcbm_smolvlm, vlgcbm_smolvlm_soft]}
+  errors: {kind: surrogate_errors, backbone: convnet, labellers: [owlvit, smolvlm, noise40], images: 360}
+  leakage: {kind: leakage, backbone: convnet, models: &pcbms [pcbm_task, pcbm_near_all, pcbm_near_some, pcbm_ood]}
+  audit: {kind: audit, backbone: convnet, models: [vlgcbm_smolvlm], labellers: [owlvit, smolvlm]}
+  repair: {kind: repair, backbone: convnet, budget: 50, models: [pcbm_near_all, pcbm_near_some, pcbm_ood, vlgcbm_smolvlm]}
+  # What the paper leaves open, changed one thing at a time.
+  max_pooling: {kind: faithfulness, backbone: convnet_max, models: *pcbms}
+  shift_balanced: {kind: shift, backbone: convnet, domains: &all [task, near_all, near_some, ood], target_sample: balanced}
+  shift_max_pooling: {kind: shift, backbone: convnet_max, domains: *all}
