@@ -11,11 +11,13 @@ from cbm_audit.cli import arrays, studies
 from cbm_audit.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (arrays.check, arrays.sheet, arrays.repair, studies.init):
-    app.command()(command)
+app.command()(arrays.check)
+app.command()(arrays.sheet)
+app.command()(arrays.repair)
+app.command()(studies.init)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(studies.run)
-for command in (studies.status, studies.verify):
-    app.command()(command)
+app.command()(studies.status)
+app.command()(studies.verify)
 
 
 def _print_version(wanted: bool) -> None:

@@ -28,6 +28,8 @@ class Activations:
     ids: list[str] | None = None
     space: str | None = None  # digest of weights, layer, pooling and preprocessing
     origin: str = "activations"
+    ids_are_index: bool = False
+    features: list[str] | None = None  # a table's column names
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,7 @@ class Labels:
     origin: str = "labels"
     ids_are_index: bool = False  # the ids are a pandas index, so whole numbers may be row numbers
     categorical: dict[str, np.ndarray] = field(default_factory=dict)  # column -> (N,) whether its value is known
+    notes: list[str] = field(default_factory=list)  # what the reader left out
 
 
 @dataclass(frozen=True)

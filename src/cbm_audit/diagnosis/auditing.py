@@ -85,10 +85,11 @@ def _run_checks(evidence: Evidence, thresholds: Any, rules: Rules, seed: int) ->
     if scores is None:
         findings.skipped["head"] = "needs model"
     else:
+        unseen = model.without_fitted_rows(evidence, findings)
         model_cuts = model.model_thresholds(evidence, scores, cuts, findings)
         if measurable:
-            model.check_model(evidence, scores, model_cuts, seed, findings)
-        heads.check_heads(evidence, scores, model_cuts, seed, findings)
+            model.check_model(unseen, scores, model_cuts, seed, findings)
+        heads.check_heads(unseen, scores, model_cuts, seed, findings)
     labels.check_labels(evidence, labels.labels_as_used(evidence, cuts, findings), rules, seed, findings)
     shift.check_shift(evidence, seed, findings)
     chance.check_against_random(evidence, seed, findings)

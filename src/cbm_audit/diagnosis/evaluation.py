@@ -2,10 +2,12 @@
 
 import numpy as np
 import pandas as pd
+from scipy.special import ndtri
 
 from cbm_audit.core.thresholds import presence
 from cbm_audit.core.types import known_mean
 from cbm_audit.metrics.agreement import auroc, auroc_gain, rates, with_interval
+from cbm_audit.metrics.intervals import Z
 
 Scored = tuple[np.ndarray, np.ndarray]  # scores (N, K), and thresholds (K,) or (N, K)
 GAIN, LOSS, NO_GAIN, NOT_MEASURED = "gain", "loss", "no gain shown", "not measured"
@@ -16,9 +18,12 @@ def before_and_after(concepts: list[str], before: Scored, after: Scored, truth: 
     labels = [presence(*scored) for scored in (before, after)]
     ranking, cutting = (
         auroc_gain(before[0], after[0], truth),
-        auroc_gain(*labels, truth),
+        auroc_gain(labels[0], labels[1], truth),
     )  # AUROC of labels is their balanced accuracy
-    outcomes = [np.isnan(ranking[0]), ranking[1] > 0, ranking[2] < 0, cutting[1] > 0, cutting[2] < 0]
+    widening = ndtri(1 - 0.025 / (2 * len(concepts))) / Z  # Bonferroni, over two tests for each concept
+    outcomes = [np.isnan(ranking[0])]
+    for gain, low, _ in (ranking, cutting):
+        outcomes += [gain > widening * (gain - low), -gain > widening * (gain - low)]
     return pd.DataFrame(
         {
             "concept": concepts,

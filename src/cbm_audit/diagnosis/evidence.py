@@ -50,32 +50,52 @@ def _model_names(model: ConceptModel, others: list[Labels]) -> list[str] | None:
         repeated = [name for i, name in enumerate(names) if name_key(name) in map(name_key, names[:i])]
         raise InputError(f"{model.origin}: the concept {some(repeated)} is listed twice. Give each its own name.")
     named = [labels.names for labels in others if labels.names]
-    return None if counts and named and not any(set(names) & set(other) for other in named) else names
+    return None if counts and named and not any(set(names) & set(map(name_key, other)) for other in named) else names
 
 
-def _class_table(table: Labels, class_names: list[str], concepts: list[str]) -> np.ndarray:
-    values = select_concepts(table, concepts)
-    if (
-        table.ids is None
-        and len(values) == len(class_names)
-        and (table.names is None or "".join(class_names).isdecimal())
-    ):
-        return values
-    row_of = {name_key(name): row for row, name in enumerate(table.ids or map(str, range(len(values))))}
-    if missing := [name for name in class_names if name_key(name) not in row_of]:
-        raise InputError(
-            f"{table.origin}: has no row for the class {some(missing)}. Name each row in a 'class' column."
-        )
-    return values[[row_of[name_key(name)] for name in class_names]]
+def _class_table(table: Labels, evidence: Evidence) -> np.ndarray:
+    """The rows of the classes that occur, in their order, and then the others, which the oracle may also predict."""
+    values, classes = select_concepts(table, evidence.concepts), evidence.class_names
+    names = table.ids or [str(row) for row in range(len(values))]
+    if table.ids is None and not set(classes) <= set(names):
+        own = evidence.model.class_names if evidence.model else None
+        names = own if own and set(map(name_key, classes)) <= set(map(name_key, own)) else classes
+        evidence.notes.append(f"{table.origin} names no classes: its rows were taken to be {some(names)}.")
+    row_of = {name_key(name): row for row, name in enumerate(names)}
+    missing = [name for name in classes if name_key(name) not in row_of]
+    if missing or len(names) != len(values):
+        cause = f"no row for the class {some(missing)}" if missing else f"{len(values)} rows for {len(names)} classes"
+        raise InputError(f"{table.origin}: has {cause}. Name each row in a 'class' column.")
+    first = [row_of.pop(name_key(name)) for name in classes]
+    return values[first + list(row_of.values())]
 
 
 def check_same_features(first: Activations, second: Activations) -> None:
+    if first.features and second.features and first.features != second.features:
+        raise InputError(
+            f"{first.origin} and {second.origin} name or order their columns differently. Make them the same."
+        )
     widths = first.values.shape[1], second.values.shape[1]
     if widths[0] != widths[1] or (first.space and second.space and first.space != second.space):
         raise InputError(
             f"{first.origin} ({widths[0]} features) and {second.origin} ({widths[1]}) come from different backbones, "
             "layers or poolings. Extract both the same way."
         )
+
+
+def _match_categories(surrogate: Labels, truth: Labels, notes: list[str]) -> None:
+    """A value that one table never uses is absent there, unless each has values of its own: that may be spelling."""
+    for column in surrogate.categorical.keys() & truth.categorical.keys():
+        ours, theirs = (
+            {key for key in map(name_key, t.names or []) if key.startswith(f"{column}=")} for t in (surrogate, truth)
+        )
+        if ours - theirs and theirs - ours:
+            notes.append(
+                f"{surrogate.origin} has {some(sorted(ours - theirs))} and {truth.origin} has "
+                f"{some(sorted(theirs - ours))}. "
+                "These weren't compared; if they mean the same, spell them alike."
+            )
+            del surrogate.categorical[column], truth.categorical[column]
 
 
 def gather(activations: Any, **given: Any) -> Evidence:
@@ -113,11 +133,14 @@ def gather(activations: Any, **given: Any) -> Evidence:
 
     join = RowJoin.of(values, [surrogate, truth, classes, split])
     evidence = Evidence(values, join.ids, concepts, model=model, auxiliary=auxiliary, notes=join.notes)
+    evidence.notes += [note for labels in tables for note in labels.notes]
+    if surrogate and truth:
+        _match_categories(surrogate, truth, evidence.notes)
     evidence.surrogate = join.labels(surrogate, concepts) if surrogate else None
     evidence.truth = join.labels(truth, concepts) if truth else None
     if classes:
         evidence.class_names, evidence.codes = inputs.class_codes(join.column(classes))
-        evidence.class_table = _class_table(table, evidence.class_names, concepts) if table else None
+        evidence.class_table = _class_table(table, evidence) if table else None
     if split:
         evidence.split = join.column(split)
     if auxiliary and auxiliary_labels:

@@ -14,7 +14,7 @@ from cbm_audit.diagnosis.evidence import Evidence
 from cbm_audit.diagnosis.measures import gather_required
 from cbm_audit.models.basis import spread_of
 from cbm_audit.models.classifiers import has_both_sides
-from cbm_audit.models.concept_model import ConceptModel, Linear
+from cbm_audit.models.concept_model import ConceptModel, Linear, row_marks
 from cbm_audit.models.head import fit_elastic_net
 from cbm_audit.models.stacking import Stack, fit_ridge, fit_stack
 
@@ -83,15 +83,21 @@ def mend(evidence: Evidence, seed: int) -> ConceptModel:
         )
     test = np.flatnonzero(has_truth & evidence.rows_in("test") & ~train)
     zeros = np.zeros(len(evidence.concepts))
+    unlabelled = np.where(np.isnan(evidence.surrogate[used]).all(axis=0), np.nan, 0)  # these have no "before"
     if len(test):
         tested = take_rows(evidence.activations.values, test)
-        table = before_and_after(
-            evidence.concepts, (before(tested), zeros), (layer(tested), zeros), evidence.truth[test]
-        )
+        old, new, truth = before(tested), (layer(tested), zeros), evidence.truth[test]
     else:
-        table = before_and_after(evidence.concepts, (rows.scores, zeros), _cross_fitted(rows, seed), rows.truth)
-    table["repaired"] = has_both_sides(rows.truth, _MIN_PER_SIDE)
-    model = ConceptModel(evidence.concepts, (layer,), zeros, space=evidence.activations.space, evaluation=table)
+        old, new, truth = rows.scores, _cross_fitted(rows, seed), rows.truth
+    table = before_and_after(evidence.concepts, (old + unlabelled, zeros), new, truth)
+    model = ConceptModel(
+        evidence.concepts,
+        (layer,),
+        zeros,
+        space=evidence.activations.space,
+        evaluation=table.assign(repaired=has_both_sides(rows.truth, _MIN_PER_SIDE)),
+        fitted_rows=frozenset(row_marks(values[known])),
+    )
     return _with_head(model, evidence)
 
 

@@ -21,8 +21,7 @@ def gather_required(activations: Any, required: dict[str, Any], **optional: Any)
         raise InputError(f"{name} is needed, and is None.")
     evidence = gather(activations, **required, **optional)
     for note in evidence.notes:
-        if "left out" in note or "row numbers" in note:
-            warnings.warn(note, stacklevel=3)
+        warnings.warn(note, stacklevel=3)
     return evidence
 
 

@@ -11,13 +11,14 @@ import pandas as pd
 from PIL import Image
 from scipy.stats import binom
 
-from cbm_audit.core.errors import InputError
+from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.rules import Rules
 from cbm_audit.core.seeds import generator
-from cbm_audit.core.types import id_key
+from cbm_audit.core.types import id_key, name_key
 from cbm_audit.datasets.concept_lists import read_concept_list
 from cbm_audit.datasets.folder import match_image_ids
 from cbm_audit.io.atomic import replacing, write_text
+from cbm_audit.io.frames import NOT_CONCEPTS
 from cbm_audit.io.images import list_images, load_image, thumbnail
 from cbm_audit.io.inputs import as_activations, as_path
 from cbm_audit.io.joins import row_number_id
@@ -46,12 +47,17 @@ def what_it_detects(rows: int) -> str:
 
 def draw_rows(rows: int, budget: int, seed: int) -> np.ndarray:
     """Uniform, in random order. A larger budget with the same seed extends a smaller one."""
-    if not 1 <= budget <= rows:
-        raise InputError(f"The budget is {budget}, and there are {rows} rows. Give a number from 1 to {rows}.")
+    if not isinstance(budget, int | np.integer) or not 1 <= budget <= rows:
+        raise InputError(f"The budget is {budget}, and there are {rows} rows. Give a whole number from 1 to {rows}.")
     return generator("sheet", seed).permutation(rows)[:budget]
 
 
 def write_sheet(folder: Path, ids: list[str], concepts: list[str], load: Callable[[int], Image.Image] | None) -> str:
+    keys = [name_key(name) for name in ("id", "image", *NOT_CONCEPTS, *concepts)]
+    if not concepts or len(set(keys)) < len(keys):
+        raise InputError(
+            f"A sheet needs concepts with different names, none of them id, image or {some(NOT_CONCEPTS)}. Rename them."
+        )
     images = [load(position) for position in range(len(ids))] if load else []
     budget = what_it_detects(len(ids))
     write_csv(pd.DataFrame({"id": ids}).reindex(columns=["id", *concepts]), folder / "labels.csv")

@@ -11,7 +11,7 @@ import numpy as np
 
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.seeds import at_most, generator
-from cbm_audit.core.thresholds import presence, two_modes
+from cbm_audit.core.thresholds import best_thresholds, presence, two_modes
 from cbm_audit.core.types import known_mean
 from cbm_audit.diagnosis.evaluation import before_and_after
 from cbm_audit.diagnosis.evidence import Evidence
@@ -21,17 +21,16 @@ from cbm_audit.metrics.divergence import MIN_ROWS, score_divergence
 from cbm_audit.models.concept_model import ConceptModel, Linear
 
 _TWO_MODES = 2 / 3  # the best cut explains 0.64 of a normal distribution's variance
-_ONE_SIDED = 0.005
 
 
 def _recentred(model: ConceptModel, cuts: np.ndarray) -> ConceptModel:
     """The model with its scores moved so that each cut is at 0, and its head moved so that the logits stay."""
-    last, head = model.layers[-1], model.head
+    last, head, moves = model.layers[-1], model.head, np.nan_to_num(cuts)
     return replace(
         model,
-        layers=(*model.layers[:-1], Linear(last.weights, last.bias - cuts)),
-        thresholds=np.zeros(len(cuts)),
-        head=Linear(head.weights, head.bias + head.weights @ cuts) if head else None,
+        layers=(*model.layers[:-1], Linear(last.weights, last.bias - moves)),
+        thresholds=cuts - moves,
+        head=Linear(head.weights, head.bias + head.weights @ moves) if head else None,
         scores_are_standardised=False,
     )
 
@@ -58,21 +57,26 @@ def mend(evidence: Evidence, seed: int) -> ConceptModel:
     if evidence.auxiliary_labels is not None:
         given = evidence.auxiliary_labels[:, :count]
         labels = np.where(np.isnan(given).all(axis=0), labels, given)
+        old = np.where(np.isnan(old), best_thresholds(source, given), old)
     shifts = [score_divergence(source[:, k], target[:, k], labels[:, k], seed) for k in range(count)]
     shifted = np.array([shift.low > 0 for shift in shifts])
     between, separation = two_modes(target)
     share = known_mean(presence(target, old), axis=0)
-    usable = (separation > _TWO_MODES) | (share < _ONE_SIDED) | (share > 1 - _ONE_SIDED)
-    actions = ["threshold set: the model had none", "threshold moved", "kept: shifted, but its scores have one mode"]
-    action = np.select([np.isnan(old), shifted & usable, shifted], actions, "kept: no shift found")
-    cuts = np.where(np.isnan(old) | (shifted & usable), between, old)
+    # Cutting a single mode in two would call half the images positive for a rare or absent concept.
+    moved = (shifted | np.isnan(old)) & (separation > _TWO_MODES)
+    action = np.select(
+        [moved, shifted | np.isnan(old)],
+        ["threshold re-fitted", "kept: its scores have one mode"],
+        "kept: no shift found",
+    )
+    cuts = np.where(moved, between, old)
 
     table = before_and_after(model.concept_names, (scores[test], old), (scores[test], cuts), truth[test]).assign(
         action=action,
         divergence=[shift.estimate for shift in shifts],
         mode_separation=separation,
         share_present_before=share,
-        share_present_after=(target > cuts).mean(axis=0),
+        share_present_after=known_mean(presence(target, cuts), axis=0),
     )
     return replace(_recentred(model, cuts), evaluation=table)
 

@@ -63,7 +63,9 @@ def _of_labels(row: Row, rules: Rules) -> Verdict:
         return UNFAITHFUL, f"The labels mostly say the opposite of the truth: {agreement}."
     if row["agreement_high"] < rules.chance_agreement:
         return UNFAITHFUL, f"The labels are little better than chance: {agreement}."
-    sizeable = row["effect"] >= rules.min_effect
+    # `effect` understates the link when rows are few for their width, but no link below about 3 / sqrt(N) is found.
+    sizeable = max(row["effect"], 3 / np.sqrt(row["n_label_truth"])) >= rules.min_effect
+    confused = row["confusion_p_value"] <= rules.alpha / 5 and abs(row["confusion_effect"]) >= rules.min_effect
     if _is_true(row["systematic"]) and sizeable and error >= rules.large_error:
         return UNFAITHFUL, f"The labels' errors are large and systematic, so a model will learn them: {agreement}."
     if row["agreement_low"] < rules.chance_agreement:
@@ -74,7 +76,7 @@ def _of_labels(row: Row, rules: Rules) -> Verdict:
         return AT_RISK, f"The labels' errors are systematic, though not large: {agreement}."
     if _is_true(row["follows_class"]):
         return AT_RISK, f"The labels follow the class and not the image: {agreement}."
-    if (row["p_value"] <= rules.alpha and sizeable) or np.isnan(row["p_value"]):
+    if (row["p_value"] <= rules.alpha and sizeable) or confused or np.isnan(row["p_value"]):
         return AT_RISK, f"The labels' errors may be systematic; more true labels would settle it: {agreement}."
     if row["n_label_truth"] < rules.min_rows_for_random:
         return (

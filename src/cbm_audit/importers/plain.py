@@ -20,7 +20,7 @@ def from_arrays(arrays: dict[str, Any], origin: str) -> ConceptModel:
     found = {_ALIASES.get(name, name): array for name, array in arrays.items()}
     for name in found.keys() - set(_KEYS):  # a misspelt bias would otherwise be a silent zero
         raise InputError(f"{origin}: holds {name!r}, which is no part of a model. {choices(name, _KEYS)}")
-    if np.ndim(found.get("weights")) != 2:
+    if np.ndim(found.get("weights", 0)) != 2:
         raise InputError(f"{origin}: needs an array 'weights' of shape (concepts, features).")
     layer = linear(found["weights"], found.get("bias"))
     count = len(layer.weights)

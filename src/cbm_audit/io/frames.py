@@ -44,7 +44,7 @@ class Frame:
 
 
 def checked_ids(raw: object, origin: str, lines: list[int] | None = None) -> list[str]:
-    ids, first = [], {}
+    first: dict[str, str] = {}
     for row, value in enumerate(np.asarray(raw, dtype=object).tolist()):
         text = value.decode(errors="replace") if isinstance(value, bytes) else value
         row_id = "" if np.ndim(text) or pd.isna(text) else id_key(unescape(str(text)))
@@ -56,8 +56,7 @@ def checked_ids(raw: object, origin: str, lines: list[int] | None = None) -> lis
                 f"{origin}, {where}: duplicate id {row_id!r}, also at {first[row_id]}. Keep one row an id."
             )
         first[row_id] = where
-        ids.append(row_id)
-    return ids
+    return list(first)
 
 
 def frame_from_file(path: Path, id_columns: tuple[str, ...] = ID_COLUMNS) -> Frame:
@@ -100,6 +99,7 @@ def _frame(
     id_columns: tuple[str, ...],
 ) -> Frame:
     id_names = [name for key in id_columns for name in columns if name_key(name) == key]
+    id_names = id_names[:1] + [name for name in id_names[1:] if not _is_yes_no(columns[name])]  # a concept 'path'
     raw = columns[id_names[0]] if id_names else index
     ids = None if raw is None else checked_ids(raw, origin, lines)
     if not id_names and ids == [str(row) for row in range(rows)]:
@@ -154,6 +154,11 @@ def texts(values: np.ndarray) -> np.ndarray:
     return np.array([None if name_key(t) in _UNKNOWN else spelling[name_key(t)] for t in tokens], dtype=object)[codes]
 
 
+def _is_yes_no(values: np.ndarray) -> bool:
+    words = {token.casefold() for token in _tokens(values)[1]} - _UNKNOWN
+    return bool(words) and all(_number(word) in (0, 1) for word in words)
+
+
 def _is_categorical(values: np.ndarray) -> bool:
     """Words make categories. A word among numbers, or among both yes and no, is a slip."""
     if values.dtype.kind in "biuf":
@@ -166,12 +171,23 @@ def _is_categorical(values: np.ndarray) -> bool:
 
 def labels_from_frame(frame: Frame) -> Labels:
     concepts: list[tuple[str, np.ndarray]] = []
-    categorical = {}
+    categorical, notes = {}, []
     for name, values in frame.columns.items():
         if name_key(name) in NOT_CONCEPTS:
+            if _is_yes_no(values):
+                notes.append(
+                    f"The column {name!r} of {frame.origin} wasn't read as a concept. If it is one, rename it."
+                )
             continue
         if not _is_categorical(values):
-            concepts.append((name, numbers(frame, name)))
+            concepts.append((name, column := numbers(frame, name)))
+            if (
+                frame.rows > 10
+                and (column == np.round(column)).all()
+                and len(np.unique(column)) == frame.rows
+                and frame.ids is None
+            ):
+                raise InputError(f"{frame.origin}: the column {name!r} looks like ids. Name it 'id', or remove it.")
             continue
         column = texts(values)
         known = pd.notna(column)
@@ -188,5 +204,5 @@ def labels_from_frame(frame: Frame) -> Labels:
         raise InputError(f"{frame.origin}: needs one column a concept, each with its own name.")
     stacked = np.column_stack([column for _, column in concepts])
     return Labels(
-        stacked, frame.ids, names if frame.has_names else None, frame.origin, frame.ids_are_index, categorical
+        stacked, frame.ids, names if frame.has_names else None, frame.origin, frame.ids_are_index, categorical, notes
     )

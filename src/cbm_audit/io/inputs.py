@@ -62,7 +62,7 @@ def _as_array(source: Any, role: str, keys: tuple[str, ...]) -> tuple[Rows, list
         elif hasattr(values, "toarray"):
             values = values.toarray()
         elif isinstance(values, np.ma.MaskedArray):
-            values = values.astype(float).filled(np.nan)
+            values = np.ma.filled(values.astype(float), np.nan)
         elif not isinstance(values, np.ndarray):
             values = np.asarray(values)
         if ids is not None:
@@ -108,7 +108,8 @@ def as_activations(source: Any, role: str = "activations") -> Activations:
             f"{origin}, {where}: holds NaN or infinity, as do {len(bad) - 1} other rows. Compute them again or drop "
             "them."
         )
-    return Activations(values, ids, space, origin)
+    features = [name_key(name) for name in frame.columns] if frame and frame.has_names else None
+    return Activations(values, ids, space, origin, bool(frame and frame.ids_are_index), features)
 
 
 def as_labels(source: Any, role: str, *, binary: bool = False, concepts: list[str] | None = None) -> Labels:

@@ -26,17 +26,18 @@ class RowJoin:
     activations: Activations
     ids: list[str] | None
     notes: list[str] = field(default_factory=list)
+    ids_are_index: bool = False
 
     @classmethod
     def of(cls, activations: Activations, others: Iterable[Labels | Column | None]) -> "RowJoin":
         """Bare activations take their ids from the full-length inputs, provided that those agree on the order."""
-        join = cls(activations, activations.ids)
+        join = cls(activations, activations.ids, ids_are_index=activations.ids_are_index)
         rows = activations.values.shape[0]
         full = [other for other in others if other and other.ids and len(other.ids) == rows]
         full = [other for other in full if not other.ids[0].startswith("row ")]  # type: ignore[index]
         if join.ids is not None or not full:
             return join
-        join.ids = full[0].ids
+        join.ids, join.ids_are_index = full[0].ids, full[0].ids_are_index
         if _is_shuffled_range(join.ids) or any(other.ids != join.ids for other in full):
             raise InputError(
                 f"{activations.origin} has no ids, and the rows of {some(other.origin for other in full)} are in "
@@ -65,12 +66,18 @@ class RowJoin:
             if self.activations.ids is not None:
                 self.notes.append(f"{other.origin} has no ids: its rows were taken to be in the order of {name}.")
             return np.arange(rows)
-        ids = self.ids
+        ids, numbers = self.ids, [str(row) for row in range(rows)]
+        could_be_rows = other.ids_are_index and set(other.ids) <= set(numbers)
         if other.ids[0].startswith("row ") and self.activations.ids is None:
             ids = [row_number_id(row) for row in range(rows)]
-        elif ids is None and other.ids_are_index and all(i.isdecimal() and int(i) < rows for i in other.ids):
-            ids = [str(row) for row in range(rows)]
+        elif could_be_rows and ids is None:
+            ids = numbers
             self.notes.append(f"The index of {other.origin} was read as row numbers of {name}, counted from 0.")
+        elif could_be_rows and ids and ids != numbers and not self.ids_are_index and set(other.ids) & set(ids):
+            raise InputError(
+                f"The unnamed index of {other.origin} could hold row numbers, or the ids of {name}. "
+                "Put its ids in a column named 'id'."
+            )
         elif ids is None:
             raise InputError(
                 f"{other.origin} has {len(other.ids)} rows with ids, but {name} has {rows} rows and no ids. "
@@ -90,7 +97,7 @@ class RowJoin:
         return positions
 
     def column(self, column: Column) -> np.ndarray:
-        return np.append(column.values, None)[self._positions(column)]  # type: ignore[arg-type]
+        return np.array([*column.values, None], dtype=object)[self._positions(column)]
 
     def labels(self, labels: Labels, concepts: list[str]) -> np.ndarray:
         """(N, K) in the order of the activations and of `concepts`, NaN where `labels` says nothing."""
@@ -129,6 +136,8 @@ def concept_list(sources: Iterable[tuple[str, list[str] | None, int]]) -> list[s
 
 
 def select_concepts(labels: Labels, concepts: list[str]) -> np.ndarray:
+    if labels.names is None and _is_shuffled_range(concepts):  # pandas' default column names, reordered
+        return labels.values[:, [int(name) for name in concepts]]
     if labels.names is None or labels.names == concepts:
         return labels.values
     column_of = {name_key(name): column for column, name in enumerate(labels.names)}

@@ -12,7 +12,7 @@ import numpy as np
 import zarr
 
 from cbm_audit.core.digests import digest_of
-from cbm_audit.core.errors import StoreError, first_line
+from cbm_audit.core.errors import InputError, StoreError, first_line
 
 FORMAT = "cbm-audit store"
 FORMAT_VERSION = 1
@@ -124,16 +124,20 @@ def is_store(path: Path) -> bool:
     return read_attributes(path).get("format") == FORMAT or any((path / "values").glob("c.*"))
 
 
-def open_store(path: Path) -> Store:
-    if not path.is_dir():
-        raise StoreError(f"{path}: no such store. Run the workflow to make it.")
-    attributes = read_attributes(path)
-    version = attributes.get("format_version")
+def refuse_later_format(path: Path) -> None:
+    version = read_attributes(path).get("format_version")
     if isinstance(version, int) and version > FORMAT_VERSION:
-        raise StoreError(
+        raise InputError(
             f"{path}: its format version is {version}, and this release reads up to {FORMAT_VERSION}. "
             "Upgrade cbm-audit."
         )
+
+
+def open_store(path: Path) -> Store:
+    if not path.is_dir():
+        raise StoreError(f"{path}: no such store. Run the workflow to make it.")
+    refuse_later_format(path)
+    attributes = read_attributes(path)
     if attributes.get("format") != FORMAT or "digest" not in attributes:
         raise StoreError(f"{path}: the store is unfinished, or its zarr.json is damaged. {FIX}")
     try:

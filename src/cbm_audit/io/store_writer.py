@@ -15,6 +15,7 @@ import zarr
 from filelock import FileLock
 from zarr.codecs import BloscCodec, Crc32cCodec
 
+from cbm_audit.core.digests import digest_of
 from cbm_audit.core.errors import StoreError
 from cbm_audit.core.progress import progress
 from cbm_audit.io.atomic import remove, write_text
@@ -29,6 +30,7 @@ from cbm_audit.io.store import (
     metadata_checksum,
     open_store,
     read_attributes,
+    refuse_later_format,
 )
 
 WORK = ".work"
@@ -48,6 +50,11 @@ def _create(path: Path, shape: tuple[int, ...], chunk_rows: int, dtype: Any) -> 
         config={"write_empty_chunks": True},
         overwrite=True,
     )
+
+
+def _layout(array: Path) -> str:
+    described = json.loads((array / "zarr.json").read_bytes())
+    return digest_of({key: described.get(key) for key in ("shape", "data_type", "chunk_grid", "codecs")})
 
 
 def _existing(draft: Path) -> StoredRows | None:
@@ -88,6 +95,7 @@ class StoreWriter:
     def write(self, compute: Compute) -> Store:
         """Compute the chunks that are missing or damaged, and publish the store."""
         with self._lock("writer"):
+            refuse_later_format(self.path)
             if self._is_in_place():
                 try:
                     store = open_store(self.path)
@@ -140,15 +148,15 @@ class StoreWriter:
         return len(todo)
 
     def _layout_is_sound(self, values: StoredRows) -> bool:
-        recorded = read_attributes(self._draft / "values").get("shape")
-        return values.shape[0] == len(self.ids) and recorded == [*values.shape, values.chunk_rows]
+        """An edited data type or byte order would decode sound chunks into wrong numbers."""
+        return values.shape[0] == len(self.ids) and read_attributes(values.path).get("layout") == _layout(values.path)
 
     def _open_for(self, block: np.ndarray) -> zarr.Array:
         with self._lock("layout"):
             if _existing(self._draft) is None:
                 shape, chunk_rows = (len(self.ids), *block.shape[1:]), min(self.chunk_rows, len(self.ids))
                 array = _create(self._draft / "values", shape, chunk_rows, block.dtype)
-                array.update_attributes({"identity": self.identity, "shape": [*shape, chunk_rows]})
+                array.update_attributes({"identity": self.identity, "layout": _layout(self._draft / "values")})
         with zarr.config.set({"array.write_empty_chunks": True}):
             return zarr.open_array(self._draft / "values", mode="r+")
 

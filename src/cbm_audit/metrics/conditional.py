@@ -170,7 +170,7 @@ def _batches(pools: dict[int, dict[int, np.ndarray]], width: int) -> list[tuple[
 
 def conditional_test(activations: Rows, labels: np.ndarray, truth: np.ndarray, seed: int) -> ConditionalTest:
     centred, groups = residuals(labels, truth)
-    scaling = _scaling(activations, (groups >= 0).any(axis=1))
+    scaling = _scaling(activations, groups.max(axis=1) >= 0)
     products, totals, squares, cut_products, cut_totals, cut_squares = sum_rows(
         partial(_sums, scaling), activations, centred, groups
     )

@@ -5,17 +5,18 @@ from functools import partial
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.stats import rankdata
 
-from cbm_audit.core.parallel import parallel_map
+from cbm_audit.core.parallel import run_all
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.core.types import ratio
-from cbm_audit.metrics.conditional import permutations, residuals
+from cbm_audit.metrics.conditional import permutations
 from cbm_audit.metrics.intervals import Z
 from cbm_audit.metrics.surrogate import flags
 
 _ROWS_PER_GROUP = 1000
 _DRAWS = 499
+_TIE = 1e-2  # deviances closer than this are equal but for float32
 
 
 @dataclass(frozen=True)
@@ -25,42 +26,77 @@ class Confusion:
     p_value: float  # corrected for the number of candidates
 
 
+class _Group:
+    """The rows with one value of the true label."""
+
+    def __init__(self, labels: np.ndarray, candidates: np.ndarray) -> None:
+        self.raw, self.known = labels, (~np.isnan(candidates)).astype(np.float32)
+        self.present = np.nan_to_num(candidates)
+        is_binary = np.isin(labels, (0, 1)).all()
+        self.labels = (labels if is_binary else rankdata(labels) / (len(labels) + 1)).astype(np.float32)
+        self.rows, self.hits = self.known.sum(axis=0), self.present.sum(axis=0)
+        self.dispersion = self.labels.var() / (self.labels.mean() * (1 - self.labels.mean()))  # 1 for binary labels
+
+    def deviances(self, labels: np.ndarray) -> np.ndarray:
+        """(draws, M) likelihood ratios. Unlike a correlation, they don't blow up on one error in a rare candidate."""
+        total, inside = labels @ self.known if not self.known.all() else labels[:1].sum(), labels @ self.present
+        gain = (
+            _entropy(total, self.rows) - _entropy(inside, self.hits) - _entropy(total - inside, self.rows - self.hits)
+        )
+        return 2 * gain / self.dispersion
+
+    def difference(self, candidate: int) -> tuple[float, float]:
+        """The mean label with the candidate minus without, and how much the group knows about it."""
+        inside, outside = self.present[:, candidate] == 1, self.known[:, candidate] > self.present[:, candidate]
+        if not inside.any() or not outside.any():
+            return 0.0, 0.0
+        return self.raw[inside].mean() - self.raw[outside].mean(), 1 / (1 / inside.sum() + 1 / outside.sum())
+
+
+def _entropy(total: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    share = np.clip(total / np.maximum(rows, 1), 1e-6, 1 - 1e-6)
+    return -rows * (share * np.log(share) + (1 - share) * np.log(1 - share))
+
+
 def _confusion(
-    candidates: np.ndarray, centred: np.ndarray, groups: np.ndarray, seed: int, alpha: float, concept: int
+    candidates: np.ndarray, handicaps: np.ndarray, seed: int, alpha: float, labels: np.ndarray, truth: np.ndarray
 ) -> Confusion | None:
     rng = generator("confusion", seed)
-    members = [at_most(np.flatnonzero(groups[:, concept] == group), _ROWS_PER_GROUP, rng) for group in (0, 1)]
-    members = [rows for rows in members if len(rows) > 1 and np.ptp(centred[rows, concept]) > 0]
-    if not members:
+    members = [at_most(np.flatnonzero((truth == value) & ~np.isnan(labels)), _ROWS_PER_GROUP, rng) for value in (0, 1)]
+    groups = [_Group(labels[rows], candidates[rows]) for rows in members if len(rows) and np.ptp(labels[rows]) > 0]
+    if not groups:
         return None
-    labels = [(centred[rows, concept] - centred[rows, concept].mean()).astype(np.float32) for rows in members]
-    parts = [_centred(candidates[rows]) for rows in members]
-    scatters = [np.einsum("nm,nm->m", part, part) for part in parts]
-    spread = np.sqrt(sum(label.var(ddof=1) * scatter for label, scatter in zip(labels, scatters, strict=True)))
-    design = np.vstack(parts) / np.where(spread > 0, spread, np.inf)
-    z = np.concatenate(labels) @ design
-    best = int(np.argmax(np.abs(z) * (1 + 1e-4 * (z > 0))))  # of two complementary candidates, name the present one
-    if 2 * ndtr(-abs(z[best])) * (spread > 0).sum() > 10 * alpha or not spread.any():
-        return None  # too weak to be worth the permutations
-    shuffled = np.hstack([v[permutations(len(v), 0, _DRAWS, seed, "confusion", i)] for i, v in enumerate(labels)])
-    exceeded = (np.abs(shuffled @ design).max(axis=1) >= abs(z[best]) * (1 - 1e-4)).sum()  # Westfall and Young's max-T
-    p_value = (exceeded + 1) / (_DRAWS + 1)
-    effect = z[best] * spread[best] / sum(scatter[best] for scatter in scatters)
-    return Confusion(best, float(effect), float(p_value)) if p_value <= alpha else None
-
-
-def _centred(values: np.ndarray) -> np.ndarray:
-    known = ~np.isnan(values)
-    filled = np.where(known, values, 0)
-    return (filled - filled.sum(axis=0) / np.maximum(known.sum(axis=0), 1).astype(np.float32)) * known
+    deviances = np.sum([group.deviances(group.labels[None])[0] for group in groups], axis=0)
+    observed = deviances - handicaps
+    if deviances.max() < 4:  # not even significant by itself
+        return None
+    draws = [
+        g.deviances(g.labels[permutations(len(g.labels), 0, _DRAWS, seed, "confusion", i)])
+        for i, g in enumerate(groups)
+    ]
+    exceeded = ((np.sum(draws, axis=0) - handicaps).max(axis=1) >= observed.max() - _TIE).sum()  # Westfall and Young
+    if (p_value := (exceeded + 1) / (_DRAWS + 1)) > alpha:
+        return None
+    effects = {}
+    for candidate in np.flatnonzero((observed >= observed.max() - _TIE) & (deviances > _TIE)):
+        differences, weights = zip(*(group.difference(candidate) for group in groups), strict=True)
+        effects[int(candidate)] = float(np.average(differences, weights=weights))
+    best = max(effects, key=effects.__getitem__, default=None)  # of complementary candidates, name the present one
+    return None if best is None else Confusion(best, effects[best], float(p_value))
 
 
 def find_confusions(
-    labels: np.ndarray, truth: np.ndarray, candidates: np.ndarray, seed: int, alpha: float = 0.05
+    labels: np.ndarray, truth: np.ndarray, classes: np.ndarray, seed: int, alpha: float = 0.05
 ) -> list[Confusion | None]:
-    """For each concept, the column of `candidates` (N, M) that best predicts its errors, if any does beyond chance."""
-    find = partial(_confusion, candidates.astype(np.float32), *residuals(labels, truth), seed, alpha)
-    return parallel_map(find, range(labels.shape[1]))
+    """For each concept, what best predicts its errors, if anything does beyond chance.
+
+    Candidates are the columns of `truth`, then those of `classes` (N, C; one-hot, and C may be 0). The two kinds are
+    equally suspect beforehand, so each of many classes needs more evidence than each of few concepts.
+    """
+    counts = [truth.shape[1], classes.shape[1]]
+    handicaps = 2 * np.log(np.repeat([counts[0], max(counts[1], counts[0] + 1)], counts))  # a tie goes to the concept
+    find = partial(_confusion, np.hstack([truth, classes]).astype(np.float32), handicaps, seed, alpha)
+    return run_all(partial(find, labels[:, concept], truth[:, concept]) for concept in range(labels.shape[1]))
 
 
 def _within_class(values: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbm_audit.core.parallel import take_rows
+from cbm_audit.core.parallel import map_rows, take_rows
 from cbm_audit.core.seeds import at_most, fold_numbers, generator
 from cbm_audit.core.types import Rows
 from cbm_audit.metrics.intervals import mean_of_two, wilson
@@ -14,6 +14,7 @@ from cbm_audit.models.concept_model import Linear
 
 MIN_ROWS = 10
 _FOLDS = 5
+_STRENGTHS = (1, 30, 0.03, 0.001)  # of the penalty; ties go to the first
 _CELLS_PER_SIDE = 2**24  # 8,192 rows of 2,048 features
 _ROWS_PER_SIDE = 50_000
 
@@ -35,13 +36,13 @@ def from_errors(wrong: tuple[float, float], counts: tuple[float, float]) -> Dive
     return Divergence(estimate, low, high)
 
 
-def fit_discriminators(values: np.ndarray, targets: np.ndarray) -> Linear:
+def fit_discriminators(values: np.ndarray, targets: np.ndarray, strength: float | np.ndarray = 1) -> Linear:
     """One for each column of `targets`: 0 source, 1 target, NaN held out. The two sides weigh the same."""
     counts = [(targets == side).sum(axis=0) for side in (0, 1)]
     weights = (counts[0] + counts[1]) / 2 / np.where(targets == 1, counts[1], counts[0])
     basis = Basis.of(values)
     l2 = values.shape[1] * (1 / counts[0] + 1 / counts[1]) / 4  # features over the effective number of rows
-    return fit_classifiers(basis, targets, modified_huber, l2, weights)
+    return fit_classifiers(basis, targets, modified_huber, strength * l2, weights, max_steps=100)
 
 
 def divergence(source: Rows, target: Rows, seed: int) -> Divergence:
@@ -51,14 +52,20 @@ def divergence(source: Rows, target: Rows, seed: int) -> Divergence:
     samples = [at_most(np.arange(rows.shape[0]), limit, rng) for rows in (source, target)]
     values = np.vstack([take_rows(source, samples[0]), take_rows(target, samples[1])])
     side = np.repeat([0, 1], [len(sample) for sample in samples])
-    fold = fold_numbers(side, _FOLDS, rng)[_first_copies(values)]
+    first = _first_copies(values)
+    fold = fold_numbers(side, _FOLDS, rng)[first]
     targets = np.where(fold[:, None] == np.arange(_FOLDS), np.nan, side[:, None])
     if not all((targets == value).any(axis=0).all() for value in (0, 1)):  # a side is one row, repeated
         targets, fold = side[:, None].astype(float), np.zeros(len(side), dtype=int)
-    layer = fit_discriminators(values, targets)
-    outputs = values @ layer.weights.T.astype(values.dtype if values.dtype == np.float32 else float) + layer.bias
-    wrong = (outputs[np.arange(len(values)), fold] > 0) != side
-    return from_errors((wrong[side == 0].mean(), wrong[side == 1].mean()), (len(samples[0]), len(samples[1])))
+    layer = fit_discriminators(values, np.tile(targets, len(_STRENGTHS)), np.repeat(_STRENGTHS, targets.shape[1]))
+    outputs = map_rows(layer, values).reshape(len(values), len(_STRENGTHS), -1)
+    mistakes = (outputs[np.arange(len(values)), :, fold] > 0) != side[:, None]
+    # Each fold takes the penalty that did best on the other folds.
+    cost = mistakes / np.bincount(side)[side, None]
+    best = np.array([cost[fold != number].sum(axis=0).argmin() for number in range(targets.shape[1])])
+    wrong = mistakes[np.arange(len(values)), best[fold]]
+    sizes = [len(samples[v]) ** 2 / (np.bincount(first[side == v]) ** 2).sum() for v in (0, 1)]  # copies add nothing
+    return from_errors((wrong[side == 0].mean(), wrong[side == 1].mean()), (sizes[0], sizes[1]))
 
 
 def _first_copies(values: np.ndarray) -> np.ndarray:

@@ -1,6 +1,6 @@
 """I(y; c_hat | c): what predicted concepts say about the class beyond the true ones (Makonnen et al., 2025)."""
 
-from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 from scipy.optimize import minimize_scalar
@@ -11,27 +11,30 @@ from cbm_audit.core.seeds import fold_numbers, generator
 
 
 def _held_out_entropy(features: np.ndarray, codes: np.ndarray, fold: np.ndarray, seed: int) -> float:
-    """Test log-loss in nats of boosted trees, temperature-scaled on validation rows. 70/15/15 in twentieths."""
+    """Test log-loss in nats of boosted trees, stopped and temperature-scaled on validation rows (70/15/15)."""
     train = fold < 14
     trees = HistGradientBoostingClassifier(
         max_iter=40,
         max_depth=4,
         learning_rate=0.3,
-        min_samples_leaf=5,
+        min_samples_leaf=max(5, int(train.sum()) // (5 * len(np.unique(codes)))),
         l2_regularization=1,
         early_stopping=False,
         random_state=seed,
     ).fit(features[train], codes[train])
 
-    def loss_on(rows: np.ndarray) -> Callable[[float], float]:
-        rows = rows & np.isin(codes, trees.classes_)
-        logits = np.log(trees.predict_proba(features[rows]) + 1e-300)
-        own = (np.arange(rows.sum()), np.searchsorted(trees.classes_, codes[rows]))
-        return lambda log_temperature: -log_softmax(logits / np.exp(log_temperature), axis=1)[own].mean()
+    seen = np.isin(codes, trees.classes_)
+    validation, test = seen & ~train & (fold < 17), seen & (fold >= 17)
 
+    def loss(probabilities: np.ndarray, rows: np.ndarray, log_temperature: float = 0) -> float:
+        scaled = log_softmax(np.log(probabilities + 1e-300) / np.exp(log_temperature), axis=1)
+        return float(-scaled[np.arange(rows.sum()), np.searchsorted(trees.classes_, codes[rows])].mean())
+
+    stages = zip(*(trees.staged_predict_proba(features[rows]) for rows in (validation, test)), strict=True)
+    on_validation, on_test = min(stages, key=lambda stage: loss(stage[0], validation))
     # Where validation has no mistakes the best temperature is 0, and one test mistake would then cost without limit.
-    best = minimize_scalar(loss_on(~train & (fold < 17)), bounds=(np.log(0.25), np.log(4)), method="bounded")
-    return float(loss_on(fold >= 17)(best.x))
+    best = minimize_scalar(partial(loss, on_validation, validation), bounds=np.log([0.25, 4]), method="bounded")
+    return loss(on_test, test, best.x)
 
 
 def leakage(scores: np.ndarray, truth: np.ndarray, codes: np.ndarray, seed: int) -> float:

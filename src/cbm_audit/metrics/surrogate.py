@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 
 from cbm_audit.core.parallel import take_rows
 from cbm_audit.core.types import Rows, known_mean
@@ -23,7 +24,7 @@ class SurrogateErrors:
     significant: np.ndarray
 
 
-def flags(values: np.ndarray, defined: np.ndarray) -> pd.arrays.BooleanArray:
+def flags(values: ArrayLike, defined: ArrayLike) -> pd.arrays.BooleanArray:
     return pd.arrays.BooleanArray(np.asarray(values, dtype=bool), ~np.asarray(defined, dtype=bool))
 
 

@@ -32,7 +32,12 @@ def modified_huber(outputs: np.ndarray, targets: np.ndarray) -> tuple[np.ndarray
 
 
 def fit_classifiers(
-    basis: Basis, targets: np.ndarray, loss: Loss, l2: float | np.ndarray, weights: np.ndarray | None = None
+    basis: Basis,
+    targets: np.ndarray,
+    loss: Loss,
+    l2: float | np.ndarray,
+    weights: np.ndarray | None = None,
+    max_steps: int = 500,
 ) -> Linear:
     """For each column, minimise the mean weighted loss over its known rows + l2 / 2 * |w|^2, with a free intercept."""
     known = ~np.isnan(targets)
@@ -56,7 +61,7 @@ def fit_classifiers(
 
     start = np.zeros((len(scale) + 1) * targets.shape[1])
     found = minimize(
-        objective, start, jac=True, method="L-BFGS-B", options={"maxiter": 500, "gtol": 1e-5, "ftol": 1e-8}
+        objective, start, jac=True, method="L-BFGS-B", options={"maxiter": max_steps, "gtol": 1e-5, "ftol": 1e-8}
     )
     return basis.as_layer(*unpack(found.x))
 

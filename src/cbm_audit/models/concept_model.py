@@ -3,7 +3,7 @@
 import hashlib
 import json
 import os
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -52,7 +52,8 @@ class ConceptModel:
     space: str | None = None
     scores_are_standardised: bool = False
     evaluation: pd.DataFrame | None = None
-    origin: str = field(default="the model")
+    fitted_rows: frozenset[str] = frozenset()  # marks of the rows whose true labels it was fitted on
+    origin: str = "the model"
 
     def __post_init__(self) -> None:
         count = len(self.concept_names)
@@ -131,11 +132,17 @@ class ConceptModel:
             "class_names": self.class_names,
             "space": self.space,
             "scores_are_standardised": self.scores_are_standardised,
+            "fitted_rows": sorted(self.fitted_rows),
             "evaluation": None if self.evaluation is None else self.evaluation.to_dict("list"),
         }
         text = json.dumps(about)
-        target = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
+        target = Path(path) / FILE_NAME if Path(path).is_dir() or str(path).endswith("/") else Path(path)
         write_bytes(target, save(arrays, metadata={"cbm_audit": text, "checksum": _checksum(text, arrays)}))
+
+
+def row_marks(values: np.ndarray) -> list[str]:
+    """Recognises a row of activations again, with or without ids."""
+    return [hashlib.sha256(row.tobytes()).hexdigest()[:12] for row in values.astype(np.float32)]
 
 
 def _checksum(text: str, arrays: dict[str, np.ndarray]) -> str:
@@ -178,5 +185,6 @@ def load_saved(path: Path) -> ConceptModel:
             about["space"],
             about["scores_are_standardised"],
             None if about["evaluation"] is None else pd.DataFrame(about["evaluation"]),
+            frozenset(about.get("fitted_rows", ())),
             str(path),
         )

@@ -147,7 +147,7 @@ def _lam_for(problem: HeadProblem, nec: float) -> tuple[float, np.ndarray]:
     coefficients, best = problem.start, (nec, sparse, problem.start)
     for _ in range(25):
         lam = (sparse * dense) ** 0.5 if dense else sparse / 2
-        coefficients, _ = problem.solve(lam, coefficients, lam / 50)
+        coefficients, _ = problem.solve(lam, coefficients, lam / 100)
         found = np.count_nonzero(coefficients[:, :-1]) / len(coefficients)
         best = min((abs(found - nec), lam, coefficients), best, key=lambda tried: tried[0])
         sparse, dense = (lam, dense) if found < nec else (sparse, lam)

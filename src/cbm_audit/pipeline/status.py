@@ -52,7 +52,8 @@ def _entry(node: Node, root: Path, pending: set[Node]) -> Entry:
 
 
 def status(graph: Graph) -> list[Entry]:
-    entries, pending = [], set()
+    entries: list[Entry] = []
+    pending: set[Node] = set()
     for node in graph.nodes.values():  # inputs come first
         if "shard" not in node.job.context:
             entries.append(_entry(node, graph.root, pending))

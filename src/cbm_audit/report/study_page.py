@@ -106,7 +106,8 @@ def render(about: dict[str, Any], tables: dict[str, pd.DataFrame], figures: Path
         if kind in tables
         for name in tables[kind]["experiment"].unique()
     ]
-    audits, thumbnails = [], {}
+    audits = []
+    thumbnails: dict[str, str] = {}
     for name, folder in experiments.items():
         for file in sorted(folder.glob("*/report.json")):
             content = json.loads(file.read_bytes())

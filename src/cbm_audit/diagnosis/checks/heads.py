@@ -70,6 +70,8 @@ def _heads(evidence: Evidence, scores: np.ndarray, seed: int, findings: Findings
             "needs test rows whose classes are the head's own names, or its outputs counted from 0"
         )
         return []
+    if "0" not in evidence.class_names and [str(output) for output in outputs] == evidence.class_names:
+        findings.warnings.append("Classes were read as the head's outputs counted from 0, though none is 0.")
     logits = model.head(scores[rows])
     if model.residual:
         logits = logits + map_rows(model.residual, evidence.activations.values)[rows]

@@ -59,12 +59,10 @@ def _name_confusions(
     evidence: Evidence, labels: np.ndarray, truth: np.ndarray, rules: Rules, seed: int, findings: Findings
 ) -> None:
     rows = ~np.isnan(labels + truth).all(axis=1)
-    candidates, names = truth[rows], [("concept", name) for name in evidence.concepts]
-    if evidence.codes is not None:
-        codes = evidence.codes[rows, None]
-        candidates = np.hstack([candidates, np.where(codes < 0, np.nan, codes == np.arange(len(evidence.class_names)))])
-        names += [("class", name) for name in evidence.class_names]
-    found = find_confusions(labels[rows], truth[rows], candidates, seed, rules.alpha)
+    codes = (np.full(len(truth), -1) if evidence.codes is None else evidence.codes)[rows, None]
+    classes = np.where(codes < 0, np.float32("nan"), codes == np.arange(len(evidence.class_names)))
+    names = [("concept", name) for name in evidence.concepts] + [("class", name) for name in evidence.class_names]
+    found = find_confusions(labels[rows], truth[rows], classes, seed, rules.alpha)
     findings.add(
         {
             "confused_with": [names[c.candidate][1] if c else None for c in found],

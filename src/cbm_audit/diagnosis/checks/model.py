@@ -1,5 +1,7 @@
 """A model's concept scores against the truth."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cbm_audit.core.parallel import take_rows
@@ -11,6 +13,7 @@ from cbm_audit.diagnosis.cuts import Cuts
 from cbm_audit.diagnosis.evidence import Evidence
 from cbm_audit.metrics.agreement import auroc_with_interval, cosines, rates, score_correlations, sides, with_interval
 from cbm_audit.models.classifiers import fit_reference
+from cbm_audit.models.concept_model import row_marks
 
 _REFERENCE_ROWS = 20_000
 
@@ -21,7 +24,7 @@ def model_scores(evidence: Evidence, findings: Findings) -> np.ndarray | None:
     if model is None:
         return None
     scores = model.concept_scores(evidence.activations)
-    if evidence.split is None:
+    if evidence.split is None and not model.fitted_rows:
         findings.warnings.append(
             "No split was given, so the model may have been trained on these rows, and its scores may flatter it."
         )
@@ -36,6 +39,25 @@ def model_scores(evidence: Evidence, findings: Findings) -> np.ndarray | None:
                 "dataset?"
             )
     return evidence.widen(scores)
+
+
+def without_fitted_rows(evidence: Evidence, findings: Findings) -> Evidence:
+    """The true labels that a repair was fitted on can't also judge it: it would pass on pure noise."""
+    assert evidence.model
+    if evidence.truth is None or not evidence.model.fitted_rows:
+        return evidence
+    rows = np.flatnonzero(~np.isnan(evidence.truth).all(axis=1) & evidence.rows_in("test"))
+    seen = rows[
+        [mark in evidence.model.fitted_rows for mark in row_marks(take_rows(evidence.activations.values, rows))]
+    ]
+    if len(seen):
+        findings.warnings.append(
+            f"The model was fitted on the true labels of {len(seen)} of these rows, so it is judged on the other "
+            f"{len(rows) - len(seen)}. For more, label a second sheet drawn with another seed."
+        )
+    truth = evidence.truth.copy()
+    truth[seen] = np.nan
+    return replace(evidence, truth=truth)
 
 
 def model_thresholds(evidence: Evidence, scores: np.ndarray, cuts: Cuts | None, findings: Findings) -> np.ndarray:

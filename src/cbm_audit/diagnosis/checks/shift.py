@@ -43,7 +43,7 @@ def check_shift(evidence: Evidence, seed: int, findings: Findings) -> None:
     if min(values.shape[0] for values in both) < 2 * MIN_ROWS:
         findings.skipped["divergence"] = f"needs at least {2 * MIN_ROWS} rows in each set"
         return
-    findings.summary["divergence"] = asdict(divergence(*both, seed))
+    findings.summary["divergence"] = asdict(divergence(both[0], both[1], seed))
     rng = generator("rows for shift", seed)
     rows = [rng.permutation(at_most(np.arange(values.shape[0]), _ROWS, rng)) for values in both]
     given = [evidence.auxiliary_labels, evidence.truth if evidence.surrogate is None else evidence.surrogate]
@@ -63,6 +63,11 @@ def check_shift(evidence: Evidence, seed: int, findings: Findings) -> None:
                 score_divergence(scores[0][source, concept], scores[1][target, concept], known, seed)
             )
     findings.add(with_interval("divergence", tuple(found.T)))
+    if findings.summary["divergence"]["low"] <= 0 and (found[:, 1] > 0).mean() > 0.25:
+        findings.warnings.append(
+            "The two sets look alike overall, yet differ along many concepts. A model scores its own training rows "
+            "more extremely than new ones, which inflates these; give auxiliary rows that it wasn't trained on."
+        )
     if labels[0] is None:
         findings.warnings.append(
             "Without auxiliary_labels, a concept that is only rarer in one set also counts as shifted."

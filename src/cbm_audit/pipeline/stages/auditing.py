@@ -45,7 +45,7 @@ def _audit_inputs(
 ) -> dict[str, Any]:
     task, ids = data.task, data.task.activations.ids
     concepts = model.concept_names if model else surrogate.concepts  # type: ignore[union-attr]
-    inputs = {
+    inputs: dict[str, Any] = {
         "model": model,
         "truth": _shared(task.truth, concepts, ids),
         "classes": _classes(task),
@@ -171,8 +171,8 @@ def repair(job: Job) -> None:
             for seed in data.seeds:
                 model = data.model(name, seed)
                 mended, kind, used = _repaired(data, name, model, budget, seed)
-                pair = [(version.concept_scores(values), version.thresholds) for version in (model, mended)]
-                table = before_and_after(model.concept_names, *pair, task.truth_of(model.concept_names)[test])
+                before, after = [(version.concept_scores(values), version.thresholds) for version in (model, mended)]
+                table = before_and_after(model.concept_names, before, after, task.truth_of(model.concept_names)[test])
                 _save(mended, table, task, folder / name / f"seed{seed}.safetensors")
                 tables.append(
                     labelled(

@@ -1,6 +1,7 @@
 """Fitting projections and heads."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -27,7 +28,7 @@ def _trainer(data: StudyData, spec: s.Model, seed: int) -> partial[training.Trai
     if isinstance(spec, s.TextPcbm):
         text = open_store(data.job.input("text"))
         return partial(training.train_text_pcbm, data.task, text.ids, text.read(), parse_rule(spec.threshold))
-    options = spec.model_dump(exclude={"method", "source"}) | {"seed": seed}
+    options: dict[str, Any] = spec.model_dump(exclude={"method", "source"}) | {"seed": seed}
     if isinstance(spec, s.Pcbm):
         return partial(training.train_pcbm, data.domain(spec.source), data.task, **options)
     train = training.train_lfcbm if isinstance(spec, s.Lfcbm) else training.train_vlgcbm

@@ -148,9 +148,9 @@ def measure_surrogate_errors(job: Job) -> None:
             about = {"backbone": job.settings["backbone"], "labeller": name, "threshold_rule": surrogate.threshold_rule}
             tables.append(labelled(errors.table, **about, seed=seed))
             if seed == data.seeds[0]:
-                shown = {"absolute": errors.absolute.astype(np.float32), "significant": errors.significant}
+                absolute, significant = errors.absolute[:FIGURE_CONCEPTS], errors.significant[:FIGURE_CONCEPTS]
                 np.savez_compressed(
-                    folder / f"{name}.npz", **{key: array[:FIGURE_CONCEPTS] for key, array in shown.items()}
+                    folder / f"{name}.npz", absolute=absolute.astype(np.float32), significant=significant
                 )
         table = pd.concat(tables, ignore_index=True)
         write_csv(table, folder / "surrogate_errors.csv")

@@ -1,0 +1,21 @@
+"""Runs the named benchmarks, or all, and writes their tables to results/reference/benchmarks."""
+
+import sys
+from importlib import import_module
+from pathlib import Path
+
+from cbm_audit.io.tables import write_csv
+
+NAMES = (
+    *("head", "concept_vectors", "projection", "correlations", "extraction", "questions", "detector", "scale"),
+    *("calibration", "confusions", "label_repair", "shift_repair"),
+)
+
+if __name__ == "__main__":
+    wanted = sys.argv[1:] or NAMES
+    if unknown := set(wanted) - set(NAMES):
+        sys.exit(f"Unknown benchmark {unknown.pop()!r}. Choose from: {', '.join(NAMES)}")
+    for name in wanted:
+        table = import_module(f"benchmarks.{name}").run()
+        write_csv(table, Path("results/reference/benchmarks") / f"{name}.csv")
+        print(f"\n{name}\n{table.to_string(index=False, float_format='{:.4g}'.format)}", flush=True)

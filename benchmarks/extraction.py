@@ -1,0 +1,63 @@
+"""ResNet-18 from WBCAtt's JPEG files to a sealed store, against its bare forward pass on ready tensors."""
+
+import os
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+
+from benchmarks.harness import Result, alone, study_path, timed
+from cbm_audit.io.store_writer import StoreWriter
+from cbm_audit.pipeline.stages.reading import open_images
+from cbm_audit.vision.encoders import Encoder
+from cbm_audit.vision.networks import load_timm
+from cbm_audit.vision.runtime import Runner, claim_device
+
+COUNT, BATCH = 768, 16
+
+
+def _measure(work: str) -> Result:
+    images, network = (
+        open_images(study_path("wbcatt", "images/task.zarr"), "data/wbcatt/images"),
+        load_timm("resnet18.a1_in1k"),
+    )
+    with claim_device("auto") as device, tempfile.TemporaryDirectory() as folder, torch.inference_mode():
+        network.module.to(device)
+        runner = Runner(device, "float32", BATCH, os.cpu_count() or 1)
+        network.forward(torch.zeros(BATCH, 3, 224, 224, device=device))  # warm up
+
+        def to_store() -> np.ndarray:
+            writer, encoder = (
+                StoreWriter(Path(folder) / "a.zarr", "a", images.ids[:COUNT], 256),
+                Encoder(network, "output", "mean"),
+            )
+            return writer.write(
+                lambda todo: runner.run(
+                    encoder, lambda row: network.prepare(images.load(row)), (range(r.start, r.stop) for r in todo)
+                )
+            ).read()
+
+        if work == "ours":
+            seconds, features = timed(to_store)
+        else:
+            layout = torch.channels_last if "channels last" in work else torch.contiguous_format
+            ready = torch.stack([network.prepare(images.load(row)) for row in range(COUNT)]).to(
+                device, memory_format=layout
+            )
+            seconds, features = timed(
+                lambda: torch.cat([network.module(batch) for batch in ready.split(BATCH)]).cpu().numpy()
+            )
+    return {"work": work, "device": device.type, "images_per_second": COUNT / seconds, "features": features}
+
+
+def run() -> pd.DataFrame:
+    rows = [alone(_measure, work) for work in ("bare forward pass", "bare forward pass, channels last", "ours")]
+    ours = rows[-1]["features"]
+    for row in rows:
+        row |= {
+            "our_share": rows[-1]["images_per_second"] / row["images_per_second"],
+            "largest_difference": np.abs(row.pop("features") - ours).max(),
+        }
+    return pd.DataFrame(rows)

@@ -1,0 +1,47 @@
+import functools
+import http.server
+import os
+import threading
+
+import pytest
+
+# Tests run two at a time, and download nothing.
+os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working directory, with a space in its name."""
+    folder = tmp_path / "my study"
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def tiny(tmp_path_factory):
+    """Random-weight models of the real classes, each saved on first use."""
+    from support.tiny_models import TinyModels
+
+    return TinyModels(tmp_path_factory.mktemp("models"))
+
+
+class _Handler(http.server.SimpleHTTPRequestHandler):
+    def copyfile(self, source, output):
+        content = source.read()
+        output.write(content[: len(content) // 2] if self.server.cut_short else content)
+
+    def log_message(self, *arguments):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path):
+    """Serves `.folder` at `.url` on loopback. With `.cut_short`, it hangs up halfway through each file."""
+    folder = tmp_path / "served"
+    folder.mkdir()
+    with http.server.HTTPServer(("127.0.0.1", 0), functools.partial(_Handler, directory=folder)) as running:
+        running.folder, running.url, running.cut_short = folder, f"http://127.0.0.1:{running.server_port}", False
+        threading.Thread(target=running.serve_forever, args=(0.05,), daemon=True).start()
+        yield running
+        running.shutdown()

@@ -1,0 +1,51 @@
+import numpy as np
+import pytest
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+
+from cbm_audit import InputError, fit_head
+
+
+@pytest.fixture(scope="module")
+def data():
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(300, 12)) @ (np.eye(12) + rng.normal(size=(12, 12)) / 4)
+    classes = (scores[:, :4] + rng.gumbel(size=(300, 4))).argmax(axis=1)
+    return scores * rng.uniform(0.01, 100, 12) + 500, classes
+
+
+@pytest.mark.parametrize(("lam", "l1_ratio"), [(7e-4, 0.99), (0.03, 0.99), (0.03, 0.5), (0.01, 0)])
+def test_the_head_is_scikit_learns_optimum(data, lam, l1_ratio):
+    scores, classes = data
+    scaler = StandardScaler().fit(scores)
+    reference = LogisticRegression(
+        solver="saga", l1_ratio=l1_ratio, C=1 / (lam * 300), tol=1e-9, max_iter=50_000, random_state=0
+    )
+    reference.fit(scaler.transform(scores), classes)
+    head = fit_head(scores, classes, lam=lam, l1_ratio=l1_ratio)
+    assert head.converged
+    assert np.abs(reference.coef_).max() > 0.3
+    logits, expected = scores @ head.weights.T + head.bias, reference.decision_function(scaler.transform(scores))
+    np.testing.assert_allclose(logits - logits[:, :1], expected - expected[:, :1], atol=0.01)
+    if lam > 0.02:
+        np.testing.assert_array_equal(head.weights == 0, reference.coef_ == 0)
+
+
+@pytest.mark.parametrize("nec", [2, 6])
+def test_a_path_reaches_the_wanted_sparsity(data, nec):
+    head = fit_head(*data, nec=nec)
+    assert head.nec == pytest.approx(nec, rel=0.1)
+    np.testing.assert_allclose(head.weights, fit_head(*data, lam=head.lam).weights, atol=0.01)
+
+
+def test_named_classes_constant_scores_and_unknown_rows():
+    scores = np.column_stack([np.arange(40.0), np.full(40, 0.1)])
+    head = fit_head(scores, ["10"] * 19 + [None] + ["9"] * 20)
+    assert head.classes == ["9", "10"]
+    assert head.weights[0, 0] > 0 > head.weights[1, 0]
+    assert (head.weights[:, 1] == 0).all()
+
+
+def test_one_class_is_refused():
+    with pytest.raises(InputError, match="at least two"):
+        fit_head(np.eye(4), [1] * 4)

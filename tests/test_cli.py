@@ -1,0 +1,91 @@
+import sys
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import studies
+
+from cbm_audit import example_data, load_model
+from cbm_audit.cli import main
+
+INPUTS = ["--activations", "a.npz", "--surrogate", "s.csv", "--truth", "t.csv"]
+
+
+@pytest.fixture
+def run(here, monkeypatch, capsys):
+    data, ids = example_data(), [f"image{row}" for row in range(2000)]
+    np.savez("a.npz", activations=data["activations"], ids=ids)
+    data["surrogate"].assign(id=ids).to_csv("s.csv", index=False)
+    data["truth"].assign(id=ids).dropna(subset="sky")[::-1].to_csv("t.csv", index=False)
+
+    def call(*arguments):
+        monkeypatch.setattr(sys, "argv", ["cbm-audit", *arguments])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        return stopped.value.code, *capsys.readouterr()
+
+    return call
+
+
+def test_check_writes_its_three_files_and_fails_only_when_asked(run):
+    status, printed, _ = run("check", *INPUTS, "--out", "out")
+    assert (status, printed.splitlines()[0]) == (
+        0,
+        "5 concepts on 2,000 rows: 2 unfaithful, 1 not measurable, 2 faithful",
+    )
+    assert sorted(path.name for path in Path("out").iterdir()) == ["concepts.csv", "report.html", "report.json"]
+    assert run("check", *INPUTS, "--out", "out", "--fail-on-unfaithful")[0] == 1
+    assert run("check", *INPUTS, "--out", "out", "--fail-on-unfaithful", "--rule", "min_truth=500")[0] == 0
+
+
+@pytest.mark.parametrize(
+    ("more", "message"),
+    [
+        (["--model", "nowhere"], "nowhere: no such file"),
+        (["--model", "s.csv"], "s.csv: can't be read"),
+        (["--classes", "s.csv"], "Name the one to use 'class'"),
+        (["--thresholds", "half"], "not a threshold rule"),
+        (["--rule", "alpha"], "NAME=NUMBER"),
+        (["--out", "s.csv"], "s.csv: is a file"),
+        (["--out", "s.csv/below"], "Not a directory"),
+    ],
+)
+def test_bad_input_is_one_line_and_status_2(run, more, message):
+    status, _, error = run("check", *INPUTS, "--out", "out", *more)
+    assert (status, error.count("\n")) == (2, 1)
+    assert message in error
+
+
+def test_results_never_overwrite_an_input(run):
+    Path("t.csv").rename("concepts.csv")
+    assert "would overwrite" in run("check", "--activations", "a.npz", "--truth", "concepts.csv", "--out", ".")[2]
+
+
+def test_thresholds_from_a_file(run):
+    pd.read_csv("s.csv", index_col="id").mul(10).add(5).to_csv("s.csv")
+    Path("cuts.csv").write_text("concept;threshold\nWater;9,5\nsky;20\n")
+    run("check", *INPUTS, "--thresholds", "cuts.csv", "--out", "out")
+    np.testing.assert_array_equal(pd.read_csv("out/concepts.csv")["miss_rate"][:3], [0, 1, np.nan])
+
+
+def test_sheet_and_both_repairs(run):
+    assert "error rate of 3.0%" in run("sheet", *INPUTS[:4], "--budget", "100", "--out", "sheet")[1]
+    assert "never saw" in run("repair", *INPUTS, "--out", "mended")[1]
+    assert load_model("mended").evaluation.set_index("concept").loc["tree", "outcome"] == "gain"
+    np.save("aux.npy", example_data()["activations"] + 3)
+    assert (
+        "No gain can be shown"
+        in run("repair", *INPUTS[:2], "--model", "mended", "--auxiliary", "aux.npy", "--out", "again")[1]
+    )
+    assert run("repair", *INPUTS[:2], "--out", "x")[0] == 2
+
+
+def test_run_passes_flags_to_snakemake_and_refuses_a_bad_config(here):
+    default = studies.cli("run", "-n")
+    assert default.returncode == 0
+    assert "results/elements/report.html" in default.stdout + default.stderr
+    Path("my config.yaml").write_text("study: a\n")
+    refused = studies.cli("run", "my config.yaml", "-n")
+    assert refused.returncode == 2
+    assert refused.stderr.startswith("Error: my config.yaml: datasets: is missing")

@@ -1,0 +1,154 @@
+import threading
+
+import numpy as np
+import pytest
+import torch
+
+from cbm_audit import InputError
+from cbm_audit.vision import networks
+from cbm_audit.vision.convnet import as_input, build_convnet
+from cbm_audit.vision.encoders import Encoder, pool
+from cbm_audit.vision.runtime import Runner, claim_device, claim_one, probe_image
+
+pytestmark = pytest.mark.xdist_group("vision")
+needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+
+
+@torch.inference_mode()
+def test_timm_layers_match_the_models_own_features(tiny):
+    network = networks.load_timm(tiny.timm_resnet)
+    batch = torch.stack([network.prepare(probe_image())] * 2)
+    features = network.module.forward_features(batch)
+    assert batch.shape[1:] == (3, 32, 32)
+    torch.testing.assert_close(Encoder(network, "layer4", "max")(batch), features.amax((2, 3)))
+    torch.testing.assert_close(Encoder(network, "output", "mean")(batch), features.mean((2, 3)))
+
+
+@torch.inference_mode()
+def test_transformers_output_is_its_pooled_token(tiny):
+    network = networks.load_transformers(tiny.dinov3_vit)
+    batch = network.prepare(probe_image())[None]
+    expected = network.module(pixel_values=batch).pooler_output
+    torch.testing.assert_close(Encoder(network, "output", "mean")(batch), expected)
+    torch.testing.assert_close(Encoder(network, "norm", "cls")(batch), expected)
+
+
+def test_a_wrong_layer_lists_the_right_ones(tiny):
+    with pytest.raises(InputError, match="no layer 'layer_4'. Did you mean 'layer4'.*'layer1'"):
+        Encoder(networks.load_timm(tiny.timm_resnet), "layer_4", "mean")
+
+
+def test_pooling_knows_where_the_channels_are():
+    maps = torch.rand(2, 5, 3, 3)
+    torch.testing.assert_close(pool(maps.permute(0, 2, 3, 1), "mean", 2), maps.mean((2, 3)))
+    with pytest.raises(InputError, match="needs a layer of tokens"):
+        pool(maps, "cls", 2)
+
+
+def test_the_feature_space_follows_weights_layer_and_pooling(tiny):
+    network = networks.load_timm(tiny.timm_resnet)
+    spaces = [
+        Encoder(network, *choice).space() for choice in (("layer3", "mean"), ("layer4", "mean"), ("layer4", "max"))
+    ]
+    assert Encoder(networks.load_timm(tiny.timm_resnet), "layer3", "mean").space() == spaces[0]
+    network.module.layer1[0].conv1.weight.data += 1
+    assert len({*spaces, Encoder(network, "layer3", "mean").space()}) == 4
+
+
+def test_a_custom_backbone_loads_its_weights_but_no_pickled_code(here):
+    (here / "linear_net.py").write_text("import torch\ndef build():\n    return torch.nn.Linear(2, 1), None\n")
+    torch.save({"state_dict": {"weight": torch.ones(1, 2), "bias": torch.ones(1)}}, "weights.pt")
+    assert networks.load_custom("linear_net:build", here / "weights.pt").forward(torch.ones(2)).item() == 3
+    torch.save(torch.nn.Linear(2, 1), "whole.pt")
+    with pytest.raises(Exception, match="Weights only load failed"):
+        networks.load_custom("linear_net:build", here / "whole.pt")
+
+
+def test_batches_are_halved_when_memory_runs_out():
+    def forward(batch):
+        if len(batch) > 3:
+            raise torch.OutOfMemoryError("CUDA out of memory (simulated)")
+        return batch * 2
+
+    runner = Runner(batch_size=10)
+    found = np.concatenate(
+        list(runner.run(forward, lambda row: torch.tensor([float(row)]), [range(10), range(10, 13)]))
+    )
+    assert found.ravel().tolist() == list(range(0, 26, 2))
+    assert runner.batch_size == 2
+
+
+def test_overflow_is_an_error_and_not_a_stored_nan():
+    with pytest.raises(InputError, match="NaN or infinity"):
+        list(Runner().run(lambda batch: batch / 0, lambda row: torch.zeros(1), [range(2)]))
+
+
+def test_two_jobs_never_hold_one_card(tmp_path):
+    cards, third = [f"{tmp_path.name}-{number}" for number in range(2)], []
+
+    def wait_for_one():
+        with claim_one(cards) as card:
+            third.append(card)
+
+    with claim_one(cards) as first:
+        with claim_one(cards) as second:
+            waiting = threading.Thread(target=wait_for_one)
+            waiting.start()
+            waiting.join(0.3)
+            assert (first, second, third) == (0, 1, [])
+        waiting.join()
+    assert third == [1]
+
+
+@pytest.mark.parametrize(
+    ("device", "precision", "tolerance"),
+    [
+        ("cpu", "bfloat16", 0.03),
+        *(
+            pytest.param("cuda", *case, marks=needs_gpu)
+            for case in (("float32", 1e-4), ("float16", 0.005), ("bfloat16", 0.03))
+        ),
+    ],
+)
+def test_devices_and_precisions_agree_with_the_cpu(device, precision, tolerance):
+    torch.manual_seed(0)
+    network, pixels = (
+        build_convnet(5).eval()[:3],
+        np.random.default_rng(0).integers(0, 256, (12, 64, 64, 3), dtype=np.uint8),
+    )
+    expected = network(as_input(pixels)).mean((2, 3)).detach().numpy()
+    with claim_device(device) as claimed:
+        network.to(claimed)
+        run = Runner(claimed, precision, batch_size=4, threads=1).run
+        found = np.concatenate(
+            list(
+                run(
+                    lambda b: pool(network(b), "mean", len(b)),
+                    lambda row: as_input(pixels[row]),
+                    [range(6), range(6, 12)],
+                )
+            )
+        )
+    assert np.abs(found - expected).max() <= tolerance * np.abs(expected).max()
+    assert precision == "float32" or not np.array_equal(found, expected)
+
+
+@needs_gpu
+@pytest.mark.parametrize("kind", ["owlvit", "grounding_dino", "smolvlm"])
+def test_labellers_on_the_gpu_agree_with_the_cpu(tiny, kind):
+    from cbm_audit.vision.labellers import grounding_dino, owlvit, questions
+
+    makers = {
+        "owlvit": owlvit.OwlViT,
+        "smolvlm": questions.QuestionAnswerer,
+        "grounding_dino": lambda name: grounding_dino.GroundingDino(name, None),
+    }
+    labeller, found = makers[kind](getattr(tiny, kind)), []
+    for wanted in ("cpu", "cuda"):
+        with claim_device(wanted) as device, torch.inference_mode():
+            labeller.module.to(device)
+            score = labeller.scorer(["red", "blue"])
+            found += Runner(device).run(
+                lambda b, score=score: score(labeller.embed(b)), lambda row: labeller.prepare(probe_image()), [range(2)]
+            )
+    np.testing.assert_allclose(found[1], found[0], atol=1e-3)

@@ -1,0 +1,146 @@
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+from support.layouts import noise
+
+from cbm_audit import InputError
+from cbm_audit.vision import networks
+from cbm_audit.vision.labellers.embeddings import EmbeddingLabeller
+from cbm_audit.vision.labellers.grounding_dino import GroundingDino
+from cbm_audit.vision.labellers.owlvit import OwlViT
+from cbm_audit.vision.labellers.questions import QuestionAnswerer
+from cbm_audit.vision.runtime import Runner
+
+pytestmark = pytest.mark.xdist_group("vision")
+PROMPTS = ["red", "a long beak", "blue"]
+
+
+@pytest.fixture
+def images():
+    rng = np.random.default_rng(0)
+    return [Image.fromarray(noise(rng, 40)).resize(size) for size in ((40, 40), (60, 40), (40, 40))]
+
+
+def scores(labeller, prompts, images, batch_size=8):
+    with torch.inference_mode():
+        score = labeller.scorer(prompts)
+    run = Runner(batch_size=batch_size).run
+    return next(
+        run(lambda batch: score(labeller.embed(batch)), lambda row: labeller.prepare(images[row]), [range(len(images))])
+    )
+
+
+def test_owlvit_gives_the_best_box_of_the_librarys_own_forward_pass(tiny, images):
+    labeller = OwlViT(tiny.owlvit)
+    inputs = labeller.processor(
+        text=[PROMPTS] * 3, images=images, return_tensors="pt", padding="max_length", max_length=16
+    )
+    expected = labeller.module(**inputs).logits.sigmoid().amax(dim=1).detach().numpy()
+    assert np.ptp(expected, axis=1).min() > 1e-3
+    np.testing.assert_allclose(scores(labeller, PROMPTS, images), expected, atol=1e-5)
+
+
+def test_prompts_that_would_be_cut_are_named(tiny):
+    dinov3 = networks.load_dinov3(**tiny.dinov3_text_fake)
+    for labeller, prompt in (
+        (OwlViT(tiny.owlvit), "x" * 15),
+        (EmbeddingLabeller(networks.load_open_clip(tiny.clip_vit, None), "cosine"), "bird " * 76),
+        (EmbeddingLabeller(dinov3, "cosine"), "y" * 78),
+        (GroundingDino(tiny.grounding_dino, None), "z " * 254),
+    ):
+        labeller.scorer(["red", prompt[:-5]])
+        with pytest.raises(InputError, match=f"{prompt[:10]}.* tokens"):
+            labeller.scorer(["red", prompt])
+
+
+def test_grounding_dino_scores_every_concept_past_256_tokens(tiny, images):
+    labeller, prompts = GroundingDino(tiny.grounding_dino, None), [f"concept {number}" for number in range(60)]
+    captions = labeller.captions(prompts)
+    assert len(captions) > 2
+    assert max(len(caption.tokens) for caption in captions) <= 256
+    decode = labeller.processor.tokenizer.decode
+    assert [decode(caption.tokens[span]) for caption in captions for span in caption.spans] == prompts
+    found = scores(labeller, prompts, images)
+    assert found.shape == (3, 60)
+    assert (found > 0).all()
+
+
+def test_grounding_dino_scores_each_concept_on_its_own_tokens(tiny, images):
+    labeller = GroundingDino(tiny.grounding_dino, None)
+    inputs = labeller.processor(images=images[0], text="red. a long beak. blue.", return_tensors="pt")
+    best = labeller.module(**inputs).logits[0].sigmoid().amax(dim=0).detach().numpy()
+    expected = [best[1:4].max(), best[5:14].max(), best[15:19].max()]  # a token a letter
+    assert np.ptp(expected) > 1e-3
+    np.testing.assert_allclose(scores(labeller, PROMPTS, images[:1])[0], expected, atol=1e-5)
+
+
+def test_grounding_dino_batched_equals_one_by_one(tiny, images):
+    labeller = GroundingDino(tiny.grounding_dino, 2)  # so the captions differ in length
+    np.testing.assert_allclose(scores(labeller, PROMPTS, images), scores(labeller, PROMPTS, images, 1), atol=1e-5)
+
+
+def test_questions_share_one_pass_and_give_the_same_probabilities(tiny, images):
+    labeller, questions = QuestionAnswerer(tiny.smolvlm), ["Is it red?", "Is it very very round?", "Is it blue?"]
+    with torch.inference_mode():
+        assert labeller.can_share(questions)
+        expected = torch.stack([labeller.ask_one_by_one(image, questions) for image in images]).numpy()
+        logits = labeller.module(**labeller._inputs(images[0], questions[0])).logits[0, -1].softmax(0)
+    yes, no = (
+        logits[labeller.processor.tokenizer.convert_tokens_to_ids(words)].sum()
+        for words in (["Yes", "yes"], ["No", "no"])
+    )
+    assert expected[0, 0] == pytest.approx(float(yes / (yes + no)), abs=1e-5)
+    assert np.ptp(expected, axis=1).min() > 1e-3
+    np.testing.assert_allclose(scores(labeller, questions, images), expected, atol=1e-5)
+
+
+def test_a_model_that_answers_packed_questions_differently_is_asked_one_by_one(tiny, images, monkeypatch):
+    labeller, questions = QuestionAnswerer(tiny.smolvlm), ["Is it red?", "Is it blue?"]
+    expected = scores(labeller, questions, images)
+    monkeypatch.setattr(labeller, "_ask_together", lambda image, packing: torch.zeros(2))
+    np.testing.assert_allclose(scores(labeller, questions, images), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("model", ["clip_vit", "clip_resnet", "siglip"])
+@pytest.mark.parametrize("similarity", ["cosine", "cos_cubed"])
+def test_embedding_similarity_is_eq_16(tiny, images, model, similarity):
+    from scipy.spatial.distance import cdist
+    from scipy.stats import zscore
+
+    network = networks.load_open_clip(getattr(tiny, model), None)
+    with torch.inference_mode():
+        pair = [
+            network.forward(torch.stack([network.prepare(i) for i in images])).numpy(),
+            network.embed_text(PROMPTS).numpy(),
+        ]
+    pair = [zscore(vectors, axis=1) ** 3 for vectors in pair] if similarity == "cos_cubed" else pair
+    np.testing.assert_allclose(
+        scores(EmbeddingLabeller(network, similarity), PROMPTS, images), 1 - cdist(*pair, "cosine"), atol=1e-4
+    )
+
+
+def test_clip_takes_architecture_and_preprocessing_from_its_weights(tiny):
+    network = networks.load_open_clip(tiny.clip_vit, None)
+    assert any(type(module).__name__ == "QuickGELU" for module in network.module.modules())
+    assert network.prepare(Image.new("RGB", (50, 40), "white")).unique().tolist() == [2.0]
+
+
+@pytest.mark.parametrize(
+    ("name", "tag", "quick"),
+    [("ViT-B-16", "openai", True), ("RN50", "openai", True), ("ViT-B-32", "laion2b_s34b_b79k", False)],
+)
+def test_openai_weights_get_quick_gelu(monkeypatch, name, tag, quick):
+    import open_clip
+
+    def stop(name, tag, force_quick_gelu):
+        raise LookupError(force_quick_gelu)
+
+    monkeypatch.setattr(open_clip, "create_model_from_pretrained", stop)
+    with pytest.raises(LookupError, match=str(quick)):
+        networks.load_open_clip(name, tag)
+
+
+def test_open_clip_without_weights_is_refused():
+    with pytest.raises(InputError, match="random weights"):
+        networks.load_open_clip("ViT-B-16", None)
