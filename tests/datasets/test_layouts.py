@@ -99,3 +99,9 @@ def test_annotations_survive_saving_whatever_their_names(tmp_path):
 def test_concept_lists(tmp_path, text):
     (tmp_path / "list").write_bytes(text.encode("utf-8-sig"))
     assert read_concept_list(tmp_path / "list") == ["fur", "a tail"]
+
+
+def test_json_with_something_around_it_is_not_taken_for_lines_of_concepts(tmp_path):
+    (tmp_path / "list").write_text('// exported\n{"cat": ["fur"]}\n')
+    with pytest.raises(InputError, match="can't be read as a concept list"):
+        read_concept_list(tmp_path / "list")

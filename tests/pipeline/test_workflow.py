@@ -161,7 +161,7 @@ def test_the_same_seed_gives_the_same_tables_at_another_core_count(config, finis
 
 def test_every_rule_has_a_log_and_resources(config):
     studies.write(config)
-    listing = studies.snakemake("--dry-run", "--forceall").split("\n\n")
+    listing = studies.snakemake("--dry-run", "--forceall").split("rule ")
     jobs = [block for block in listing if "    output: " in block]
     assert len(jobs) > 20
     assert all("    log: " in job and "mem_mb=" in job and "runtime=" in job for job in jobs)

@@ -1,6 +1,7 @@
 """Concept lists: a text file with one a line, or JSON of class -> concepts."""
 
 import json
+import re
 from pathlib import Path
 
 from cbm_audit.core.errors import InputError, reading
@@ -12,7 +13,7 @@ def read_concept_list(path: Path) -> list[str]:
     """The concepts in order of first appearance, each once."""
     text = read_text(path)
     with reading(path, "a concept list", "Give one concept a line, or JSON of class -> list of concepts."):
-        if text.lstrip()[:1] in ("{", "["):
+        if path.suffix.lower() == ".json" or re.search(r'^\s*[{\[]\s*"', text, re.MULTILINE):
             parsed = json.loads(text)
             groups = list(parsed.values()) if isinstance(parsed, dict) else [parsed]
             if not all(isinstance(group, list) for group in groups):
@@ -22,7 +23,7 @@ def read_concept_list(path: Path) -> list[str]:
             names = [line.strip() for line in text.split("\n")]
     distinct: dict[str, str] = {}
     for name in filter(None, names):
-        distinct.setdefault(name_key(name), name)
+        distinct.setdefault(name_key(name), " ".join(name.split()))
     if not distinct:
         raise InputError(f"{path}: lists no concept. Give one a line.")
     return list(distinct.values())

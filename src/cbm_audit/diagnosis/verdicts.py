@@ -98,7 +98,7 @@ def _causes(row: Row, rules: Rules) -> list[str]:
             change = f"scores {abs(effect):.2g} {'higher' if effect > 0 else 'lower'}"
         else:
             change = f"is reported {100 * abs(effect):.0f} points {'more' if effect > 0 else 'less'} often"
-        causes.append(f"At equal truth, '{row['concept']}' {change} when {when}.")
+        causes.append(f"Where '{row['concept']}' is truly {row['confusion_where']}, it {change} when {when}.")
     if row["divergence_low"] >= rules.large_divergence:
         causes.append(
             f"Along this concept the auxiliary set differs from the task: divergence {row['divergence']:.2f} of 2."

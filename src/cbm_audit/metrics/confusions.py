@@ -22,7 +22,8 @@ _TIE = 1e-2  # deviances closer than this are equal but for float32
 @dataclass(frozen=True)
 class Confusion:
     candidate: int
-    effect: float  # how much higher the label is with the candidate than without, at equal truth
+    truth: int  # the true value of the concept at which the confusion is clearest
+    effect: float  # there, how much higher the label is with the candidate than without
     p_value: float  # corrected for the number of candidates
 
 
@@ -45,12 +46,9 @@ class _Group:
         )
         return 2 * gain / self.dispersion
 
-    def difference(self, candidate: int) -> tuple[float, float]:
-        """The mean label with the candidate minus without, and how much the group knows about it."""
+    def difference(self, candidate: int) -> float:
         inside, outside = self.present[:, candidate] == 1, self.known[:, candidate] > self.present[:, candidate]
-        if not inside.any() or not outside.any():
-            return 0.0, 0.0
-        return self.raw[inside].mean() - self.raw[outside].mean(), 1 / (1 / inside.sum() + 1 / outside.sum())
+        return float(self.raw[inside].mean() - self.raw[outside].mean())
 
 
 def _entropy(total: np.ndarray, rows: np.ndarray) -> np.ndarray:
@@ -63,10 +61,12 @@ def _confusion(
 ) -> Confusion | None:
     rng = generator("confusion", seed)
     members = [at_most(np.flatnonzero((truth == value) & ~np.isnan(labels)), _ROWS_PER_GROUP, rng) for value in (0, 1)]
-    groups = [_Group(labels[rows], candidates[rows]) for rows in members if len(rows) and np.ptp(labels[rows]) > 0]
+    sides = [side for side, rows in enumerate(members) if len(rows) and np.ptp(labels[rows]) > 0]
+    groups = [_Group(labels[members[side]], candidates[members[side]]) for side in sides]
     if not groups:
         return None
-    deviances = np.sum([group.deviances(group.labels[None])[0] for group in groups], axis=0)
+    by_group = np.array([group.deviances(group.labels[None])[0] for group in groups])
+    deviances = by_group.sum(axis=0)
     observed = deviances - handicaps
     if deviances.max() < 4:  # not even significant by itself
         return None
@@ -77,12 +77,11 @@ def _confusion(
     exceeded = ((np.sum(draws, axis=0) - handicaps).max(axis=1) >= observed.max() - _TIE).sum()  # Westfall and Young
     if (p_value := (exceeded + 1) / (_DRAWS + 1)) > alpha:
         return None
-    effects = {}
+    tied = []
     for candidate in np.flatnonzero((observed >= observed.max() - _TIE) & (deviances > _TIE)):
-        differences, weights = zip(*(group.difference(candidate) for group in groups), strict=True)
-        effects[int(candidate)] = float(np.average(differences, weights=weights))
-    best = max(effects, key=effects.__getitem__, default=None)  # of complementary candidates, name the present one
-    return None if best is None else Confusion(best, effects[best], float(p_value))
+        clearest = by_group[:, candidate].argmax()
+        tied.append(Confusion(int(candidate), sides[clearest], groups[clearest].difference(candidate), float(p_value)))
+    return max(tied, key=lambda found: found.effect, default=None)  # of complementary candidates, the present one
 
 
 def find_confusions(

@@ -10,8 +10,8 @@ from sklearn.ensemble import HistGradientBoostingClassifier
 from cbm_audit.core.seeds import fold_numbers, generator
 
 
-def _held_out_entropy(features: np.ndarray, codes: np.ndarray, fold: np.ndarray, seed: int) -> float:
-    """Test log-loss in nats of boosted trees, stopped and temperature-scaled on validation rows (70/15/15)."""
+def _held_out_entropy(features: np.ndarray, codes: np.ndarray, fold: np.ndarray, seed: int) -> tuple[float, float]:
+    """Validation and test log-loss in nats of boosted trees, stopped and temperature-scaled on the former."""
     train = fold < 14
     trees = HistGradientBoostingClassifier(
         max_iter=40,
@@ -34,12 +34,14 @@ def _held_out_entropy(features: np.ndarray, codes: np.ndarray, fold: np.ndarray,
     on_validation, on_test = min(stages, key=lambda stage: loss(stage[0], validation))
     # Where validation has no mistakes the best temperature is 0, and one test mistake would then cost without limit.
     best = minimize_scalar(partial(loss, on_validation, validation), bounds=np.log([0.25, 4]), method="bounded")
-    return loss(on_test, test, best.x)
+    return float(best.fun), loss(on_test, test, best.x)
 
 
 def leakage(scores: np.ndarray, truth: np.ndarray, codes: np.ndarray, seed: int) -> float:
-    """H(y | c) - H(y | c_hat, c). As a difference of two estimates it can be slightly negative."""
+    """H(y | c) - H(y | c_hat, c), on a 70/15/15 split. As a difference of estimates it can be slightly negative."""
     fold = fold_numbers(codes, 20, generator("leakage", seed))
-    return _held_out_entropy(truth, codes, fold, seed) - _held_out_entropy(
-        np.hstack([truth, scores]), codes, fold, seed
-    )
+    without = _held_out_entropy(truth, codes, fold, seed)
+    # A classifier of (c_hat, c) may ignore c_hat, and does if that is better on the validation rows. Otherwise the
+    # trees' overfitting to continuous scores would count as negative information.
+    with_scores = min(_held_out_entropy(np.hstack([truth, scores]), codes, fold, seed), without)
+    return without[1] - with_scores[1]

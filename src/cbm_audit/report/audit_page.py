@@ -8,13 +8,14 @@ from cbm_audit.report import pages, wording
 
 # The columns that the page shows, with their heading and meaning. concepts.csv has the rest.
 _COLUMNS = {
-    "n_truth": ("True labels", "Rows with a true label"),
+    "n_model_truth": ("Rows", "Rows on which the model was measured"),
     "auroc": ("AUROC", "The model's score against the truth; 0.5 is chance"),
     "balanced_accuracy": ("Balanced accuracy", "Of the model's thresholded score"),
     "cosine": ("Cosine", "To a direction fitted on true labels. Near 0 is no proof of unfaithfulness"),
     "score_correlation": ("Score corr.", "With that direction's scores"),
     "harm": ("Harm", "Unfaithfulness times the head's reliance on the concept"),
     "classes_affected": ("Classes affected", "Those that rely on the concept most"),
+    "n_label_truth": ("Labels checked", "Rows with both a surrogate and a true label"),
     "agreement": ("Label agreement", "Balanced accuracy of labels, or AUROC of scores; 0.5 is chance"),
     "miss_rate": ("Misses", "Share of true positives that the labeller misses"),
     "false_alarm_rate": ("False alarms", "Share of true negatives that the labeller reports"),

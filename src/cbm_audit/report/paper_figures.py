@@ -148,7 +148,9 @@ def error_correlations(
     for axes in grid[len(arrays) :]:
         axes.remove()
     label = "Pearson |ρ|" + (", where Holm's p < 0.05" if only_significant else " of absolute error")
-    figure.colorbar(image, ax=grid[: len(arrays)], label=label, aspect=12 * figure.get_figheight() / 1.5, fraction=0.04)
+    figure.colorbar(
+        image, ax=grid[: len(arrays)], label=label, shrink=min(1, 3 / figure.get_figheight()), anchor=(0, 1)
+    )
     return figure
 
 

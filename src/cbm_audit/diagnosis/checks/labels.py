@@ -67,6 +67,7 @@ def _name_confusions(
         {
             "confused_with": [names[c.candidate][1] if c else None for c in found],
             "confusion_kind": [names[c.candidate][0] if c else None for c in found],
+            "confusion_where": [("absent", "present")[c.truth] if c else None for c in found],
             "confusion_effect": [c.effect if c else np.nan for c in found],
             "confusion_p_value": [c.p_value if c else np.nan for c in found],
         }

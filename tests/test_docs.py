@@ -1,0 +1,65 @@
+"""The manual's examples run, and its links lead somewhere."""
+
+import re
+import shlex
+import subprocess
+import sys
+import tarfile
+from dataclasses import asdict
+from pathlib import Path
+
+import pytest
+from support import studies
+
+from cbm_audit.core.rules import Rules
+
+PAGES = [studies.ROOT / "README.md", *sorted((studies.ROOT / "docs").glob("*.md"))]
+
+
+def run_examples(page):
+    """Runs the blocks fenced as python or sh, in order, and returns what they printed. Indented blocks aren't run."""
+    printed = ""
+    for language, code in re.findall(r"```(python|sh)\n(.*?)```", (studies.ROOT / page).read_text(), re.DOTALL):
+        lines = [shlex.split(line) for line in code.replace("\\\n", " ").splitlines()] if language == "sh" else []
+        for arguments in [["-m", "cbm_audit", *line[1:]] for line in lines] or [["-c", code]]:
+            done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
+            assert done.returncode == 0, done.stderr
+            printed += done.stdout
+    return printed
+
+
+def test_the_readme_shows_what_its_example_prints(here):
+    shown = re.search(r"```text\n(.*?)```", (studies.ROOT / "README.md").read_text(), re.DOTALL)[1]
+    assert run_examples("README.md").startswith(shown.removesuffix("  ...\n"))
+
+
+@pytest.mark.parametrize(("page", "expected"), [("own-arrays.md", "2 unfaithful"), ("repair.md", "gain")])
+def test_examples(here, page, expected):
+    assert expected in run_examples(f"docs/{page}")
+
+
+WBCATT = studies.ROOT.parent / "shared/data/wbcatt.tar"
+
+
+@pytest.mark.skipif(not WBCATT.exists(), reason="the WBCAtt subset isn't here")
+def test_the_wbcatt_walkthrough_with_a_tiny_random_backbone_and_labeller(here, tiny):
+    with tarfile.open(WBCATT) as archive:
+        archive.extractall("data", filter="data")
+    config = studies.packaged("wbcatt")
+    config["backbones"]["resnet18"]["model"] = tiny.timm_resnet
+    config["labellers"]["smolvlm"] = {"kind": "open_clip", "model": tiny.clip_vit, "images": 200}
+    for rule in ("extract", "label"):
+        studies.run_here(config, until=rule)
+    assert "29 not measurable" in run_examples("docs/wbcatt.md")
+    assert Path("loop/after/report.html").exists()
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links(page):
+    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_documented_rules_are_the_defaults():
+    listed = re.findall(r"\| `(\w+)` \| ([\d.]+) (?=\|)", (studies.ROOT / "docs/verdicts.md").read_text())
+    assert {name: float(value) for name, value in listed} == asdict(Rules())

@@ -1,0 +1,74 @@
+"""What has been released keeps working. Add to these lists and fixtures; never change or remove an entry."""
+
+import inspect
+from pathlib import Path
+
+import numpy as np
+import pytest
+import typer.main
+from support import studies
+
+import cbm_audit
+from cbm_audit.cli import app
+from cbm_audit.io.store import FORMAT_VERSION as STORE_VERSION
+from cbm_audit.io.store import open_store
+from cbm_audit.models.concept_model import FORMAT_VERSION as MODEL_VERSION
+from cbm_audit.pipeline.job import Manifest
+
+FIXTURES = Path(__file__).parent / "fixtures"
+SIGNATURES = {
+    "audit": "activations, *, surrogate=None, truth=None, auxiliary=None, auxiliary_labels=None, classes=None, "
+    "class_concepts=None, model=None, thresholds=None, split=None, seed=0, rules=None",
+    "surrogate_errors": "activations, surrogate, truth, *, seed=0",
+    "domain_divergence": "source, target, *, seed=0",
+    "fit_head": "scores, classes, *, lam=0.0007, l1_ratio=0.99, nec=None",
+    "load_model": "path",
+    "repair": "activations, surrogate, truth, *, classes=None, split=None, seed=0",
+    "repair_shift": "model, auxiliary, target, *, auxiliary_labels=None, truth=None, seed=0",
+    "label_sheet": "activations, concepts, directory, *, budget, images=None, seed=0",
+    "example_data": "seed=0",
+}
+_INPUTS = (
+    "activations out surrogate truth auxiliary auxiliary-labels classes class-concepts model split thresholds seed"
+)
+FLAGS = {
+    "check": f"{_INPUTS} rule fail-on-unfaithful",
+    "repair": _INPUTS,
+    "sheet": "activations out budget surrogate model concepts images seed",
+    **dict.fromkeys(["init", "run", "status", "verify"], ""),
+}
+
+
+def test_public_names_and_signatures():
+    assert set(cbm_audit.__all__) == {*SIGNATURES, "AuditReport", "InputError"}
+    for name, expected in SIGNATURES.items():
+        parameters = inspect.signature(getattr(cbm_audit, name)).parameters.values()
+        assert str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters])) == f"({expected})"
+
+
+def test_commands_and_flags():
+    commands = typer.main.get_command(app).commands
+    for name, flags in FLAGS.items():
+        assert {f"--{flag}" for flag in flags.split()} <= {option for p in commands[name].params for option in p.opts}
+
+
+@pytest.mark.parametrize("version", range(1, STORE_VERSION + 1))
+def test_a_store_of_each_format_version_opens(version):
+    store = open_store(FIXTURES / f"store_v{version}.zarr")
+    store.verify()
+    np.testing.assert_array_equal(store.read(), np.arange(15).reshape(5, 3) / 4)
+    assert (store.ids, store.details) == (["a", "b", "c", "ü", "=5"], {"space": "fixture"})
+    assert Manifest.read(FIXTURES / f"manifest_v{version}.json").fault(FIXTURES, contents=True) is None
+
+
+@pytest.mark.parametrize("version", range(1, MODEL_VERSION + 1))
+def test_a_model_of_each_format_version_opens(version):
+    model = cbm_audit.load_model(FIXTURES / f"model_v{version}.safetensors")
+    assert (model.concept_names, model.evaluation["outcome"].tolist()) == (["fur", "Flügel"], ["gain", "loss"])
+    assert model.concept_scores(FIXTURES / "store_v1.zarr")[1].tolist() == [1.75, 0.25]
+    assert model.logits(FIXTURES / "store_v1.zarr")[1].tolist() == [4.75, 2.25]
+
+
+def test_a_release_extracts_nothing_again_unless_it_means_to(here):
+    """Users' stores are found by this key. If it has to change, say in the release notes what will be recomputed."""
+    assert studies.graph_of(studies.packaged("smoke")).nodes["extract", "convnet.task"].job.key == "6e5a2f2268"
