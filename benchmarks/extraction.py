@@ -42,10 +42,7 @@ def _measure(work: str) -> Result:
         if work == "ours":
             seconds, features = timed(to_store)
         else:
-            layout = torch.channels_last if "channels last" in work else torch.contiguous_format
-            ready = torch.stack([network.prepare(images.load(row)) for row in range(COUNT)]).to(
-                device, memory_format=layout
-            )
+            ready = torch.stack([network.prepare(images.load(row)) for row in range(COUNT)]).to(device)
             seconds, features = timed(
                 lambda: torch.cat([network.module(batch) for batch in ready.split(BATCH)]).cpu().numpy()
             )
@@ -53,11 +50,6 @@ def _measure(work: str) -> Result:
 
 
 def run() -> pd.DataFrame:
-    rows = [alone(_measure, work) for work in ("bare forward pass", "bare forward pass, channels last", "ours")]
-    ours = rows[-1]["features"]
-    for row in rows:
-        row |= {
-            "our_share": rows[-1]["images_per_second"] / row["images_per_second"],
-            "largest_difference": np.abs(row.pop("features") - ours).max(),
-        }
-    return pd.DataFrame(rows)
+    theirs, ours = alone(_measure, "bare forward pass"), alone(_measure, "ours")
+    ours["largest_difference"] = np.abs(theirs.pop("features") - ours.pop("features")).max()
+    return pd.DataFrame([theirs, ours | {"ratio": ours["images_per_second"] / theirs["images_per_second"]}])

@@ -3,25 +3,21 @@
 import numpy as np
 from sklearn.svm import SVC
 
-from cbm_audit.models.basis import overall_spread
 from cbm_audit.models.concept_model import Linear
-
-
-def svm(
-    examples: np.ndarray, labels: np.ndarray, c: float, weights: np.ndarray | None = None
-) -> tuple[np.ndarray, float]:
-    """What SVC(kernel="linear") finds, with the kernel from one matrix product instead of libsvm's loop."""
-    machine = SVC(kernel="precomputed", C=c).fit(examples @ examples.T, labels, sample_weight=weights)
-    return machine.dual_coef_[0] @ examples[machine.support_], float(machine.intercept_[0])
 
 
 def concept_vector(positives: np.ndarray, negatives: np.ndarray, c: float, weights: np.ndarray | None = None) -> Linear:
     """`c` applies to the examples at unit overall spread, so it means the same for every backbone."""
-    examples = np.vstack([positives, negatives]).astype(np.float64)
-    mean, spread = examples.mean(axis=0), overall_spread(examples)
-    normal, intercept = svm((examples - mean) / spread, np.arange(len(examples)) < len(positives), c, weights)
+    examples = np.vstack([positives, negatives], dtype=np.result_type(positives.dtype, np.float32))
+    mean = examples.mean(axis=0)
+    examples -= mean
+    # What SVC(kernel="linear") finds, with the kernel from one matrix product instead of libsvm's loop.
+    kernel = (examples @ examples.T).astype(np.float64)
+    variance = np.trace(kernel) / examples.size or 1.0
+    machine = SVC(kernel="precomputed", C=c).fit(kernel / variance, np.arange(len(examples)) < len(positives), weights)
+    normal = (machine.dual_coef_.astype(examples.dtype) @ examples[machine.support_]).astype(np.float64) / variance
     length = np.linalg.norm(normal) or 1.0
-    return Linear(normal[None] / length, np.array([(intercept * spread - normal @ mean) / length]))
+    return Linear(normal / length, (machine.intercept_ - normal @ mean) / length)
 
 
 def stack(vectors: list[Linear]) -> Linear:

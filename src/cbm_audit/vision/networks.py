@@ -37,7 +37,7 @@ def load_timm(name: str) -> Network:
     )
     module = timm.create_model(source, pretrained=True, num_classes=0).eval()
     prepare = timm.data.create_transform(**timm.data.resolve_model_data_config(module))
-    return Network(module, prepare, lambda batch: module(batch.contiguous(memory_format=torch.channels_last)))
+    return Network(module, prepare, module)
 
 
 def _text_embedder(
