@@ -14,11 +14,10 @@ COUNT = 16
 
 
 def _label(kept: bool) -> Result:
-    labeller, store = OwlViT("google/owlvit-base-patch32"), open_store(study_path("elements", "embeddings/owlvit.zarr"))
-    images, prompts = (
-        open_images(study_path("elements", "images/task.zarr"), None),
-        [f"something {name}" for name in elements.CONCEPTS],
-    )
+    labeller = OwlViT("google/owlvit-base-patch32")
+    store = open_store(study_path("elements", "embeddings/owlvit.zarr"))
+    images = open_images(study_path("elements", "images/task.zarr"), None)
+    prompts = [f"something {name}" for name in elements.CONCEPTS]
     seen: list[int] = []
     labeller.module.owlvit.vision_model.register_forward_hook(
         lambda module, inputs, output: seen.append(len(output[0]))

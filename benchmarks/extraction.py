@@ -19,20 +19,16 @@ COUNT, BATCH = 768, 16
 
 
 def _measure(work: str) -> Result:
-    images, network = (
-        open_images(study_path("wbcatt", "images/task.zarr"), "data/wbcatt/images"),
-        load_timm("resnet18.a1_in1k"),
-    )
+    images = open_images(study_path("wbcatt", "images/task.zarr"), "data/wbcatt/images")
+    network = load_timm("resnet18.a1_in1k")
     with claim_device("auto") as device, tempfile.TemporaryDirectory() as folder, torch.inference_mode():
         network.module.to(device)
         runner = Runner(device, "float32", BATCH, os.cpu_count() or 1)
         network.forward(torch.zeros(BATCH, 3, 224, 224, device=device))  # warm up
 
         def to_store() -> np.ndarray:
-            writer, encoder = (
-                StoreWriter(Path(folder) / "a.zarr", "a", images.ids[:COUNT], 256),
-                Encoder(network, "output", "mean"),
-            )
+            writer = StoreWriter(Path(folder) / "a.zarr", "a", images.ids[:COUNT], 256)
+            encoder = Encoder(network, "output", "mean")
             return writer.write(
                 lambda todo: runner.run(
                     encoder, lambda row: network.prepare(images.load(row)), (range(r.start, r.stop) for r in todo)

@@ -70,5 +70,6 @@ def cifar_training_set() -> tuple[np.ndarray, np.ndarray]:
 
 def mean_with_interval(name: str, values: Any) -> Result:
     """Student's 95% interval over seeds."""
-    mean, half = np.mean(values), t.ppf(0.975, len(values) - 1) * np.std(values, ddof=1) / np.sqrt(len(values))
+    mean = np.mean(values)
+    half = t.ppf(0.975, len(values) - 1) * np.std(values, ddof=1) / np.sqrt(len(values))
     return {name: mean, f"{name}_low": mean - half, f"{name}_high": mean + half}

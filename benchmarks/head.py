@@ -34,7 +34,8 @@ def _glm_saga() -> Result:
     scores, codes = _data()
     torch.manual_seed(0)
     rows = IndexedTensorDataset(torch.from_numpy(scores), torch.from_numpy(codes))
-    loader, linear = torch.utils.data.DataLoader(rows, batch_size=256, shuffle=True), torch.nn.Linear(824, CLASSES)
+    loader = torch.utils.data.DataLoader(rows, batch_size=256, shuffle=True)
+    linear = torch.nn.Linear(824, CLASSES)
     linear.weight.data.zero_()
     linear.bias.data.zero_()
     # LF-CBM's own settings.

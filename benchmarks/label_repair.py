@@ -37,10 +37,8 @@ def _labellers(truth: pd.DataFrame, classes: pd.Series, rng: np.random.Generator
 
 def run() -> pd.DataFrame:
     values, known = study_data("wbcatt", "resnet18")
-    concepts, is_train = (
-        known.concepts.loc[:, known.concepts.mean().between(0.1, 0.9)],
-        (known.rows["split"] == "train").to_numpy(),
-    )
+    concepts = known.concepts.loc[:, known.concepts.mean().between(0.1, 0.9)]
+    is_train = (known.rows["split"] == "train").to_numpy()
     train, test, truth = values[is_train], values[~is_train], concepts[is_train].to_numpy()
 
     def score(predictions: np.ndarray) -> float:

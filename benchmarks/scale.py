@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from scipy.stats import norm
 
 from benchmarks.harness import Result, alone, timed
 from cbm_audit import domain_divergence, surrogate_errors
@@ -48,8 +49,8 @@ def _divergence(source: Path, target: Path, rows: int) -> Result:
         "rows": rows,
         "seconds": seconds,
         "found": found.estimate,
-        "expected": 1.909,
-    }  # Gaussians 4 apart
+        "expected": 2 * (1 - 2 * norm.cdf(-2)),  # Gaussians 4 apart
+    }
 
 
 def run() -> pd.DataFrame:

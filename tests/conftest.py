@@ -41,7 +41,9 @@ def server(tmp_path):
     folder = tmp_path / "served"
     folder.mkdir()
     with http.server.HTTPServer(("127.0.0.1", 0), functools.partial(_Handler, directory=folder)) as running:
-        running.folder, running.url, running.cut_short = folder, f"http://127.0.0.1:{running.server_port}", False
+        running.folder = folder
+        running.url = f"http://127.0.0.1:{running.server_port}"
+        running.cut_short = False
         threading.Thread(target=running.serve_forever, args=(0.05,), daemon=True).start()
         yield running
         running.shutdown()

@@ -95,7 +95,8 @@ def bottleneck():
     truth = (rng.random((800, 4)) < 0.5) * 1.0
     values = np.hstack([6 * truth - 3, np.zeros((800, 26))]) + rng.normal(size=(800, 30))
     head = Linear(np.array([[-1.0, 0, -1, 0], [-1, 0, 1, 0], [1, 0, -1, 0], [1, 0, 1, 0]]), np.zeros(4))
-    layer, names = Linear(np.eye(30)[[0, 2, 1, 3]], np.array([0, 0, 0, 9.0])), ["zebra", "cat", "dog", "ant"]
+    layer = Linear(np.eye(30)[[0, 2, 1, 3]], np.array([0, 0, 0, 9.0]))
+    names = ["zebra", "cat", "dog", "ant"]
     model = ConceptModel(list("abcd"), (layer,), np.zeros(4), head, names)
     table = pd.DataFrame({"class": names, "a": [0, 0, 1, 1], "b": [0, 1, 0, 1], "c": 0, "d": 0})
     return {

@@ -109,7 +109,8 @@ def test_a_filled_sheet_reads_back_as_truth(here, name):
     layouts.own_images(70)
     ids = pd.read_csv("labels.csv")["path"]
     values, truth, _ = concepts_in_features(rows=70, count=2, prevalence=0.5)
-    activations, labels = pd.DataFrame(values, index=ids), pd.DataFrame(truth, index=ids, columns=["=1+1", "size=big"])
+    activations = pd.DataFrame(values, index=ids)
+    labels = pd.DataFrame(truth, index=ids, columns=["=1+1", "size=big"])
     label_sheet(activations, list(labels), "sheet", budget=55, images="images")
     book = openpyxl.load_workbook("sheet/labels.xlsx")
     assert (len(book.active._images), book.active["C1"].data_type) == (55, "s")

@@ -38,11 +38,9 @@ def test_each_format_gives_torchs_numbers_before_and_after_saving(written, name,
     "name", ["pcbm_bank_0.1_100.pkl", "pcbm.ckpt", "pcbm_hybrid.ckpt", "lfcbm", "vlgcbm", "vlgcbm_hidden"]
 )
 def test_models_saved_by_the_tools_themselves(name):
-    expected, model, key = (
-        np.load(PEER_MODELS / "expected.npz"),
-        load_model(PEER_MODELS / name),
-        name.removesuffix(".ckpt"),
-    )
+    expected = np.load(PEER_MODELS / "expected.npz")
+    model = load_model(PEER_MODELS / name)
+    key = name.removesuffix(".ckpt")
     scores = expected["pcbm_scores" if name.startswith("pcbm") else f"{key}_scores"]
     np.testing.assert_allclose(model.concept_scores(expected["activations"]), scores, rtol=1e-5, atol=1e-4)
     if "bank" not in name:

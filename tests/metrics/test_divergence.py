@@ -43,7 +43,8 @@ def test_a_set_against_itself_and_rows_drawn_with_replacement():
 def test_a_rarer_concept_has_not_shifted():
     rng = np.random.default_rng(0)
     labels = (rng.random(2000) < 0.5) * 1.0
-    source, target = 6 * labels + rng.normal(size=2000), 6 * (rng.random(2000) < 0.1) + rng.normal(size=2000)
+    source = 6 * labels + rng.normal(size=2000)
+    target = 6 * (rng.random(2000) < 0.1) + rng.normal(size=2000)
     assert score_divergence(source, target, None, 0).estimate == pytest.approx(0.8, abs=0.1)
     assert score_divergence(source, target, labels, 0).estimate == pytest.approx(0, abs=0.1)
 

@@ -73,10 +73,8 @@ def permutation_p_value(values, labels, truth, draws):
     observed = null = 0
     for rows in (truth == 0, truth == 1):
         centred = (labels[rows] - labels[rows].mean()).astype(np.float32)
-        observed, null = (
-            observed + centred @ z[rows],
-            null + rng.permuted(np.tile(centred, (draws, 1)), axis=1) @ z[rows],
-        )
+        observed = observed + centred @ z[rows]
+        null = null + rng.permuted(np.tile(centred, (draws, 1)), axis=1) @ z[rows]
     return ((null**2).sum(axis=1) >= (observed**2).sum()).mean()
 
 
@@ -96,10 +94,8 @@ def test_the_fitted_tail_is_right_where_the_null_is_chi_squared():
     values, labels = rng.choice([-1.0, 1.0], (4000, 8)), rng.random((4000, 1)) < 0.5
     labels[:480, 0] = np.where(values[:480, 0] > 0, True, labels[:480, 0])
     statistic = 3999 * (stats.pearsonr(labels, values, axis=0)[0] ** 2).sum()
-    expected, found = (
-        stats.chi2.sf(statistic, 8),
-        conditional.conditional_test(values, labels * 1.0, 0.0 * labels, 0).p_values[0],
-    )
+    expected = stats.chi2.sf(statistic, 8)
+    found = conditional.conditional_test(values, labels * 1.0, 0.0 * labels, 0).p_values[0]
     assert expected < 1e-3
     assert 0.6 < np.log(found) / np.log(expected) < 1.1
 

@@ -25,7 +25,8 @@ def test_the_head_is_scikit_learns_optimum(data, lam, l1_ratio):
     head = fit_head(scores, classes, lam=lam, l1_ratio=l1_ratio)
     assert head.converged
     assert np.abs(reference.coef_).max() > 0.3
-    logits, expected = scores @ head.weights.T + head.bias, reference.decision_function(scaler.transform(scores))
+    logits = scores @ head.weights.T + head.bias
+    expected = reference.decision_function(scaler.transform(scores))
     np.testing.assert_allclose(logits - logits[:, :1], expected - expected[:, :1], atol=0.01)
     if lam > 0.02:
         np.testing.assert_array_equal(head.weights == 0, reference.coef_ == 0)

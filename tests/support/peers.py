@@ -51,7 +51,10 @@ def _folder(folder, tensors):
 def write_all(folder):
     """Returns, for each file or folder written, the scores and logits of ACTIVATIONS."""
     torch.manual_seed(0)
-    a, mean, spread, head = torch.from_numpy(ACTIVATIONS), torch.randn(3), torch.rand(3) + 0.5, nn.Linear(3, 4)
+    a = torch.from_numpy(ACTIVATIONS)
+    mean = torch.randn(3)
+    spread = torch.rand(3) + 0.5
+    head = nn.Linear(3, 4)
     expected, directions = _pcbm(folder, a), torch.randn(3, 5).half()
     _folder(
         folder / "lfcbm",

@@ -112,10 +112,8 @@ def test_two_jobs_never_hold_one_card(tmp_path):
 )
 def test_devices_and_precisions_agree_with_the_cpu(device, precision, tolerance):
     torch.manual_seed(0)
-    network, pixels = (
-        build_convnet(5).eval()[:3],
-        np.random.default_rng(0).integers(0, 256, (12, 64, 64, 3), dtype=np.uint8),
-    )
+    network = build_convnet(5).eval()[:3]
+    pixels = np.random.default_rng(0).integers(0, 256, (12, 64, 64, 3), dtype=np.uint8)
     expected = network(as_input(pixels)).mean((2, 3)).detach().numpy()
     with claim_device(device) as claimed:
         network.to(claimed)

@@ -55,7 +55,8 @@ def test_prompts_that_would_be_cut_are_named(tiny):
 
 
 def test_grounding_dino_scores_every_concept_past_256_tokens(tiny, images):
-    labeller, prompts = GroundingDino(tiny.grounding_dino, None), [f"concept {number}" for number in range(60)]
+    labeller = GroundingDino(tiny.grounding_dino, None)
+    prompts = [f"concept {number}" for number in range(60)]
     captions = labeller.captions(prompts)
     assert len(captions) > 2
     assert max(len(caption.tokens) for caption in captions) <= 256
@@ -81,7 +82,8 @@ def test_grounding_dino_batched_equals_one_by_one(tiny, images):
 
 
 def test_questions_share_one_pass_and_give_the_same_probabilities(tiny, images):
-    labeller, questions = QuestionAnswerer(tiny.smolvlm), ["Is it red?", "Is it very very round?", "Is it blue?"]
+    labeller = QuestionAnswerer(tiny.smolvlm)
+    questions = ["Is it red?", "Is it very very round?", "Is it blue?"]
     with torch.inference_mode():
         assert labeller.can_share(questions)
         expected = torch.stack([labeller.ask_one_by_one(image, questions) for image in images]).numpy()

@@ -1,5 +1,5 @@
-# Tables 1 and 2, Figs. 3, 5, 6, 8c, 10 and 11: Elements with the paper's own models. It has been run only on small stand-in files and tiny
-# random-weight models; docs/reproduction.md says where to get the data and the DINOv3 weights.
+# Tables 1 and 2, Figs. 3, 5, 6, 8c, 10 and 11: Elements with the paper's own models. It has been run only on
+# tiny random-weight models; docs/reproduction.md says where to get the DINOv3 weights.
 study: paper_elements
 
 datasets:

@@ -158,10 +158,8 @@ def repair(
     )
     unused: dict[str, object] = {"--class-concepts": class_concepts, "--thresholds": thresholds}
     if surrogate and truth:
-        evidence, mend = (
-            gather(activations, surrogate=surrogate, truth=truth, classes=classes, split=split),
-            label_repair.mend,
-        )
+        evidence = gather(activations, surrogate=surrogate, truth=truth, classes=classes, split=split)
+        mend = label_repair.mend
         unused |= {"--model": model, "--auxiliary": auxiliary, "--auxiliary-labels": auxiliary_labels}
     elif model and auxiliary:
         evidence = gather(

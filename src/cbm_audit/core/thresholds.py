@@ -48,7 +48,8 @@ def best_thresholds(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     for concept in range(scores.shape[1]):
         known = ~np.isnan(scores[:, concept] + labels[:, concept])
         order = np.argsort(scores[known, concept])
-        ranked, present = scores[known, concept][order].astype(float), labels[known, concept][order] > 0.5
+        ranked = scores[known, concept][order].astype(float)
+        present = labels[known, concept][order] > 0.5
         if present.any() and not present.all() and ranked[0] < ranked[-1]:
             gain = np.cumsum(np.where(present, -1 / present.sum(), 1 / (~present).sum()))[:-1]
             best = np.argmax(np.where(np.diff(ranked) > 0, gain, -np.inf))

@@ -40,7 +40,8 @@ def attribute_names_file(root: Path) -> Path:
 
 
 def _attributes(root: Path, images: list[int], not_visible: float) -> pd.DataFrame:
-    names, path = _numbered(attribute_names_file(root)), root / "attributes" / "image_attribute_labels.txt"
+    names = _numbered(attribute_names_file(root))
+    path = root / "attributes" / "image_attribute_labels.txt"
     with reading(path, "lines of image, attribute, presence and certainty"):
         # Some lines have a sixth column; the first four are right in all.
         image, attribute, present, certainty = np.loadtxt(path, usecols=range(4), dtype=int, ndmin=2).T

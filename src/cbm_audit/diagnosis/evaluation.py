@@ -16,10 +16,8 @@ GAIN, LOSS, NO_GAIN, NOT_MEASURED = "gain", "loss", "no gain shown", "not measur
 def before_and_after(concepts: list[str], before: Scored, after: Scored, truth: np.ndarray) -> pd.DataFrame:
     """On rows that the repair never saw. The outcome goes by AUROC, and by balanced accuracy where AUROC is level."""
     labels = [presence(*scored) for scored in (before, after)]
-    ranking, cutting = (
-        auroc_gain(before[0], after[0], truth),
-        auroc_gain(labels[0], labels[1], truth),
-    )  # AUROC of labels is their balanced accuracy
+    ranking = auroc_gain(before[0], after[0], truth)
+    cutting = auroc_gain(labels[0], labels[1], truth)  # AUROC of labels is their balanced accuracy
     widening = ndtri(1 - 0.025 / (2 * len(concepts))) / Z  # Bonferroni, over two tests for each concept
     outcomes = [np.isnan(ranking[0])]
     for gain, low, _ in (ranking, cutting):

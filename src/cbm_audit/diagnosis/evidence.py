@@ -110,11 +110,9 @@ def gather(activations: Any, **given: Any) -> Evidence:
     names = model.concept_names if model else truth.names if truth else None
     surrogate = read("surrogate", inputs.as_labels, "surrogate", concepts=names)
     auxiliary_labels = read("auxiliary_labels", inputs.as_labels, "auxiliary_labels", binary=True)
-    classes, split, table = (
-        read("classes", inputs.as_classes),
-        read("split", inputs.as_split),
-        read("class_concepts", inputs.as_class_concepts),
-    )
+    classes = read("classes", inputs.as_classes)
+    split = read("split", inputs.as_split)
+    table = read("class_concepts", inputs.as_class_concepts)
     if auxiliary_labels and not auxiliary:
         raise InputError(
             f"{auxiliary_labels.origin} labels an auxiliary set, but none was given. Give its activations too."

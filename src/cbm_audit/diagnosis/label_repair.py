@@ -35,10 +35,8 @@ class _Rows:
 def _fit(rows: _Rows, used: np.ndarray) -> Stack:
     """A concept with too few true labels keeps its surrogate-trained score, cut at that score's mean."""
     repairable = has_both_sides(rows.truth[used], _MIN_PER_SIDE)
-    stack, kept = (
-        fit_stack(rows.features[used], rows.scores[used], rows.truth[used], repairable),
-        np.flatnonzero(~repairable),
-    )
+    stack = fit_stack(rows.features[used], rows.scores[used], rows.truth[used], repairable)
+    kept = np.flatnonzero(~repairable)
     stack.on_scores[kept, kept] = 1
     return stack
 
@@ -69,7 +67,9 @@ def mend(evidence: Evidence, seed: int) -> ConceptModel:
     )
     values, known = take_rows(evidence.activations.values, used), has_truth[used]
     ridge = fit_ridge(values, evidence.surrogate[used])
-    mean, spread, score_spread = values.mean(axis=0, dtype=float), spread_of(values), spread_of(ridge.held_out)
+    mean = values.mean(axis=0, dtype=float)
+    spread = spread_of(values)
+    score_spread = spread_of(ridge.held_out)
     before = ridge.layer.standardised(np.zeros(len(score_spread)), score_spread)
     rows = _Rows((values[known] - mean) / spread, ridge.held_out[known] / score_spread, evidence.truth[used][known])
     stack = _fit(rows, np.ones(known.sum(), dtype=bool))

@@ -106,8 +106,8 @@ def label_sheet(
     With `images`, the folder that the activations' ids point into, the sheet has thumbnails.
     Returns a sentence on what size of error the budget can detect.
     """
-    values, folder, listed = as_activations(activations), Path(directory), as_path(concepts)
-    names = read_concept_list(listed) if listed else [str(name) for name in concepts]  # type: ignore[union-attr]
+    values, folder = as_activations(activations), Path(directory)
+    names = read_concept_list(Path(concepts)) if isinstance(concepts, str | os.PathLike) else list(map(str, concepts))
     for file in (file for file in (folder / "labels.xlsx", folder / "labels.csv") if file.exists()):
         raise InputError(f"{file}: exists, and may hold your labels. Choose another folder.")
     rows = draw_rows(values.values.shape[0], budget, seed)

@@ -120,7 +120,8 @@ def judge(measured: Row, rules: Rules) -> Verdict:
     elif labels and labels[0] != NOT_MEASURABLE:
         verdict, reason = labels
         if verdict == FAITHFUL and "n_model_truth" in measured:
-            verdict, reason = NOT_MEASURABLE, f"{reason} But the model's own score couldn't be measured on enough rows."
+            verdict = NOT_MEASURABLE
+            reason = f"{reason} But the model's own score couldn't be measured on enough rows."
     else:
         verdict, reason = (
             model or labels or (NOT_MEASURABLE, "No row has both a true label and a score or label to compare.")

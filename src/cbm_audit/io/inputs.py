@@ -47,7 +47,8 @@ def _as_array(source: Any, role: str, keys: tuple[str, ...]) -> tuple[Rows, list
         store = open_store(path)
         return store.values, frames.checked_ids(store.ids, origin), store.details.get("concepts"), origin
     found = arrays.read_arrays(path) if path else {"": source}
-    ids, names = found.pop("ids", None), next((found.pop(key) for key in _NAME_KEYS if key in found), None)
+    ids = found.pop("ids", None)
+    names = next((found.pop(key) for key in _NAME_KEYS if key in found), None)
     key = next((key for key in keys if key in found), next(iter(found)) if len(found) == 1 else None)
     if key is None:
         raise InputError(f"{origin}: holds the arrays {some(found) or '(none)'}. Name the one to use {keys[0]!r}.")

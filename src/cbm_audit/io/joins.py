@@ -34,7 +34,7 @@ class RowJoin:
         join = cls(activations, activations.ids, ids_are_index=activations.ids_are_index)
         rows = activations.values.shape[0]
         full = [other for other in others if other and other.ids and len(other.ids) == rows]
-        full = [other for other in full if not other.ids[0].startswith("row ")]  # type: ignore[index]
+        full = [other for other in full if other.ids and not other.ids[0].startswith("row ")]
         if join.ids is not None or not full:
             return join
         join.ids, join.ids_are_index = full[0].ids, full[0].ids_are_index

@@ -154,7 +154,8 @@ class StoreWriter:
     def _open_for(self, block: np.ndarray) -> zarr.Array:
         with self._lock("layout"):
             if _existing(self._draft) is None:
-                shape, chunk_rows = (len(self.ids), *block.shape[1:]), min(self.chunk_rows, len(self.ids))
+                shape = (len(self.ids), *block.shape[1:])
+                chunk_rows = min(self.chunk_rows, len(self.ids))
                 array = _create(self._draft / "values", shape, chunk_rows, block.dtype)
                 array.update_attributes({"identity": self.identity, "layout": _layout(self._draft / "values")})
         with zarr.config.set({"array.write_empty_chunks": True}):

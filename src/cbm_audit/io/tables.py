@@ -138,7 +138,8 @@ def read_sheet(path: Path) -> Sheet:
         if has_ids or not filled:
             lines = filled
         else:  # without ids, a line of empty cells is a row of unknown labels that holds its place
-            lines, position = [line for line in lines if line[0] >= filled[position][0] and len(line[1]) > 1], 0
+            lines = [line for line in lines if line[0] >= filled[position][0] and len(line[1]) > 1]
+            position = 0
     if len(lines) < position + 2:
         raise InputError(f"{path}: has no rows of data. Give a header line and one line a sample.")
     return _rectangle(path, lines[position][1], lines[position + 1 :], ragged_is_fine=magic == b"PK\x03\x04")

@@ -46,7 +46,8 @@ def auroc(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
     present, absent = sides(scores, truth)
     areas = np.full(scores.shape[1], np.nan)
     for concept in np.flatnonzero(present.any(axis=0) & absent.any(axis=0)):
-        positives, negatives = scores[present[:, concept], concept], np.sort(scores[absent[:, concept], concept])
+        positives = scores[present[:, concept], concept]
+        negatives = np.sort(scores[absent[:, concept], concept])
         below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
         areas[concept] = below.mean() / 2 / len(negatives)
     return areas

@@ -194,7 +194,8 @@ def conditional_test(activations: Rows, labels: np.ndarray, truth: np.ndarray, s
             _Group(np.searchsorted(rows, pool), centred[pool, k], sizes[g, k], means[g, k] / mean)
             for g, pool in pools[k].items()
         ]
-        excess, effective = (statistic[k] - mean) / np.sqrt(total), total**2 / np.square(np.square(centred[:, k])).sum()
+        excess = (statistic[k] - mean) / np.sqrt(total)
+        effective = total**2 / np.square(np.square(centred[:, k])).sum()
         return _Concept(statistic[k] / mean, parts, cut_products[k].astype(np.float32), excess, effective)
 
     results = np.full((labels.shape[1], 2), np.nan)

@@ -40,14 +40,16 @@ class _Group:
 
     def deviances(self, labels: np.ndarray) -> np.ndarray:
         """(draws, M) likelihood ratios. Unlike a correlation, they don't blow up on one error in a rare candidate."""
-        total, inside = labels @ self.known if not self.known.all() else labels[:1].sum(), labels @ self.present
+        total = labels @ self.known if not self.known.all() else labels[:1].sum()
+        inside = labels @ self.present
         gain = (
             _entropy(total, self.rows) - _entropy(inside, self.hits) - _entropy(total - inside, self.rows - self.hits)
         )
         return 2 * gain / self.dispersion
 
     def difference(self, candidate: int) -> float:
-        inside, outside = self.present[:, candidate] == 1, self.known[:, candidate] > self.present[:, candidate]
+        inside = self.present[:, candidate] == 1
+        outside = self.known[:, candidate] > self.present[:, candidate]
         return float(self.raw[inside].mean() - self.raw[outside].mean())
 
 
@@ -118,8 +120,7 @@ def class_dependence(labels: np.ndarray, truth: np.ndarray, codes: np.ndarray) -
     within = ratio(
         (of_labels * of_truth).sum(axis=0), np.sqrt((of_labels**2).sum(axis=0) * (of_truth**2).sum(axis=0)) * varies
     )
-    # Without variation within classes in the truth, following the class is right; without truth, only a full match
-    # tells.
+    # If the truth doesn't vary within classes, following the class is right. Without truth, only a full match tells.
     testable = (freedom >= 20) & (truth_share < 0.95)
     uninformed = ~varies | (within + ratio(Z, np.sqrt(np.maximum(freedom, 0))) < 0.25)
     follows = np.where(testable, (share >= 0.2) & uninformed, (share >= 0.99) & np.isnan(truth_share))

@@ -73,7 +73,8 @@ def fit_logistic(values: np.ndarray, targets: np.ndarray, *, l2: float = 1e-3, p
         Basis.of(values), positive_weight * targets / weights, cross_entropy, l2, np.nan_to_num(weights)
     )
     # Constant labels have no optimum. Such a concept gets no direction, and the add-half estimate of its log-odds.
-    constant, counts = np.nanmax(targets, axis=0) == np.nanmin(targets, axis=0), (~np.isnan(targets)).sum(axis=0)
+    constant = np.nanmax(targets, axis=0) == np.nanmin(targets, axis=0)
+    counts = (~np.isnan(targets)).sum(axis=0)
     prior = logit((np.nansum(targets, axis=0) + 0.5) / (counts + 1))
     return Linear(layer.weights * ~constant[:, None], np.where(constant, prior, layer.bias))
 

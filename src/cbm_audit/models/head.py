@@ -93,7 +93,8 @@ class HeadProblem:
             new_logits = logits_ahead + logit_change
             if count % 100 == 0:  # sums of changes drift in float32
                 new_logits, logits = self._logits(new), self._logits(current)
-            ahead, logits_ahead = new + momentum * (new - current), new_logits + momentum * (new_logits - logits)
+            ahead = new + momentum * (new - current)
+            logits_ahead = new_logits + momentum * (new_logits - logits)
             current, logits = new, new_logits
             yield current
 

@@ -18,12 +18,8 @@ from cbm_audit.models.concept_model import Linear
 
 # Prior variance of each part, over the noise variance.
 _SHARED = list(product((0.01, 0.1, 0.3, 1, 3, 10, 30), (0, 0.1, 0.3, 1, 3, 10)))  # activations, all scores
-_OWN = [
-    (0, 0),
-    (0, 0.5),
-    (0.35, 0.2),
-    (0.7, 0.2),
-]  # the prior mean and variance of the slope on the concept's own score
+# Prior mean and variance of the slope on the concept's own score.
+_OWN = [(0, 0), (0, 0.5), (0.35, 0.2), (0.7, 0.2)]
 
 
 def by_known_rows(labels: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
@@ -50,7 +46,9 @@ def fit_ridge(values: np.ndarray, labels: np.ndarray) -> RidgeFit:
         basis, targets = Basis.of(values[rows]), labels[np.ix_(rows, columns)].astype(float)
         targets = (targets - targets.mean(axis=0)) * (np.ptp(targets, axis=0) > 0)
         covariances, squares = basis.rows.T @ targets / len(rows), basis.rows**2
-        best, penalties, predictions = np.full(len(columns), np.inf), np.ones(len(columns)), np.zeros_like(targets)
+        best = np.full(len(columns), np.inf)
+        penalties = np.ones(len(columns))
+        predictions = np.zeros_like(targets)
         for penalty in RIDGE_PENALTIES:
             leverage = (squares @ (1 / (basis.variances + penalty)))[:, None] / len(rows)
             residuals = targets - basis.rows @ (covariances / (basis.variances[:, None] + penalty))
@@ -60,7 +58,9 @@ def fit_ridge(values: np.ndarray, labels: np.ndarray) -> RidgeFit:
             # The intercept stays: leaving a row out of it would give away that row's label.
             predictions[:, better] = (targets - residuals / (1 - leverage))[:, better]
         layer = basis.as_layer(basis.ridge(targets, penalties))
-        weights[columns], bias[columns], left_out[np.ix_(rows, columns)] = layer.weights, layer.bias, predictions
+        weights[columns] = layer.weights
+        bias[columns] = layer.bias
+        left_out[np.ix_(rows, columns)] = predictions
     layer = Linear(weights, bias)
     return RidgeFit(layer, np.where(np.isnan(left_out), layer(values), left_out))
 
@@ -89,7 +89,8 @@ class _Group:
             (part - mean) / np.sqrt(part.shape[1]) for part, mean in zip((features, scores), self.means, strict=True)
         ]
         self.spread = truth.std(axis=0)
-        self.targets, self.own = (truth - truth.mean(axis=0)) / self.spread, (scores - self.means[1])[:, columns]
+        self.targets = (truth - truth.mean(axis=0)) / self.spread
+        self.own = (scores - self.means[1])[:, columns]
         # Everything happens in the span of the design, which is small when labels are few and bounded when many.
         span = np.linalg.qr(np.hstack(self.parts))[0]
         self.parts = [span.T @ part for part in self.parts]
@@ -106,9 +107,8 @@ class _Group:
         pull = variance * (ys - mean * ss) / (1 + variance * ss)
         misfit = yy - 2 * mean * ys + mean**2 * ss - pull * (ys - mean * ss)
         log_determinant = 2 * np.log(np.diag(factor[0])).sum() + np.log1p(variance * ss)
-        evidence = (
-            -((self.rows - 1) * np.log(np.maximum(misfit, 1e-9)) + log_determinant) / 2
-        )  # noise variance integrated out
+        # The noise variance is integrated out.
+        evidence = -((self.rows - 1) * np.log(np.maximum(misfit, 1e-9)) + log_determinant) / 2
         return evidence, mean + pull, solved[0] - (mean + pull)[:, None] * solved[1]
 
 

@@ -126,7 +126,8 @@ def error_correlations(
     table: pd.DataFrame, arrays: Mapping[str, Mapping[str, np.ndarray]], only_significant: bool
 ) -> Figure:
     """A panel a labeller. `table` holds the rows of the seed that the arrays come from."""
-    columns, tallest = 1 if len(arrays) in (1, 3) else 2, max(len(found["absolute"]) for found in arrays.values())
+    columns = 1 if len(arrays) in (1, 3) else 2
+    tallest = max(len(found["absolute"]) for found in arrays.values())
     rows = -(-len(arrays) // columns)
     figure = Figure(
         figsize=(5.6 * columns + (2.2 if table["concept"].str.len().max() > 14 else 0.6), rows * (0.17 * tallest + 1.0))

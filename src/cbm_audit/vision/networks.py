@@ -73,7 +73,8 @@ def load_open_clip(name: str, pretrained: str | None) -> Network:
 def load_transformers(name: str) -> Network:
     from transformers import AutoImageProcessor, AutoModel
 
-    processor, module = AutoImageProcessor.from_pretrained(name), AutoModel.from_pretrained(name, dtype=torch.float32)
+    processor = AutoImageProcessor.from_pretrained(name)
+    module = AutoModel.from_pretrained(name, dtype=torch.float32)
 
     def prepare(image: Image.Image) -> torch.Tensor:
         return processor(images=image, return_tensors="pt")["pixel_values"][0]

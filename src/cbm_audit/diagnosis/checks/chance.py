@@ -25,7 +25,9 @@ def _bottleneck(evidence: Evidence, values: np.ndarray, train: np.ndarray) -> np
     """Scores of `values`, whose first rows are `train`: the model's, or a ridge fit to the labels of those rows."""
     if evidence.model:
         return evidence.model.concept_scores(values)
-    labels = (evidence.truth if evidence.surrogate is None else evidence.surrogate)[train]  # type: ignore[index]
+    labels = evidence.truth if evidence.surrogate is None else evidence.surrogate
+    assert labels is not None
+    labels = labels[train]
     rows = np.flatnonzero(~np.isnan(labels).all(axis=1))
     if len(rows) < 10:
         return None

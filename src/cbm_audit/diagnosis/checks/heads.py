@@ -64,7 +64,8 @@ def _heads(evidence: Evidence, scores: np.ndarray, seed: int, findings: Findings
         if not judged:
             findings.skipped["head"] = "needs 10 training and 10 test rows from two classes, to fit a head"
         return judged
-    outputs, rows = _head_codes(model, evidence.class_names), np.flatnonzero(evidence.rows_in("test") & (codes >= 0))
+    outputs = _head_codes(model, evidence.class_names)
+    rows = np.flatnonzero(evidence.rows_in("test") & (codes >= 0))
     if outputs is None or not len(rows):
         findings.skipped["head"] = (
             "needs test rows whose classes are the head's own names, or its outputs counted from 0"

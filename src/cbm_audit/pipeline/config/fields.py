@@ -12,22 +12,22 @@ class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
 
 
-def _find(path: Path, info: ValidationInfo) -> Path | None:
+def _find(path: Path, folders: list[Path]) -> Path | None:
     """Relative paths start at the working directory, or failing that beside the config file."""
-    candidates = [folder / path.expanduser() for folder in info.context["folders"]]  # type: ignore[index]
+    candidates = [folder / path.expanduser() for folder in folders]
     return next((candidate for candidate in candidates if candidate.exists()), None)
 
 
 def _existing(path: Path, info: ValidationInfo) -> Path:
     if info.context is None:  # a job reading back settings that were checked before it started
         return path
-    if (found := _find(path, info)) is None:
+    if (found := _find(path, info.context["folders"])) is None:
         raise ValueError(f"{path} doesn't exist. Relative paths start at {Path.cwd()}, or beside the config file")
     return found
 
 
 def _folder_or_name(name: str | Path, info: ValidationInfo) -> str | Path:
-    found = _find(Path(name), info) if info.context else None
+    found = _find(Path(name), info.context["folders"]) if info.context else None
     return found if found and found.is_dir() else str(name)
 
 

@@ -44,7 +44,7 @@ def _audit_inputs(
     data: StudyData, name: str, model: ConceptModel | None, surrogate: Surrogate | None
 ) -> dict[str, Any]:
     task, ids = data.task, data.task.activations.ids
-    concepts = model.concept_names if model else surrogate.concepts  # type: ignore[union-attr]
+    concepts = model.concept_names if model else surrogate.concepts if surrogate else []
     inputs: dict[str, Any] = {
         "model": model,
         "truth": _shared(task.truth, concepts, ids),
@@ -73,7 +73,8 @@ def _examples(
         judges.append(Surrogate("model", model.concept_names, scores, presence(scores, model.thresholds), ""))
     judges += [surrogate] if surrogate else []
     first, last, shown = judges[0], judges[-1], {}
-    truth, column_of = task.truth_of(last.concepts), {name: column for column, name in enumerate(last.concepts)}
+    truth = task.truth_of(last.concepts)
+    column_of = {name: column for column, name in enumerate(last.concepts)}
     for position, name in enumerate(first.concepts if count else []):
         column = column_of[name]
         notes = {1: "present", 0: "absent"}
@@ -145,10 +146,8 @@ def _repaired(
         raise InputError(
             f"Repairing {name!r} needs true labels of its concepts for training images. Add a label table."
         )
-    truth, chosen = (
-        np.full_like(known, np.nan),
-        at_most(candidates, budget or len(candidates), generator("budget", seed)),
-    )
+    truth = np.full_like(known, np.nan)
+    chosen = at_most(candidates, budget or len(candidates), generator("budget", seed))
     truth[chosen] = known[chosen]
     classes = _classes(task)
     mended = label_repair.repair(

@@ -32,10 +32,8 @@ def train_convnet(job: Job) -> None:
 
     torch.set_num_threads(_TRAINING_THREADS)
     data, epochs = s.Elements(**job.settings["dataset"]), job.settings["epochs"]
-    pixels, targets = (
-        open_store(job.input("images")).read(),
-        elements.backbone_targets(data.domain, data.seed, data.images),
-    )
+    pixels = open_store(job.input("images")).read()
+    targets = elements.backbone_targets(data.domain, data.seed, data.images)
     with running(job, "float32") as runner:
         network, f1 = convnet.train_convnet(
             pixels, targets, epochs=epochs, seed=job.settings["seed"], device=runner.device

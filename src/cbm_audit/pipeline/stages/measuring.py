@@ -148,7 +148,8 @@ def measure_surrogate_errors(job: Job) -> None:
             about = {"backbone": job.settings["backbone"], "labeller": name, "threshold_rule": surrogate.threshold_rule}
             tables.append(labelled(errors.table, **about, seed=seed))
             if seed == data.seeds[0]:
-                absolute, significant = errors.absolute[:FIGURE_CONCEPTS], errors.significant[:FIGURE_CONCEPTS]
+                absolute = errors.absolute[:FIGURE_CONCEPTS]
+                significant = errors.significant[:FIGURE_CONCEPTS]
                 np.savez_compressed(
                     folder / f"{name}.npz", absolute=absolute.astype(np.float32), significant=significant
                 )

@@ -33,10 +33,8 @@ class StudyData:
         return self.domain(self.job.settings["task"])
 
     def _domain(self, name: str) -> Domain:
-        store, known = (
-            open_store(self.job.input(f"activations.{name}")),
-            Annotations.load(self.job.input(f"truth.{name}")),
-        )
+        store = open_store(self.job.input(f"activations.{name}"))
+        known = Annotations.load(self.job.input(f"truth.{name}"))
         if len(store.ids) != len(known.rows) or (known.rows.index != store.ids).any():
             raise StoreError(f"{store.path}: its ids aren't those of the dataset {name!r}. Run the workflow again.")
         values = store.read() if np.prod(store.values.shape) <= IN_MEMORY_CELLS else store.values
@@ -54,10 +52,8 @@ class StudyData:
         )
 
     def _score(self, name: str) -> Surrogate:
-        store, row_of = (
-            open_store(self.job.input(f"scores.{name}")),
-            {i: r for r, i in enumerate(self.task.activations.ids or [])},
-        )
+        store = open_store(self.job.input(f"scores.{name}"))
+        row_of = {i: r for r, i in enumerate(self.task.activations.ids or [])}
         scores = np.full((len(row_of), store.values.shape[1]), np.nan, dtype=np.float32)
         scores[[row_of[row_id] for row_id in store.ids]] = store.read()
         rule = parse_rule(self.job.settings["labellers"][name]["threshold"])

@@ -28,15 +28,14 @@ class OwlViT:
             return torch.cat([normalize(head.dense0(features), dim=-1), head.logit_shift(features)], dim=-1) * scale
 
     def scorer(self, prompts: list[str]) -> Callable[[torch.Tensor], torch.Tensor]:
-        tokenizer, limit = self.processor.tokenizer, self.module.config.text_config.max_position_embeddings
+        tokenizer = self.processor.tokenizer
+        limit = self.module.config.text_config.max_position_embeddings
         for prompt in prompts:
             if (length := len(tokenizer(prompt, verbose=False)["input_ids"])) > limit:
                 raise too_long(prompt, length, limit)
         tokens = tokenizer(prompts, padding="max_length", max_length=limit, return_tensors="pt").to(self.module.device)
-        pooled = self.module.owlvit.text_model(input_ids=tokens["input_ids"], attention_mask=tokens["attention_mask"])[
-            1
-        ]
-        texts = normalize(self.module.owlvit.text_projection(pooled))
+        encoded = self.module.owlvit.text_model(input_ids=tokens["input_ids"], attention_mask=tokens["attention_mask"])
+        texts = normalize(self.module.owlvit.text_projection(encoded.pooler_output))
 
         def score(boxes: torch.Tensor) -> torch.Tensor:
             with torch.autocast(boxes.device.type, enabled=False):
