@@ -168,7 +168,11 @@ def test_features_from_another_backbone_are_refused_or_warned_of():
 
 def test_activations_alone_list_every_check_as_skipped(tmp_path):
     report = audit(np.eye(5))
-    assert {"surrogate_errors", "divergence", "random_directions", "model_concepts"} <= set(report.skipped)
+    assert set(report.skipped) == {
+        *("surrogate_errors", "label_rates", "follows_class", "divergence", "divergence_by_concept"),
+        *("model_concepts", "concept_accuracy", "direction_alignment", "random_directions"),
+        *("head", "oracle_head", "harm", "interventions"),
+    }
     assert report.skipped["surrogate_errors"] == "needs surrogate and truth"
     report.save(tmp_path)
     assert (tmp_path / "concepts.csv").read_text() == "concept,verdict,reason,n_truth\n"

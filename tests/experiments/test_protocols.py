@@ -105,5 +105,6 @@ def test_the_comparison_names_stand_ins_and_leaves_what_was_not_run_empty():
     )
     table = paper.comparison({"faithfulness": pd.DataFrame([ours])}).query("measure == 'acc_oracle'").set_index("row")
     assert table.loc["vlgcbm grounding_dino", ["paper", "ours", "note"]].tolist() == [0.04, 0.5, "stand-in: owlvit"]
+    assert table.loc["vlgcbm grounding_dino", "experiment"] == "e"
     assert table.loc["lfcbm dinov3", "note"] == "not run"
     assert np.isnan(table.loc["lfcbm dinov3", "ours"])

@@ -13,6 +13,8 @@ datasets:
 backbones:
   convnet: {kind: convnet, trained_on: scenes}
   convnet_max: {kind: convnet, trained_on: scenes, pooling: max}
+  convnet_seed1: {kind: convnet, trained_on: scenes, seed: 1}
+  convnet_seed2: {kind: convnet, trained_on: scenes, seed: 2}
 
 labellers:
   owlvit:                   # OWL-ViT, standing in for the paper's Grounding DINO
@@ -34,7 +36,6 @@ labellers:
     kind: vqa
     model: HuggingFaceTB/SmolVLM-256M-Instruct
     images: 360
-    precision: bfloat16
     template: "Is the object {concept}? Answer Yes or No."
     prompts: {circle: a circle, square: a square, triangle: a triangle, plus: a plus sign, solid: a solid colour}
   noise40: {kind: flips, rate: 0.40}
@@ -44,6 +45,9 @@ models:
   pcbm_near_all: {method: pcbm, source: near_all}
   pcbm_near_some: {method: pcbm, source: near_some}
   pcbm_ood: {method: pcbm, source: ood}
+  pcbm_near_all_target: {method: pcbm, source: near_all, negatives: target}
+  pcbm_near_some_target: {method: pcbm, source: near_some, negatives: target}
+  pcbm_ood_target: {method: pcbm, source: ood, negatives: target}
   lfcbm_smolvlm: {method: lfcbm, source: smolvlm}
   vlgcbm_smolvlm: {method: vlgcbm, source: smolvlm}
   vlgcbm_smolvlm_soft: {method: vlgcbm, source: smolvlm, soft_labels: true}    # Eq. 21
@@ -56,5 +60,9 @@ experiments:
   repair: {kind: repair, backbone: convnet, budget: 50, models: [pcbm_near_all, pcbm_near_some, pcbm_ood, vlgcbm_smolvlm]}
   # What the paper leaves open, changed one thing at a time.
   max_pooling: {kind: faithfulness, backbone: convnet_max, models: *pcbms}
+  seed1: {kind: faithfulness, backbone: convnet_seed1, models: *pcbms}
+  seed2: {kind: faithfulness, backbone: convnet_seed2, models: *pcbms}
+  target_negatives:
+    {kind: faithfulness, backbone: convnet, models: [pcbm_near_all_target, pcbm_near_some_target, pcbm_ood_target]}
   shift_balanced: {kind: shift, backbone: convnet, domains: &all [task, near_all, near_some, ood], target_sample: balanced}
   shift_max_pooling: {kind: shift, backbone: convnet_max, domains: *all}

@@ -14,6 +14,13 @@ from cbm_audit.diagnosis.evidence import Evidence, gather
 from cbm_audit.diagnosis.result import AuditReport
 from cbm_audit.diagnosis.verdicts import judge
 
+_BUILDS_ON = {
+    "concept_accuracy": "model_concepts",
+    "direction_alignment": "model_concepts",
+    "label_rates": "surrogate_errors",
+    "divergence_by_concept": "divergence",
+}
+
 
 def audit(
     activations: Any,
@@ -83,7 +90,10 @@ def _run_checks(evidence: Evidence, thresholds: Any, rules: Rules, seed: int) ->
     scores = model.model_scores(evidence, findings)
     measurable = not findings.lacks("model_concepts", model=scores, truth=evidence.truth)
     if scores is None:
-        findings.skipped["head"] = "needs model"
+        findings.lacks("head", model=None, classes=evidence.codes)
+        findings.lacks("oracle_head", model=None, classes=evidence.codes, class_concepts=evidence.class_table)
+        findings.lacks("harm", model=None, truth=evidence.truth)
+        findings.lacks("interventions", model=None, truth=evidence.truth, classes=evidence.codes)
     else:
         unseen = model.without_fitted_rows(evidence, findings)
         model_cuts = model.model_thresholds(evidence, scores, cuts, findings)
@@ -93,6 +103,9 @@ def _run_checks(evidence: Evidence, thresholds: Any, rules: Rules, seed: int) ->
     labels.check_labels(evidence, labels.labels_as_used(evidence, cuts, findings), rules, seed, findings)
     shift.check_shift(evidence, seed, findings)
     chance.check_against_random(evidence, seed, findings)
+    for check, first in _BUILDS_ON.items():
+        if first in findings.skipped:
+            findings.skipped.setdefault(check, findings.skipped[first])
     if cuts and cuts.rule and cuts.rule.kind == "tuned":
         findings.warnings.append("Thresholds were tuned on true labels, so the rates that use them are optimistic.")
     return findings

@@ -1,5 +1,8 @@
 """The paper's Elements values (arXiv:2606.30498, Tables 1 and 2, Fig. 5, Section 4.5), to set beside a study's own."""
 
+from collections.abc import Iterator
+from itertools import product
+
 import numpy as np
 import pandas as pd
 
@@ -33,71 +36,52 @@ _TABLE_2 = {"task_error": (0, 0.5, 0.3225, 0.4852), "leakage_nats": (0.004, 0.00
 _MEAN_RHO = {"grounding_dino": 0.142, "clip": 0.152, "dinov3": 0.155, "noise25": 0.06, "noise40": 0.06}
 # Where the paper's model wasn't run, this one is shown in its place, and named.
 _STAND_INS = {
-    ("vlgcbm", "grounding_dino"): "owlvit",
-    ("lfcbm", "clip"): "owlvit",
-    ("labeller", "grounding_dino"): "owlvit",
+    "vlgcbm grounding_dino": {"source": "owlvit"},
+    "lfcbm clip": {"source": "owlvit"},
+    "grounding_dino": {"labeller": "owlvit"},
 }
+# The paper's place, row, measure and value; then our table, and the filter that finds the row in it.
+_Value = tuple[str, str, str, float, str, dict[str, str]]
 
 
-def _ours(table: pd.DataFrame | None, measure: str, **where: str) -> float:
+def _ours(table: pd.DataFrame | None, measure: str, **where: str) -> tuple[str, float]:
+    """The first experiment that has this row, and its mean. With several models to choose from there is no value."""
     if table is None:
-        return np.nan
+        return "", np.nan
     rows = table[np.logical_and.reduce([table[column] == value for column, value in where.items()])]
-    rows = rows[rows["experiment"] == rows["experiment"].iloc[0]] if len(rows) else rows
-    return rows[measure].mean() if "model" not in rows or rows["model"].nunique() == 1 else np.nan
+    if rows.empty:
+        return "", np.nan
+    rows = rows[rows["experiment"] == rows["experiment"].iloc[0]]
+    ambiguous = "model" in rows and rows["model"].nunique() > 1
+    return rows["experiment"].iloc[0], np.nan if ambiguous else rows[measure].mean()
+
+
+def _published() -> Iterator[_Value]:
+    for (method, source), values in _TABLE_1.items():
+        for measure, value in zip(_MEASURES, values, strict=True):
+            yield "Table 1", f"{method} {source}", measure, value, "faithfulness", {"method": method, "source": source}
+    for measure, matrix in _FIGURE_5.items():
+        for (source, target), value in zip(product(_DOMAINS, repeat=2), np.ravel(matrix), strict=True):
+            yield "Fig. 5", f"{source} to {target}", measure, value, "shift", {"source": source, "target": target}
+    divergence, error = (np.array(matrix) for matrix in _FIGURE_5.values())
+    apart = ~np.eye(len(_DOMAINS), dtype=bool)
+    for measure, cells in (("with_diagonal", np.ones_like(apart)), ("without_diagonal", apart)):
+        value = round(np.corrcoef(divergence[cells], error[cells])[0, 1], 2)
+        yield "Fig. 5", "correlation", measure, value, "shift_correlation", {"error": "generalization_error"}
+    for labeller, value in _MEAN_RHO.items():
+        yield "Figs. 6, 10", labeller, "rho_absolute", value, "labeller_ranking", {"labeller": labeller}
+    for measure, line in _TABLE_2.items():
+        for source, value in zip(_DOMAINS, line, strict=True):
+            yield "Table 2", f"pcbm {source}", measure, value, "leakage", {"method": "pcbm", "source": source}
 
 
 def comparison(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
-    rows: list[tuple[str, str, str, float, float, str]] = []
-
-    def add(
-        place: str, row: str, measure: str, paper: float, ours: float, stand_in: float = np.nan, name: str = ""
-    ) -> None:
-        if np.isnan(ours) and not np.isnan(stand_in):
-            rows.append((place, row, measure, paper, stand_in, f"stand-in: {name}"))
-        else:
-            rows.append((place, row, measure, paper, ours, "not run" if np.isnan(ours) else ""))
-
-    for (method, source), values in _TABLE_1.items():
-        other = _STAND_INS.get((method, source), "")
-        for measure, value in zip(_MEASURES, values, strict=True):
-            ours = [_ours(tables.get("faithfulness"), measure, method=method, source=name) for name in (source, other)]
-            add("Table 1", f"{method} {source}", measure, value, ours[0], ours[1], other)
-    for measure, matrix in _FIGURE_5.items():
-        for source, line in zip(_DOMAINS, matrix, strict=True):
-            for target, value in zip(_DOMAINS, line, strict=True):
-                add(
-                    "Fig. 5",
-                    f"{source} to {target}",
-                    measure,
-                    value,
-                    _ours(tables.get("shift"), measure, source=source, target=target),
-                )
-    published = [np.array(matrix) for matrix in _FIGURE_5.values()]
-    for measure, cells in (
-        ("with_diagonal", np.ones((4, 4), dtype=bool)),
-        ("without_diagonal", ~np.eye(4, dtype=bool)),
-    ):
-        value = round(np.corrcoef(published[0][cells], published[1][cells])[0, 1], 2)
-        add(
-            "Fig. 5",
-            "correlation",
-            measure,
-            value,
-            _ours(tables.get("shift_correlation"), measure, error="generalization_error"),
-        )
-    for labeller, value in _MEAN_RHO.items():
-        other = _STAND_INS.get(("labeller", labeller), "")
-        ours = [_ours(tables.get("labeller_ranking"), "rho_absolute", labeller=name) for name in (labeller, other)]
-        add("Figs. 6, 10", labeller, "rho_absolute", value, ours[0], ours[1], other)
-    for measure, line in _TABLE_2.items():
-        for source, value in zip(_DOMAINS, line, strict=True):
-            add(
-                "Table 2",
-                f"pcbm {source}",
-                measure,
-                value,
-                _ours(tables.get("leakage"), measure, method="pcbm", source=source),
-            )
-    table = pd.DataFrame(rows, columns=["place", "row", "measure", "paper", "ours", "note"])
+    rows = []
+    for place, row, measure, value, kind, where in _published():
+        (experiment, ours), note = _ours(tables.get(kind), measure, **where), ""
+        if not experiment and row in _STAND_INS:
+            experiment, ours = _ours(tables.get(kind), measure, **(where | _STAND_INS[row]))
+            note = f"stand-in: {next(iter(_STAND_INS[row].values()))}"
+        rows.append((experiment, place, row, measure, value, ours, note if experiment else "not run"))
+    table = pd.DataFrame(rows, columns=["experiment", "place", "row", "measure", "paper", "ours", "note"])
     return table[table.groupby("place")["ours"].transform("count") > 0]

@@ -41,18 +41,13 @@ def _intervals(concepts: pd.DataFrame, measure: str) -> Figure:
 def _errors(concepts: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(5, 3.6))
     axes = figure.subplots()
-    for verdict, rows in concepts.dropna(subset=["effect", "agreement"]).groupby("verdict"):
+    measured = concepts.assign(size=1 - concepts["agreement"]).dropna(subset=["effect", "size"])
+    for verdict, rows in measured.groupby("verdict"):
         colour, marker = VERDICTS[str(verdict)]
-        axes.scatter(
-            1 - rows["agreement"],
-            rows["effect"],
-            color=colour,
-            marker=marker,
-            label=verdict,
-            s=20,
-            alpha=0.8,
-            clip_on=False,
-        )
+        axes.scatter(rows["size"], rows["effect"], 20, colour, marker=marker, label=verdict, alpha=0.8, clip_on=False)
+    worst = measured.loc[(measured["size"] * measured["effect"]).idxmax()]
+    place = (worst["size"], worst["effect"])
+    axes.annotate(short(worst["concept"]), place, (4, 4), textcoords="offset points", fontsize=8)
     axes.set(xlabel="Size: 1 - agreement", ylabel="Link to the activations (effect)")
     axes.set(xlim=(0, max(0.55, axes.get_xlim()[1])), ylim=(0, max(0.5, axes.get_ylim()[1])))
     figure.suptitle("Label errors do harm when large and systematic", fontsize=10)

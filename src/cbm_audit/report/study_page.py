@@ -57,12 +57,12 @@ _SECTIONS: dict[str, tuple[str, str, list[str], dict[str, str]]] = {
         {},
     ),
 }
-_HIDDEN = ["experiment", "backbone", "method", "concept_source"]
+_HIDDEN = ("experiment", "backbone", "method", "concept_source")
 
 
-def _shown(table: pd.DataFrame) -> pd.DataFrame:
+def _shown(table: pd.DataFrame, hidden: tuple[str, ...] = _HIDDEN) -> pd.DataFrame:
     """Each mean beside its spread."""
-    table = table.drop(columns=_HIDDEN, errors="ignore").dropna(axis=1, how="all")
+    table = table.drop(columns=list(hidden), errors="ignore").dropna(axis=1, how="all")
     for name in [column for column in table if f"{column}_sd" in table]:
         pairs = zip(table[name], table.pop(f"{name}_sd"), strict=True)
         table[name] = [
@@ -134,7 +134,7 @@ def render(about: dict[str, Any], tables: dict[str, pd.DataFrame], figures: Path
             for name, folder in experiments.items()
             if (folder / "budget.txt").exists()
         },
-        comparison=_shown(tables["paper_comparison"]) if "paper_comparison" in tables else None,
-        training=_shown(tables["backbone"]) if "backbone" in tables else None,
+        comparison=_shown(tables["paper_comparison"], ()) if "paper_comparison" in tables else None,
+        training=_shown(tables["backbone"], ()) if "backbone" in tables else None,
         versions=pages.versions(),
     )

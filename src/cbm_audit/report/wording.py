@@ -74,8 +74,7 @@ def terminal_summary(content: Content) -> str:
         lines.append(f"  ... and {len(doubtful) - _SHOWN} more that aren't shown faithful")
     lines += [_wrapped(line) for line in findings(content)]
     lines += [_wrapped(f"Warning: {warning}") for warning in content["warnings"]]
-    if content["skipped"]:
-        lines.append(
-            _wrapped("Skipped: " + "; ".join(f"{check} {need}" for check, need in content["skipped"].items()) + ".")
-        )
+    for need in dict.fromkeys(content["skipped"].values()):
+        checks = ", ".join(check for check, its_need in content["skipped"].items() if its_need == need)
+        lines.append(_wrapped(f"Skipped ({need}): {checks}."))
     return "\n".join(lines)
