@@ -25,7 +25,7 @@ SIGNATURES = {
     "load_model": "path",
     "repair": "activations, surrogate, truth, *, classes=None, split=None, seed=0",
     "repair_shift": "model, auxiliary, target, *, auxiliary_labels=None, truth=None, seed=0",
-    "label_sheet": "activations, concepts, directory, *, budget, images=None, seed=0",
+    "label_sheet": "activations, concepts, directory, *, budget, images=None, model=None, seed=0",
     "example_data": "seed=0",
 }
 _INPUTS = (

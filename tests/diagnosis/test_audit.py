@@ -185,3 +185,34 @@ def test_saved_files_hold_null_for_undefined(tmp_path):
     assert (content["concepts"][0]["p_value"], content["concepts"][0]["systematic"], content["seed"]) == (None, None, 0)
     assert pd.read_csv(tmp_path / "concepts.csv")["p_value"].isna().tolist() == [True, False, False, False, True]
     assert report._repr_html_().startswith("<iframe srcdoc=")
+
+
+def test_a_rare_concept_that_a_confusion_swamps_is_not_faithful():
+    rng = np.random.default_rng(0)
+    truth = (rng.random((3000, 2)) < [0.01, 0.03]) * 1.0
+    values = rng.normal(size=(3000, 32)) + np.pad(4 * truth, ((0, 0), (0, 30)))
+    table = audit(values, surrogate=np.column_stack([truth.max(axis=1), truth[:, 1]]), truth=truth).concepts
+    assert table["verdict"].tolist() == ["at risk", "faithful"]
+    assert "when 'concept_1' is present" in table["reason"][0]
+
+
+def test_rows_in_the_wrong_order_get_a_warning():
+    values, truth, _ = concepts_in_features(count=10)
+    assert "wrong order" in audit(values, surrogate=truth, truth=truth[::-1]).warnings[-1]
+    assert audit(values, surrogate=truth, truth=truth).warnings == []
+
+
+def test_thresholds_as_a_dataframe_or_a_missing_file():
+    values, truth, _ = concepts_in_features(count=2)
+    table = pd.DataFrame({"concept": ["b", "a"], "threshold": [9, 2.5]})
+    found = audit(values, surrogate=named(truth) + 2, truth=named(truth), thresholds=table).concepts
+    assert found["miss_rate"].tolist() == [0, 1]
+    with pytest.raises(InputError, match="cuts.csv: no such file"):
+        audit(values, surrogate=truth + 2, thresholds="cuts.csv")
+
+
+def test_a_head_that_cannot_be_fitted_says_so_for_the_checks_that_need_it():
+    values, truth, _ = concepts_in_features()
+    split = ["test"] * len(values)
+    skipped = audit(values, model=np.eye(4, values.shape[1]), truth=truth, classes=truth[:, 0], split=split).skipped
+    assert skipped["harm"] == skipped["interventions"] == skipped["head"]

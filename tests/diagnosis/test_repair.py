@@ -140,3 +140,36 @@ def test_the_draw_is_uniform_and_its_power_is_stated():
     assert chisquare(np.bincount(np.concatenate([draw_rows(40, 10, seed) for seed in range(400)]))).pvalue > 0.01
     assert "3.0% or more" in what_it_detects(100)  # the rule of three
     assert "fewer than the 50" in what_it_detects(20)
+
+
+@pytest.mark.parametrize("prevalence", [0.05, 0.9])
+def test_above_zero_means_present_for_one_sided_concepts(prevalence):
+    rng = np.random.default_rng(0)
+    truth = (rng.random((3000, 4)) < prevalence) * 1.0
+    values = rng.normal(size=(3000, 32)) + np.pad(6 * truth, ((0, 0), (0, 28)))
+    known = first_rows(truth, 500)
+    known[:, 3] = np.nan  # this one keeps its surrogate-trained score
+    model = repair(values, truth, known)
+    assert ((model.concept_scores(values) > 0) == truth).mean(axis=0).min() > 0.99
+    assert model.evaluation.filter(regex="balanced_accuracy_(before|after)")[:3].min(axis=None) > 0.97
+
+
+def test_a_repaired_model_is_judged_on_new_labels_and_not_by_its_labeller(here):
+    values, truth, rng = concepts_in_features(rows=1000)
+    confused = np.where(rng.random(truth.shape) < 0.5, np.roll(truth, 1, axis=1), truth)
+
+    def drawn(folder, **options):
+        label_sheet(values, ["a"], folder, budget=200, **options)
+        rows = pd.read_csv(f"{folder}/labels.csv")["id"].str.removeprefix("row ").astype(int)
+        return np.where(np.isin(np.arange(1000), rows)[:, None], truth, np.nan)
+
+    def verdicts(activations, **options):
+        return set(audit(activations, surrogate=confused, **options).concepts["verdict"])
+
+    first = drawn("first")
+    model = repair(values, confused, first)
+    second = drawn("second", model=model)
+    assert (np.isnan(first + second).all(), (~np.isnan(second[:, 0])).sum()) == (True, 200)
+    assert verdicts(values, truth=first) == {"unfaithful"}
+    assert verdicts(values.astype(np.float16), truth=first, model=model) == {"not measurable"}
+    assert verdicts(values, truth=second, model=model) == {"faithful"}

@@ -97,3 +97,8 @@ def test_a_damaged_saved_model_is_refused(tmp_path):
 def test_activations_of_another_width_are_refused(written):
     with pytest.raises(InputError, match="reads 5 features, but activations has 4"):
         load_model(written[0] / "lfcbm").concept_scores(np.ones((2, 4)))
+
+
+def test_one_file_of_a_model_folder_is_refused(written):
+    with pytest.raises(InputError, match="Give its folder"):
+        load_model(next(written[0].glob("*/W_c.pt")))

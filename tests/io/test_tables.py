@@ -102,3 +102,17 @@ def test_formulas_are_written_as_text_and_read_back(tmp_path):
     assert (tmp_path / "t.csv").read_text() == "id,'-a\n'=1+1,-0.5\n'@x,\n"
     labels = as_labels(tmp_path / "t.csv", "surrogate")
     assert (labels.ids, labels.names) == (["=1+1", "@x"], ["-a"])
+
+
+def test_present_and_absent_are_labels_unless_other_words_join_them():
+    labels = as_labels(
+        pd.DataFrame({"fur": ["Present", "absent", ""], "tail": ["present", "absent", "short"]}), "truth"
+    )
+    assert labels.names == ["fur", "tail=absent", "tail=present", "tail=short"]
+    np.testing.assert_array_equal(labels.values[:, 0], [1, 0, np.nan])
+
+
+def test_a_column_of_row_numbers_is_no_activation():
+    table = pd.DataFrame(np.random.default_rng(0).normal(size=(20, 3))).assign(image_id=range(20))
+    with pytest.raises(InputError, match="'image_id' looks like ids"):
+        as_activations(table)

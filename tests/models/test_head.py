@@ -43,6 +43,7 @@ def test_named_classes_constant_scores_and_unknown_rows():
     scores = np.column_stack([np.arange(40.0), np.full(40, 0.1)])
     head = fit_head(scores, ["10"] * 19 + [None] + ["9"] * 20)
     assert head.classes == ["9", "10"]
+    assert fit_head(scores, [10] * 20 + [9] * 20).classes == [9, 10]
     assert head.weights[0, 0] > 0 > head.weights[1, 0]
     assert (head.weights[:, 1] == 0).all()
 

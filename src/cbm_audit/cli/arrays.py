@@ -122,9 +122,8 @@ def sheet(
     evidence = gather(activations, surrogate=surrogate, model=model)
     if not concepts and not evidence.concepts:
         raise InputError("The sheet needs concept names. Give --concepts, --surrogate or --model.")
-    print(
-        label_sheet(evidence.activations, concepts or evidence.concepts, out, budget=budget, images=images, seed=seed)
-    )
+    names = concepts or evidence.concepts
+    print(label_sheet(evidence.activations, names, out, budget=budget, images=images, model=evidence.model, seed=seed))
     print(f"Fill in {out / 'labels.xlsx'} (or labels.csv) with 1 or 0, and give it to --truth.")
 
 

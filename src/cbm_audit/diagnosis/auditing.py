@@ -66,8 +66,11 @@ def audit(
         split=split,
     )
     findings = _run_checks(evidence, thresholds, limits, seed)
-    table = findings.concepts
-    verdicts = [judge(row, limits) for row in table.to_dict("records")]
+    table = judged = findings.concepts
+    if evidence.model and evidence.model.fitted_rows and evidence.surrogate is not None:
+        findings.warnings.append("This model was repaired, so the surrogate's faults don't count against it.")
+        judged = table.drop(columns=["n_label_truth", "follows_class", "confused_with"], errors="ignore")
+    verdicts = [judge(row, limits) for row in judged.to_dict("records")]
     table.insert(1, "verdict", [verdict for verdict, _ in verdicts])
     table.insert(2, "reason", [reason for _, reason in verdicts])
     rows, features = evidence.activations.values.shape
@@ -108,4 +111,14 @@ def _run_checks(evidence: Evidence, thresholds: Any, rules: Rules, seed: int) ->
             findings.skipped.setdefault(check, findings.skipped[first])
     if cuts and cuts.rule and cuts.rule.kind == "tuned":
         findings.warnings.append("Thresholds were tuned on true labels, so the rates that use them are optimistic.")
+    if _all_at_chance(findings.concepts):
+        findings.warnings.append(
+            "Next to no concept is above chance. Rows in the wrong order look just like that: check that the inputs' "
+            "ids, or their orders, really match."
+        )
     return findings
+
+
+def _all_at_chance(concepts: pd.DataFrame) -> bool:
+    lows = concepts.filter(["auroc_low", "agreement_low"]).stack().dropna()
+    return len(lows) > 1 and (lows > 0.5).mean() <= 0.1

@@ -15,6 +15,9 @@ from cbm_audit.core.types import name_key
 from cbm_audit.diagnosis.evidence import Evidence
 from cbm_audit.io import frames
 from cbm_audit.io.arrays import is_array_file, read_arrays
+from cbm_audit.io.inputs import as_path
+
+_NAME_COLUMNS = ("concept", "name")
 
 
 @dataclass(frozen=True)
@@ -43,19 +46,30 @@ class Cuts:
 def _from_file(path: Path) -> Any:
     if is_array_file(path):
         return next(iter(read_arrays(path).values()))
-    frame = frames.frame_from_file(path, ("concept", "name"))
+    return _from_table(frames.frame_from_file(path, _NAME_COLUMNS))
+
+
+def _from_table(frame: frames.Frame) -> dict[str, float]:
     column = frame.find(("threshold",))
     if frame.ids is None or column is None:
-        raise InputError(f"{path}: needs the columns 'concept' and 'threshold'.")
+        raise InputError(f"{frame.origin}: needs the columns 'concept' and 'threshold'.")
     return dict(zip(frame.ids, frames.numbers(frame, column), strict=True))
+
+
+def _names_a_file(given: Any) -> bool:
+    if isinstance(given, str):  # a rule ends in a number or is one word
+        return Path(given).is_file() or Path(given).suffix[1:].isalpha()
+    return isinstance(given, os.PathLike)
 
 
 def as_cuts(given: Any, concepts: list[str]) -> Cuts | None:
     if given is None:
         return None
     origin = "thresholds"
-    if isinstance(given, os.PathLike) or (isinstance(given, str) and Path(given).is_file()):
-        origin, given = str(given), _from_file(Path(given))
+    if isinstance(given, pd.DataFrame):
+        given = _from_table(frames.frame_from_pandas(given, origin, _NAME_COLUMNS))
+    elif _names_a_file(given) and (path := as_path(given)):
+        origin, given = str(given), _from_file(path)
     if isinstance(given, str | int | float | np.number):
         return Cuts(parse_rule(given))
     with reading(origin, "one threshold a concept"):

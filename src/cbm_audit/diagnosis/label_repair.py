@@ -9,6 +9,8 @@ import numpy as np
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.parallel import parallel_map, take_rows
 from cbm_audit.core.seeds import at_most, fold_numbers, generator
+from cbm_audit.core.thresholds import presence
+from cbm_audit.core.types import known_mean
 from cbm_audit.diagnosis.evaluation import before_and_after
 from cbm_audit.diagnosis.evidence import Evidence
 from cbm_audit.diagnosis.measures import gather_required
@@ -30,26 +32,41 @@ class _Rows:
     features: np.ndarray
     scores: np.ndarray
     truth: np.ndarray
+    score_cuts: np.ndarray  # (K,) the thresholds of those scores
+
+    @property
+    def repairable(self) -> np.ndarray:
+        return has_both_sides(self.truth, _MIN_PER_SIDE)
+
+
+def _midpoints(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """Halfway between the mean scores of present and absent. The overall mean would cut a rare concept's negatives."""
+    sides = [known_mean(np.where(labels == value, scores, np.nan), axis=0) for value in (0, 1)]
+    return np.nan_to_num((sides[0] + sides[1]) / 2)
 
 
 def _fit(rows: _Rows, used: np.ndarray) -> Stack:
-    """A concept with too few true labels keeps its surrogate-trained score, cut at that score's mean."""
-    repairable = has_both_sides(rows.truth[used], _MIN_PER_SIDE)
-    stack = fit_stack(rows.features[used], rows.scores[used], rows.truth[used], repairable)
-    kept = np.flatnonzero(~repairable)
+    """A concept with too few true labels keeps its surrogate-trained score."""
+    truth = rows.truth[used]
+    stack = fit_stack(rows.features[used], rows.scores[used], truth, rows.repairable & has_both_sides(truth))
+    kept = np.flatnonzero(~rows.repairable)
     stack.on_scores[kept, kept] = 1
     return stack
 
 
+def _cuts(rows: _Rows, unseen: np.ndarray, used: np.ndarray) -> np.ndarray:
+    """From cross-fitted scores, since a fit's own rows score more extremely than new ones."""
+    return np.where(rows.repairable, _midpoints(unseen[used], rows.truth[used]), rows.score_cuts)
+
+
 def _cross_fitted(rows: _Rows, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's scores and thresholds from a repair without its fold."""
+    """Each row's scores from a repair without its fold, and its thresholds from the other folds' scores."""
     fold = fold_numbers(np.zeros(len(rows.truth)), _FOLDS, generator("repair folds", seed))
-    scores, thresholds = np.empty((2, *rows.truth.shape))
-    for number, stack in enumerate(parallel_map(partial(_fit, rows), [fold != number for number in range(_FOLDS)])):
-        # Without intercepts: a fold with many positives leaves a low one behind, which would bias the pooled AUROC.
-        scores[fold == number] = (stack(rows.features, rows.scores) - stack.intercepts)[fold == number]
-        thresholds[fold == number] = -stack.intercepts
-    return scores, thresholds
+    others = [fold != number for number in range(_FOLDS)]
+    scores = np.empty(rows.truth.shape)
+    for used, stack in zip(others, parallel_map(partial(_fit, rows), others), strict=True):
+        scores[~used] = stack(rows.features[~used], rows.scores[~used])
+    return scores, np.array([_cuts(rows, scores, used) for used in others])[fold]
 
 
 def mend(evidence: Evidence, seed: int) -> ConceptModel:
@@ -66,36 +83,36 @@ def mend(evidence: Evidence, seed: int) -> ConceptModel:
         at_most(labelled, _SURROGATE_ROWS, generator("repair rows", seed)), np.flatnonzero(train & has_truth)
     )
     values, known = take_rows(evidence.activations.values, used), has_truth[used]
-    ridge = fit_ridge(values, evidence.surrogate[used])
-    mean = values.mean(axis=0, dtype=float)
-    spread = spread_of(values)
-    score_spread = spread_of(ridge.held_out)
-    before = ridge.layer.standardised(np.zeros(len(score_spread)), score_spread)
-    rows = _Rows((values[known] - mean) / spread, ridge.held_out[known] / score_spread, evidence.truth[used][known])
-    stack = _fit(rows, np.ones(known.sum(), dtype=bool))
+    surrogate = evidence.surrogate[used]
+    ridge = fit_ridge(values, surrogate)
+    mean, spread, score_spread = values.mean(axis=0, dtype=float), spread_of(values), spread_of(ridge.held_out)
+    before, scores = ridge.layer.standardised(np.zeros(len(score_spread)), score_spread), ridge.held_out / score_spread
+    score_cuts = _midpoints(scores, presence(surrogate, known_mean(surrogate, axis=0)))
+    rows = _Rows((values[known] - mean) / spread, scores[known], evidence.truth[used][known], score_cuts)
+    everything = np.ones(known.sum(), dtype=bool)
+    stack, unseen = _fit(rows, everything), _cross_fitted(rows, seed)
     on_raw = stack.on_features.T / spread
-    layer = Linear(
-        on_raw + stack.on_scores.T @ before.weights, stack.intercepts - on_raw @ mean + stack.on_scores.T @ before.bias
-    )
+    bias = stack.on_scores.T @ before.bias - on_raw @ mean - _cuts(rows, unseen[0], everything)
+    layer = Linear(on_raw + stack.on_scores.T @ before.weights, bias)
     if not layer.weights.any():
         raise InputError(
             f"Neither the surrogate nor the true labels of {some(evidence.concepts)} vary. Label more rows."
         )
     test = np.flatnonzero(has_truth & evidence.rows_in("test") & ~train)
     zeros = np.zeros(len(evidence.concepts))
-    unlabelled = np.where(np.isnan(evidence.surrogate[used]).all(axis=0), np.nan, 0)  # these have no "before"
+    unlabelled = np.where(np.isnan(surrogate).all(axis=0), np.nan, 0)  # these have no "before"
     if len(test):
         tested = take_rows(evidence.activations.values, test)
         old, new, truth = before(tested), (layer(tested), zeros), evidence.truth[test]
     else:
-        old, new, truth = rows.scores, _cross_fitted(rows, seed), rows.truth
-    table = before_and_after(evidence.concepts, (old + unlabelled, zeros), new, truth)
+        old, new, truth = rows.scores, unseen, rows.truth
+    table = before_and_after(evidence.concepts, (old + unlabelled, score_cuts), new, truth)
     model = ConceptModel(
         evidence.concepts,
         (layer,),
         zeros,
         space=evidence.activations.space,
-        evaluation=table.assign(repaired=has_both_sides(rows.truth, _MIN_PER_SIDE)),
+        evaluation=table.assign(repaired=rows.repairable),
         fitted_rows=frozenset(row_marks(values[known])),
     )
     return _with_head(model, evidence)

@@ -37,7 +37,10 @@ def surrogate_errors(activations: Any, surrogate: Any, truth: Any, *, seed: int 
 
 
 def domain_divergence(source: Any, target: Any, *, seed: int = 0) -> Divergence:
-    """How well a linear discriminator tells two sets of activations apart: 0 not at all, 2 perfectly."""
+    """How well a linear discriminator tells two sets of activations apart: 0 not at all, 2 perfectly.
+
+    The estimate isn't clipped, so for two samples of one distribution it scatters on both sides of 0.
+    """
     sets = as_activations(source, "source"), as_activations(target, "target")
     check_same_features(*sets)
     for side in sets:
@@ -65,4 +68,6 @@ def fit_head(scores: Any, classes: Any, *, lam: float = 7e-4, l1_ratio: float = 
     head = fit_elastic_net(values, evidence.codes[rows], len(evidence.class_names), lam=lam, l1_ratio=l1_ratio, nec=nec)
     if not head.converged:
         warnings.warn("The head did not converge. Raise lam.", RuntimeWarning, stacklevel=2)
-    return replace(head, classes=evidence.class_names)
+    names = evidence.class_names
+    numbered = np.asarray(classes).dtype.kind in "iuf" and all(name.removeprefix("-").isdecimal() for name in names)
+    return replace(head, classes=[int(name) for name in names] if numbered else names)

@@ -12,11 +12,13 @@ from PIL import Image
 from scipy.stats import binom
 
 from cbm_audit.core.errors import InputError, some
+from cbm_audit.core.parallel import take_rows
 from cbm_audit.core.rules import Rules
 from cbm_audit.core.seeds import generator
-from cbm_audit.core.types import id_key, name_key
+from cbm_audit.core.types import Rows, id_key, name_key
 from cbm_audit.datasets.concept_lists import read_concept_list
 from cbm_audit.datasets.folder import match_image_ids
+from cbm_audit.importers import as_model
 from cbm_audit.io.atomic import replacing, write_text
 from cbm_audit.io.frames import NOT_CONCEPTS
 from cbm_audit.io.images import list_images, load_image, thumbnail
@@ -24,6 +26,7 @@ from cbm_audit.io.inputs import as_activations, as_path
 from cbm_audit.io.joins import row_number_id
 from cbm_audit.io.tables import write_csv
 from cbm_audit.metrics.intervals import Z, wilson
+from cbm_audit.models.concept_model import ConceptModel, row_marks
 from cbm_audit.report import pages
 
 _SIDE = 160
@@ -50,6 +53,16 @@ def draw_rows(rows: int, budget: int, seed: int) -> np.ndarray:
     if not isinstance(budget, int | np.integer) or not 1 <= budget <= rows:
         raise InputError(f"The budget is {budget}, and there are {rows} rows. Give a whole number from 1 to {rows}.")
     return generator("sheet", seed).permutation(rows)[:budget]
+
+
+def _unfitted_rows(values: Rows, model: ConceptModel, budget: int, seed: int) -> np.ndarray:
+    """The same draw, less the rows that a repaired model was fitted on: an audit would leave those out."""
+    count = values.shape[0]
+    rows = draw_rows(count, min(count, len(draw_rows(count, budget, seed)) + len(model.fitted_rows)), seed)
+    marks = dict(zip(np.sort(rows), row_marks(take_rows(values, np.sort(rows))), strict=True))
+    if not (unfitted := [row for row in rows if marks[row] not in model.fitted_rows]):
+        raise InputError("The model was fitted on the true labels of all these rows. Give activations of new images.")
+    return np.array(unfitted[:budget])
 
 
 def write_sheet(folder: Path, ids: list[str], concepts: list[str], load: Callable[[int], Image.Image] | None) -> str:
@@ -99,18 +112,23 @@ def label_sheet(
     *,
     budget: int,
     images: str | os.PathLike[str] | None = None,
+    model: Any = None,
     seed: int = 0,
 ) -> str:
     """Write labels.xlsx and labels.csv for a uniform sample of `budget` rows; once filled in, either is a `truth`.
 
-    With `images`, the folder that the activations' ids point into, the sheet has thumbnails.
+    With `images`, the folder that the activations' ids point into, the sheet has thumbnails. With a repaired `model`,
+    it leaves out the rows which that was fitted on.
     Returns a sentence on what size of error the budget can detect.
     """
     values, folder = as_activations(activations), Path(directory)
     names = read_concept_list(Path(concepts)) if isinstance(concepts, str | os.PathLike) else list(map(str, concepts))
     for file in (file for file in (folder / "labels.xlsx", folder / "labels.csv") if file.exists()):
         raise InputError(f"{file}: exists, and may hold your labels. Choose another folder.")
-    rows = draw_rows(values.values.shape[0], budget, seed)
+    if model is None:
+        rows = draw_rows(values.values.shape[0], budget, seed)
+    else:
+        rows = _unfitted_rows(values.values, as_model(model), budget, seed)
     ids = [values.ids[row] if values.ids else row_number_id(row) for row in rows]
     if (root := as_path(images)) is None:
         return write_sheet(folder, ids, names, None)

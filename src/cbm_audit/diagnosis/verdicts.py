@@ -70,6 +70,14 @@ def _of_labels(row: Row, rules: Rules) -> Verdict:
         return UNFAITHFUL, f"The labels' errors are large and systematic, so a model will learn them: {agreement}."
     if row["agreement_low"] < rules.chance_agreement:
         return AT_RISK, f"The labels can't be shown to be much better than chance: {agreement}."
+    if error <= rules.small_error and ((_is_true(row["systematic"]) and sizeable) or confused):
+        # Few errors among all rows can still outnumber a rare concept's own rows.
+        rarer = min(row["n_label_positives"], row["n_label_truth"] - row["n_label_positives"])
+        if (wrong := row["error"] * row["n_label_truth"]) >= 2 * rules.large_error * rarer:
+            return AT_RISK, (
+                f"The labels' errors are few but systematic, and many for so one-sided a concept: {wrong:.0f} errors, "
+                f"against {rarer:.0f} rows on its rarer side."
+            )
     if error <= rules.small_error:
         return FAITHFUL, f"The labels are nearly always right: {agreement}."
     if _is_true(row["systematic"]) and sizeable:
@@ -106,6 +114,14 @@ def _causes(row: Row, rules: Rules) -> list[str]:
     return causes
 
 
+def _nothing_to_compare(row: Row) -> str:
+    if not row["n_truth"] > 0:
+        return "It has no true labels."
+    if row["n_model_truth"] == 0:
+        return "None of its true labels is for a row that the model can be judged on."
+    return "No row has both a true label and a score or label to compare."
+
+
 def judge(measured: Row, rules: Rules) -> Verdict:
     row: Row = defaultdict(lambda: np.nan, measured)
     model = _of_model(row, rules) if row["n_model_truth"] > 0 else None
@@ -119,13 +135,11 @@ def judge(measured: Row, rules: Rules) -> Verdict:
             verdict = UNFAITHFUL if row["auroc"] < rules.good_auroc else AT_RISK
     elif labels and labels[0] != NOT_MEASURABLE:
         verdict, reason = labels
-        if verdict == FAITHFUL and "n_model_truth" in measured:
-            verdict = NOT_MEASURABLE
-            reason = f"{reason} But the model's own score couldn't be measured on enough rows."
+        if "n_model_truth" in measured:
+            reason = f"{reason} The model's own score couldn't be measured on enough rows."
+            verdict = NOT_MEASURABLE if verdict == FAITHFUL else verdict
     else:
-        verdict, reason = (
-            model or labels or (NOT_MEASURABLE, "No row has both a true label and a score or label to compare.")
-        )
+        verdict, reason = model or labels or (NOT_MEASURABLE, _nothing_to_compare(row))
         if _is_true(row["follows_class"]):
             verdict, reason = AT_RISK, f"The labels are the same for all images of a class. {reason}"
     if (

@@ -19,6 +19,7 @@ MAX_CATEGORIES = 100
 _UNKNOWN = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"}
 _YES = {"yes", "y", "true", "t", "wahr", "vrai"}
 _NO = {"no", "n", "false", "f", "falsch", "faux"}
+_PRESENCE = {"present": 1.0, "absent": 0.0}  # labels where they stand alone; beside other words, categories
 _NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?%?|inf)", re.ASCII)
 
 
@@ -124,7 +125,7 @@ def _number(token: str) -> float | None:
     if word in _YES or word in _NO:
         return float(word in _YES)
     if not _NUMBER.fullmatch(word):
-        return None
+        return _PRESENCE.get(word)
     return float(word.removesuffix("%").replace(",", ".")) / (100 if word.endswith("%") else 1)
 
 
@@ -166,7 +167,12 @@ def _is_categorical(values: np.ndarray) -> bool:
     words = {token.casefold() for token in _tokens(values)[1]} - _UNKNOWN
     if any(_NUMBER.fullmatch(word) for word in words) or (words & _YES and words & _NO):
         return False
-    return bool(words - _YES - _NO)
+    return bool(words - _YES - _NO - _PRESENCE.keys())
+
+
+def refuse_ids(frame: Frame, name: str, column: np.ndarray) -> None:
+    if frame.rows > 10 and (column == np.round(column)).all() and len(np.unique(column)) == frame.rows:
+        raise InputError(f"{frame.origin}: the column {name!r} looks like ids. Name it 'id', or remove it.")
 
 
 def labels_from_frame(frame: Frame) -> Labels:
@@ -181,13 +187,8 @@ def labels_from_frame(frame: Frame) -> Labels:
             continue
         if not _is_categorical(values):
             concepts.append((name, column := numbers(frame, name)))
-            if (
-                frame.rows > 10
-                and (column == np.round(column)).all()
-                and len(np.unique(column)) == frame.rows
-                and frame.ids is None
-            ):
-                raise InputError(f"{frame.origin}: the column {name!r} looks like ids. Name it 'id', or remove it.")
+            if frame.ids is None:
+                refuse_ids(frame, name, column)
             continue
         column = texts(values)
         known = pd.notna(column)

@@ -93,6 +93,9 @@ def as_activations(source: Any, role: str = "activations") -> Activations:
         if reserved := frame.find(frames.NOT_CONCEPTS):
             raise InputError(f"{frame.origin}: the column {reserved!r} isn't an activation. Remove it.")
         values: Rows = np.column_stack([frames.numbers(frame, name) for name in frame.columns])
+        if (values != np.round(values)).any():  # among whole numbers, ids can't be told from features
+            for name, column in zip(frame.columns, values.T, strict=True):
+                frames.refuse_ids(frame, name, column)
         ids, origin, lines = frame.ids, frame.origin, frame.lines
     else:
         values, ids, _, origin = _as_array(source, role, ("activations", "features", "values"))

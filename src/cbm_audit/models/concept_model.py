@@ -141,8 +141,9 @@ class ConceptModel:
 
 
 def row_marks(values: np.ndarray) -> list[str]:
-    """Recognises a row of activations again, with or without ids."""
-    return [hashlib.sha256(row.tobytes()).hexdigest()[:12] for row in values.astype(np.float32)]
+    """Recognises a row of activations again, with or without ids, and also once saved in half precision."""
+    with np.errstate(over="ignore"):
+        return [hashlib.sha256(row.tobytes()).hexdigest()[:12] for row in values.astype(np.float32).astype(np.float16)]
 
 
 def _checksum(text: str, arrays: dict[str, np.ndarray]) -> str:

@@ -24,7 +24,7 @@ class Head(Linear):
 
     lam: float
     converged: bool
-    classes: list[str] = field(default_factory=list)
+    classes: list[str] | list[int] = field(default_factory=list)
 
     @property
     def nec(self) -> float:

@@ -67,30 +67,23 @@ def fit_ridge(values: np.ndarray, labels: np.ndarray) -> RidgeFit:
 
 @dataclass(frozen=True)
 class Stack:
-    """features @ on_features + surrogate scores @ on_scores + intercepts, which estimates P(present) - prevalence.
-
-    So a score above 0 is the answer with the best expected balanced accuracy.
-    """
+    """A linear estimate of P(present), up to a constant."""
 
     on_features: np.ndarray  # (d, K)
     on_scores: np.ndarray  # (K, K)
-    intercepts: np.ndarray
 
     def __call__(self, features: np.ndarray, scores: np.ndarray) -> np.ndarray:
-        return features @ self.on_features + scores @ self.on_scores + self.intercepts
+        return features @ self.on_features + scores @ self.on_scores
 
 
 class _Group:
     """The concepts that are known on one set of rows."""
 
     def __init__(self, features: np.ndarray, scores: np.ndarray, truth: np.ndarray, columns: np.ndarray) -> None:
-        self.means = features.mean(axis=0), scores.mean(axis=0)
-        self.parts = [
-            (part - mean) / np.sqrt(part.shape[1]) for part, mean in zip((features, scores), self.means, strict=True)
-        ]
+        centred = [part - part.mean(axis=0) for part in (features, scores)]
+        self.parts = [part / np.sqrt(part.shape[1]) for part in centred]
         self.spread = truth.std(axis=0)
-        self.targets = (truth - truth.mean(axis=0)) / self.spread
-        self.own = (scores - self.means[1])[:, columns]
+        self.targets, self.own = (truth - truth.mean(axis=0)) / self.spread, centred[1][:, columns]
         # Everything happens in the span of the design, which is small when labels are few and bounded when many.
         span = np.linalg.qr(np.hstack(self.parts))[0]
         self.parts = [span.T @ part for part in self.parts]
@@ -124,7 +117,7 @@ def _posterior(evidence: np.ndarray) -> np.ndarray:
 def fit_stack(features: np.ndarray, scores: np.ndarray, truth: np.ndarray, repairable: np.ndarray) -> Stack:
     """`features` and `scores` are standardised. Concepts that aren't `repairable` get zeros."""
     count = truth.shape[1]
-    stack = Stack(np.zeros((features.shape[1], count)), np.zeros((count, count)), np.zeros(count))
+    stack = Stack(np.zeros((features.shape[1], count)), np.zeros((count, count)))
     places = [(rows, np.flatnonzero(repairable)[columns]) for rows, columns in by_known_rows(truth[:, repairable])]
     if not places:
         return stack
@@ -142,10 +135,6 @@ def fit_stack(features: np.ndarray, scores: np.ndarray, truth: np.ndarray, repai
         for side, target in enumerate((stack.on_features, stack.on_scores)):
             dual = np.einsum("g,gnk->nk", np.array(_SHARED)[:, side], duals)
             target[:, columns] = group.parts[side].T @ dual / np.sqrt(len(target)) * group.spread
-        stack.on_scores[columns, columns] += (share * np.array([fit[1] for fit in found])).sum(
-            axis=(0, 1)
-        ) * group.spread
-        stack.intercepts[columns] = (
-            -group.means[0] @ stack.on_features[:, columns] - group.means[1] @ stack.on_scores[:, columns]
-        )
+        own_slopes = (share * np.array([fit[1] for fit in found])).sum(axis=(0, 1))
+        stack.on_scores[columns, columns] += own_slopes * group.spread
     return stack

@@ -43,7 +43,7 @@ def findings(content: Content) -> list[str]:
             else "not measurably better than"
         )
         lines.append(
-            f"At the classes, the concepts are {outcome} {random['k']} random directions of like sparsity: "
+            f"For predicting the class, the concepts are {outcome} {random['k']} random directions of like sparsity: "
             f"{random['acc_concepts']:.3f} against {random['acc_random']:.3f} "
             f"(difference {random['gain_low']:+.3f} to {random['gain_high']:+.3f})."
         )
@@ -67,14 +67,17 @@ def _wrapped(text: str, indent: str = "") -> str:
 
 def terminal_summary(content: Content) -> str:
     tally = ", ".join(f"{count} {verdict}" for verdict, count in counts(content).items() if count)
-    lines = [f"{len(content['concepts'])} concepts on {content['rows']:,} rows" + (f": {tally}" if tally else "")]
+    total = len(content["concepts"])
+    lines = [f"{total} concept{'s' * (total != 1)} on {content['rows']:,} rows" + (f": {tally}" if tally else "")]
     doubtful = [row for row in worst_first(content) if row["verdict"] != "faithful"]
     lines += [_wrapped(f"{row['concept']}: {row['verdict']}. {row['reason']}", "  ") for row in doubtful[:_SHOWN]]
     if len(doubtful) > _SHOWN:
         lines.append(f"  ... and {len(doubtful) - _SHOWN} more that aren't shown faithful")
     lines += [_wrapped(line) for line in findings(content)]
     lines += [_wrapped(f"Warning: {warning}") for warning in content["warnings"]]
-    for need in dict.fromkeys(content["skipped"].values()):
-        checks = ", ".join(check for check, its_need in content["skipped"].items() if its_need == need)
-        lines.append(_wrapped(f"Skipped ({need}): {checks}."))
+    groups = [
+        f"{', '.join(check for check, its_need in content['skipped'].items() if its_need == need)} ({need})"
+        for need in dict.fromkeys(content["skipped"].values())
+    ]
+    lines += [_wrapped(f"Skipped: {'; '.join(groups)}.")] if groups else []
     return "\n".join(lines)

@@ -21,5 +21,5 @@ class Findings:
         """Whether an input is None; if so, the check is listed as skipped."""
         missing = [name.replace("_or_", " or ") for name, value in inputs.items() if value is None]
         if missing:
-            self.skipped[check] = f"needs {' and '.join(missing)}"
+            self.skipped.setdefault(check, f"needs {' and '.join(missing)}")
         return bool(missing)

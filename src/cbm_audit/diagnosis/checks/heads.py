@@ -94,6 +94,10 @@ def check_heads(
         findings.summary["acc_head"] = float(_pooled(judged, [classes.accuracy(j.logits, j.codes) for j in judged]))
         findings.summary["head"] = "the model's own" if model.head else "fitted here"
     _check_oracle(evidence, scores, thresholds[: scores.shape[1]], findings)
+    if codes is not None and not judged:  # classes were given, so say what else the head lacked
+        findings.skipped["interventions"] = findings.skipped["head"]
+        if model.head is None:
+            findings.skipped["harm"] = findings.skipped["head"]
     heads = [model.head] if model.head else [part.head for part in judged]
     if not findings.lacks("harm", truth=evidence.truth, head_or_classes=heads or None):
         _weigh_harm(evidence, scores, heads, findings)

@@ -53,7 +53,7 @@ def without_fitted_rows(evidence: Evidence, findings: Findings) -> Evidence:
     if len(seen):
         findings.warnings.append(
             f"The model was fitted on the true labels of {len(seen)} of these rows, so it is judged on the other "
-            f"{len(rows) - len(seen)}. For more, label a second sheet drawn with another seed."
+            f"{len(rows) - len(seen)}. For more, label a new sheet: `cbm-audit sheet --model` leaves these out."
         )
     truth = evidence.truth.copy()
     truth[seen] = np.nan
