@@ -1,18 +1,23 @@
-"""Shift repairs of the default study's PCBMs, by balanced accuracy on the task's test rows."""
+"""Shift repairs of PCBMs on three Elements ConvNets, by balanced accuracy on the task's test rows."""
 
 from collections import defaultdict
+from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 from scipy.special import expit
 
-from benchmarks.harness import mean_with_interval, study_data, study_path
+from benchmarks.harness import Result, mean_with_interval, study_data, study_path
 from cbm_audit import load_model, repair_shift
-from cbm_audit.core.thresholds import two_modes
+from cbm_audit.core.thresholds import best_thresholds, two_modes
 from cbm_audit.metrics.agreement import rates
 from cbm_audit.models.classifiers import fit_logistic
-from cbm_audit.models.concept_model import Linear
+from cbm_audit.models.concept_model import ConceptModel, Linear
 from cbm_audit.models.concept_vectors import concept_vector, stack
+
+BACKBONES = (("elements", "convnet"), ("elements_labellers", "convnet_seed1"), ("elements_labellers", "convnet_seed2"))
+DOMAINS = ("task", "near_all", "near_some", "ood")
+Scorer = Callable[[np.ndarray], np.ndarray]
 
 
 def _importance_weighted(source: np.ndarray, labels: np.ndarray, target: np.ndarray, seed: int) -> Linear:
@@ -27,32 +32,48 @@ def _importance_weighted(source: np.ndarray, labels: np.ndarray, target: np.ndar
     return stack(vectors)
 
 
-def run() -> pd.DataFrame:
-    values, known = study_data("elements", "convnet")
-    is_train = (known.rows["split"] == "train").to_numpy()
-    target, test, truth = values[is_train], values[~is_train], known.concepts[~is_train].to_numpy()
+def _repairs(
+    model: ConceptModel, source: np.ndarray, labels: np.ndarray, target: np.ndarray, seed: int
+) -> dict[str, Scorer]:
+    def aligned(values: np.ndarray) -> np.ndarray:
+        standardised = (values - target.mean(axis=0)) / target.std(axis=0)
+        return model.concept_scores(standardised * source.std(axis=0) + source.mean(axis=0))
+
+    def refitted(scorer: Scorer) -> Scorer:
+        return lambda values: scorer(values) - two_modes(scorer(target))[0]
+
+    return {
+        "unrepaired": model.concept_scores,
+        "importance weighting": _importance_weighted(source, labels, target, seed),
+        "moment alignment": aligned,
+        "moment alignment, then thresholds": refitted(aligned),
+        "all thresholds re-fitted": refitted(model.concept_scores),
+        "repair_shift": repair_shift(model, source, target, auxiliary_labels=labels, seed=seed).concept_scores,
+        "repair_shift, no auxiliary labels": repair_shift(model, source, target, seed=seed).concept_scores,
+    }
+
+
+def _rows(study: str, backbone: str, dataset: str, split: str) -> tuple[np.ndarray, np.ndarray]:
+    values, known = study_data(study, backbone, dataset)
+    rows = (known.rows["split"] == split).to_numpy()
+    return values[rows], known.concepts[rows].to_numpy()
+
+
+def _case(study: str, backbone: str, domain: str) -> list[Result]:
+    source, labels = _rows(study, backbone, domain, "train")
+    target, target_truth = _rows(study, backbone, "task", "train")
+    test, truth = _rows(study, backbone, "task", "test")
     found = defaultdict(list)
-    for domain in ("task", "near_all", "near_some", "ood"):
-        source, about = study_data("elements", "convnet", domain)
-        rows = (about.rows["split"] == "train").to_numpy()
-        source, labels = source[rows], about.concepts[rows].to_numpy()
-        for seed in range(5):
-            model = load_model(study_path("elements", f"models/convnet.pcbm_{domain}/seed{seed}.safetensors"))
-            aligned = (test - target.mean(axis=0)) / target.std(axis=0) * source.std(axis=0) + source.mean(axis=0)
-            scores = {
-                "unrepaired": model.concept_scores(test),
-                "moment alignment": model.concept_scores(aligned),
-                "importance weighting": _importance_weighted(source, labels, target, seed)(test),
-                "all thresholds re-fitted": model.concept_scores(test) - two_modes(model.concept_scores(target))[0],
-                "repair_shift": repair_shift(model, source, target, auxiliary_labels=labels, seed=seed).concept_scores(
-                    test
-                ),
-                "repair_shift, no auxiliary labels": repair_shift(model, source, target, seed=seed).concept_scores(
-                    test
-                ),
-            }
-            for method, score in scores.items():
-                found[method, domain].append(rates(score > 0, truth)["balanced_accuracy"].mean())
-    return pd.DataFrame(
-        [{"method": m, "source": d} | mean_with_interval("balanced_accuracy", v) for (m, d), v in found.items()]
-    )
+    for seed in range(5):
+        model = load_model(study_path(study, f"models/{backbone}.pcbm_{domain}/seed{seed}.safetensors"))
+        scores = {name: scorer(test) for name, scorer in _repairs(model, source, labels, target, seed).items()}
+        ceiling = best_thresholds(model.concept_scores(target), target_truth)
+        scores["thresholds from true labels"] = scores["unrepaired"] - ceiling
+        for method, score in scores.items():
+            found[method].append(rates(score > 0, truth)["balanced_accuracy"].mean())
+    about = {"backbone": backbone, "source": domain}
+    return [about | {"method": method} | mean_with_interval("balanced_accuracy", v) for method, v in found.items()]
+
+
+def run() -> pd.DataFrame:
+    return pd.DataFrame([row for place in BACKBONES for domain in DOMAINS for row in _case(*place, domain)])

@@ -2,7 +2,7 @@
 # Each rule declares its own memory, minutes and GPU (workflow/rules); a GPU is requested unless runtime.device is cpu.
 executor: slurm
 jobs: 50
-cores: 64                   # the most that one job, or one group of jobs, may ask for
+cores: 2                    # the most that a job or group asks for. Raise it, to 8 or 16, if your nodes have that many.
 local-cores: 2              # downloads and model checks run on the submitting machine
 latency-wait: 30
 retries: 2                  # a pre-empted job resumes from its last finished chunk

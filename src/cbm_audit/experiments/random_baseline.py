@@ -31,6 +31,7 @@ def random_baseline(task: Domain, sizes: list[int], seeds: list[int], fit_head: 
         head = fit_head(scores[train], task.codes[train], len(task.class_names))
         decoder = reconstruction.least_squares_decoder(directions, moments[0])
         exact = reconstruction.constructive_decoder(directions, span)
+        print(f"Fitted a head on {size} of up to {max(sizes)} random directions, for seed {seed}.", flush=True)
         return {
             "k": size,
             "seed": seed,
