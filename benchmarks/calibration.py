@@ -92,5 +92,8 @@ def run() -> pd.DataFrame:
         ("heavy-tailed", 5000, 256, 0.3, _misses(0.05)),
     ):
         cases.append((f"{kind}, prevalence {prevalence:.0%}", _simulated(kind, rows, width, prevalence), noise))
-    cases.append(("Elements", elements, ("fires on another concept 30% of the time", _confused)))
+    confused = ("fires on another concept 30% of the time", _confused)
+    cases.append(("Elements", elements, confused))
+    for seed in (1, 2):
+        cases.append((f"Elements, ConvNet {seed}", _real("elements_labellers", f"convnet_seed{seed}", 200), confused))
     return pd.DataFrame([_case(*case) for case in cases])

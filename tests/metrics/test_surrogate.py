@@ -9,7 +9,7 @@ from support.planted import concepts_in_features, flip
 
 from cbm_audit import surrogate_errors
 from cbm_audit.core import parallel
-from cbm_audit.metrics import conditional
+from cbm_audit.metrics import conditional, scaling
 from cbm_audit.metrics.confusions import class_dependence, find_confusions
 from cbm_audit.metrics.correlations import error_correlations, holm_significant
 
@@ -70,6 +70,8 @@ def permutation_p_value(values, labels, truth, draws):
     """The test as defined, with nothing sampled or fitted."""
     z, rng = stats.zscore(values), np.random.default_rng(1)
     z /= np.maximum(np.linalg.norm(z, axis=1, keepdims=True) / np.sqrt(z.shape[1]), 1)
+    variances, axes = np.linalg.eigh(np.cov(z.T, bias=True))
+    z = z @ axes * np.sqrt(np.minimum(max(variances[-8], 1) / variances, 1))
     observed = null = 0
     for rows in (truth == 0, truth == 1):
         centred = (labels[rows] - labels[rows].mean()).astype(np.float32)
@@ -79,8 +81,9 @@ def permutation_p_value(values, labels, truth, draws):
 
 
 @pytest.mark.parametrize(("rows", "link", "draws"), [(150, 0.5, 20_000), (2500, 0.1, 4000), (400, 0.5, 30_000)])
-def test_p_values_agree_with_the_exact_test(rows, link, draws):
+def test_p_values_agree_with_the_exact_test(monkeypatch, rows, link, draws):
     """Whole groups; groups larger than the pool; and small p-values."""
+    monkeypatch.setattr(scaling, "_AXIS_ROWS", rows)
     values, truth, rng = concepts_in_features(rows=rows, width=12, count=6, seed=3)
     labels = np.where(rng.normal(size=truth.shape) + link * stats.zscore(values[:, :6]) > 0.8, 1, truth)
     found = surrogate_errors(values, labels, truth).table["p_value"]
@@ -112,6 +115,14 @@ def test_random_errors_are_flagged_at_the_nominal_rate(rows, noise):
     table = surrogate_errors(values * np.abs(rng.standard_t(2, (rows, 1))), labels, truth).table
     assert 0.02 < (table["p_value"] < 0.05).mean() < 0.08
     assert table["systematic"].sum() <= 1
+
+
+def test_a_link_to_a_weak_direction_is_found_beside_strong_ones():
+    rng = np.random.default_rng(0)
+    factors = rng.normal(size=(200, 4))
+    values = (factors * [1, 4, 4, 4]) @ rng.normal(size=(4, 64)) + rng.normal(size=(200, 64)) / 2
+    labels = (factors[:, :1] > 0) & (rng.random((200, 50)) < 0.3)
+    assert (surrogate_errors(values, labels, np.zeros((200, 50))).table["p_value"] < 0.05).mean() > 0.95
 
 
 def test_results_ignore_chunks_workers_and_company(monkeypatch):

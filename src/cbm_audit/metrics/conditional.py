@@ -1,7 +1,7 @@
 """Whether a labeller's errors depend on the activations, given the true label. docs/methods.md derives the test.
 
 The statistic is |Z'r|^2 over its exact mean under permutation: r is the label centred within each true value, and Z
-the standardised activations. Its null distribution comes from permuting r within those two groups.
+the levelled activations. Its null distribution comes from permuting r within those two groups.
 """
 
 from dataclasses import dataclass
@@ -13,7 +13,8 @@ from scipy.stats import pearson3
 from cbm_audit.core.parallel import parallel_map, sum_rows, take_rows
 from cbm_audit.core.seeds import generator
 from cbm_audit.core.types import Rows, ratio
-from cbm_audit.metrics.correlations import ROUNDING, first_row, masked_sums
+from cbm_audit.metrics.correlations import ROUNDING, masked_sums
+from cbm_audit.metrics.scaling import Scaling
 
 POOL = 512  # rows of a group that are permuted; with no more than this, the test is exact
 _POOL_CELLS = 2**25
@@ -26,20 +27,6 @@ class ConditionalTest:
     correlations: np.ndarray  # (K, d)
     p_values: np.ndarray  # (K,), NaN where the label is a function of the truth
     effects: np.ndarray  # (K,), correlation of r with the best direction, less what chance gives
-
-
-@dataclass(frozen=True)
-class _Scaling:
-    mean: np.ndarray
-    spread: np.ndarray
-
-    def standardise(self, block: np.ndarray) -> np.ndarray:
-        return (block - self.mean) / self.spread
-
-    def shrinkage(self, standardised: np.ndarray) -> np.ndarray:
-        """Long rows are cut to the usual length, so that no outlier decides the test. It never sees the labels."""
-        usual = max(np.isfinite(self.spread).sum(), 1)
-        return np.sqrt(usual / np.maximum(np.einsum("nd,nd->n", standardised, standardised), usual))
 
 
 def residuals(labels: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -55,19 +42,7 @@ def residuals(labels: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.nda
     return centred, np.asfortranarray(groups)
 
 
-def _moments(shift: np.ndarray, block: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, ...]:
-    values = block[used] - shift
-    return values.sum(axis=0), np.einsum("nd,nd->d", values, values)
-
-
-def _scaling(activations: Rows, used: np.ndarray) -> _Scaling:
-    shift = first_row(activations)
-    mean, square = (total / max(used.sum(), 1) for total in sum_rows(partial(_moments, shift), activations, used))
-    variance = square - mean**2
-    return _Scaling(shift + mean, np.sqrt(np.where(variance > ROUNDING * square, variance, np.inf)))
-
-
-def _sums(scaling: _Scaling, block: np.ndarray, centred: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, ...]:
+def _sums(scaling: Scaling, block: np.ndarray, centred: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, ...]:
     values, known, positive = scaling.standardise(block), groups >= 0, groups == 1
 
     def by_group(rows: np.ndarray) -> np.ndarray:
@@ -75,7 +50,7 @@ def _sums(scaling: _Scaling, block: np.ndarray, centred: np.ndarray, groups: np.
         return np.stack([masked_sums(known, rows) - of_positives, of_positives])
 
     plain = centred.T @ values, by_group(values), masked_sums(known, values**2)
-    values *= scaling.shrinkage(values)[:, None]
+    values = scaling.level(values)
     return *plain, centred.T @ values, by_group(values), by_group(np.einsum("nd,nd->n", values, values))
 
 
@@ -170,7 +145,7 @@ def _batches(pools: dict[int, dict[int, np.ndarray]], width: int) -> list[tuple[
 
 def conditional_test(activations: Rows, labels: np.ndarray, truth: np.ndarray, seed: int) -> ConditionalTest:
     centred, groups = residuals(labels, truth)
-    scaling = _scaling(activations, groups.max(axis=1) >= 0)
+    scaling = Scaling.of(activations, groups.max(axis=1) >= 0, seed)
     products, totals, squares, cut_products, cut_totals, cut_squares = sum_rows(
         partial(_sums, scaling), activations, centred, groups
     )
@@ -200,8 +175,7 @@ def conditional_test(activations: Rows, labels: np.ndarray, truth: np.ndarray, s
 
     results = np.full((labels.shape[1], 2), np.nan)
     for concepts, rows in _batches(pools, activations.shape[1]):
-        values = scaling.standardise(take_rows(activations, rows))
-        values = (values * scaling.shrinkage(values)[:, None]).astype(np.float32)
+        values = scaling.level(scaling.standardise(take_rows(activations, rows))).astype(np.float32)
         shares = [share for share in np.array_split(concepts, 8) if len(share)]
         tested = parallel_map(
             partial(_test_concepts, values, seed), [[describe(k, rows) for k in share] for share in shares]
