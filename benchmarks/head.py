@@ -59,7 +59,7 @@ def _ours_until(objective: float) -> Result:
     scores, codes = _data()
     start = time.perf_counter()
     problem, seconds = HeadProblem(scores, codes, CLASSES, L1_RATIO), 0.0
-    for coefficients in problem.steps(LAM, problem.start):
+    for coefficients, _ in problem.steps(LAM, problem.warm_start(LAM)):
         seconds += time.perf_counter() - start
         head = problem.head(coefficients, LAM, False)
         if (quality := _quality(scores, codes, head.weights, head.bias))["objective"] <= objective:

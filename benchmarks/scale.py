@@ -1,6 +1,7 @@
 """Time and memory on stores of 100,000 and 1,000,000 x 2,048 simulated activations. It needs 9 GB of disk."""
 
 import tempfile
+import warnings
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -31,7 +32,8 @@ def _errors(store: Path, rows: int) -> Result:
     rng = np.random.default_rng(0)
     truth = (rng.random((rows, CONCEPTS)) < 0.3).astype(np.float32)
     labels = np.where(rng.random(truth.shape) < 0.2, 1 - truth, truth)
-    seconds, found = timed(lambda: surrogate_errors(store, labels, truth))
+    with warnings.catch_warnings(action="ignore"):  # that the labels have no ids
+        seconds, found = timed(lambda: surrogate_errors(store, labels, truth))
     # Independent errors have a mean |rho| of sqrt(2 / (pi N)).
     return {
         "work": "surrogate_errors",

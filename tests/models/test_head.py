@@ -4,6 +4,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.preprocessing import StandardScaler
 
 from cbm_audit import InputError, fit_head
+from cbm_audit.models.head import HeadProblem
 
 
 @pytest.fixture(scope="module")
@@ -51,3 +52,14 @@ def test_named_classes_constant_scores_and_unknown_rows():
 def test_one_class_is_refused():
     with pytest.raises(InputError, match="at least two"):
         fit_head(np.eye(4), [1] * 4)
+
+
+@pytest.mark.parametrize("separation", [0.1, 5])
+def test_a_large_problem_starts_nearer_and_ends_at_the_same_optimum(separation):
+    rng = np.random.default_rng(0)
+    codes = np.sort(rng.choice(5, 6000, p=[0.7, 0.2, 0.05, 0.04, 0.01]))
+    scores = StandardScaler().fit_transform(rng.normal(size=(6000, 8)) + separation * rng.normal(size=(5, 8))[codes])
+    expected = LogisticRegression(C=1 / (0.01 * 6000), tol=1e-9).fit(scores, codes).coef_
+    np.testing.assert_allclose(fit_head(scores, codes, lam=0.01, l1_ratio=0).weights, expected, atol=3e-3)
+    warm = HeadProblem(scores, codes, 5, 0).warm_start(0.01)[:, :-1]
+    assert np.linalg.norm(warm - expected) < np.linalg.norm(expected) / 2

@@ -3,19 +3,23 @@
     minimise  mean cross-entropy + lam * (l1_ratio * |W|_1 + (1 - l1_ratio) / 2 * |W|_2^2),  bias unpenalised
 
 Accelerated proximal gradient (Beck and Teboulle, 2009) with adaptive steps and restarts. It stops when no
-coefficient violates its optimality condition by more than `tolerance`.
+coefficient violates its optimality condition by more than `tolerance`. Large problems start from a few epochs of
+minibatch steps, which get near the optimum much sooner but never reach it.
 """
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
+from scipy.special import logsumexp
 
+from cbm_audit.core.seeds import generator
 from cbm_audit.models.basis import spread_of
 from cbm_audit.models.concept_model import Linear
 
 TOLERANCE = 1e-5
 MAX_STEPS = 20_000
+_WARM_ROWS, _WARM_EPOCHS, _WARM_BATCHES, _WARM_MOMENTUM = 5000, 8, 10, 0.9
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,8 +48,7 @@ class HeadProblem:
         self.mean, self.spread = scores.mean(axis=0, dtype=np.float64), spread_of(scores)
         self.design = np.ones((len(scores), scores.shape[1] + 1), dtype=np.float32)
         self.design[:, :-1] = (scores - self.mean) / self.spread
-        self.own_class = (codes, np.arange(len(codes)))
-        self.l1_ratio = l1_ratio
+        self.codes, self.l1_ratio = codes, l1_ratio
         self.start = np.zeros((class_count, self.design.shape[1]), dtype=np.float32)
         self.start[:, -1] = np.log(np.bincount(codes, minlength=class_count) / len(codes) + 1e-12)
 
@@ -53,14 +56,7 @@ class HeadProblem:
         return coefficients @ self.design.T
 
     def _gradient(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        probabilities = logits - logits.max(axis=0)
-        np.exp(np.maximum(probabilities, -40, out=probabilities), out=probabilities)  # denormal numbers are slow
-        probabilities /= probabilities.sum(axis=0)
-        own = probabilities[self.own_class]
-        probabilities[self.own_class] -= 1
-        gradient = probabilities @ self.design / len(self.design)
-        probabilities[self.own_class] = own
-        return gradient, probabilities
+        return _loss_gradient(logits, self.design, self.codes)
 
     def _penalties(self, lam: float) -> tuple[np.ndarray, np.ndarray]:
         penalised = np.append(np.ones(self.design.shape[1] - 1), 0).astype(np.float32)
@@ -71,7 +67,28 @@ class HeadProblem:
         slope = self._gradient(logits)[0] + l2 * coefficients
         return float(np.where(coefficients == 0, np.abs(slope) - l1, np.abs(slope + l1 * np.sign(coefficients))).max())
 
-    def steps(self, lam: float, start: np.ndarray) -> Iterator[np.ndarray]:
+    def _objective(self, coefficients: np.ndarray, lam: float) -> float:
+        (l1, l2), logits = self._penalties(lam), self._logits(coefficients)
+        loss = (logsumexp(logits, axis=0) - logits[self.codes, np.arange(len(self.codes))]).mean()
+        return float(loss + (l1 * np.abs(coefficients) + l2 / 2 * coefficients**2).sum())
+
+    def warm_start(self, lam: float) -> np.ndarray:
+        """Proximal steps with momentum on minibatches. If they don't beat one full step, that is used instead."""
+        if len(self.codes) < _WARM_ROWS:
+            return self.start
+        l1, l2 = self._penalties(lam)
+        first, size = next(self.steps(lam, self.start))
+        size /= 4 * (1 - _WARM_MOMENTUM)  # the heavy ball, with a quarter of the step that the line search allows
+        order = generator("head batches").permutation(len(self.codes))
+        batches = [(self.design[rows], self.codes[rows]) for rows in np.array_split(order, _WARM_BATCHES)]
+        current, velocity = first, np.zeros_like(first)
+        for design, codes in batches * _WARM_EPOCHS:
+            velocity += (1 - _WARM_MOMENTUM) * (_loss_gradient(current @ design.T, design, codes)[0] - velocity)
+            current = _shrink(current - size * velocity, size * l1, size * l2)
+        return min(first, current, key=lambda coefficients: self._objective(coefficients, lam))
+
+    def steps(self, lam: float, start: np.ndarray) -> Iterator[tuple[np.ndarray, float]]:
+        """The coefficients after each step, and its size."""
         l1, l2 = self._penalties(lam)
         current = ahead = start
         logits = logits_ahead = self._logits(start)
@@ -80,8 +97,7 @@ class HeadProblem:
             gradient, probabilities = self._gradient(logits_ahead)
             size *= 1.1
             for _ in range(60):
-                moved = ahead - size * gradient
-                new = (moved - np.clip(moved, -size * l1, size * l1)) / (1 + size * l2)
+                new = _shrink(ahead - size * gradient, size * l1, size * l2)
                 change = new - ahead
                 logit_change = self._logits(change)
                 if _curvature(probabilities, logit_change) <= np.square(change).sum() / (2 * size):
@@ -96,11 +112,11 @@ class HeadProblem:
             ahead = new + momentum * (new - current)
             logits_ahead = new_logits + momentum * (new_logits - logits)
             current, logits = new, new_logits
-            yield current
+            yield current, size
 
     def solve(self, lam: float, start: np.ndarray, tolerance: float) -> tuple[np.ndarray, bool]:
         coefficients = start
-        for count, coefficients in enumerate(self.steps(lam, start), 1):
+        for count, (coefficients, _) in enumerate(self.steps(lam, start), 1):
             if count % 15 == 0 and self.violation(coefficients, self._logits(coefficients), lam) <= tolerance:
                 return coefficients, True
         return coefficients, False
@@ -112,6 +128,23 @@ class HeadProblem:
     def head(self, coefficients: np.ndarray, lam: float, converged: bool) -> Head:
         weights = coefficients[:, :-1] / self.spread
         return Head(weights, coefficients[:, -1] - weights @ self.mean, lam, converged)
+
+
+def _loss_gradient(logits: np.ndarray, design: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The gradient of the mean cross-entropy, and the probabilities."""
+    probabilities, own_class = logits - logits.max(axis=0), (codes, np.arange(len(codes)))
+    np.exp(np.maximum(probabilities, -40, out=probabilities), out=probabilities)  # denormal numbers are slow
+    probabilities /= probabilities.sum(axis=0)
+    own = probabilities[own_class]
+    probabilities[own_class] -= 1
+    gradient = probabilities @ design / len(design)
+    probabilities[own_class] = own
+    return gradient, probabilities
+
+
+def _shrink(values: np.ndarray, l1: np.ndarray, l2: np.ndarray) -> np.ndarray:
+    """The elastic net's proximal map."""
+    return (values - np.clip(values, -l1, l1)) / (1 + l2)
 
 
 def _curvature(probabilities: np.ndarray, change: np.ndarray) -> float:
@@ -135,9 +168,7 @@ def fit_elastic_net(
 ) -> Head:
     """With `nec`, `lam` is lowered along a warm-started path until the head has about that many weights a class."""
     problem = HeadProblem(scores, codes, class_count, l1_ratio)
-    start = problem.start
-    if nec is not None:
-        lam, start = _lam_for(problem, nec)
+    lam, start = (lam, problem.warm_start(lam)) if nec is None else _lam_for(problem, nec)
     coefficients, converged = problem.solve(lam, start, tolerance)
     return problem.head(coefficients, lam, converged)
 
