@@ -9,10 +9,11 @@ from cbm_audit.core.seeds import generator
 
 
 def example_data(seed: int = 0) -> dict[str, Any]:
-    """Keywords for `audit`: 2,000 simulated rows, of which 400 have true labels.
+    """Keywords for `audit`: 2,000 simulated rows, of which 400 have true labels for most concepts.
 
     The simulated labeller is right on 'water', flips 15% of 'sky' at random, often reports 'boat' when there is
-    water, guesses 'tree' with a coin, and is right on 'bird', which has only 20 true labels.
+    water, guesses 'tree' with a coin, and is right on 'bird', which has only 20 true labels. 'sky' has them for all
+    rows: on 400, chance alone would make its errors look systematic for about one seed in fifty.
     """
     rng, rows = generator("example", seed), 2000
     truth = pd.DataFrame(rng.random((rows, 5)) < 0.4, columns=["water", "sky", "boat", "tree", "bird"])
@@ -26,7 +27,7 @@ def example_data(seed: int = 0) -> dict[str, Any]:
         truth["water"], np.where(truth["boat"], "harbour", "lake"), np.where(truth["tree"], "forest", "field")
     )
     known = truth.astype(float)
-    known.iloc[400:] = np.nan
+    known.loc[400:, ["water", "boat", "tree"]] = np.nan
     known.loc[20:, "bird"] = np.nan
     return {
         "activations": activations.astype(np.float32),
