@@ -14,8 +14,9 @@ def verdicts(*arguments, **options):
     return audit(*arguments, **options).concepts["verdict"].tolist()
 
 
-def test_the_example_gets_its_planted_verdicts():
-    table = audit(**example_data()).concepts.set_index("concept")
+@pytest.mark.parametrize("seed", range(3))
+def test_the_example_gets_its_planted_verdicts(seed):
+    table = audit(**example_data(seed)).concepts.set_index("concept")
     assert table["verdict"].tolist() == ["faithful", "faithful", "unfaithful", "unfaithful", "not measurable"]
     assert "more often when 'water' is present" in table.loc["boat", "reason"]
 
