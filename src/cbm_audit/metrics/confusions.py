@@ -80,9 +80,9 @@ def _confusion(
     if (p_value := (exceeded + 1) / (_DRAWS + 1)) > alpha:
         return None
     tied = []
-    for candidate in np.flatnonzero((observed >= observed.max() - _TIE) & (deviances > _TIE)):
+    for candidate in np.flatnonzero((observed >= observed.max() - _TIE) & (deviances > _TIE)).tolist():
         clearest = by_group[:, candidate].argmax()
-        tied.append(Confusion(int(candidate), sides[clearest], groups[clearest].difference(candidate), float(p_value)))
+        tied.append(Confusion(candidate, sides[clearest], groups[clearest].difference(candidate), float(p_value)))
     return max(tied, key=lambda found: found.effect, default=None)  # of complementary candidates, the present one
 
 
