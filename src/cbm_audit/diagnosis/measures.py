@@ -9,7 +9,7 @@ import numpy as np
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.parallel import take_rows
 from cbm_audit.diagnosis.evidence import Evidence, check_same_features, gather
-from cbm_audit.io.inputs import as_activations
+from cbm_audit.io.inputs import are_whole_numbers, as_activations
 from cbm_audit.metrics.divergence import MIN_ROWS, Divergence, divergence
 from cbm_audit.metrics.surrogate import SurrogateErrors, measure_errors
 from cbm_audit.models.head import Head, fit_elastic_net
@@ -69,5 +69,5 @@ def fit_head(scores: Any, classes: Any, *, lam: float = 7e-4, l1_ratio: float = 
     if not head.converged:
         warnings.warn("The head did not converge. Raise lam.", RuntimeWarning, stacklevel=2)
     names = evidence.class_names
-    numbered = np.asarray(classes).dtype.kind in "iuf" and all(name.removeprefix("-").isdecimal() for name in names)
+    numbered = np.asarray(classes).dtype.kind in "iuf" and are_whole_numbers(names)
     return replace(head, classes=[int(name) for name in names] if numbered else names)

@@ -59,10 +59,10 @@ def _unfitted_rows(values: Rows, model: ConceptModel, budget: int, seed: int) ->
     """The same draw, less the rows that a repaired model was fitted on: an audit would leave those out."""
     count = values.shape[0]
     rows = draw_rows(count, min(count, len(draw_rows(count, budget, seed)) + len(model.fitted_rows)), seed)
-    marks = dict(zip(np.sort(rows), row_marks(take_rows(values, np.sort(rows))), strict=True))
-    if not (unfitted := [row for row in rows if marks[row] not in model.fitted_rows]):
+    unfitted = rows[[mark not in model.fitted_rows for mark in row_marks(take_rows(values, rows))]]
+    if not len(unfitted):
         raise InputError("The model was fitted on the true labels of all these rows. Give activations of new images.")
-    return np.array(unfitted[:budget])
+    return unfitted[:budget]
 
 
 def write_sheet(folder: Path, ids: list[str], concepts: list[str], load: Callable[[int], Image.Image] | None) -> str:

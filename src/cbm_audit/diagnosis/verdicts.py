@@ -65,12 +65,13 @@ def _of_labels(row: Row, rules: Rules) -> Verdict:
         return UNFAITHFUL, f"The labels are little better than chance: {agreement}."
     # `effect` understates the link when rows are few for their width, but no link below about 3 / sqrt(N) is found.
     sizeable = max(row["effect"], 3 / np.sqrt(row["n_label_truth"])) >= rules.min_effect
+    systematic = _is_true(row["systematic"]) and sizeable
     confused = row["confusion_p_value"] <= rules.alpha / 5 and abs(row["confusion_effect"]) >= rules.min_effect
-    if _is_true(row["systematic"]) and sizeable and error >= rules.large_error:
+    if systematic and error >= rules.large_error:
         return UNFAITHFUL, f"The labels' errors are large and systematic, so a model will learn them: {agreement}."
     if row["agreement_low"] < rules.chance_agreement:
         return AT_RISK, f"The labels can't be shown to be much better than chance: {agreement}."
-    if error <= rules.small_error and ((_is_true(row["systematic"]) and sizeable) or confused):
+    if error <= rules.small_error and (systematic or confused):
         # Few errors among all rows can still outnumber a rare concept's own rows.
         rarer = min(row["n_label_positives"], row["n_label_truth"] - row["n_label_positives"])
         if (wrong := row["error"] * row["n_label_truth"]) >= 2 * rules.large_error * rarer:
@@ -80,7 +81,7 @@ def _of_labels(row: Row, rules: Rules) -> Verdict:
             )
     if error <= rules.small_error:
         return FAITHFUL, f"The labels are nearly always right: {agreement}."
-    if _is_true(row["systematic"]) and sizeable:
+    if systematic:
         return AT_RISK, f"The labels' errors are systematic, though not large: {agreement}."
     if _is_true(row["follows_class"]):
         return AT_RISK, f"The labels follow the class and not the image: {agreement}."

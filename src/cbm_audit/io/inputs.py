@@ -1,6 +1,7 @@
 """The one way in for users' data, whether a path, an array or a DataFrame."""
 
 import os
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -192,10 +193,13 @@ def as_class_concepts(source: Any) -> Labels:
     return as_labels(frames.labels_from_frame(frame) if frame else source, "class_concepts", binary=True)
 
 
+def are_whole_numbers(names: Iterable[str]) -> bool:
+    return all(name.removeprefix("-").isdecimal() for name in names)
+
+
 def class_codes(classes: np.ndarray) -> tuple[list[str], np.ndarray]:
     """Sorted class names (numbers in numeric order), and each row's position among them; -1 is unknown."""
     distinct = set(classes) - {None}
-    numeric = all(name.removeprefix("-").isdecimal() for name in distinct)
-    names = sorted(distinct, key=int) if numeric else sorted(distinct)
+    names = sorted(distinct, key=int) if are_whole_numbers(distinct) else sorted(distinct)
     position = {name: index for index, name in enumerate(names)}
     return names, np.array([position.get(name, -1) for name in classes], dtype=int)
