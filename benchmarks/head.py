@@ -8,8 +8,8 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from benchmarks.harness import Result, alone, cifar_training_set, timed
-from cbm_audit.models.concept_vectors import random_directions
-from cbm_audit.models.head import HeadProblem, fit_elastic_net
+from cbm_audit.methods.concept_vectors import random_directions
+from cbm_audit.methods.head import HeadProblem, fit_elastic_net
 
 LAM, L1_RATIO, CLASSES = 7e-4, 0.99, 100
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import pytest
 from support import studies
 
-from cbm_audit.core.rules import Rules
+from cbm_audit.core.verdict_rules import VerdictRules
 
 PAGES = [studies.ROOT / "README.md", *sorted((studies.ROOT / "docs").glob("*.md"))]
 
@@ -62,4 +62,4 @@ def test_links(page):
 
 def test_the_documented_rules_are_the_defaults():
     listed = re.findall(r"\| `(\w+)` \| ([\d.]+) (?=\|)", (studies.ROOT / "docs/verdicts.md").read_text())
-    assert {name: float(value) for name, value in listed} == asdict(Rules())
+    assert {name: float(value) for name, value in listed} == asdict(VerdictRules())

@@ -12,7 +12,7 @@ import cbm_audit
 from cbm_audit.cli import app
 from cbm_audit.io.store import FORMAT_VERSION as STORE_VERSION
 from cbm_audit.io.store import open_store
-from cbm_audit.models.concept_model import FORMAT_VERSION as MODEL_VERSION
+from cbm_audit.methods.concept_model import FORMAT_VERSION as MODEL_VERSION
 from cbm_audit.pipeline.job import Manifest
 
 FIXTURES = Path(__file__).parent / "fixtures"

@@ -9,29 +9,29 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from cbm_audit.auditing.result import AuditReport
+    from cbm_audit.auditing.run import audit
+    from cbm_audit.auditing.single_calls import domain_divergence, fit_head, surrogate_errors
     from cbm_audit.core.errors import InputError
     from cbm_audit.datasets.example import example_data
-    from cbm_audit.diagnosis.auditing import audit
-    from cbm_audit.diagnosis.label_repair import repair
-    from cbm_audit.diagnosis.measures import domain_divergence, fit_head, surrogate_errors
-    from cbm_audit.diagnosis.result import AuditReport
-    from cbm_audit.diagnosis.sheet import label_sheet
-    from cbm_audit.diagnosis.shift_repair import repair_shift
     from cbm_audit.importers import load_model
+    from cbm_audit.repairs.labels import repair
+    from cbm_audit.repairs.shift import repair_shift
+    from cbm_audit.review.sheet import label_sheet
 
 # Loaded on first use, so that a workflow job imports only what it needs.
 _HOMES = {
-    "AuditReport": "diagnosis.result",
+    "AuditReport": "auditing.result",
     "InputError": "core.errors",
-    "audit": "diagnosis.auditing",
-    "domain_divergence": "diagnosis.measures",
+    "audit": "auditing.run",
+    "domain_divergence": "auditing.single_calls",
     "example_data": "datasets.example",
-    "fit_head": "diagnosis.measures",
-    "label_sheet": "diagnosis.sheet",
+    "fit_head": "auditing.single_calls",
+    "label_sheet": "review.sheet",
     "load_model": "importers",
-    "repair": "diagnosis.label_repair",
-    "repair_shift": "diagnosis.shift_repair",
-    "surrogate_errors": "diagnosis.measures",
+    "repair": "repairs.labels",
+    "repair_shift": "repairs.shift",
+    "surrogate_errors": "auditing.single_calls",
 }
 __all__ = [
     "AuditReport",

@@ -5,10 +5,10 @@ from sklearn import metrics as sk
 from sklearn.linear_model import LinearRegression
 from support.planted import concepts_in_features, flip
 
+from cbm_audit.methods.concept_model import Linear
 from cbm_audit.metrics import agreement, classes, reconstruction
 from cbm_audit.metrics.intervals import holm
 from cbm_audit.metrics.leakage import leakage
-from cbm_audit.models.concept_model import Linear
 
 
 def test_rates_and_auroc_are_scikit_learns():

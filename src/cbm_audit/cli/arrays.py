@@ -116,7 +116,7 @@ def sheet(
     The rows are a uniform sample. Also says what size of error that many labels can detect.
     """
     from cbm_audit import label_sheet
-    from cbm_audit.diagnosis.evidence import gather
+    from cbm_audit.evidence.gather import gather
 
     _check_out(out)
     evidence = gather(activations, surrogate=surrogate, model=model)
@@ -146,11 +146,12 @@ def repair(
     --surrogate with --truth repairs label bias. Otherwise, --model with --auxiliary repairs shift, and --truth only
     evaluates it. Writes model.safetensors and evaluation.csv.
     """
-    from cbm_audit.diagnosis import label_repair, shift_repair
-    from cbm_audit.diagnosis.evaluation import in_words
-    from cbm_audit.diagnosis.evidence import gather
+    from cbm_audit.evidence.gather import gather
     from cbm_audit.io.tables import write_csv
-    from cbm_audit.models.concept_model import FILE_NAME
+    from cbm_audit.methods.concept_model import FILE_NAME
+    from cbm_audit.repairs import labels as label_repair
+    from cbm_audit.repairs import shift as shift_repair
+    from cbm_audit.repairs.evaluation import in_words
 
     _spare_inputs(
         out, (FILE_NAME, "evaluation.csv"), truth, surrogate, model / FILE_NAME if model and model.is_dir() else model

@@ -1,4 +1,4 @@
-"""Rules that turn scores into presence. A concept is present where its score is above its threshold."""
+"""VerdictRules that turn scores into presence. A concept is present where its score is above its threshold."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ _HELP = "Give a number, 'median', 'prevalence:0.3' (with your share), or 'tuned'
 
 
 @dataclass(frozen=True)
-class Rule:
+class ThresholdRule:
     kind: str  # fixed, prevalence or tuned
     value: float = np.nan
 
@@ -28,17 +28,17 @@ class Rule:
         return np.array([np.quantile(column, 1 - self.value) if len(column) else np.nan for column in known])
 
 
-def parse_rule(rule: object) -> Rule:
+def parse_rule(rule: object) -> ThresholdRule:
     text = str(rule).strip().lower()
     if text in ("median", "tuned"):
-        return Rule("prevalence", 0.5) if text == "median" else Rule("tuned")
+        return ThresholdRule("prevalence", 0.5) if text == "median" else ThresholdRule("tuned")
     kind, _, number = text.replace("=", ":").rpartition(":")
     try:
         value = float(number)
     except ValueError:
         value = np.nan
     if (kind in ("", "fixed") and np.isfinite(value)) or (kind == "prevalence" and 0 < value < 1):
-        return Rule(kind or "fixed", value)
+        return ThresholdRule(kind or "fixed", value)
     raise InputError(f"{rule!r} is not a threshold rule. {_HELP}.")
 
 

@@ -10,7 +10,7 @@ import pandas as pd
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.types import Activations, Column, Labels, id_key, name_key
 from cbm_audit.datasets.annotations import Annotations
-from cbm_audit.io import frames
+from cbm_audit.io import cells
 from cbm_audit.io.inputs import as_labels, as_split
 from cbm_audit.io.joins import RowJoin
 
@@ -66,12 +66,12 @@ def annotate(ids: list[str], table: Path | None) -> Annotations:
     classes, split = _from_folders(ids)
     if table is None:
         return Annotations.of(ids, classes, split)
-    frame = frames.frame_from_file(table)
+    frame = cells.frame_from_file(table)
     join, matched = _join(ids), match_image_ids(frame.ids, ids, frame.origin)
     if name := frame.find(("class", "label")):
-        classes = list(join.column(Column(frames.texts(frame.columns[name]), matched)))
+        classes = list(join.column(Column(cells.texts(frame.columns[name]), matched)))
     if frame.find(("split",)):
         split = list(join.column(replace(as_split(table), ids=matched)))
-    has_concepts = any(name_key(name) not in frames.NOT_CONCEPTS for name in frame.columns)
+    has_concepts = any(name_key(name) not in cells.NOT_CONCEPTS for name in frame.columns)
     concepts = labels_for_images(as_labels(table, "truth", binary=True), ids) if has_concepts else None
     return Annotations.of(ids, classes, split, concepts)

@@ -7,7 +7,7 @@ import numpy as np
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.parallel import take_rows
 from cbm_audit.core.seeds import generator
-from cbm_audit.core.thresholds import Rule, presence
+from cbm_audit.core.thresholds import ThresholdRule, presence
 from cbm_audit.core.types import Activations, Labels, is_binary
 from cbm_audit.io.joins import select_concepts
 
@@ -55,7 +55,7 @@ class Surrogate:
     threshold_rule: str
 
     @classmethod
-    def from_scores(cls, name: str, scores: Labels, task: Domain, rule: Rule) -> "Surrogate":
+    def from_scores(cls, name: str, scores: Labels, task: Domain, rule: ThresholdRule) -> "Surrogate":
         """Thresholds are set on training rows. Columns that are already binary stay as they are."""
         concepts, values, binary = scores.names or [], scores.values, is_binary(scores.values)
         rows = task.is_train if not np.isnan(values[task.is_train]).all() else slice(None)

@@ -8,10 +8,10 @@ from cbm_audit.core.thresholds import presence
 from cbm_audit.core.types import Labels, known_mean
 from cbm_audit.experiments.domain import Domain
 from cbm_audit.io.joins import select_concepts
+from cbm_audit.methods.concept_model import ConceptModel
 from cbm_audit.metrics import classes
 from cbm_audit.metrics.agreement import auroc, cosines, rates, score_correlations
 from cbm_audit.metrics.leakage import leakage
-from cbm_audit.models.concept_model import ConceptModel
 
 
 def by_concept(

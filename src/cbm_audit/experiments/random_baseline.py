@@ -9,10 +9,10 @@ import pandas as pd
 from cbm_audit.core.parallel import map_rows, parallel_map
 from cbm_audit.core.seeds import generator
 from cbm_audit.experiments.domain import Domain
+from cbm_audit.methods.concept_vectors import random_directions
+from cbm_audit.methods.head import Head
 from cbm_audit.metrics import reconstruction
 from cbm_audit.metrics.classes import accuracy
-from cbm_audit.models.concept_vectors import random_directions
-from cbm_audit.models.head import Head
 
 FitHead = Callable[[np.ndarray, np.ndarray, int], Head]
 

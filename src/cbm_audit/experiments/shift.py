@@ -7,9 +7,9 @@ from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.seeds import generator
 from cbm_audit.core.types import name_key
 from cbm_audit.experiments.domain import Domain
+from cbm_audit.methods.concept_vectors import concept_vector
 from cbm_audit.metrics.agreement import rates
 from cbm_audit.metrics.divergence import fit_discriminators
-from cbm_audit.models.concept_vectors import concept_vector
 
 _MIN_EXAMPLES = 4
 

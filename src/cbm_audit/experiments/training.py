@@ -6,13 +6,13 @@ import numpy as np
 
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.seeds import at_most, generator
-from cbm_audit.core.thresholds import Rule, best_thresholds
+from cbm_audit.core.thresholds import ThresholdRule, best_thresholds
 from cbm_audit.core.types import name_key
 from cbm_audit.experiments.domain import Domain, Surrogate
-from cbm_audit.models.classifiers import fit_logistic
-from cbm_audit.models.concept_model import ConceptModel, Linear
-from cbm_audit.models.concept_vectors import concept_vector, stack, unit_rows
-from cbm_audit.models.cos_cubed import fit_cos_cubed
+from cbm_audit.methods.classifiers import fit_logistic
+from cbm_audit.methods.concept_model import ConceptModel, Linear
+from cbm_audit.methods.concept_vectors import concept_vector, stack, unit_rows
+from cbm_audit.methods.cos_cubed import fit_cos_cubed
 
 MIN_EXAMPLES = 2
 _VALIDATION_SHARE = 0.2
@@ -60,7 +60,7 @@ def train_pcbm(source: Domain, task: Domain, *, examples: int, c: float, negativ
     return _trained(task, list(chosen), stack(vectors), np.zeros(len(chosen)), dropped)
 
 
-def train_text_pcbm(task: Domain, names: list[str], embeddings: np.ndarray, rule: Rule) -> Trained:
+def train_text_pcbm(task: Domain, names: list[str], embeddings: np.ndarray, rule: ThresholdRule) -> Trained:
     model = _trained(task, names, unit_rows(embeddings), np.zeros(len(names)), {}).model
     scores = model.concept_scores(task.activations)[task.is_train]
     return Trained(replace(model, thresholds=rule.thresholds(scores, task.truth_of(names)[task.is_train])))

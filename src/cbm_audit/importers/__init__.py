@@ -12,7 +12,7 @@ from cbm_audit.importers import folders, pcbm, plain
 from cbm_audit.io.arrays import read_arrays
 from cbm_audit.io.inputs import as_path
 from cbm_audit.io.pickles import load_pickle
-from cbm_audit.models.concept_model import FILE_NAME, ConceptModel, load_saved, saved_metadata
+from cbm_audit.methods.concept_model import FILE_NAME, ConceptModel, load_saved, saved_metadata
 
 
 def load_model(path: str | os.PathLike[str]) -> ConceptModel:

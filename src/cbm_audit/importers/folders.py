@@ -7,7 +7,7 @@ import numpy as np
 from cbm_audit.importers.plain import linear
 from cbm_audit.io.pickles import load_pickle
 from cbm_audit.io.tables import read_text
-from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.methods.concept_model import ConceptModel
 
 
 def _names(folder: Path) -> list[str]:

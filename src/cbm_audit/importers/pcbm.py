@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from cbm_audit.importers.plain import linear
-from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.methods.concept_model import ConceptModel
 
 
 def _signed_distances(names: Any, vectors: Any, intercepts: Any, norms: Any, origin: str) -> ConceptModel:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from cbm_audit.core.errors import InputError, choices
-from cbm_audit.models.concept_model import ConceptModel, Linear
+from cbm_audit.methods.concept_model import ConceptModel, Linear
 
 _KEYS = ("weights", "bias", "names", "head_weights", "head_bias", "classes")
 _ALIASES = {"": "weights", "weight": "weights", "concept_names": "names", "concepts": "names", "class_names": "classes"}

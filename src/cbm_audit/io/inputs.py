@@ -12,8 +12,8 @@ import zarr
 from cbm_audit.core.errors import InputError, reading, some
 from cbm_audit.core.parallel import map_rows
 from cbm_audit.core.types import Activations, Column, Labels, Rows, name_key
-from cbm_audit.io import annotations, arrays, frames
-from cbm_audit.io.frames import Frame
+from cbm_audit.io import annotations, arrays, cells
+from cbm_audit.io.cells import Frame
 from cbm_audit.io.store import is_store, open_store
 from cbm_audit.io.tables import ID_COLUMNS
 
@@ -35,9 +35,9 @@ def as_path(source: object) -> Path | None:
 
 def _as_frame(source: Any, role: str, id_columns: tuple[str, ...] = ID_COLUMNS) -> Frame | None:
     if isinstance(source, pd.Series | pd.DataFrame):
-        return frames.frame_from_pandas(pd.DataFrame(source), role, id_columns)
+        return cells.frame_from_pandas(pd.DataFrame(source), role, id_columns)
     path = as_path(source)
-    return frames.frame_from_file(path, id_columns) if path and not arrays.is_array_file(path) else None
+    return cells.frame_from_file(path, id_columns) if path and not arrays.is_array_file(path) else None
 
 
 def _as_array(source: Any, role: str, keys: tuple[str, ...]) -> tuple[Rows, list[str] | None, Any, str]:
@@ -46,7 +46,7 @@ def _as_array(source: Any, role: str, keys: tuple[str, ...]) -> tuple[Rows, list
     origin = str(path or role)
     if path and is_store(path):
         store = open_store(path)
-        return store.values, frames.checked_ids(store.ids, origin), store.details.get("concepts"), origin
+        return store.values, cells.checked_ids(store.ids, origin), store.details.get("concepts"), origin
     found = arrays.read_arrays(path) if path else {"": source}
     ids = found.pop("ids", None)
     names = next((found.pop(key) for key in _NAME_KEYS if key in found), None)
@@ -68,7 +68,7 @@ def _as_array(source: Any, role: str, keys: tuple[str, ...]) -> tuple[Rows, list
         elif not isinstance(values, np.ndarray):
             values = np.asarray(values)
         if ids is not None:
-            ids = frames.checked_ids(ids[:], origin)
+            ids = cells.checked_ids(ids[:], origin)
             if (len(ids),) != tuple(values.shape[:1]):
                 raise InputError(f"{origin}: has {len(ids)} ids for the shape {values.shape}. Give one id a row.")
         return values, ids, None if names is None else [str(name) for name in names[:]], origin
@@ -91,12 +91,12 @@ def as_activations(source: Any, role: str = "activations") -> Activations:
         return source
     space, lines = None, None
     if frame := _as_frame(source, role):
-        if reserved := frame.find(frames.NOT_CONCEPTS):
+        if reserved := frame.find(cells.NOT_CONCEPTS):
             raise InputError(f"{frame.origin}: the column {reserved!r} isn't an activation. Remove it.")
-        values: Rows = np.column_stack([frames.numbers(frame, name) for name in frame.columns])
+        values: Rows = np.column_stack([cells.numbers(frame, name) for name in frame.columns])
         if (values != np.round(values)).any():  # among whole numbers, ids can't be told from features
             for name, column in zip(frame.columns, values.T, strict=True):
-                frames.refuse_ids(frame, name, column)
+                cells.refuse_ids(frame, name, column)
         ids, origin, lines = frame.ids, frame.origin, frame.lines
     else:
         values, ids, _, origin = _as_array(source, role, ("activations", "features", "values"))
@@ -125,7 +125,7 @@ def as_labels(source: Any, role: str, *, binary: bool = False, concepts: list[st
     elif path and path.is_dir() and annotations.annotation_files(path):
         labels = annotations.read_annotations(path, concepts)
     elif frame := _as_frame(source, role):
-        labels = frames.labels_from_frame(frame)
+        labels = cells.labels_from_frame(frame)
     else:
         values, ids, names, origin = _as_array(source, role, (role, "labels", "values"))
         with reading(origin, "numbers", "Give 0, 1 and NaN, or scores."):
@@ -165,16 +165,16 @@ def _as_column(source: Any, role: str, names: tuple[str, ...]) -> Column:
             raise InputError(
                 f"{frame.origin}: has the columns {some(frame.columns)}. Name the one to use {names[0]!r}."
             )
-        return Column(frames.texts(frame.columns[name]), frame.ids, frame.origin, frame.ids_are_index)
+        return Column(cells.texts(frame.columns[name]), frame.ids, frame.origin, frame.ids_are_index)
     values, ids, _, origin = _as_array(source, role, (role, *names, "labels"))
     if len(values.shape) == 0 or tuple(values.shape[1:]) not in ((), (1,)):
         raise InputError(f"{origin}: has the shape {values.shape}. Give one value a sample.")
     values = np.asarray(values[:]).ravel()
-    return Column(frames.texts(values.astype(str if values.dtype.kind == "S" else object)), ids, origin)
+    return Column(cells.texts(values.astype(str if values.dtype.kind == "S" else object)), ids, origin)
 
 
 def as_classes(source: Any) -> Column:
-    return _as_column(source, "classes", frames.CLASS_COLUMNS)
+    return _as_column(source, "classes", cells.CLASS_COLUMNS)
 
 
 def as_split(source: Any) -> Column:
@@ -190,7 +190,7 @@ def as_split(source: Any) -> Column:
 def as_class_concepts(source: Any) -> Labels:
     """The oracle's table: a row a class, a column a concept. Its ids are class names."""
     frame = _as_frame(source, "class_concepts", ("class", "label", *ID_COLUMNS))
-    return as_labels(frames.labels_from_frame(frame) if frame else source, "class_concepts", binary=True)
+    return as_labels(cells.labels_from_frame(frame) if frame else source, "class_concepts", binary=True)
 
 
 def are_whole_numbers(names: Iterable[str]) -> bool:

@@ -3,8 +3,8 @@
 import numpy as np
 
 from cbm_audit.core.types import known_mean, ratio
-from cbm_audit.models.concept_model import Linear
-from cbm_audit.models.head import predict
+from cbm_audit.methods.concept_model import Linear
+from cbm_audit.methods.head import predict
 
 
 def oracle_head(table: np.ndarray, thresholds: np.ndarray) -> Linear:

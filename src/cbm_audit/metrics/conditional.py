@@ -14,7 +14,7 @@ from cbm_audit.core.parallel import parallel_map, sum_rows, take_rows
 from cbm_audit.core.seeds import generator
 from cbm_audit.core.types import Rows, ratio
 from cbm_audit.metrics.correlations import ROUNDING, masked_sums
-from cbm_audit.metrics.scaling import Scaling
+from cbm_audit.metrics.levelling import Levelling
 
 POOL = 512  # rows of a group that are permuted; with no more than this, the test is exact
 _POOL_CELLS = 2**25
@@ -42,15 +42,15 @@ def residuals(labels: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.nda
     return centred, np.asfortranarray(groups)
 
 
-def _sums(scaling: Scaling, block: np.ndarray, centred: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, ...]:
-    values, known, positive = scaling.standardise(block), groups >= 0, groups == 1
+def _sums(levelling: Levelling, block: np.ndarray, centred: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, ...]:
+    values, known, positive = levelling.standardise(block), groups >= 0, groups == 1
 
     def by_group(rows: np.ndarray) -> np.ndarray:
         of_positives = masked_sums(positive, rows)
         return np.stack([masked_sums(known, rows) - of_positives, of_positives])
 
     plain = centred.T @ values, by_group(values), masked_sums(known, values**2)
-    values = scaling.level(values)
+    values = levelling.level(values)
     return *plain, centred.T @ values, by_group(values), by_group(np.einsum("nd,nd->n", values, values))
 
 
@@ -145,9 +145,9 @@ def _batches(pools: dict[int, dict[int, np.ndarray]], width: int) -> list[tuple[
 
 def conditional_test(activations: Rows, labels: np.ndarray, truth: np.ndarray, seed: int) -> ConditionalTest:
     centred, groups = residuals(labels, truth)
-    scaling = Scaling.of(activations, groups.max(axis=1) >= 0, seed)
+    levelling = Levelling.of(activations, groups.max(axis=1) >= 0, seed)
     products, totals, squares, cut_products, cut_totals, cut_squares = sum_rows(
-        partial(_sums, scaling), activations, centred, groups
+        partial(_sums, levelling), activations, centred, groups
     )
     sizes = np.stack([(groups == group).sum(axis=0) for group in (0, 1)])
     label_scatter = np.stack([np.einsum("nk,nk,nk->k", centred, centred, groups == group) for group in (0, 1)])
@@ -175,7 +175,7 @@ def conditional_test(activations: Rows, labels: np.ndarray, truth: np.ndarray, s
 
     results = np.full((labels.shape[1], 2), np.nan)
     for concepts, rows in _batches(pools, activations.shape[1]):
-        values = scaling.level(scaling.standardise(take_rows(activations, rows))).astype(np.float32)
+        values = levelling.level(levelling.standardise(take_rows(activations, rows))).astype(np.float32)
         shares = [share for share in np.array_split(concepts, 8) if len(share)]
         tested = parallel_map(
             partial(_test_concepts, values, seed), [[describe(k, rows) for k in share] for share in shares]

@@ -7,10 +7,10 @@ import numpy as np
 from cbm_audit.core.parallel import map_rows, take_rows
 from cbm_audit.core.seeds import at_most, fold_numbers, generator
 from cbm_audit.core.types import Rows
+from cbm_audit.methods.basis import Basis
+from cbm_audit.methods.classifiers import fit_classifiers, modified_huber
+from cbm_audit.methods.concept_model import Linear
 from cbm_audit.metrics.intervals import mean_of_two, wilson
-from cbm_audit.models.basis import Basis
-from cbm_audit.models.classifiers import fit_classifiers, modified_huber
-from cbm_audit.models.concept_model import Linear
 
 MIN_ROWS = 10
 _FOLDS = 5

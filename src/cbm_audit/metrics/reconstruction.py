@@ -8,8 +8,8 @@ from scipy.linalg import pinvh
 
 from cbm_audit.core.parallel import sum_rows
 from cbm_audit.core.types import Rows
+from cbm_audit.methods.concept_model import Linear
 from cbm_audit.metrics.correlations import first_row
-from cbm_audit.models.concept_model import Linear
 
 
 def _sums(shift: np.ndarray, block: np.ndarray, used: np.ndarray) -> tuple[np.ndarray, ...]:

@@ -6,7 +6,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from cbm_audit.core.errors import choices
-from cbm_audit.core.rules import Rules
+from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.pipeline.config import sections as s
 from cbm_audit.pipeline.config.fields import Distinct, Name, Section, Seed
 
@@ -74,7 +74,7 @@ class Study(Section):
             for name in getattr(experiment, key, None) or []:
                 _require(f"{place}.{key}", name, what, valid)
         if isinstance(experiment, s.Audit):
-            Rules.of(experiment.rules, f"{place}.rules")
+            VerdictRules.of(experiment.rules, f"{place}.rules")
             if both := set(experiment.labellers) & set(self.models_of(experiment)):
                 raise ValueError(f"{place}: {both.pop()!r} names both a model and a labeller. Rename one")
         if not isinstance(experiment, s.OnModels):

@@ -8,24 +8,28 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cbm_audit.auditing import examples
+from cbm_audit.auditing import run as auditing
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.core.thresholds import presence
 from cbm_audit.core.types import Column, Labels, name_key
-from cbm_audit.diagnosis import auditing, examples, label_repair, sheet, shift_repair
-from cbm_audit.diagnosis.evaluation import before_and_after
 from cbm_audit.experiments.domain import Domain, Surrogate
 from cbm_audit.io.atomic import replacing, write_text
 from cbm_audit.io.images import thumbnail
 from cbm_audit.io.joins import select_concepts
 from cbm_audit.io.tables import write_csv
-from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.methods.concept_model import ConceptModel
 from cbm_audit.pipeline.config import sections as s
 from cbm_audit.pipeline.job import Job
 from cbm_audit.pipeline.stages.measuring import experiment, labelled
 from cbm_audit.pipeline.stages.reading import Images, concepts_of, images_of
 from cbm_audit.pipeline.stages.study_data import StudyData
+from cbm_audit.repairs import labels as label_repair
+from cbm_audit.repairs import shift as shift_repair
+from cbm_audit.repairs.evaluation import before_and_after
 from cbm_audit.report.pages import jpeg_uri
+from cbm_audit.review import sheet
 
 
 def _shared(labels: Labels, concepts: list[str], ids: list[str] | None) -> Labels | None:

@@ -14,9 +14,9 @@ from cbm_audit.experiments.domain import Domain
 from cbm_audit.io.atomic import replacing
 from cbm_audit.io.store import open_store
 from cbm_audit.io.tables import write_csv
-from cbm_audit.models import classifiers
-from cbm_audit.models.concept_model import ConceptModel
-from cbm_audit.models.head import Head, fit_elastic_net
+from cbm_audit.methods import classifiers
+from cbm_audit.methods.concept_model import ConceptModel
+from cbm_audit.methods.head import Head, fit_elastic_net
 from cbm_audit.pipeline.config import sections as s
 from cbm_audit.pipeline.job import Job
 from cbm_audit.pipeline.stages.reading import runtime_of

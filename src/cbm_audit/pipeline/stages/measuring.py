@@ -18,9 +18,9 @@ from cbm_audit.experiments.random_baseline import random_baseline
 from cbm_audit.io.atomic import replacing
 from cbm_audit.io.joins import select_concepts
 from cbm_audit.io.tables import read_own_csv, write_csv
+from cbm_audit.methods.concept_model import load_saved
+from cbm_audit.methods.head import fit_elastic_net
 from cbm_audit.metrics.divergence import divergence
-from cbm_audit.models.concept_model import load_saved
-from cbm_audit.models.head import fit_elastic_net
 from cbm_audit.pipeline.config import sections as s
 from cbm_audit.pipeline.job import Job
 from cbm_audit.pipeline.stages.reading import runtime_of

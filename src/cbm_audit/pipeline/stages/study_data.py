@@ -12,7 +12,7 @@ from cbm_audit.datasets.annotations import Annotations
 from cbm_audit.experiments.domain import Domain, Surrogate
 from cbm_audit.io.inputs import class_codes
 from cbm_audit.io.store import open_store
-from cbm_audit.models.concept_model import ConceptModel, load_saved
+from cbm_audit.methods.concept_model import ConceptModel, load_saved
 from cbm_audit.pipeline.config import sections as s
 from cbm_audit.pipeline.job import Job
 from cbm_audit.pipeline.stages.reading import parse

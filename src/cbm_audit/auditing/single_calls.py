@@ -1,0 +1,63 @@
+"""Single measurements for users: each checks its inputs and calls what the pipeline calls."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cbm_audit.core.errors import InputError
+from cbm_audit.core.parallel import take_rows
+from cbm_audit.evidence.gather import check_same_features, gather_required
+from cbm_audit.io.inputs import are_whole_numbers, as_activations
+from cbm_audit.methods.head import Head, fit_elastic_net
+from cbm_audit.metrics.divergence import MIN_ROWS, Divergence, divergence
+from cbm_audit.metrics.surrogate import SurrogateErrors, measure_errors
+
+
+def surrogate_errors(activations: Any, surrogate: Any, truth: Any, *, seed: int = 0) -> SurrogateErrors:
+    """How large a labeller's errors are, and whether they depend on the activations.
+
+    `.table` has a row a concept. `p_value` is from the conditional test, and `systematic` corrects it over the
+    concepts by Holm's method. What is undefined is missing, never 0.
+    """
+    evidence = gather_required(activations, {"surrogate": surrogate, "truth": truth})
+    assert evidence.surrogate is not None and evidence.truth is not None
+    return measure_errors(evidence.activations.values, evidence.surrogate, evidence.truth, evidence.concepts, seed)
+
+
+def domain_divergence(source: Any, target: Any, *, seed: int = 0) -> Divergence:
+    """How well a linear discriminator tells two sets of activations apart: 0 not at all, 2 perfectly.
+
+    The estimate isn't clipped, so for two samples of one distribution it scatters on both sides of 0.
+    """
+    sets = as_activations(source, "source"), as_activations(target, "target")
+    check_same_features(*sets)
+    for side in sets:
+        if side.values.shape[0] < MIN_ROWS:
+            raise InputError(f"{side.origin}: has {side.values.shape[0]} rows. A divergence needs at least {MIN_ROWS}.")
+    return divergence(sets[0].values, sets[1].values, seed)
+
+
+def fit_head(scores: Any, classes: Any, *, lam: float = 7e-4, l1_ratio: float = 0.99, nec: float | None = None) -> Head:
+    """The sparse head h, solved to convergence. The penalty applies to standardised scores.
+
+    `.weights` (C, K) and `.bias` (C,) apply to the scores as given, with a row for each of the sorted `.classes`.
+    With `nec`, lam is chosen instead so that each class has about that many non-zero weights.
+    """
+    if not (0 <= lam < np.inf and 0 <= l1_ratio <= 1 and (nec is None or nec > 0)):
+        raise InputError(
+            f"Got lam={lam}, l1_ratio={l1_ratio} and nec={nec}. Give lam >= 0, l1_ratio in [0, 1] and nec > 0."
+        )
+    evidence = gather_required(as_activations(scores, "scores"), {"classes": classes})
+    assert evidence.codes is not None
+    if len(evidence.class_names) < 2:
+        raise InputError(f"classes: holds {len(evidence.class_names)} different values. A head needs at least two.")
+    rows = np.flatnonzero(evidence.codes >= 0)
+    values = take_rows(evidence.activations.values, rows)
+    head = fit_elastic_net(values, evidence.codes[rows], len(evidence.class_names), lam=lam, l1_ratio=l1_ratio, nec=nec)
+    if not head.converged:
+        warnings.warn("The head did not converge. Raise lam.", RuntimeWarning, stacklevel=2)
+    names = evidence.class_names
+    numbered = np.asarray(classes).dtype.kind in "iuf" and are_whole_numbers(names)
+    return replace(head, classes=[int(name) for name in names] if numbered else names)

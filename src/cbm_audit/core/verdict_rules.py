@@ -1,0 +1,37 @@
+"""The thresholds behind verdicts. docs/verdicts.md says how each is used."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+
+from cbm_audit.core.errors import InputError, choices
+
+
+@dataclass(frozen=True)
+class VerdictRules:
+    min_truth: float = 50
+    min_per_side: float = 5
+    alpha: float = 0.05
+    good_auroc: float = 0.9
+    bad_auroc: float = 0.75
+    good_balanced_accuracy: float = 0.8
+    chance_agreement: float = 0.6
+    small_error: float = 0.025
+    large_error: float = 0.1
+    min_effect: float = 0.1
+    min_rows_for_random: float = 200
+    large_divergence: float = 1.0
+
+    @classmethod
+    def of(cls, changes: Mapping[str, float] | None, origin: str = "rules") -> "VerdictRules":
+        names = [field.name for field in fields(cls)]
+        for name, value in (changes or {}).items():
+            if name not in names:
+                raise InputError(f"{origin}: there is no rule named {name!r}. {choices(name, names)}")
+            counts_rows = name in ("min_truth", "min_per_side", "min_rows_for_random")
+            low, high = (1, 10**9) if counts_rows else (0, 2 if name == "large_divergence" else 1)
+            if not isinstance(value, int | float) or not low <= value <= high:
+                raise InputError(f"{origin}: {name} is {value!r}. Give a number from {low} to {high:,}.")
+        rules = cls(**(changes or {}))
+        if rules.bad_auroc > rules.good_auroc or rules.small_error > rules.large_error:
+            raise InputError(f"{origin}: bad_auroc can't be above good_auroc, nor small_error above large_error.")
+        return rules

@@ -1,0 +1,1 @@
+"""Arrays about one set of images, joined by row and by concept."""

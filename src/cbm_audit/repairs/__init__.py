@@ -1,0 +1,1 @@
+"""Mending concepts: their labels, or their thresholds after a shift."""

@@ -1,0 +1,94 @@
+"""Repair of covariate shift, from unlabelled target data alone.
+
+Shift moves a concept's scores far more than it turns its direction, so each shifted concept gets a new threshold
+between the two modes of its target scores. docs/repair.md compares this with the alternatives.
+"""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cbm_audit.core.errors import InputError
+from cbm_audit.core.seeds import at_most, generator
+from cbm_audit.core.thresholds import best_thresholds, presence, two_modes
+from cbm_audit.core.types import known_mean
+from cbm_audit.evidence.gather import Evidence, gather_required
+from cbm_audit.io.inputs import as_activations
+from cbm_audit.methods.concept_model import ConceptModel, Linear
+from cbm_audit.metrics.divergence import MIN_ROWS, score_divergence
+from cbm_audit.repairs.evaluation import before_and_after
+
+_TWO_MODES = 2 / 3  # the best cut explains 0.64 of a normal distribution's variance
+
+
+def _recentred(model: ConceptModel, cuts: np.ndarray) -> ConceptModel:
+    """The model with its scores moved so that each cut is at 0, and its head moved so that the logits stay."""
+    last, head, moves = model.layers[-1], model.head, np.nan_to_num(cuts)
+    return replace(
+        model,
+        layers=(*model.layers[:-1], Linear(last.weights, last.bias - moves)),
+        thresholds=cuts - moves,
+        head=Linear(head.weights, head.bias + head.weights @ moves) if head else None,
+        scores_are_standardised=False,
+    )
+
+
+def mend(evidence: Evidence, seed: int) -> ConceptModel:
+    """Fits on the training rows. Without a split, up to half the rows are set aside if they have true labels."""
+    model = evidence.model
+    assert model and evidence.auxiliary
+    count, old = len(model.concept_names), model.thresholds
+    source, scores = model.concept_scores(evidence.auxiliary), model.concept_scores(evidence.activations)
+    truth = np.full_like(scores, np.nan) if evidence.truth is None else evidence.truth[:, :count]
+    test = np.flatnonzero(evidence.rows_in("test") & ~np.isnan(truth).all(axis=1))
+    if evidence.split is None:
+        test = at_most(test, len(scores) // 2, generator("shift repair", seed))
+    target = scores[np.setdiff1d(np.flatnonzero(evidence.rows_in("train")), test)]
+    if min(len(source), len(target)) < 2 * MIN_ROWS:
+        raise InputError(
+            f"Got {len(source)} auxiliary and {len(target)} target rows to fit on. A shift repair needs "
+            f"{2 * MIN_ROWS} of each."
+        )
+
+    # A concept that is only rarer in the target needs no repair. Its own predictions stand in for missing labels.
+    labels = presence(source, old)
+    if evidence.auxiliary_labels is not None:
+        given = evidence.auxiliary_labels[:, :count]
+        labels = np.where(np.isnan(given).all(axis=0), labels, given)
+        old = np.where(np.isnan(old), best_thresholds(source, given), old)
+    shifts = [score_divergence(source[:, k], target[:, k], labels[:, k], seed) for k in range(count)]
+    shifted = np.array([shift.low > 0 for shift in shifts])
+    between, separation = two_modes(target)
+    share = known_mean(presence(target, old), axis=0)
+    # Cutting a single mode in two would call half the images positive for a rare or absent concept.
+    moved = (shifted | np.isnan(old)) & (separation > _TWO_MODES)
+    action = np.select(
+        [moved, shifted | np.isnan(old)],
+        ["threshold re-fitted", "kept: its scores have one mode"],
+        "kept: no shift found",
+    )
+    cuts = np.where(moved, between, old)
+
+    table = before_and_after(model.concept_names, (scores[test], old), (scores[test], cuts), truth[test]).assign(
+        action=action,
+        divergence=[shift.estimate for shift in shifts],
+        mode_separation=separation,
+        share_present_before=share,
+        share_present_after=known_mean(presence(target, cuts), axis=0),
+    )
+    return replace(_recentred(model, cuts), evaluation=table)
+
+
+def repair_shift(
+    model: Any, auxiliary: Any, target: Any, *, auxiliary_labels: Any = None, truth: Any = None, seed: int = 0
+) -> ConceptModel:
+    """Move the thresholds of a model that was learnt on `auxiliary` to fit the unlabelled `target` activations.
+
+    In the result a concept is present where its score is above 0, and the logits are as before. `truth`, for some
+    target rows, is used only in `.evaluation`; without it no gain can be shown.
+    """
+    given = {"model": model, "auxiliary": auxiliary}
+    return mend(
+        gather_required(as_activations(target, "target"), given, auxiliary_labels=auxiliary_labels, truth=truth), seed
+    )

@@ -1,0 +1,1 @@
+"""Collecting true labels from a person."""
