@@ -9,7 +9,7 @@ from support.planted import concepts_in_features, flip
 
 from cbm_audit import surrogate_errors
 from cbm_audit.core import parallel
-from cbm_audit.metrics import conditional, scaling
+from cbm_audit.metrics import conditional, levelling
 from cbm_audit.metrics.confusions import class_dependence, find_confusions
 from cbm_audit.metrics.correlations import error_correlations, holm_significant
 
@@ -83,7 +83,7 @@ def permutation_p_value(values, labels, truth, draws):
 @pytest.mark.parametrize(("rows", "link", "draws"), [(150, 0.5, 20_000), (2500, 0.1, 4000), (400, 0.5, 30_000)])
 def test_p_values_agree_with_the_exact_test(monkeypatch, rows, link, draws):
     """Whole groups; groups larger than the pool; and small p-values."""
-    monkeypatch.setattr(scaling, "_AXIS_ROWS", rows)
+    monkeypatch.setattr(levelling, "_AXIS_ROWS", rows)
     values, truth, rng = concepts_in_features(rows=rows, width=12, count=6, seed=3)
     labels = np.where(rng.normal(size=truth.shape) + link * stats.zscore(values[:, :6]) > 0.8, 1, truth)
     found = surrogate_errors(values, labels, truth).table["p_value"]

@@ -1,4 +1,4 @@
-"""VerdictRules that turn scores into presence. A concept is present where its score is above its threshold."""
+"""Rules that turn scores into presence. A concept is present where its score is above its threshold."""
 
 from dataclasses import dataclass
 

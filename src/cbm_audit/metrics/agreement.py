@@ -4,8 +4,11 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
+from cbm_audit.core.groups import Groups
 from cbm_audit.core.types import ratio
-from cbm_audit.metrics.intervals import Z, auroc_interval, mean_of_two, wilson
+from cbm_audit.metrics.intervals import Z, auroc_interval, design_effect, few_groups_widening, mean_of_two, share
+
+_MIN_PER_SIDE_FOR_GAIN = 5
 
 
 def with_interval(name: str, values: tuple[np.ndarray, ...]) -> dict[str, np.ndarray]:
@@ -18,22 +21,21 @@ def sides(values: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return known & (truth == 1), known & (truth == 0)
 
 
-def rates(labels: np.ndarray, truth: np.ndarray) -> pd.DataFrame:
+def rates(labels: np.ndarray, truth: np.ndarray, groups: Groups = None) -> pd.DataFrame:
     """Error, miss and false-alarm rates of binary labels, and balanced accuracy, each with an interval."""
     present, absent = sides(labels, truth)
-    misses, alarms = (present & (labels == 0)).sum(axis=0), (absent & (labels == 1)).sum(axis=0)
-    positives, negatives = present.sum(axis=0), absent.sum(axis=0)
-    miss, alarm = wilson(misses, positives), wilson(alarms, negatives)
+    wrong = labels != truth
+    miss, alarm = share(wrong, present, groups), share(wrong, absent, groups)
     balanced_error, low, high = mean_of_two(miss, alarm)
     return pd.DataFrame(
-        with_interval("error", wilson(misses + alarms, positives + negatives))
+        with_interval("error", share(wrong, present | absent, groups))
         | with_interval("miss_rate", miss)
         | with_interval("false_alarm_rate", alarm)
         | with_interval("balanced_accuracy", (1 - balanced_error, 1 - high, 1 - low))
     )
 
 
-def _placements(positives: np.ndarray, negatives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def placements(positives: np.ndarray, negatives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each example, the share of the other side that it is ordered rightly against. Ties count half."""
     ranks = rankdata(np.concatenate([positives, negatives]))
     return (
@@ -53,23 +55,52 @@ def auroc(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
     return areas
 
 
-def auroc_with_interval(scores: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, ...]:
-    areas, (present, absent) = auroc(scores, truth), sides(scores, truth)
-    return areas, *auroc_interval(areas, present.sum(axis=0), absent.sum(axis=0))
+def independent_sides(scores: np.ndarray, truth: np.ndarray, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
+    """(K,) each: how many independent rows the true positives and the true negatives are worth.
+
+    Near an AUROC of 1 the placements barely vary and so hide the groups, which the ranks within a side still show.
+    """
+    present, absent = sides(scores, truth)
+    counts = np.array([present.sum(axis=0), absent.sum(axis=0)], dtype=float)
+    if groups is None:
+        return counts[0], counts[1]
+    for concept in np.flatnonzero(counts.all(axis=0)):
+        masks = present[:, concept], absent[:, concept]
+        values = [scores[mask, concept] for mask in masks]
+        for side, placed in enumerate(placements(*values)):
+            own_groups = groups[masks[side]]
+            counts[side, concept] /= max(design_effect(part, own_groups) for part in (placed, rankdata(values[side])))
+    return counts[0], counts[1]
 
 
-def auroc_gain(before: np.ndarray, after: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, ...]:
-    """The paired difference in AUROC, with DeLong's interval. Undefined below five examples a side."""
+def auroc_with_interval(scores: np.ndarray, truth: np.ndarray, groups: Groups = None) -> tuple[np.ndarray, ...]:
+    areas = auroc(scores, truth)
+    return areas, *auroc_interval(areas, *independent_sides(scores, truth, groups))
+
+
+def auroc_gain(
+    before: np.ndarray, after: np.ndarray, truth: np.ndarray, groups: Groups = None
+) -> tuple[np.ndarray, ...]:
+    """The paired difference in AUROC, with DeLong's interval. Undefined below five rows, or groups, a side.
+
+    With groups, each row's influence is summed within its group before squaring (Obuchowski, 1997).
+    """
     present, absent = sides(before + after, truth)
-    gain, error = np.full((2, truth.shape[1]), np.nan)
-    for concept in np.flatnonzero((present.sum(axis=0) >= 5) & (absent.sum(axis=0) >= 5)):
-        old, new = (
-            _placements(s[present[:, concept], concept], s[absent[:, concept], concept]) for s in (before, after)
-        )
-        changes = [new[side] - old[side] for side in (0, 1)]
-        gain[concept] = changes[0].mean()
-        error[concept] = np.sqrt(sum(change.var(ddof=1) / len(change) for change in changes))
-    return gain, gain - Z * error, gain + Z * error
+    units = np.arange(len(truth)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    gain, margin = np.full((2, truth.shape[1]), np.nan)
+    for concept in range(truth.shape[1]):
+        masks = present[:, concept], absent[:, concept]
+        sizes = [np.bincount(units[mask], minlength=len(units)) for mask in masks]
+        if min(np.count_nonzero(size) for size in sizes) < _MIN_PER_SIDE_FOR_GAIN:
+            continue
+        old, new = (placements(*(scores[mask, concept] for mask in masks)) for scores in (before, after))
+        gain[concept], influence = np.mean(new[0] - old[0]), np.zeros(len(units))
+        for side, (mask, size) in enumerate(zip(masks, sizes, strict=True)):
+            totals = np.bincount(units[mask], new[side] - old[side] - gain[concept], minlength=len(units))
+            influence += totals / size.sum() / np.sqrt(1 - size / size.sum())
+        widening = 1 if groups is None else max(few_groups_widening(size) for size in sizes)
+        margin[concept] = Z * widening * np.linalg.norm(influence)
+    return gain, gain - margin, gain + margin
 
 
 def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:

@@ -1,10 +1,63 @@
 """95% intervals and Holm's correction."""
 
-import numpy as np
+from typing import NamedTuple
 
+import numpy as np
+from scipy.special import stdtrit
+
+from cbm_audit.core.groups import Groups
 from cbm_audit.core.types import ratio
 
 Z = 1.959963984540054
+
+
+class Estimate(NamedTuple):
+    """A value with its 95% interval. NaN is undefined, and fails every comparison."""
+
+    value: float = np.nan
+    low: float = np.nan
+    high: float = np.nan
+
+    def __str__(self) -> str:
+        return f"{self.value:.2f} (95% interval {self.low:.2f} to {self.high:.2f})"
+
+
+def estimates(columns: tuple[np.ndarray, ...]) -> list[Estimate]:
+    """From (K,) arrays of values, lower ends and upper ends."""
+    return [Estimate(*map(float, parts)) for parts in zip(*columns, strict=True)]
+
+
+def design_effect(values: np.ndarray, groups: Groups) -> float:
+    """How many of these (n,) rows are worth one independent row, for estimating their mean.
+
+    It is the cluster-robust variance over the plain one (Kish, 1965), widened by (t / z)^2 because the former is
+    itself estimated from few groups. It lies between 1 and what groups of identical rows would give. Values that
+    don't vary say nothing about their groups, so they get the latter.
+    """
+    if groups is None or len(values) == 0:
+        return 1.0
+    _, group_of_row, sizes = np.unique(groups, return_inverse=True, return_counts=True)
+    rows, deviations = len(values), values - np.mean(values)
+    if_identical = float((sizes**2).sum() / rows)
+    if len(sizes) < 3 or not deviations.any():
+        return if_identical
+    robust = (np.bincount(group_of_row, deviations) ** 2 / (1 - sizes / rows)).sum()
+    plain = (deviations**2).sum() / (1 - 1 / rows)
+    return float(min(max(robust / plain, 1) * few_groups_widening(sizes) ** 2, if_identical))
+
+
+def few_groups_widening(sizes: np.ndarray) -> float:
+    """t / z, with as many degrees of freedom as equal groups would need to carry the same weight."""
+    return float(stdtrit(max(sizes.sum() ** 2 / (sizes**2).sum() - 1, 1), 0.975) / Z)
+
+
+def share(hits: np.ndarray, among: np.ndarray, groups: Groups = None) -> tuple[np.ndarray, ...]:
+    """For each column of two (N, K) masks, the share of hits among the chosen rows, with Wilson's interval."""
+    successes, trials = (hits & among).sum(axis=0), among.sum(axis=0)
+    if groups is None:
+        return wilson(successes, trials)
+    effects = np.array([design_effect(hits[rows, k], groups[rows]) for k, rows in enumerate(among.T)])
+    return wilson(successes / effects, trials / effects)
 
 
 def wilson(successes: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

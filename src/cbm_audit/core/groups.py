@@ -1,0 +1,45 @@
+"""Rows that belong together, such as one patient's images. Groups are (N,) whole numbers; None means independent."""
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+Groups = np.ndarray | None
+
+
+def group_numbers(names: np.ndarray) -> np.ndarray:
+    """A number for each name. A row without a name is a group by itself."""
+    numbers, distinct = pd.factorize(np.asarray(names, dtype=object))
+    unnamed = numbers < 0
+    numbers[unnamed] = len(distinct) + np.arange(unnamed.sum())
+    return numbers
+
+
+def groups_of(groups: Groups, rows: np.ndarray) -> Groups:
+    return None if groups is None else groups[rows]
+
+
+def count_groups(groups: Groups, used: np.ndarray) -> int:
+    """How many groups the rows of a mask come from."""
+    return int(used.sum()) if groups is None else len(np.unique(groups[used]))
+
+
+def with_their_groups(groups: Groups, used: np.ndarray) -> np.ndarray:
+    """The mask widened to every row that shares a group with one of its rows."""
+    return used if groups is None else np.isin(groups, groups[used])
+
+
+def merge_groups(first: np.ndarray, second: Groups) -> np.ndarray:
+    """The smallest groups that split no group of either."""
+    if second is None:
+        return first
+    size = first.max() + second.max() + 2
+    links = coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), shape=(size, size))
+    return connected_components(links, directed=False)[1][first]
+
+
+def one_row_each(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
+    """The sorted positions of one random row from each group."""
+    shuffled = rng.permutation(len(groups))
+    return np.sort(shuffled[np.unique(groups[shuffled], return_index=True)[1]])
