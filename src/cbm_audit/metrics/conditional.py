@@ -1,22 +1,21 @@
-"""Whether a labeller's errors depend on the activations, given the true label. docs/methods.md derives the test.
-
-The statistic is |Z'r|^2 over its exact mean under permutation: r is the label centred within each true value, and Z
-the levelled activations. Its null distribution comes from permuting r within those two groups.
-"""
+"""Whether a labeller's errors depend on the activations, given the true label. docs/methods.md derives the test."""
 
 from dataclasses import dataclass
 from functools import lru_cache, partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy.stats import pearson3
 
+from cbm_audit.core.groups import Groups, count_groups
 from cbm_audit.core.parallel import parallel_map, sum_rows, take_rows
 from cbm_audit.core.seeds import generator
 from cbm_audit.core.types import Rows, ratio
 from cbm_audit.metrics.correlations import ROUNDING, masked_sums
 from cbm_audit.metrics.levelling import Levelling
+from cbm_audit.metrics.sign_flips import sign_flip_test
 
-POOL = 512  # rows of a group that are permuted; with no more than this, the test is exact
+POOL = 512  # rows of a side that are permuted; with no more than this, the test is exact
 _POOL_CELLS = 2**25
 _FIRST_DRAWS, _DRAWS, _MOST_DRAWS = 128, 1024, 32768
 _ENOUGH_ERRORS = 30  # with fewer, the null is too lumpy for a fitted tail
@@ -26,32 +25,44 @@ _ENOUGH_ERRORS = 30  # with fewer, the null is too lumpy for a fitted tail
 class ConditionalTest:
     correlations: np.ndarray  # (K, d)
     p_values: np.ndarray  # (K,), NaN where the label is a function of the truth
-    effects: np.ndarray  # (K,), correlation of r with the best direction, less what chance gives
+    effects: np.ndarray  # (K,), correlation of r with each side's best direction, less what chance gives
 
 
 def residuals(labels: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Labels centred within each true value (0 if unknown), and each entry's group: 0, 1, or -1 if unknown."""
-    groups = np.where(np.isnan(labels) | np.isnan(truth), -1, truth).astype(np.int8)
+    """Labels centred within each true value (0 if unknown), and each entry's side: 0, 1, or -1 if unknown."""
+    sides = np.where(np.isnan(labels) | np.isnan(truth), -1, truth).astype(np.int8)
     centred = np.zeros(labels.shape, order="F")
     for concept in range(labels.shape[1]):
-        for group in (0, 1):
-            rows = np.flatnonzero(groups[:, concept] == group)
+        for side in (0, 1):
+            rows = np.flatnonzero(sides[:, concept] == side)
             values = labels[rows, concept].astype(np.float64)
             if len(rows) and np.ptp(values) > 0:
                 centred[rows, concept] = values - values.mean()
-    return centred, np.asfortranarray(groups)
+    return centred, np.asfortranarray(sides)
 
 
-def _sums(levelling: Levelling, block: np.ndarray, centred: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, ...]:
-    values, known, positive = levelling.standardise(block), groups >= 0, groups == 1
+class _Sums(NamedTuple):
+    """Over each concept's known rows. A first axis of 2 is the side."""
 
-    def by_group(rows: np.ndarray) -> np.ndarray:
+    products: np.ndarray  # (K, d) of residuals and standardised activations
+    totals: np.ndarray  # (2, K, d)
+    squares: np.ndarray  # (K, d)
+    levelled_products: np.ndarray  # (2, K, d)
+    levelled_totals: np.ndarray  # (2, K, d)
+    levelled_squares: np.ndarray  # (2, K)
+
+
+def _sums(levelling: Levelling, block: np.ndarray, centred: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, ...]:
+    values, known, positive = levelling.standardise(block), sides >= 0, sides == 1
+
+    def by_side(rows: np.ndarray) -> np.ndarray:
         of_positives = masked_sums(positive, rows)
         return np.stack([masked_sums(known, rows) - of_positives, of_positives])
 
-    plain = centred.T @ values, by_group(values), masked_sums(known, values**2)
+    plain = centred.T @ values, by_side(values), masked_sums(known, values**2)
     values = levelling.level(values)
-    return *plain, centred.T @ values, by_group(values), by_group(np.einsum("nd,nd->n", values, values))
+    products = np.stack([(centred * on_side).T @ values for on_side in (~positive, positive)])
+    return *plain, products, by_side(values), by_side(np.einsum("nd,nd->n", values, values))
 
 
 @lru_cache(maxsize=16)
@@ -62,7 +73,7 @@ def permutations(size: int, start: int, stop: int, *names: object) -> np.ndarray
 
 
 def _pool(centred: np.ndarray, members: np.ndarray) -> np.ndarray:
-    """From a group's rows in random order: those with the largest residuals, and then the first of the rest."""
+    """From a side's rows in random order: those with the largest residuals, and then the first of the rest."""
     if len(members) <= POOL:
         return members
     priority = np.arange(len(members))
@@ -73,36 +84,38 @@ def _pool(centred: np.ndarray, members: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
-class _Group:
+class _Side:
     rows: np.ndarray  # the pool, as positions in the rows at hand
     residuals: np.ndarray
     size: int
     share: float  # of the statistic's mean
+    direction: np.ndarray  # (d,) Z'r
 
 
 @dataclass(frozen=True)
 class _Concept:
     observed: float
-    groups: list[_Group]
-    direction: np.ndarray
+    sides: list[_Side]
     excess: float
     effective_errors: float
 
 
 def _p_value(concept: _Concept, parts: list[np.ndarray], seed: int) -> float:
     weights = []
-    for group, part in zip(concept.groups, parts, strict=True):  # so that each group has its true share of the mean
-        values = group.residuals - group.residuals.mean()
+    for side, part in zip(concept.sides, parts, strict=True):  # so that each side has its true share of the mean
+        values = side.residuals - side.residuals.mean()
         mean = values @ values / (len(values) - 1) * np.einsum("nd,nd->", part, part, dtype=np.float64)
-        weights.append((values * np.sqrt(group.share / mean if mean > 0 else 0)).astype(np.float32))
-    rows = np.vstack(parts)
-    gram = rows @ rows.T if rows.shape[1] > len(rows) else None
+        weights.append((values * np.sqrt(side.share / mean if mean > 0 else 0)).astype(np.float32))
+    grams = [part @ part.T if part.shape[1] > len(part) else None for part in parts]
 
-    def draw(start: int, stop: int) -> np.ndarray:
-        shuffled = np.hstack([w[permutations(len(w), start, stop, seed, side)] for side, w in enumerate(weights)])
+    def term(side: int, start: int, stop: int) -> np.ndarray:
+        shuffled, gram = weights[side][permutations(len(weights[side]), start, stop, seed, side)], grams[side]
         if gram is not None:
             return np.einsum("bn,bn->b", shuffled @ gram, shuffled)
-        return np.square(shuffled @ rows).sum(axis=1)
+        return np.square(shuffled @ parts[side]).sum(axis=1)
+
+    def draw(start: int, stop: int) -> np.ndarray:
+        return np.sum([term(side, start, stop) for side in range(len(parts))], axis=0)
 
     def count(null: np.ndarray) -> int:
         return int((null >= concept.observed * (1 - 1e-4)).sum())  # float32 must not break ties
@@ -122,10 +135,10 @@ def _p_value(concept: _Concept, parts: list[np.ndarray], seed: int) -> float:
 def _test_concepts(values: np.ndarray, seed: int, concepts: list[_Concept]) -> list[tuple[float, float]]:
     results = []
     for concept in concepts:
-        parts = [values[group.rows] for group in concept.groups]
+        parts = [values[side.rows] for side in concept.sides]
         parts = [part - part.mean(axis=0) for part in parts]
         along = sum(
-            g.size * np.mean((part @ concept.direction) ** 2) for g, part in zip(concept.groups, parts, strict=True)
+            side.size * np.mean((part @ side.direction) ** 2) for side, part in zip(concept.sides, parts, strict=True)
         )
         effect = np.clip(ratio(concept.excess, np.sqrt(along)), 0, 1)
         results.append((_p_value(concept, parts, seed), float(effect)))
@@ -135,45 +148,40 @@ def _test_concepts(values: np.ndarray, seed: int, concepts: list[_Concept]) -> l
 def _batches(pools: dict[int, dict[int, np.ndarray]], width: int) -> list[tuple[list[int], np.ndarray]]:
     """Runs of concepts whose pools fit in memory together, each with the rows that it needs."""
     batches: list[tuple[list[int], set[int]]] = []
-    for concept, groups in pools.items():
+    for concept, sides in pools.items():
         if not batches or len(batches[-1][1]) * width > _POOL_CELLS:
             batches.append(([], set()))
         batches[-1][0].append(concept)
-        batches[-1][1].update(*(rows.tolist() for rows in groups.values()))
+        batches[-1][1].update(*(rows.tolist() for rows in sides.values()))
     return [(concepts, np.array(sorted(rows))) for concepts, rows in batches]
 
 
-def conditional_test(activations: Rows, labels: np.ndarray, truth: np.ndarray, seed: int) -> ConditionalTest:
-    centred, groups = residuals(labels, truth)
-    levelling = Levelling.of(activations, groups.max(axis=1) >= 0, seed)
-    products, totals, squares, cut_products, cut_totals, cut_squares = sum_rows(
-        partial(_sums, levelling), activations, centred, groups
-    )
-    sizes = np.stack([(groups == group).sum(axis=0) for group in (0, 1)])
-    label_scatter = np.stack([np.einsum("nk,nk,nk->k", centred, centred, groups == group) for group in (0, 1)])
-    scatter = squares - (totals**2 / np.maximum(sizes, 1)[..., None]).sum(axis=0)
-    scatter[scatter <= ROUNDING * squares] = 0
-    correlations = np.clip(ratio(products, np.sqrt(scatter * label_scatter.sum(axis=0)[:, None])), -1, 1)
-
-    cut_scatter = cut_squares - (cut_totals**2).sum(axis=2) / np.maximum(sizes, 1)
-    means = label_scatter / np.maximum(sizes - 1, 1) * np.where(cut_scatter > ROUNDING * cut_squares, cut_scatter, 0)
-    statistic, order = (cut_products**2).sum(axis=1), generator("pool", seed).permutation(len(labels))
+def _permutation_test(
+    activations: Rows, levelling: Levelling, centred: np.ndarray, sides: np.ndarray, sums: _Sums, seed: int
+) -> np.ndarray:
+    """(K, 2) p-values and effects, for independent rows."""
+    sizes, label_scatter = _sizes_and_scatter(centred, sides)
+    scatter = sums.levelled_squares - (sums.levelled_totals**2).sum(axis=2) / np.maximum(sizes, 1)
+    scatter[scatter <= ROUNDING * sums.levelled_squares] = 0
+    means = label_scatter / np.maximum(sizes - 1, 1) * scatter  # (2, K): each side's term, on average by chance
+    statistic, order = (sums.levelled_products**2).sum(axis=(0, 2)), generator("pool", seed).permutation(len(sides))
     pools = {
-        int(k): {int(g): _pool(centred[:, k], order[groups[order, k] == g]) for g in np.flatnonzero(means[:, k])}
+        int(k): {int(s): _pool(centred[:, k], order[sides[order, k] == s]) for s in np.flatnonzero(means[:, k])}
         for k in np.flatnonzero(means.any(axis=0))
     }
 
     def describe(k: int, rows: np.ndarray) -> _Concept:
         mean, total = means[:, k].sum(), label_scatter[:, k].sum()
+        directions = sums.levelled_products[:, k].astype(np.float32)
         parts = [
-            _Group(np.searchsorted(rows, pool), centred[pool, k], sizes[g, k], means[g, k] / mean)
-            for g, pool in pools[k].items()
+            _Side(np.searchsorted(rows, pool), centred[pool, k], sizes[s, k], means[s, k] / mean, directions[s])
+            for s, pool in pools[k].items()
         ]
         excess = (statistic[k] - mean) / np.sqrt(total)
         effective = total**2 / np.square(np.square(centred[:, k])).sum()
-        return _Concept(statistic[k] / mean, parts, cut_products[k].astype(np.float32), excess, effective)
+        return _Concept(statistic[k] / mean, parts, excess, effective)
 
-    results = np.full((labels.shape[1], 2), np.nan)
+    results = np.full((sides.shape[1], 2), np.nan)
     for concepts, rows in _batches(pools, activations.shape[1]):
         values = levelling.level(levelling.standardise(take_rows(activations, rows))).astype(np.float32)
         shares = [share for share in np.array_split(concepts, 8) if len(share)]
@@ -181,4 +189,41 @@ def conditional_test(activations: Rows, labels: np.ndarray, truth: np.ndarray, s
             partial(_test_concepts, values, seed), [[describe(k, rows) for k in share] for share in shares]
         )
         results[concepts] = np.concatenate(tested)
-    return ConditionalTest(correlations, results[:, 0], results[:, 1])
+    return results
+
+
+def _sizes_and_scatter(centred: np.ndarray, sides: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(2, K) each: a side's number of rows, and its residuals' sum of squares."""
+    masks = [sides == side for side in (0, 1)]
+    return np.sum(masks, axis=1), np.stack([np.einsum("nk,nk,nk->k", centred, centred, mask) for mask in masks])
+
+
+def _partial_correlations(centred: np.ndarray, sides: np.ndarray, sums: _Sums) -> np.ndarray:
+    """(K, d) correlations of the label with each activation, both centred within each side."""
+    sizes, label_scatter = _sizes_and_scatter(centred, sides)
+    scatter = sums.squares - (sums.totals**2 / np.maximum(sizes, 1)[..., None]).sum(axis=0)
+    scatter[scatter <= ROUNDING * sums.squares] = 0
+    return np.clip(ratio(sums.products, np.sqrt(scatter * label_scatter.sum(axis=0)[:, None])), -1, 1)
+
+
+def conditional_test(
+    activations: Rows, labels: np.ndarray, truth: np.ndarray, seed: int, groups: Groups = None
+) -> ConditionalTest:
+    """Whether each of the (N, K) labels depends on the (N, d) activations, given its (N, K) truth. NaN is unknown.
+
+    A side is the rows with one true value. With r_s the label centred on side s, and Z_s the levelled activations,
+
+        T = |Z_0' r_0|^2 + |Z_1' r_1|^2.
+
+    Each side is squared by itself: where a labeller both misses and fires falsely, the two would otherwise cancel.
+    The null distribution comes from permuting r within each side or, with (N,) groups, from `sign_flip_test`.
+    """
+    centred, sides = residuals(labels, truth)
+    used = sides.max(axis=1) >= 0
+    levelling = Levelling.of(activations, used, seed)
+    sums = _Sums(*sum_rows(partial(_sums, levelling), activations, centred, sides))
+    if groups is None or count_groups(groups, used) == used.sum():
+        results = _permutation_test(activations, levelling, centred, sides, sums, seed)
+    else:
+        results = sign_flip_test(activations, levelling, centred, sides, groups, seed)
+    return ConditionalTest(_partial_correlations(centred, sides, sums), results[:, 0], results[:, 1])

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.stats import rankdata
 
+from cbm_audit.core.groups import Groups, one_row_each
 from cbm_audit.core.parallel import run_all
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.core.types import ratio
@@ -14,7 +15,7 @@ from cbm_audit.metrics.conditional import permutations
 from cbm_audit.metrics.intervals import Z
 from cbm_audit.metrics.surrogate import flags
 
-_ROWS_PER_GROUP = 1000
+_CELLS_PER_SIDE = 1000
 _DRAWS = 499
 _TIE = 1e-2  # deviances closer than this are equal but for float32
 
@@ -27,14 +28,18 @@ class Confusion:
     p_value: float  # corrected for the number of candidates
 
 
-class _Group:
-    """The rows with one value of the true label."""
+class _Side:
+    """The cells with one value of the true label. A cell is a row or, with groups, some like rows of one group."""
 
-    def __init__(self, labels: np.ndarray, candidates: np.ndarray) -> None:
-        self.raw, self.known = labels, (~np.isnan(candidates)).astype(np.float32)
-        self.present = np.nan_to_num(candidates)
+    def __init__(self, labels: np.ndarray, cells: np.ndarray, candidates: np.ndarray) -> None:
+        """From the (n,) labels and cell numbers of some rows, and their (n, M) candidates."""
+        _, first_rows, cell_of_row, sizes = np.unique(cells, return_index=True, return_inverse=True, return_counts=True)
         is_binary = np.isin(labels, (0, 1)).all()
-        self.labels = (labels if is_binary else rankdata(labels) / (len(labels) + 1)).astype(np.float32)
+        levels = labels if is_binary else rankdata(labels) / (len(labels) + 1)
+        self.raw = np.bincount(cell_of_row, labels) / sizes
+        self.labels = (np.bincount(cell_of_row, levels) / sizes).astype(np.float32)
+        self.known = (~np.isnan(candidates[first_rows])).astype(np.float32)
+        self.present = np.nan_to_num(candidates[first_rows])
         self.rows, self.hits = self.known.sum(axis=0), self.present.sum(axis=0)
         self.dispersion = self.labels.var() / (self.labels.mean() * (1 - self.labels.mean()))  # 1 for binary labels
 
@@ -58,45 +63,70 @@ def _entropy(total: np.ndarray, rows: np.ndarray) -> np.ndarray:
     return -rows * (share * np.log(share) + (1 - share) * np.log(1 - share))
 
 
-def _confusion(
-    candidates: np.ndarray, handicaps: np.ndarray, seed: int, alpha: float, labels: np.ndarray, truth: np.ndarray
-) -> Confusion | None:
+def _cells(candidates: np.ndarray, groups: Groups) -> np.ndarray:
+    """(N,) numbers, equal for the rows of a group that agree on every candidate."""
+    if groups is None:
+        return np.arange(len(candidates))
+    patterns = pd.factorize(np.array([row.tobytes() for row in np.nan_to_num(candidates, nan=-1)], dtype=object))[0]
+    return np.unique(np.column_stack([groups, patterns]), axis=0, return_inverse=True)[1].ravel()
+
+
+def _sides(
+    candidates: np.ndarray, cells: np.ndarray, groups: Groups, seed: int, labels: np.ndarray, truth: np.ndarray
+) -> dict[int, _Side]:
+    """The sides on which the label varies. Each group gives one cell, so that cells can be permuted."""
     rng = generator("confusion", seed)
-    members = [at_most(np.flatnonzero((truth == value) & ~np.isnan(labels)), _ROWS_PER_GROUP, rng) for value in (0, 1)]
-    sides = [side for side, rows in enumerate(members) if len(rows) and np.ptp(labels[rows]) > 0]
-    groups = [_Group(labels[members[side]], candidates[members[side]]) for side in sides]
-    if not groups:
+    known = np.flatnonzero(~np.isnan(labels + truth))
+    chosen = known if groups is None else known[one_row_each(groups[known], rng)]
+    sides = {}
+    for value in (0, 1):
+        sample = at_most(chosen[truth[chosen] == value], _CELLS_PER_SIDE, rng)
+        rows = known[np.isin(cells[known], cells[sample])]
+        if len(rows) and np.ptp(labels[rows]) > 0:
+            sides[value] = _Side(labels[rows], cells[rows], candidates[rows])
+    return {value: side for value, side in sides.items() if np.ptp(side.labels) > 0}
+
+
+def _confusion(by_truth: dict[int, _Side], handicaps: np.ndarray, seed: int, alpha: float) -> Confusion | None:
+    if not by_truth:
         return None
-    by_group = np.array([group.deviances(group.labels[None])[0] for group in groups])
-    deviances = by_group.sum(axis=0)
+    values, sides = list(by_truth), list(by_truth.values())
+    by_side = np.array([side.deviances(side.labels[None])[0] for side in sides])
+    deviances = by_side.sum(axis=0)
     observed = deviances - handicaps
     if deviances.max() < 4:  # not even significant by itself
         return None
     draws = [
-        g.deviances(g.labels[permutations(len(g.labels), 0, _DRAWS, seed, "confusion", i)])
-        for i, g in enumerate(groups)
+        side.deviances(side.labels[permutations(len(side.labels), 0, _DRAWS, seed, "confusion", number)])
+        for number, side in enumerate(sides)
     ]
     exceeded = ((np.sum(draws, axis=0) - handicaps).max(axis=1) >= observed.max() - _TIE).sum()  # Westfall and Young
     if (p_value := (exceeded + 1) / (_DRAWS + 1)) > alpha:
         return None
     tied = []
     for candidate in np.flatnonzero((observed >= observed.max() - _TIE) & (deviances > _TIE)).tolist():
-        clearest = by_group[:, candidate].argmax()
-        tied.append(Confusion(candidate, sides[clearest], groups[clearest].difference(candidate), float(p_value)))
+        clearest = by_side[:, candidate].argmax()
+        tied.append(Confusion(candidate, values[clearest], sides[clearest].difference(candidate), float(p_value)))
     return max(tied, key=lambda found: found.effect, default=None)  # of complementary candidates, the present one
 
 
 def find_confusions(
-    labels: np.ndarray, truth: np.ndarray, classes: np.ndarray, seed: int, alpha: float = 0.05
+    labels: np.ndarray, truth: np.ndarray, classes: np.ndarray, seed: int, alpha: float = 0.05, groups: Groups = None
 ) -> list[Confusion | None]:
     """For each concept, what best predicts its errors, if anything does beyond chance.
 
     Candidates are the columns of `truth`, then those of `classes` (N, C; one-hot, and C may be 0). The two kinds are
     equally suspect beforehand, so each of many classes needs more evidence than each of few concepts.
+    With (N,) groups, a group counts once: by the mean label of its rows that share a random row's truth and class.
     """
     counts = [truth.shape[1], classes.shape[1]]
     handicaps = 2 * np.log(np.repeat([counts[0], max(counts[1], counts[0] + 1)], counts))  # a tie goes to the concept
-    find = partial(_confusion, np.hstack([truth, classes]).astype(np.float32), handicaps, seed, alpha)
+    candidates = np.hstack([truth, classes]).astype(np.float32)
+    sides = partial(_sides, candidates, _cells(candidates, groups), groups, seed)
+
+    def find(own_labels: np.ndarray, own_truth: np.ndarray) -> Confusion | None:
+        return _confusion(sides(own_labels, own_truth), handicaps, seed, alpha)
+
     return run_all(partial(find, labels[:, concept], truth[:, concept]) for concept in range(labels.shape[1]))
 
 

@@ -4,19 +4,22 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cbm_audit.core.groups import Groups, groups_of, merge_groups
 from cbm_audit.core.parallel import map_rows, take_rows
 from cbm_audit.core.seeds import at_most, fold_numbers, generator
 from cbm_audit.core.types import Rows
 from cbm_audit.methods.basis import Basis
 from cbm_audit.methods.classifiers import fit_classifiers, modified_huber
 from cbm_audit.methods.concept_model import Linear
-from cbm_audit.metrics.intervals import mean_of_two, wilson
+from cbm_audit.metrics.intervals import design_effect, mean_of_two, wilson
 
 MIN_ROWS = 10
 _FOLDS = 5
 _STRENGTHS = (1, 30, 0.03, 0.001)  # of the penalty; ties go to the first
 _CELLS_PER_SIDE = 2**24  # 8,192 rows of 2,048 features
 _ROWS_PER_SIDE = 50_000
+
+GroupsBySide = tuple[Groups, Groups]  # of the source's rows and the target's, numbered jointly
 
 
 @dataclass(frozen=True)
@@ -26,6 +29,9 @@ class Divergence:
     estimate: float
     low: float
     high: float
+
+
+_UNDEFINED = Divergence(np.nan, np.nan, np.nan)
 
 
 def from_errors(wrong: tuple[float, float], counts: tuple[float, float]) -> Divergence:
@@ -45,17 +51,24 @@ def fit_discriminators(values: np.ndarray, targets: np.ndarray, strength: float 
     return fit_classifiers(basis, targets, modified_huber, strength * l2, weights, max_steps=100)
 
 
-def divergence(source: Rows, target: Rows, seed: int) -> Divergence:
-    """Label-free and cross-fitted. Large sets are subsampled, and the interval reflects the rows used."""
-    rng = generator("divergence", seed)
-    limit = int(np.clip(_CELLS_PER_SIDE // source.shape[1], 1000, _ROWS_PER_SIDE))
-    samples = [at_most(np.arange(rows.shape[0]), limit, rng) for rows in (source, target)]
-    values = np.vstack([take_rows(source, samples[0]), take_rows(target, samples[1])])
-    side = np.repeat([0, 1], [len(sample) for sample in samples])
-    first = _first_copies(values)
-    fold = fold_numbers(side, _FOLDS, rng)[first]
+def _joined(groups: GroupsBySide, rows: list[np.ndarray]) -> Groups:
+    """The groups of those source rows, then target rows, numbered from 0. A side without any has one for each row."""
+    if groups[0] is None and groups[1] is None:
+        return None
+    unused = max(int(given.max(initial=0)) for given in groups if given is not None) + 1
+    parts = [unused + kept if given is None else given[kept] for given, kept in zip(groups, rows, strict=True)]
+    return np.unique(np.concatenate(parts), return_inverse=True)[1]
+
+
+def _both_sides_remain(side: np.ndarray, fold: np.ndarray) -> bool:
+    """Whether there is a source and a target to train on, whichever fold is held out."""
+    return all(np.ptp(fold[side == value]) > 0 for value in (0, 1))
+
+
+def _held_out_mistakes(values: np.ndarray, side: np.ndarray, fold: np.ndarray) -> np.ndarray:
+    """(n,) whether a discriminator that never saw the row's fold puts it on the wrong side."""
     targets = np.where(fold[:, None] == np.arange(_FOLDS), np.nan, side[:, None])
-    if not all((targets == value).any(axis=0).all() for value in (0, 1)):  # a side is one row, repeated
+    if not _both_sides_remain(side, fold):  # a side is one row, repeated
         targets, fold = side[:, None].astype(float), np.zeros(len(side), dtype=int)
     layer = fit_discriminators(values, np.tile(targets, len(_STRENGTHS)), np.repeat(_STRENGTHS, targets.shape[1]))
     outputs = map_rows(layer, values).reshape(len(values), len(_STRENGTHS), -1)
@@ -63,9 +76,36 @@ def divergence(source: Rows, target: Rows, seed: int) -> Divergence:
     # Each fold takes the penalty that did best on the other folds.
     cost = mistakes / np.bincount(side)[side, None]
     best = np.array([cost[fold != number].sum(axis=0).argmin() for number in range(targets.shape[1])])
-    wrong = mistakes[np.arange(len(values)), best[fold]]
-    sizes = [len(samples[v]) ** 2 / (np.bincount(first[side == v]) ** 2).sum() for v in (0, 1)]  # copies add nothing
-    return from_errors((wrong[side == 0].mean(), wrong[side == 1].mean()), (sizes[0], sizes[1]))
+    return mistakes[np.arange(len(values)), best[fold]]
+
+
+def divergence(source: Rows, target: Rows, seed: int, groups: GroupsBySide = (None, None)) -> Divergence:
+    """2 (1 - 2 error) of a cross-fitted linear discriminator between (n, d) source and (m, d) target rows.
+
+    Large sets are subsampled, and the interval reflects the rows used. A group stays in one fold, and a number that
+    occurs on both sides is one group. The result is NaN if a side's groups are too few to hold any out.
+    """
+    rng = generator("divergence", seed)
+    limit = int(np.clip(_CELLS_PER_SIDE // source.shape[1], 1000, _ROWS_PER_SIDE))
+    samples = [at_most(np.arange(rows.shape[0]), limit, rng) for rows in (source, target)]
+    values = np.vstack([take_rows(source, samples[0]), take_rows(target, samples[1])])
+    side = np.repeat([0, 1], [len(sample) for sample in samples])
+    first, together = _first_copies(values), _joined(groups, samples)
+    if together is None:
+        fold = fold_numbers(side, _FOLDS, rng)[first]
+    else:
+        together = merge_groups(first, together)
+        fold = fold_numbers(side, _FOLDS, rng, together)
+        if not _both_sides_remain(side, fold):
+            return _UNDEFINED
+    wrong = _held_out_mistakes(values, side, fold)
+
+    def independent(rows: np.ndarray) -> float:
+        copies = (np.bincount(first[rows]) ** 2).sum() / rows.sum()  # they add nothing
+        return rows.sum() / max(copies, design_effect(wrong[rows], groups_of(together, rows)))
+
+    errors = wrong[side == 0].mean(), wrong[side == 1].mean()
+    return from_errors(errors, (independent(side == 0), independent(side == 1)))
 
 
 def _first_copies(values: np.ndarray) -> np.ndarray:
@@ -74,27 +114,50 @@ def _first_copies(values: np.ndarray) -> np.ndarray:
     return np.array([first.setdefault(hash(row.tobytes()), position) for position, row in enumerate(values)])
 
 
-def score_divergence(source: np.ndarray, target: np.ndarray, source_labels: np.ndarray | None, seed: int) -> Divergence:
-    """Along one concept's score: the best cut on half the rows, judged on the other half, and the reverse.
+def matched_weights(source: np.ndarray, target: np.ndarray, labels: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+    """The source rows to use, and weights for them that sum to 1 and give them the target's mean score.
 
-    With source labels, the source is first reweighted to the prevalence that matches the target's mean score, since a
-    concept that is merely rarer has not shifted.
+    Only the prevalence is changed, since a concept that is merely rarer has not shifted. That takes both labels.
     """
-    weights = np.ones(len(source))
-    if source_labels is not None and (source_labels == 0).any() and (source_labels == 1).any():
-        source, present = source[~np.isnan(source_labels)], source_labels[~np.isnan(source_labels)] == 1
-        gap = source[present].mean() - source[~present].mean()
-        prevalence = np.clip((target.mean() - source[~present].mean()) / gap, 0.02, 0.98) if gap else present.mean()
-        weights = np.where(present, prevalence / present.sum(), (1 - prevalence) / (~present).sum())
-    values = np.concatenate([source, target])
-    side = np.repeat([0, 1], [len(source), len(target)])
-    mass = np.concatenate([weights / weights.sum(), np.full(len(target), 1 / len(target))])
-    half, order = fold_numbers(side, 2, generator("score divergence", seed)), np.argsort(values)
+    if labels is None or not ((labels == 0).any() and (labels == 1).any()):
+        return np.arange(len(source)), np.full(len(source), 1 / len(source))
+    rows = np.flatnonzero(~np.isnan(labels))
+    scores, present = source[rows], labels[rows] == 1
+    gap = scores[present].mean() - scores[~present].mean()
+    prevalence = np.clip((target.mean() - scores[~present].mean()) / gap, 0.02, 0.98) if gap else present.mean()
+    return rows, np.where(present, prevalence / present.sum(), (1 - prevalence) / (~present).sum())
+
+
+def score_divergence(
+    source: np.ndarray,
+    target: np.ndarray,
+    source_labels: np.ndarray | None,
+    seed: int,
+    groups: GroupsBySide = (None, None),
+) -> Divergence:
+    """Along one concept's (n,) and (m,) scores: the best cut on half the rows, judged on the other, and the reverse.
+
+    With source labels, the source is first reweighted to the target's apparent prevalence. Groups go whole.
+    """
+    kept, weights = matched_weights(source, target, source_labels)
+    values = np.concatenate([source[kept], target])
+    side = np.repeat([0, 1], [len(kept), len(target)])
+    mass = np.concatenate([weights, np.full(len(target), 1 / len(target))])
+    together = _joined(groups, [kept, np.arange(len(target))])
+    half, order = fold_numbers(side, 2, generator("score divergence", seed), together), np.argsort(values)
+    if together is not None and not _both_sides_remain(side, half):
+        return _UNDEFINED
     wrong = np.empty(len(values), dtype=bool)
     for held_out in (0, 1):
         rows = order[half[order] != held_out]
         lead = np.cumsum((mass * (1 - 2 * side))[rows]) * np.append(np.diff(values[rows]) > 0, False)
         best = np.argmax(np.abs(lead))
         wrong[half == held_out] = (((values > values[rows[best]]) == (lead[best] > 0)) != side)[half == held_out]
-    errors = (mass * wrong)[side == 0].sum(), (mass * wrong)[side == 1].sum()
-    return from_errors(errors, (1 / (mass[side == 0] ** 2).sum(), len(target)))
+    errors = [float(np.average(wrong[side == value], weights=mass[side == value])) for value in (0, 1)]
+
+    def independent(value: int) -> float:
+        rows = side == value
+        influence = mass[rows] * (wrong[rows] - errors[value])
+        return 1 / (mass[rows] ** 2).sum() / design_effect(influence, groups_of(together, rows))
+
+    return from_errors((errors[0], errors[1]), (independent(0), independent(1)))

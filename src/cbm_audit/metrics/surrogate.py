@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from cbm_audit.core.groups import Groups, count_groups, groups_of
 from cbm_audit.core.parallel import take_rows
 from cbm_audit.core.types import Rows, known_mean
 from cbm_audit.metrics.conditional import conditional_test
@@ -29,17 +30,27 @@ def flags(values: ArrayLike, defined: ArrayLike) -> pd.arrays.BooleanArray:
 
 
 def measure_errors(
-    activations: Rows, labels: np.ndarray, truth: np.ndarray, concepts: list[str], seed: int, alpha: float = 0.05
+    activations: Rows,
+    labels: np.ndarray,
+    truth: np.ndarray,
+    concepts: list[str],
+    seed: int,
+    alpha: float = 0.05,
+    groups: Groups = None,
 ) -> SurrogateErrors:
+    """From (N, d) activations, and (N, K) labels and truth with NaN for unknown."""
     known = ~np.isnan(labels) & ~np.isnan(truth)
     counts, rows = known.sum(axis=0), np.flatnonzero(known.any(axis=1))
+    independent = np.array([count_groups(groups, of_concept) for of_concept in known.T])
     if 0 < len(rows) < len(labels) and len(rows) * activations.shape[1] <= _IN_MEMORY_CELLS:
         activations, labels, truth = take_rows(activations, rows), labels[rows], truth[rows]
+        groups = groups_of(groups, rows)
     errors = labels - truth
     errors[:, ((labels < 0) | (labels > 1)).any(axis=0)] = np.nan  # a raw score minus a label is no error
     signed, absolute = np.split(error_correlations(activations, np.hstack([errors, np.abs(errors)])), 2)
-    significant = holm_significant(absolute, counts, alpha)
-    test = conditional_test(activations, labels, truth, seed)
+    significant = holm_significant(absolute, independent, alpha)
+    significant_signed = holm_significant(signed, independent, alpha)
+    test = conditional_test(activations, labels, truth, seed, groups)
     table = pd.DataFrame(
         {
             "concept": concepts,
@@ -51,7 +62,7 @@ def measure_errors(
             "systematic": flags(holm(test.p_values) <= alpha, ~np.isnan(test.p_values)),
             "n_truth": counts,
             "effect": test.effects,
-            "flagged_signed": flags(holm_significant(signed, counts, alpha).any(axis=1), ~np.isnan(signed).all(axis=1)),
+            "flagged_signed": flags(significant_signed.any(axis=1), ~np.isnan(signed).all(axis=1)),
             "flagged_absolute": flags(significant.any(axis=1), ~np.isnan(absolute).all(axis=1)),
         }
     )
