@@ -75,9 +75,9 @@ def permutation_p_value(values, labels, truth, draws):
     observed = null = 0
     for rows in (truth == 0, truth == 1):
         centred = (labels[rows] - labels[rows].mean()).astype(np.float32)
-        observed = observed + centred @ z[rows]
-        null = null + rng.permuted(np.tile(centred, (draws, 1)), axis=1) @ z[rows]
-    return ((null**2).sum(axis=1) >= (observed**2).sum()).mean()
+        observed = observed + ((centred @ z[rows]) ** 2).sum()
+        null = null + ((rng.permuted(np.tile(centred, (draws, 1)), axis=1) @ z[rows]) ** 2).sum(axis=1)
+    return (null >= observed).mean()
 
 
 @pytest.mark.parametrize(("rows", "link", "draws"), [(150, 0.5, 20_000), (2500, 0.1, 4000), (400, 0.5, 30_000)])
@@ -85,7 +85,7 @@ def test_p_values_agree_with_the_exact_test(monkeypatch, rows, link, draws):
     """Whole groups; groups larger than the pool; and small p-values."""
     monkeypatch.setattr(levelling, "_AXIS_ROWS", rows)
     values, truth, rng = concepts_in_features(rows=rows, width=12, count=6, seed=3)
-    labels = np.where(rng.normal(size=truth.shape) + link * stats.zscore(values[:, :6]) > 0.8, 1, truth)
+    labels = np.where(rng.normal(size=truth.shape) + link * stats.zscore(values[:, :6]) > 0.8, 1 - truth, truth)
     found = surrogate_errors(values, labels, truth).table["p_value"]
     exact = np.array([permutation_p_value(values, labels[:, k], truth[:, k], draws) for k in range(6)])
     assert exact.min() < 0.05
@@ -123,6 +123,15 @@ def test_a_link_to_a_weak_direction_is_found_beside_strong_ones():
     values = (factors * [1, 4, 4, 4]) @ rng.normal(size=(4, 64)) + rng.normal(size=(200, 64)) / 2
     labels = (factors[:, :1] > 0) & (rng.random((200, 50)) < 0.3)
     assert (surrogate_errors(values, labels, np.zeros((200, 50))).table["p_value"] < 0.05).mean() > 0.95
+
+
+def test_misses_and_false_alarms_in_one_region_dont_cancel():
+    rng = np.random.default_rng(0)
+    values, truth = rng.normal(size=(2000, 16)), rng.random((2000, 1)) < 0.5
+    row = surrogate_errors(values, truth ^ (values[:, :1] > 0.67), truth).table.iloc[0]
+    assert row["p_value"] < 1e-6
+    # A Gaussian's correlation with being in its top quarter.
+    assert row["effect"] == pytest.approx(stats.norm.pdf(0.67) / np.sqrt(0.25 * 0.75), abs=0.04)
 
 
 def test_results_ignore_chunks_workers_and_company(monkeypatch):

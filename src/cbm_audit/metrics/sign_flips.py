@@ -40,18 +40,21 @@ def _test_concept(
     observed = scatter = along = 0.0
     for side in (0, 1):
         rows = np.flatnonzero(sides == side)
-        sizes = np.bincount(groups[rows], minlength=len(products))
-        if np.count_nonzero(sizes) < 2 or np.ptp(residuals[rows]) == 0:
+        _, group_of_row, sizes = np.unique(groups[rows], return_inverse=True, return_counts=True)
+        if len(sizes) < 2 or np.ptp(residuals[rows]) == 0:
             continue
-        centred, part = residuals[rows] - residuals[rows].mean(), values[rows]
-        part -= part.mean(axis=0, dtype=np.float64).astype(np.float32)
-        entries = centred.astype(np.float32), (groups[rows], np.arange(len(rows)))
-        sums = csr_array(entries, shape=(len(sizes), len(rows))) @ part
+        weights = 1 / sizes[group_of_row]  # or one large group would set the means, and tie all the others together
+        centred, part = residuals[rows] - weights @ residuals[rows] / len(sizes), values[rows]
+        part -= (weights / len(sizes)).astype(np.float32) @ part
+        merged = groups[rows] % _MOST_GROUPS
+        entries = (weights * centred).astype(np.float32), (merged, np.arange(len(rows)))
+        sums = csr_array(entries, shape=(len(products), len(rows))) @ part
         direction = sums.sum(axis=0)
         observed += float(direction @ direction)
-        scatter += centred @ centred
-        along += float(np.square(part @ direction).sum())
-        sums /= np.sqrt(1 - sizes / len(rows))[:, None]  # gives back what centring took from each group
+        scatter += weights @ centred**2
+        along += weights @ np.square(part @ direction)
+        shares = np.bincount(merged, weights, minlength=len(products)) / len(sizes)
+        sums /= np.sqrt(np.maximum(1 - shares, 0.5))[:, None]  # gives back what centring took from each group
         products += sums @ sums.T
     used = np.diag(products) > 0
     if used.sum() < MIN_GROUPS:
@@ -69,15 +72,18 @@ def sign_flip_test(
 ) -> np.ndarray:
     """(K, 2) p-values and effects, from (N, K) residuals and truth sides (0, 1, or -1 if unknown) and (N,) groups.
 
-    With v_gs the sum of r_i (z_i - mean z) over the n_gs rows of group g on side s, the statistic is
-    sum_s |sum_g v_gs|^2. Its null distribution is that of sum_s |sum_g e_g v_gs / sqrt(1 - n_gs / n_s)|^2 for random
-    signs e: a wild cluster bootstrap. A group keeps its sign on both sides, since its errors there may be related.
+    Side s has G_s groups, which weigh the same. With r and z centred under those weights, and v_gs the mean of r z
+    over group g's rows on side s, the statistic is sum_s |sum_g v_gs|^2. Its null distribution is that of
+
+        sum_s |sum_g e_g v_gs|^2 / (1 - 1 / G_s)
+
+    for random signs e: a wild cluster bootstrap. A group has one sign for both sides, where its errors may be related.
     """
     rng = generator("sign flips", seed)
     signs = rng.choice([-1.0, 1.0], (_DRAWS, _MOST_GROUPS))
     rows = at_most(np.flatnonzero(sides.max(axis=1) >= 0), max(_CELLS // activations.shape[1], 1000), rng)
     distinct, group_of_row = np.unique(groups[rows], return_inverse=True)
-    merged = rng.permutation(len(distinct))[group_of_row] % _MOST_GROUPS
+    shuffled = rng.permutation(len(distinct))[group_of_row]
     values = map_rows(partial(_levelled, levelling), take_rows(activations, rows))
-    test = partial(_test_concept, values, merged, signs[:, : len(distinct)])
+    test = partial(_test_concept, values, shuffled, signs[:, : len(distinct)])
     return np.array(parallel_map(test, zip(residuals[rows].T, sides[rows].T, strict=True))).reshape(-1, 2)

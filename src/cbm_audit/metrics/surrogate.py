@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
-from cbm_audit.core.groups import Groups, count_groups, groups_of
+from cbm_audit.core.groups import Groups, groups_of
 from cbm_audit.core.parallel import take_rows
 from cbm_audit.core.types import Rows, known_mean
 from cbm_audit.metrics.conditional import conditional_test
@@ -29,6 +29,14 @@ def flags(values: ArrayLike, defined: ArrayLike) -> pd.arrays.BooleanArray:
     return pd.arrays.BooleanArray(np.asarray(values, dtype=bool), ~np.asarray(defined, dtype=bool))
 
 
+def _independent_rows(groups: Groups, used: np.ndarray) -> float:
+    """Kish's effective number of groups. A correlation over rows is mostly that of the large ones."""
+    if groups is None or not used.any():
+        return used.sum()
+    sizes = np.unique(groups[used], return_counts=True)[1]
+    return sizes.sum() ** 2 / (sizes**2).sum()
+
+
 def measure_errors(
     activations: Rows,
     labels: np.ndarray,
@@ -41,7 +49,7 @@ def measure_errors(
     """From (N, d) activations, and (N, K) labels and truth with NaN for unknown."""
     known = ~np.isnan(labels) & ~np.isnan(truth)
     counts, rows = known.sum(axis=0), np.flatnonzero(known.any(axis=1))
-    independent = np.array([count_groups(groups, of_concept) for of_concept in known.T])
+    independent = np.array([_independent_rows(groups, of_concept) for of_concept in known.T])
     if 0 < len(rows) < len(labels) and len(rows) * activations.shape[1] <= _IN_MEMORY_CELLS:
         activations, labels, truth = take_rows(activations, rows), labels[rows], truth[rows]
         groups = groups_of(groups, rows)
