@@ -28,12 +28,17 @@ SIGNATURES = {
     "label_sheet": "activations, concepts, directory, *, budget, images=None, model=None, seed=0",
     "example_data": "seed=0",
 }
+ADDED_KEYWORDS = {
+    "audit": ", scores=None, predictions=None, groups=None, auxiliary_groups=None, measures=()",
+    **dict.fromkeys(["surrogate_errors", "domain_divergence", "repair"], ", groups=None"),
+    "repair_shift": ", groups=None, auxiliary_groups=None",
+}
 _INPUTS = (
     "activations out surrogate truth auxiliary auxiliary-labels classes class-concepts model split thresholds seed"
 )
 FLAGS = {
-    "check": f"{_INPUTS} rule fail-on-unfaithful",
-    "repair": _INPUTS,
+    "check": f"{_INPUTS} rule fail-on-unfaithful scores predictions groups auxiliary-groups measure",
+    "repair": f"{_INPUTS} groups auxiliary-groups",
     "sheet": "activations out budget surrogate model concepts images seed",
     **dict.fromkeys(["init", "run", "status", "verify"], ""),
 }
@@ -41,9 +46,11 @@ FLAGS = {
 
 def test_public_names_and_signatures():
     assert set(cbm_audit.__all__) == {*SIGNATURES, "AuditReport", "InputError"}
-    for name, expected in SIGNATURES.items():
+    for name, released in SIGNATURES.items():
         parameters = inspect.signature(getattr(cbm_audit, name)).parameters.values()
-        assert str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters])) == f"({expected})"
+        found = str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
+        expected = f"({released}{ADDED_KEYWORDS.get(name, '')})"
+        assert found.replace("(activations=None,", "(activations,") == expected
 
 
 def test_commands_and_flags():

@@ -171,13 +171,15 @@ def test_features_from_another_backbone_are_refused_or_warned_of():
 def test_activations_alone_list_every_check_as_skipped(tmp_path):
     report = audit(np.eye(5))
     assert set(report.skipped) == {
+        *("model_inputs", "rivals", "probe", "reliance", "auxiliary_accuracy"),
+        *("label_agreement", "confusions", "label_projection"),
         *("surrogate_errors", "label_rates", "follows_class", "divergence", "divergence_by_concept"),
         *("model_concepts", "concept_accuracy", "direction_alignment", "random_directions"),
         *("head", "oracle_head", "harm", "interventions"),
     }
     assert report.skipped["surrogate_errors"] == "needs surrogate and truth"
     report.save(tmp_path)
-    assert (tmp_path / "concepts.csv").read_text() == "concept,verdict,reason,n_truth\n"
+    assert (tmp_path / "concepts.csv").read_text() == "concept,verdict,reason,n_truth,cause,next_step\n"
 
 
 def test_saved_files_hold_null_for_undefined(tmp_path):
@@ -194,7 +196,7 @@ def test_a_rare_concept_that_a_confusion_swamps_is_not_faithful():
     truth = (rng.random((3000, 2)) < [0.01, 0.03]) * 1.0
     values = rng.normal(size=(3000, 32)) + np.pad(4 * truth, ((0, 0), (0, 30)))
     table = audit(values, surrogate=np.column_stack([truth.max(axis=1), truth[:, 1]]), truth=truth).concepts
-    assert table["verdict"].tolist() == ["at risk", "faithful"]
+    assert table["verdict"].tolist() == ["unfaithful", "faithful"]
     assert "when 'concept_1' is present" in table["reason"][0]
 
 

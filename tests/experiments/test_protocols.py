@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -5,8 +7,8 @@ import pytest
 from cbm_audit import InputError
 from cbm_audit.core.thresholds import parse_rule
 from cbm_audit.core.types import Activations, Labels
+from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.experiments import labellers, paper, shift, training
-from cbm_audit.experiments.domain import Domain, Surrogate
 
 NAMES = ["a", "b"]
 
@@ -16,17 +18,8 @@ def domain(name, offset=0.0, prevalence=0.5, seed=0, rows=1200):
     rng = np.random.default_rng(seed)
     truth = (rng.random((rows, 2)) < prevalence) * 1.0
     values = rng.normal(size=(rows, 4)) + np.column_stack([8 * truth, np.zeros(rows), np.full(rows, offset)])
-    train, table = np.arange(rows) % 3 > 0, Labels(np.zeros((0, 2)), names=NAMES)
-    return Domain(
-        name,
-        Activations(values, [str(r) for r in range(rows)]),
-        Labels(truth, names=NAMES),
-        train,
-        ~train,
-        [],
-        np.full(rows, -1),
-        table,
-    )
+    train, activations = np.arange(rows) % 3 > 0, Activations(values, [str(r) for r in range(rows)])
+    return Evidence.of(name, activations, NAMES, truth=truth, is_train=train, is_test=~train, has_split=True)
 
 
 def algorithm_1(source, target, negatives="target", sample="natural"):
@@ -58,43 +51,38 @@ def test_no_row_is_used_twice_when_source_is_target():
 
 
 def test_no_fit_sees_a_test_row():
-    task = domain("task")
-    poisoned = Domain(
-        **vars(task) | {"activations": Activations(np.where(task.is_test[:, None], 99, task.activations.values))}
-    )
-    noisy = Surrogate.from_flips("noise", task, 0.2, 0)
+    task = domain("task").with_flips("noise", 0.2, 0)
+    poisoned = replace(task, activations=Activations(np.where(task.is_test[:, None], 99, task.activations.values)))
     for train in (
         lambda d: training.train_pcbm(d, d, examples=50, c=0.1, negatives="target", seed=0),
-        lambda d: training.train_lfcbm(d, noisy, min_top_score=None, min_similarity=None, seed=0),
-        lambda d: training.train_vlgcbm(d, noisy, soft_labels=False, positive_weight=1, l2=1e-3, seed=0),
+        lambda d: training.train_lfcbm(d, min_top_score=None, min_similarity=None, seed=0),
+        lambda d: training.train_vlgcbm(d, soft_labels=False, positive_weight=1, l2=1e-3, seed=0),
     ):
         model = train(task).model
         np.testing.assert_array_equal(train(poisoned).model.directions, model.directions)
-        assert ((model.concept_scores(task.activations) > model.thresholds) == task.truth.values).mean() > 0.97
+        assert ((model.concept_scores(task.activations) > model.thresholds) == task.truth).mean() > 0.97
 
 
 def test_dropped_concepts_are_reported():
     task, rng = domain("task"), np.random.default_rng(0)
-    scores = np.column_stack([task.truth.values[:, 0], task.truth.values[:, 1] / 10, rng.random(1200), np.ones(1200)])
-    surrogate = Surrogate.from_scores(
-        "clip", Labels(scores, names=["good", "faint", "noise", "flat"]), task, parse_rule("median")
-    )
-    trained = training.train_lfcbm(task, surrogate, min_top_score=0.25, min_similarity=0.45, seed=0)
+    scores = np.column_stack([task.truth[:, 0], task.truth[:, 1] / 10, rng.random(1200), np.ones(1200)])
+    task = task.with_labeller("clip", Labels(scores, names=["good", "faint", "noise", "flat"]), parse_rule("median"))
+    trained = training.train_lfcbm(task, min_top_score=0.25, min_similarity=0.45, seed=0)
     assert trained.model.concept_names == ["good"]
     assert [reason.split()[1] for reason in trained.dropped.values()] == ["five", "validation", "scores"]
     with pytest.raises(InputError, match="No concept is left"):
-        training.train_lfcbm(task, surrogate, min_top_score=2, min_similarity=None, seed=0)
+        training.train_lfcbm(task, min_top_score=2, min_similarity=None, seed=0)
 
 
 def test_labellers_are_ranked_by_how_systematic_their_errors_are_and_not_how_many():
     task = domain("task")
-    biased = np.where(task.activations.values[:, 2:3] > 1.3, 1, task.truth.values)
-    both = [Surrogate("biased", NAMES, biased, biased, "binary"), Surrogate.from_flips("noisy", task, 0.3, 0)]
-    ranking = labellers.ranking(
-        pd.concat(
-            [labellers.labeller_errors(task, s, None, 0).table.assign(labeller=s.name) for s in both], ignore_index=True
-        )
-    )
+    biased = np.where(task.activations.values[:, 2:3] > 1.3, 1, task.truth)
+    both = [
+        task.with_labeller("biased", Labels(biased, names=NAMES), parse_rule(0.5)),
+        task.with_flips("noisy", 0.3, 0),
+    ]
+    tables = [labellers.labeller_errors(each, None, 0).table.assign(labeller=each.surrogate.name) for each in both]
+    ranking = labellers.ranking(pd.concat(tables, ignore_index=True))
     assert ranking["labeller"].tolist() == ["noisy", "biased"]
     assert ranking["error"].is_monotonic_decreasing
 

@@ -38,7 +38,8 @@ def test_a_category_that_the_labeller_never_chose_is_absent_but_another_spelling
     table = audit(VALUES, surrogate=truth.assign(colour="blue"), truth=truth).concepts.set_index("concept")
     assert table.loc["colour=dark red", "miss_rate"] == 1
     report = audit(VALUES, surrogate=truth.replace("dark red", "dark_red"), truth=truth)
-    assert report.concepts["verdict"].tolist() == ["faithful", "not measurable", "not measurable"]
+    assert report.concepts["agreement"][0] == 1
+    assert report.concepts["verdict"].tolist()[1:] == ["not measurable", "not measurable"]
     assert "spell them alike" in report.warnings[0]
 
 

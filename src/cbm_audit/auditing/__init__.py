@@ -1,1 +1,1 @@
-"""The per-concept audit and the repairs."""
+"""The per-concept audit: checks measure, and verdicts judge what they found."""

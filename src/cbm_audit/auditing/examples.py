@@ -2,12 +2,17 @@
 
 import numpy as np
 
+from cbm_audit.core.thresholds import presence
+from cbm_audit.evidence.evidence import Evidence
+
+Shown = list[tuple[int, str]]  # rows, each with a note
+
 
 def highest(scores: np.ndarray, count: int) -> list[int]:
     return [int(row) for row in np.argsort(-scores, kind="stable")[:count] if not np.isnan(scores[row])]
 
 
-def most_wrong(scores: np.ndarray, labels: np.ndarray, truth: np.ndarray, count: int) -> list[tuple[int, str]]:
+def most_wrong(scores: np.ndarray, labels: np.ndarray, truth: np.ndarray, count: int) -> Shown:
     """The surest false alarms and the surest misses, in turn."""
     alarms = highest(np.where((labels == 1) & (truth == 0), scores, np.nan), count)
     misses = highest(np.where((labels == 0) & (truth == 1), -scores, np.nan), count)
@@ -15,3 +20,19 @@ def most_wrong(scores: np.ndarray, labels: np.ndarray, truth: np.ndarray, count:
         [(i, row, note) for rows, note in ((alarms, "false alarm"), (misses, "missed")) for i, row in enumerate(rows)]
     )
     return [(row, note) for _, row, note in ranked[:count]]
+
+
+def by_concept(evidence: Evidence, count: int) -> dict[str, dict[str, Shown]]:
+    """Highest by the model's score. Wrong by the labeller's labels if there is one, or else by the model's."""
+    surrogate, truth = evidence.surrogate, evidence.truth
+    ranked = surrogate.scores if surrogate and not evidence.is_scored.any() else evidence.scores
+    scores = surrogate.scores if surrogate else evidence.scores
+    labels = surrogate.labels if surrogate else presence(evidence.scores, evidence.thresholds)
+    notes = {1: "present", 0: "absent"}
+    return {
+        name: {
+            "highest": [(row, notes.get(truth[row, k], "")) for row in highest(ranked[:, k], count)],
+            "wrong": most_wrong(scores[:, k], labels[:, k], truth[:, k], count),
+        }
+        for k, name in enumerate(evidence.concepts if count else [])
+    }

@@ -1,29 +1,28 @@
 """The audit: run every check that the inputs allow, then judge each concept."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from cbm_audit.auditing.checks import Findings, chance, heads, labels, model, shift
+from cbm_audit.auditing.case import Case, Check
+from cbm_audit.auditing.checks import CHECKS, ON_REQUEST
+from cbm_audit.auditing.checks.interventions import INTERVENTIONS
+from cbm_audit.auditing.columns import as_columns
+from cbm_audit.auditing.fitted_rows import without_fitted_rows
 from cbm_audit.auditing.result import AuditReport
-from cbm_audit.auditing.thresholds import as_cuts
+from cbm_audit.auditing.thresholds import with_thresholds
 from cbm_audit.auditing.verdicts import judge
+from cbm_audit.auditing.verdicts.outcomes import NEXT_STEPS
+from cbm_audit.core.errors import InputError, choices
 from cbm_audit.core.verdict_rules import VerdictRules
-from cbm_audit.evidence.gather import Evidence, gather
-
-_BUILDS_ON = {
-    "concept_accuracy": "model_concepts",
-    "direction_alignment": "model_concepts",
-    "label_rates": "surrogate_errors",
-    "divergence_by_concept": "divergence",
-}
+from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.gather import gather
 
 
 def audit(
-    activations: Any,
+    activations: Any = None,
     *,
     surrogate: Any = None,
     truth: Any = None,
@@ -36,11 +35,16 @@ def audit(
     split: Any = None,
     seed: int = 0,
     rules: Mapping[str, float] | None = None,
+    scores: Any = None,
+    predictions: Any = None,
+    groups: Any = None,
+    auxiliary_groups: Any = None,
+    measures: Sequence[str] = (),
 ) -> AuditReport:
     """Give each concept a verdict, from whichever inputs there are. Each may be an array, a DataFrame or a path.
 
     Args:
-        activations: (N, d) from the frozen backbone, on the task's images.
+        activations: (N, d) from the frozen backbone, on the task's images. Optional with `scores`.
         surrogate: (N, K) labels or scores from a labeller.
         truth: true concept labels, 1 or 0, for any number of rows and concepts; NaN is unknown.
         auxiliary: activations of the set that the concepts were learnt on.
@@ -52,8 +56,13 @@ def audit(
         split: "train" or "test" for each row. The model is measured on test rows.
         seed: of every random choice made here.
         rules: changes to the thresholds behind the verdicts, by name (docs/verdicts.md).
+        scores: (N, K) concept scores of any model, in the place of `model`. Columns may share a name.
+        predictions: that model's classes or logits.
+        groups: each row's patient, scene or other cluster.
+        auxiliary_groups: the same for the auxiliary set.
+        measures: more to report, from "ois", "ctl", "icl" and "nec" (docs/methods.md).
     """
-    limits = VerdictRules.of(rules)
+    limits, extra = VerdictRules.of(rules), requested_checks(measures)
     evidence = gather(
         activations,
         surrogate=surrogate,
@@ -64,59 +73,63 @@ def audit(
         class_concepts=class_concepts,
         model=model,
         split=split,
+        scores=scores,
+        predictions=predictions,
+        groups=groups,
+        auxiliary_groups=auxiliary_groups,
     )
-    findings = _run_checks(evidence, thresholds, limits, seed)
-    table = judged = findings.concepts
-    if evidence.model and evidence.model.fitted_rows and evidence.surrogate is not None:
-        findings.warnings.append("This model was repaired, so the surrogate's faults don't count against it.")
-        judged = table.drop(columns=["n_label_truth", "follows_class", "confused_with"], errors="ignore")
-    verdicts = [judge(row, limits) for row in judged.to_dict("records")]
-    table.insert(1, "verdict", [verdict for verdict, _ in verdicts])
-    table.insert(2, "reason", [reason for _, reason in verdicts])
-    rows, features = evidence.activations.values.shape
-    about = {
-        "activations": evidence.activations.origin,
-        "rows": rows,
-        "features": features,
-        "seed": seed,
-        "rules": asdict(limits),
-    }
-    return AuditReport(
-        table, findings.skipped, findings.warnings, findings.summary, findings.tables.get("interventions"), about
-    )
+    return audit_evidence(with_thresholds(evidence, thresholds), limits, seed, extra)
 
 
-def _run_checks(evidence: Evidence, thresholds: Any, rules: VerdictRules, seed: int) -> Findings:
-    counts = 0 if evidence.truth is None else (~np.isnan(evidence.truth)).sum(axis=0)
-    findings = Findings(pd.DataFrame({"concept": evidence.concepts, "n_truth": counts}), warnings=list(evidence.notes))
-    cuts = as_cuts(thresholds, evidence.concepts)
-    scores = model.model_scores(evidence, findings)
-    measurable = not findings.lacks("model_concepts", model=scores, truth=evidence.truth)
-    if scores is None:
-        findings.lacks("head", model=None, classes=evidence.codes)
-        findings.lacks("oracle_head", model=None, classes=evidence.codes, class_concepts=evidence.class_table)
-        findings.lacks("harm", model=None, truth=evidence.truth)
-        findings.lacks("interventions", model=None, truth=evidence.truth, classes=evidence.codes)
-    else:
-        unseen = model.without_fitted_rows(evidence, findings)
-        model_cuts = model.model_thresholds(evidence, scores, cuts, findings)
-        if measurable:
-            model.check_model(unseen, scores, model_cuts, seed, findings)
-        heads.check_heads(unseen, scores, model_cuts, seed, findings)
-    labels.check_labels(evidence, labels.labels_as_used(evidence, cuts, findings), rules, seed, findings)
-    shift.check_shift(evidence, seed, findings)
-    chance.check_against_random(evidence, seed, findings)
-    for check, first in _BUILDS_ON.items():
-        if first in findings.skipped:
-            findings.skipped.setdefault(check, findings.skipped[first])
-    if cuts and cuts.rule and cuts.rule.kind == "tuned":
-        findings.warnings.append("Thresholds were tuned on true labels, so the rates that use them are optimistic.")
-    if _all_at_chance(findings.concepts):
-        findings.warnings.append(
+def requested_checks(measures: Sequence[str]) -> list[Check[Any]]:
+    names = [name.lower() for name in ([measures] if isinstance(measures, str) else measures)]
+    known = [check.name for check in ON_REQUEST]
+    for name in (name for name in names if name not in known):
+        raise InputError(f"measures: there is none named {name!r}. {choices(name, known)}")
+    return [check for check in ON_REQUEST if check.name in names]
+
+
+def audit_evidence(evidence: Evidence, rules: VerdictRules, seed: int, extra: Sequence[Check[Any]] = ()) -> AuditReport:
+    case = Case(without_fitted_rows(evidence), rules, seed)
+    results = {check.name: case.found_if_possible(check) for check in (*CHECKS, *extra)}
+    columns = _verdict_columns(case)
+    warnings = list(case.evidence.notes)
+    findings: list[str] = []
+    summary: dict[str, Any] = {}
+    for found in results.values():
+        columns |= as_columns(found.rows)
+        summary |= found.summary
+        warnings += found.warnings
+        findings += found.sentences
+    table = pd.DataFrame(columns)
+    if _all_at_chance(table):
+        warnings.append(
             "Next to no concept is above chance. Rows in the wrong order look just like that: check that the inputs' "
             "ids, or their orders, really match."
         )
-    return findings
+    about = {
+        "activations": evidence.activations.origin,
+        "rows": len(evidence),
+        "features": evidence.activations.values.shape[1],
+        "seed": seed,
+        "rules": asdict(rules),
+        "findings": findings,
+    }
+    skipped = {name: found.lacking for name, found in results.items() if found.lacking}
+    return AuditReport(table, skipped, warnings, summary, results[INTERVENTIONS.name].table, about)
+
+
+def _verdict_columns(case: Case) -> dict[str, Any]:
+    concepts = case.evidence.concepts
+    verdicts = [judge(case, concept) for concept in range(len(concepts))]
+    return {
+        "concept": concepts,
+        "verdict": [verdict.grade for verdict in verdicts],
+        "reason": [verdict.reason for verdict in verdicts],
+        "n_truth": case.evidence.n_truth,
+        "cause": [verdict.cause for verdict in verdicts],
+        "next_step": [verdict.next_step or NEXT_STEPS[verdict.cause] for verdict in verdicts],
+    }
 
 
 def _all_at_chance(concepts: pd.DataFrame) -> bool:

@@ -7,36 +7,56 @@ from typing import Any
 import numpy as np
 
 from cbm_audit.core.errors import InputError
-from cbm_audit.core.parallel import take_rows
+from cbm_audit.core.groups import Groups, group_numbers
+from cbm_audit.core.types import Activations, Column
 from cbm_audit.evidence.gather import check_same_features, gather_required
-from cbm_audit.io.inputs import are_whole_numbers, as_activations
+from cbm_audit.io.inputs import are_whole_numbers, as_activations, as_groups
+from cbm_audit.io.joins import RowJoin
 from cbm_audit.methods.head import Head, fit_elastic_net
 from cbm_audit.metrics.divergence import MIN_ROWS, Divergence, divergence
 from cbm_audit.metrics.surrogate import SurrogateErrors, measure_errors
 
 
-def surrogate_errors(activations: Any, surrogate: Any, truth: Any, *, seed: int = 0) -> SurrogateErrors:
+def surrogate_errors(
+    activations: Any, surrogate: Any, truth: Any, *, seed: int = 0, groups: Any = None
+) -> SurrogateErrors:
     """How large a labeller's errors are, and whether they depend on the activations.
 
     `.table` has a row a concept. `p_value` is from the conditional test, and `systematic` corrects it over the
-    concepts by Holm's method. What is undefined is missing, never 0.
+    concepts by Holm's method. What is undefined is missing, never 0. `groups` gives each row's patient, scene or
+    other cluster.
     """
-    evidence = gather_required(activations, {"surrogate": surrogate, "truth": truth})
-    assert evidence.surrogate is not None and evidence.truth is not None
-    return measure_errors(evidence.activations.values, evidence.surrogate, evidence.truth, evidence.concepts, seed)
+    evidence = gather_required(activations, {"surrogate": surrogate, "truth": truth}, groups=groups)
+    values, labels = evidence.activations.values, evidence.labeller().scores
+    return measure_errors(values, labels, evidence.truth, evidence.concepts, seed, groups=evidence.groups)
 
 
-def domain_divergence(source: Any, target: Any, *, seed: int = 0) -> Divergence:
+def _joint_groups(sets: tuple[Activations, Activations], groups: Any) -> tuple[Groups, Groups]:
+    """One numbering for both sets, so that a patient who is in both stays in one fold."""
+    if groups is None:
+        return None, None
+    if not isinstance(groups, tuple | list) or len(groups) != 2:
+        raise InputError("groups: must be a pair, the source's groups and the target's. Give None for a set without.")
+    names = []
+    for side, given, role in zip(sets, groups, ("source groups", "target groups"), strict=True):
+        column = Column(np.full(side.values.shape[0], None)) if given is None else as_groups(given, role)
+        names.append(RowJoin.of(side, [column]).column(column))
+    source, target = np.split(group_numbers(np.concatenate(names)), [len(names[0])])
+    return source, target
+
+
+def domain_divergence(source: Any, target: Any, *, seed: int = 0, groups: Any = None) -> Divergence:
     """How well a linear discriminator tells two sets of activations apart: 0 not at all, 2 perfectly.
 
     The estimate isn't clipped, so for two samples of one distribution it scatters on both sides of 0.
+    `groups` is a pair: each row's patient or other cluster in the source, and in the target.
     """
     sets = as_activations(source, "source"), as_activations(target, "target")
     check_same_features(*sets)
     for side in sets:
         if side.values.shape[0] < MIN_ROWS:
             raise InputError(f"{side.origin}: has {side.values.shape[0]} rows. A divergence needs at least {MIN_ROWS}.")
-    return divergence(sets[0].values, sets[1].values, seed)
+    return divergence(sets[0].values, sets[1].values, seed, _joint_groups(sets, groups))
 
 
 def fit_head(scores: Any, classes: Any, *, lam: float = 7e-4, l1_ratio: float = 0.99, nec: float | None = None) -> Head:
@@ -50,11 +70,10 @@ def fit_head(scores: Any, classes: Any, *, lam: float = 7e-4, l1_ratio: float = 
             f"Got lam={lam}, l1_ratio={l1_ratio} and nec={nec}. Give lam >= 0, l1_ratio in [0, 1] and nec > 0."
         )
     evidence = gather_required(as_activations(scores, "scores"), {"classes": classes})
-    assert evidence.codes is not None
     if len(evidence.class_names) < 2:
         raise InputError(f"classes: holds {len(evidence.class_names)} different values. A head needs at least two.")
     rows = np.flatnonzero(evidence.codes >= 0)
-    values = take_rows(evidence.activations.values, rows)
+    values = evidence.rows(rows)
     head = fit_elastic_net(values, evidence.codes[rows], len(evidence.class_names), lam=lam, l1_ratio=l1_ratio, nec=nec)
     if not head.converged:
         warnings.warn("The head did not converge. Raise lam.", RuntimeWarning, stacklevel=2)

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +11,8 @@ import pandas as pd
 
 from cbm_audit.core.errors import InputError, choices, reading
 from cbm_audit.core.thresholds import ThresholdRule, parse_rule
-from cbm_audit.core.types import name_key
-from cbm_audit.evidence.gather import Evidence
+from cbm_audit.core.types import is_binary, name_key
+from cbm_audit.evidence.evidence import Evidence, Surrogate
 from cbm_audit.io import cells
 from cbm_audit.io.arrays import is_array_file, read_arrays
 from cbm_audit.io.inputs import as_path
@@ -21,26 +21,23 @@ _NAME_COLUMNS = ("concept", "name")
 
 
 @dataclass(frozen=True)
-class Cuts:
-    rule: ThresholdRule | None = None
-    values: np.ndarray | None = None  # (K,)
+class _Given:
+    source: ThresholdRule | np.ndarray  # or (K,) values
 
     @property
     def is_absolute(self) -> bool:
         """Numbers belong to one scale; the other rules fit any scores."""
-        return self.rule is None or self.rule.kind == "fixed"
+        return not isinstance(self.source, ThresholdRule) or self.source.kind == "fixed"
+
+    @property
+    def is_tuned(self) -> bool:
+        return isinstance(self.source, ThresholdRule) and self.source.kind == "tuned"
 
     def __str__(self) -> str:
-        return str(self.rule or "given for each concept")
+        return str(self.source) if isinstance(self.source, ThresholdRule) else "given for each concept"
 
     def thresholds(self, scores: np.ndarray, evidence: Evidence) -> np.ndarray:
-        if self.values is not None:
-            return self.values
-        assert self.rule
-        if self.rule.kind == "tuned" and evidence.truth is None:
-            raise InputError("The threshold rule 'tuned' needs true labels. Give some, or choose another rule.")
-        rows = evidence.rows_in("train") if evidence.rows_in("train").any() else slice(None)
-        return self.rule.thresholds(scores[rows], (scores if evidence.truth is None else evidence.truth)[rows])
+        return evidence.thresholds_by(self.source, scores) if isinstance(self.source, ThresholdRule) else self.source
 
 
 def _from_file(path: Path) -> Any:
@@ -62,16 +59,14 @@ def _names_a_file(given: Any) -> bool:
     return isinstance(given, os.PathLike)
 
 
-def as_cuts(given: Any, concepts: list[str]) -> Cuts | None:
-    if given is None:
-        return None
+def _read(given: Any, concepts: list[str]) -> _Given:
     origin = "thresholds"
     if isinstance(given, pd.DataFrame):
         given = _from_table(cells.frame_from_pandas(given, origin, _NAME_COLUMNS))
     elif _names_a_file(given) and (path := as_path(given)):
         origin, given = str(given), _from_file(path)
     if isinstance(given, str | int | float | np.number):
-        return Cuts(parse_rule(given))
+        return _Given(parse_rule(given))
     with reading(origin, "one threshold a concept"):
         if isinstance(given, Mapping | pd.Series):
             by_key = {name_key(name): float(value) for name, value in given.items()}
@@ -81,4 +76,25 @@ def as_cuts(given: Any, concepts: list[str]) -> Cuts | None:
         values = np.asarray(given, dtype=float)
     if values.shape != (len(concepts),):
         raise InputError(f"{origin}: has the shape {values.shape} for {len(concepts)} concepts. Give one a concept.")
-    return Cuts(values=values)
+    return _Given(values)
+
+
+def with_thresholds(evidence: Evidence, thresholds: Any) -> Evidence:
+    """They are for the surrogate if that holds scores. Then they serve the model only if it has none of its own."""
+    if thresholds is None:
+        return evidence
+    given, surrogate = _read(thresholds, evidence.concepts), evidence.surrogate
+    if given.is_tuned:
+        if not evidence.has_true_labels.any():
+            raise InputError("The threshold rule 'tuned' needs true labels. Give some, or choose another rule.")
+        note = "Thresholds were tuned on true labels, so the rates that use them are optimistic."
+        evidence = replace(evidence, notes=(*evidence.notes, note))
+    if surrogate and not is_binary(surrogate.scores).all():
+        cuts = given.thresholds(surrogate.scores, evidence)
+        evidence = replace(evidence, surrogate=Surrogate.of(surrogate.name, surrogate.scores, cuts, str(given)))
+        if given.is_absolute or not np.isnan(evidence.thresholds).all():
+            return evidence
+    if not evidence.is_scored.any():
+        return evidence
+    cuts = given.thresholds(evidence.scores, evidence)
+    return replace(evidence, thresholds=np.where(np.isnan(cuts), evidence.thresholds, cuts), threshold_rule=str(given))

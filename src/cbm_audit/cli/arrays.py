@@ -12,7 +12,10 @@ def _file(text: str) -> Any:
     return typer.Option(help=text, metavar="FILE", show_default=False)
 
 
-Activations = Annotated[Path, _file("The task's activations: .npy, .npz, .pt, .safetensors, Zarr or a table.")]
+_ACTIVATIONS = "The task's activations: .npy, .npz, .pt, .safetensors, Zarr or a table."
+Activations = Annotated[Path, _file(_ACTIVATIONS)]
+Groups = Annotated[Path | None, _file("Each row's patient, scene or other cluster: an array, or a 'group' column.")]
+AuxiliaryGroups = Annotated[Path | None, _file("The same for the auxiliary set.")]
 Surrogate = Annotated[Path | None, _file("A labeller's labels or scores, or a VLG-CBM annotation folder.")]
 Truth = Annotated[Path | None, _file("True concept labels, for some rows or all. Empty cells are unknown.")]
 Auxiliary = Annotated[Path | None, _file("Activations of the set that the concepts were learnt on.")]
@@ -54,8 +57,10 @@ def _spare_inputs(out: Path, written: tuple[str, ...], *inputs: Path | None) -> 
 
 
 def check(
-    activations: Activations,
     out: Out,
+    activations: Annotated[Path | None, _file(f"{_ACTIVATIONS} Optional with --scores.")] = None,
+    scores: Annotated[Path | None, _file("Any model's concept scores, a column a concept.")] = None,
+    predictions: Annotated[Path | None, _file("That model's predicted classes, or its logits.")] = None,
     surrogate: Surrogate = None,
     truth: Truth = None,
     auxiliary: Auxiliary = None,
@@ -64,7 +69,12 @@ def check(
     class_concepts: ClassConcepts = None,
     model: Model = None,
     split: Split = None,
+    groups: Groups = None,
+    auxiliary_groups: AuxiliaryGroups = None,
     thresholds: Thresholds = None,
+    measure: Annotated[
+        list[str] | None, typer.Option(metavar="NAME", help="Also report ois, ctl, icl or nec. Repeatable.")
+    ] = None,
     rule: Annotated[
         list[str] | None, typer.Option(metavar="NAME=NUMBER", help="Change a verdict rule. Repeatable.")
     ] = None,
@@ -80,7 +90,8 @@ def check(
     from cbm_audit import audit
 
     tables = {"surrogate": surrogate, "truth": truth, "auxiliary_labels": auxiliary_labels, "classes": classes}
-    tables |= {"class_concepts": class_concepts, "split": split}
+    tables |= {"class_concepts": class_concepts, "split": split, "scores": scores, "predictions": predictions}
+    tables |= {"groups": groups, "auxiliary_groups": auxiliary_groups}
     _spare_inputs(out, ("concepts.csv",), activations, Path(thresholds) if thresholds else None, *tables.values())
     report = audit(
         activations,
@@ -90,6 +101,7 @@ def check(
         thresholds=thresholds,
         seed=seed,
         rules=_rules(rule or []),
+        measures=measure or (),
     )
     report.save(out)
     print(f"{report}\nThe report is {out / 'report.html'}")
@@ -138,6 +150,8 @@ def repair(
     class_concepts: ClassConcepts = None,
     model: Model = None,
     split: Split = None,
+    groups: Groups = None,
+    auxiliary_groups: AuxiliaryGroups = None,
     thresholds: Thresholds = None,
     seed: Seed = 0,
 ) -> None:
@@ -158,14 +172,23 @@ def repair(
     )
     unused: dict[str, object] = {"--class-concepts": class_concepts, "--thresholds": thresholds}
     if surrogate and truth:
-        evidence = gather(activations, surrogate=surrogate, truth=truth, classes=classes, split=split)
-        mend = label_repair.mend
+        evidence = gather(activations, surrogate=surrogate, truth=truth, classes=classes, split=split, groups=groups)
+        mend, warnings = label_repair.mend, [label_repair.dependence_warning(evidence)]
         unused |= {"--model": model, "--auxiliary": auxiliary, "--auxiliary-labels": auxiliary_labels}
+        unused |= {"--auxiliary-groups": auxiliary_groups}
     elif model and auxiliary:
         evidence = gather(
-            activations, model=model, auxiliary=auxiliary, auxiliary_labels=auxiliary_labels, truth=truth, split=split
+            activations,
+            model=model,
+            auxiliary=auxiliary,
+            auxiliary_labels=auxiliary_labels,
+            truth=truth,
+            split=split,
+            groups=groups,
+            auxiliary_groups=auxiliary_groups,
         )
-        mend, unused = shift_repair.mend, unused | {"--surrogate": surrogate, "--classes": classes}
+        mend, warnings = shift_repair.mend, []
+        unused |= {"--surrogate": surrogate, "--classes": classes}
     else:
         raise InputError(
             "Nothing to repair with. Give --surrogate and --truth for label bias, or --model and --auxiliary for shift."
@@ -174,9 +197,7 @@ def repair(
     assert mended.evaluation is not None
     mended.save(out / FILE_NAME)
     write_csv(mended.evaluation, out / "evaluation.csv")
-    for note in [
-        *evidence.notes,
-        *(f"This kind of repair doesn't use {flag}." for flag, given in unused.items() if given),
-    ]:
+    warnings += [f"This kind of repair doesn't use {flag}." for flag, given in unused.items() if given]
+    for note in filter(None, [*evidence.notes, *warnings]):
         print(f"Warning: {note}")
     print(f"{in_words(mended.evaluation)}\nThe model is {out / FILE_NAME}; its table is {out / 'evaluation.csv'}")

@@ -43,3 +43,10 @@ def one_row_each(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     """The sorted positions of one random row from each group."""
     shuffled = rng.permutation(len(groups))
     return np.sort(shuffled[np.unique(groups[shuffled], return_index=True)[1]])
+
+
+def separate_groups(first: Groups, second: Groups) -> tuple[Groups, Groups]:
+    """Two sets that were numbered each by itself, renumbered so that they share no group."""
+    if first is None or second is None:
+        return first, second
+    return first, second + first.max() + 1

@@ -20,6 +20,13 @@ class VerdictRules:
     min_effect: float = 0.1
     min_rows_for_random: float = 200
     large_divergence: float = 1.0
+    good_average_precision: float = 0.7
+    bad_average_precision: float = 0.5
+    good_precision: float = 0.5
+    good_auroc_apart: float = 0.7
+    min_rows_apart: float = 15
+    min_probe_gain: float = 0.02
+    min_rows_for_probe: float = 200
 
     @classmethod
     def of(cls, changes: Mapping[str, float] | None, origin: str = "rules") -> "VerdictRules":
@@ -27,11 +34,13 @@ class VerdictRules:
         for name, value in (changes or {}).items():
             if name not in names:
                 raise InputError(f"{origin}: there is no rule named {name!r}. {choices(name, names)}")
-            counts_rows = name in ("min_truth", "min_per_side", "min_rows_for_random")
+            counts_rows = name in ("min_truth", "min_per_side") or name.startswith("min_rows")
             low, high = (1, 10**9) if counts_rows else (0, 2 if name == "large_divergence" else 1)
             if not isinstance(value, int | float) or not low <= value <= high:
                 raise InputError(f"{origin}: {name} is {value!r}. Give a number from {low} to {high:,}.")
         rules = cls(**(changes or {}))
         if rules.bad_auroc > rules.good_auroc or rules.small_error > rules.large_error:
             raise InputError(f"{origin}: bad_auroc can't be above good_auroc, nor small_error above large_error.")
+        if rules.bad_average_precision > rules.good_average_precision:
+            raise InputError(f"{origin}: bad_average_precision can't be above good_average_precision.")
         return rules

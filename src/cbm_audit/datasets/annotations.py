@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cbm_audit.core.errors import InputError, choices
+from cbm_audit.core.groups import Groups, group_numbers
 from cbm_audit.core.seeds import derive_seed
 from cbm_audit.core.types import name_key
 from cbm_audit.io.tables import read_own_csv, write_csv
@@ -18,7 +19,7 @@ class Annotations:
     """Everything is indexed by image id, in the order of the images."""
 
     concepts: pd.DataFrame  # 1, 0, or NaN for unknown
-    rows: pd.DataFrame  # columns `class` and `split`; missing where unknown
+    rows: pd.DataFrame  # columns `class`, `split` and optionally `group`; missing where unknown
 
     @classmethod
     def of(
@@ -29,11 +30,19 @@ class Annotations:
         return cls(pd.DataFrame(index=index) if concepts is None else concepts.set_axis(index).astype("float32"), rows)
 
     def with_split(self, test_share: float) -> "Annotations":
-        """If the dataset has no split of its own, draw one from the ids, so that new images move no others."""
+        """If the dataset has no split of its own, draw one from the groups or ids, so new images move no others."""
         if self.rows["split"].notna().any():
             return self
-        is_test = np.array([derive_seed("split", row_id) / 2**63 < test_share for row_id in self.rows.index])
+        ids = self.rows.index.to_series()
+        names = self.rows["group"].fillna(ids) if "group" in self.rows else ids
+        is_test = np.array([derive_seed("split", name) / 2**63 < test_share for name in names])
         return replace(self, rows=self.rows.assign(split=np.where(is_test, "test", "train")))
+
+    def with_groups(self, names: np.ndarray) -> "Annotations":
+        return replace(self, rows=self.rows.assign(group=names))
+
+    def groups(self) -> Groups:
+        return group_numbers(self.rows["group"].to_numpy()) if "group" in self.rows else None
 
     def with_concept_map(self, mapping: dict[str, list[str]], origin: str) -> "Annotations":
         """Keep only the mapped concepts. Each is present where any concept that matches its patterns is."""
@@ -61,7 +70,7 @@ class Annotations:
     @classmethod
     def load(cls, folder: Path) -> "Annotations":
         concepts = read_own_csv(folder / "concepts.csv", text=("id",)).set_index("id").astype("float32")
-        return cls(concepts, read_own_csv(folder / "rows.csv", text=("id", "class", "split")).set_index("id"))
+        return cls(concepts, read_own_csv(folder / "rows.csv", text=("id", "class", "split", "group")).set_index("id"))
 
 
 def find_root(folder: Path, marker: str, what: str) -> Path:

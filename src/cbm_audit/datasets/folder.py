@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 import pandas as pd
 
-from cbm_audit.core.errors import InputError, some
+from cbm_audit.core.errors import InputError, choices, some
 from cbm_audit.core.types import Activations, Column, Labels, id_key, name_key
 from cbm_audit.datasets.annotations import Annotations
 from cbm_audit.io import cells
@@ -62,7 +62,8 @@ def labels_for_images(labels: Labels, ids: list[str], concepts: list[str] | None
     return pd.DataFrame(_join(ids).labels(matched, concepts or labels.names), columns=concepts or labels.names)
 
 
-def annotate(ids: list[str], table: Path | None) -> Annotations:
+def annotate(ids: list[str], table: Path | None, groups: str | None = None) -> Annotations:
+    """`groups` names the table's column that says which images belong together."""
     classes, split = _from_folders(ids)
     if table is None:
         return Annotations.of(ids, classes, split)
@@ -72,6 +73,13 @@ def annotate(ids: list[str], table: Path | None) -> Annotations:
         classes = list(join.column(Column(cells.texts(frame.columns[name]), matched)))
     if frame.find(("split",)):
         split = list(join.column(replace(as_split(table), ids=matched)))
+    group_names = None
+    if groups is not None:
+        if (name := frame.find((name_key(groups),))) is None:
+            raise InputError(f"{table}: has no column {groups!r} to take groups from. {choices(groups, frame.columns)}")
+        group_names = join.column(Column(cells.texts(frame.columns[name]), matched))
+        frame = cells.without_column(frame, name)
     has_concepts = any(name_key(name) not in cells.NOT_CONCEPTS for name in frame.columns)
-    concepts = labels_for_images(as_labels(table, "truth", binary=True), ids) if has_concepts else None
-    return Annotations.of(ids, classes, split, concepts)
+    concepts = labels_for_images(as_labels(frame, "truth", binary=True), ids) if has_concepts else None
+    annotations = Annotations.of(ids, classes, split, concepts)
+    return annotations if group_names is None else annotations.with_groups(group_names)

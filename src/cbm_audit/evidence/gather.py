@@ -1,67 +1,76 @@
-"""Everything that the user gave, read and joined."""
+"""Reading everything that the user gave, and joining it into one Evidence."""
 
 import warnings
-from dataclasses import dataclass, field
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from cbm_audit.core.errors import InputError, some
-from cbm_audit.core.types import Activations, Labels, name_key
+from cbm_audit.core.groups import Groups, group_numbers
+from cbm_audit.core.types import Activations, Labels, is_binary, name_key
+from cbm_audit.evidence.evidence import Evidence, Surrogate, unknown
+from cbm_audit.evidence.predictions import number_predictions, read_predictions
 from cbm_audit.importers import as_model
 from cbm_audit.io import inputs
 from cbm_audit.io.joins import RowJoin, concept_list, select_concepts
 from cbm_audit.methods.concept_model import ConceptModel
 
 
-@dataclass
-class Evidence:
-    """Label arrays are (N, K), in the order of the activations and of `concepts`. What wasn't given is None."""
+@dataclass(frozen=True)
+class _Tables:
+    """The inputs that have a column a concept."""
 
-    activations: Activations
-    ids: list[str] | None
-    concepts: list[str]
-    surrogate: np.ndarray | None = None
-    truth: np.ndarray | None = None
-    codes: np.ndarray | None = None  # each row's class; -1 is unknown
-    class_names: list[str] = field(default_factory=list)
-    class_table: np.ndarray | None = None  # (C, K)
-    split: np.ndarray | None = None
-    model: ConceptModel | None = None  # its concepts come first in `concepts`
-    auxiliary: Activations | None = None
-    auxiliary_labels: np.ndarray | None = None
-    notes: list[str] = field(default_factory=list)
+    scores: Labels | None
+    surrogate: Labels | None
+    truth: Labels | None
+    auxiliary_labels: Labels | None
+    class_concepts: Labels | None
 
-    def rows_in(self, part: str) -> np.ndarray:
-        """A mask of the "train" or "test" rows. Without a split, all rows."""
-        return np.ones(self.activations.values.shape[0], dtype=bool) if self.split is None else self.split == part
+    def given(self) -> list[Labels]:
+        return [labels for labels in vars(self).values() if labels]
 
-    def widen(self, of_model: np.ndarray) -> np.ndarray:
-        """From the model's concepts (the last axis) to all concepts, with NaN for those it lacks."""
-        wide = np.full((*of_model.shape[:-1], len(self.concepts)), np.nan)
-        wide[..., : of_model.shape[-1]] = of_model
-        return wide
+
+def _read(given: dict[str, Any], role: str, reader: Any, *arguments: Any, **options: Any) -> Any:
+    return None if given.get(role) is None else reader(given[role], *arguments, **options)
+
+
+def _read_tables(given: dict[str, Any], model: ConceptModel | None) -> _Tables:
+    scores = _read(given, "scores", inputs.as_scores)
+    truth = _read(given, "truth", inputs.as_labels, "truth", binary=True)
+    names = model.concept_names if model else next((table.names for table in (scores, truth) if table), None)
+    return _Tables(
+        scores,
+        _read(given, "surrogate", inputs.as_labels, "surrogate", concepts=names),
+        truth,
+        _read(given, "auxiliary_labels", inputs.as_labels, "auxiliary_labels", binary=True),
+        _read(given, "class_concepts", inputs.as_class_concepts),
+    )
 
 
 def _model_names(model: ConceptModel, others: list[Labels]) -> list[str] | None:
     """None if its names only count the concepts, as those of PCBM's CUB bank do, and no other input uses them."""
     names = model.concept_names
     counts = names in ([str(i) for i in range(len(names))], [f"concept_{i}" for i in range(len(names))])
-    if len(set(map(name_key, names))) < len(names):
-        repeated = [name for i, name in enumerate(names) if name_key(name) in map(name_key, names[:i])]
-        raise InputError(f"{model.origin}: the concept {some(repeated)} is listed twice. Give each its own name.")
     named = [labels.names for labels in others if labels.names]
     return None if counts and named and not any(set(names) & set(map(name_key, other)) for other in named) else names
 
 
-def _class_table(table: Labels, evidence: Evidence) -> np.ndarray:
+def _all_concepts(model: ConceptModel | None, tables: list[Labels]) -> list[str]:
+    sources = [(labels.origin, labels.names, labels.values.shape[1]) for labels in tables]
+    if model:
+        sources.insert(0, (model.origin, _model_names(model, tables), len(model.concept_names)))
+    return concept_list(sources)
+
+
+def _class_table(table: Labels, evidence: Evidence, notes: list[str]) -> np.ndarray:
     """The rows of the classes that occur, in their order, and then the others, which the oracle may also predict."""
     values, classes = select_concepts(table, evidence.concepts), evidence.class_names
     names = table.ids or [str(row) for row in range(len(values))]
     if table.ids is None and not set(classes) <= set(names):
         own = evidence.model.class_names if evidence.model else None
         names = own if own and set(map(name_key, classes)) <= set(map(name_key, own)) else classes
-        evidence.notes.append(f"{table.origin} names no classes: its rows were taken to be {some(names)}.")
+        notes.append(f"{table.origin} names no classes: its rows were taken to be {some(names)}.")
     row_of = {name_key(name): row for row, name in enumerate(names)}
     missing = [name for name in classes if name_key(name) not in row_of]
     if missing or len(names) != len(values):
@@ -99,54 +108,94 @@ def _match_categories(surrogate: Labels, truth: Labels, notes: list[str]) -> Non
             del surrogate.categorical[column], truth.categorical[column]
 
 
+def _activations(given: Any, scores: Labels | None, model: ConceptModel | None) -> Activations:
+    """Without any, an array of no width, whose rows and ids are those of the scores."""
+    if scores and model:
+        raise InputError("Both scores and a model were given. Give one: an audit is of a single model.")
+    if given is not None:
+        return inputs.as_activations(given)
+    if scores is None:
+        raise InputError("Nothing says what the rows are. Give activations, or a model's concept scores as scores.")
+    no_features = np.empty((len(scores.values), 0), dtype=np.float32)
+    return Activations(no_features, scores.ids, origin=scores.origin, ids_are_index=scores.ids_are_index)
+
+
+def _auxiliary_set(given: dict[str, Any], labels: Labels | None, task: Evidence, notes: list[str]) -> Evidence | None:
+    values = _read(given, "auxiliary", inputs.as_activations, "auxiliary")
+    groups = _read(given, "auxiliary_groups", inputs.as_groups, "auxiliary_groups")
+    if values is None:
+        if orphan := labels or groups:
+            raise InputError(f"{orphan.origin} labels an auxiliary set, but none was given. Give its activations too.")
+        return None
+    if task.activations.values.shape[1] == 0:
+        raise InputError(f"{values.origin} can only be compared with the task's activations. Give those too.")
+    check_same_features(task.activations, values)
+    join = RowJoin.of(values, [labels, groups])
+    auxiliary = Evidence.of("auxiliary", values, task.concepts, groups=_numbered(join, groups))
+    if labels:
+        auxiliary = replace(auxiliary, truth=join.labels(labels, task.concepts))
+    notes += join.notes
+    return auxiliary
+
+
+def _numbered(join: RowJoin, groups: Any) -> Groups:
+    if groups is None:
+        return None
+    names = join.column(groups)
+    if missing := sum(name is None for name in names):
+        join.notes.append(f"{missing} rows have no group in {groups.origin}; each was taken to be a group by itself.")
+    return group_numbers(names)
+
+
+def _with_concept_tables(evidence: Evidence, join: RowJoin, tables: _Tables, model: ConceptModel | None) -> Evidence:
+    if tables.surrogate and tables.truth:
+        _match_categories(tables.surrogate, tables.truth, join.notes)
+    if tables.truth:
+        evidence = replace(evidence, truth=join.labels(tables.truth, evidence.concepts))
+    if tables.surrogate:
+        labels = join.labels(tables.surrogate, evidence.concepts)
+        evidence = replace(evidence, surrogate=Surrogate.of("surrogate", labels, unknown(labels.shape[1]), "none"))
+    if tables.scores:
+        # Its concepts come first. They are taken by position, since two of them may share a name.
+        scores = evidence.widen(join.labels(replace(tables.scores, names=None), []))
+        evidence = replace(evidence, scores=scores, thresholds=np.where(is_binary(scores), 0.5, np.nan))
+    if model:
+        scores = evidence.widen(model.concept_scores(evidence.activations))
+        evidence = replace(evidence, model=model, scores=scores, thresholds=evidence.widen(model.thresholds))
+    return evidence
+
+
 def gather(activations: Any, **given: Any) -> Evidence:
     """Takes the keywords of `audit` that are data; each may be None."""
-
-    def read(role: str, reader: Any, *arguments: Any, **options: Any) -> Any:
-        return None if given.get(role) is None else reader(given[role], *arguments, **options)
-
-    values, model = inputs.as_activations(activations), read("model", as_model)
-    auxiliary = read("auxiliary", inputs.as_activations, "auxiliary")
-    truth = read("truth", inputs.as_labels, "truth", binary=True)
-    names = model.concept_names if model else truth.names if truth else None
-    surrogate = read("surrogate", inputs.as_labels, "surrogate", concepts=names)
-    auxiliary_labels = read("auxiliary_labels", inputs.as_labels, "auxiliary_labels", binary=True)
-    classes = read("classes", inputs.as_classes)
-    split = read("split", inputs.as_split)
-    table = read("class_concepts", inputs.as_class_concepts)
-    if auxiliary_labels and not auxiliary:
-        raise InputError(
-            f"{auxiliary_labels.origin} labels an auxiliary set, but none was given. Give its activations too."
-        )
+    model = _read(given, "model", as_model)
+    tables = _read_tables(given, model)
+    values = _activations(activations, tables.scores, model)
+    classes, split = _read(given, "classes", inputs.as_classes), _read(given, "split", inputs.as_split)
+    groups, predictions = _read(given, "groups", inputs.as_groups), _read(given, "predictions", read_predictions)
     if model:
         model.check_fits(values)
-    if auxiliary:
-        check_same_features(values, auxiliary)
 
-    tables = [labels for labels in (surrogate, truth, auxiliary_labels, table) if labels]
-    sources = [(labels.origin, labels.names, labels.values.shape[1]) for labels in tables]
-    model_names = _model_names(model, tables) if model else None
-    if model:
-        sources.insert(0, (model.origin, model_names, len(model.concept_names)))
-    concepts = concept_list(sources)
-
-    join = RowJoin.of(values, [surrogate, truth, classes, split])
-    evidence = Evidence(values, join.ids, concepts, model=model, auxiliary=auxiliary, notes=join.notes)
-    evidence.notes += [note for labels in tables for note in labels.notes]
-    if surrogate and truth:
-        _match_categories(surrogate, truth, evidence.notes)
-    evidence.surrogate = join.labels(surrogate, concepts) if surrogate else None
-    evidence.truth = join.labels(truth, concepts) if truth else None
+    join = RowJoin.of(values, [tables.scores, tables.surrogate, tables.truth, classes, split, groups, predictions])
+    notes = join.notes
+    notes += [note for table in tables.given() for note in table.notes]
+    evidence = Evidence.of("task", values, _all_concepts(model, tables.given()))
+    evidence = _with_concept_tables(evidence, join, tables, model)
     if classes:
-        evidence.class_names, evidence.codes = inputs.class_codes(join.column(classes))
-        evidence.class_table = _class_table(table, evidence) if table else None
+        class_names, codes = inputs.class_codes(join.column(classes))
+        evidence = replace(evidence, class_names=class_names, codes=codes)
+        if tables.class_concepts:
+            evidence = replace(evidence, class_table=_class_table(tables.class_concepts, evidence, notes))
+    if predictions:
+        predicted, class_names, note = number_predictions(
+            join.column(predictions), evidence.class_names, predictions.origin
+        )
+        evidence = replace(evidence, predictions=predicted, class_names=class_names)
+        notes += [note] if note else []
     if split:
-        evidence.split = join.column(split)
-    if auxiliary and auxiliary_labels:
-        auxiliary_join = RowJoin.of(auxiliary, [auxiliary_labels])
-        evidence.auxiliary_labels = auxiliary_join.labels(auxiliary_labels, concepts)
-        evidence.notes += auxiliary_join.notes
-    return evidence
+        parts = join.column(split)
+        evidence = replace(evidence, is_train=parts == "train", is_test=parts == "test", has_split=True)
+    auxiliary, numbered = _auxiliary_set(given, tables.auxiliary_labels, evidence, notes), _numbered(join, groups)
+    return replace(evidence, auxiliary=auxiliary, notes=tuple(notes)).with_groups(numbered)
 
 
 def gather_required(activations: Any, required: dict[str, Any], **optional: Any) -> Evidence:

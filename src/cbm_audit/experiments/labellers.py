@@ -7,22 +7,22 @@ import pandas as pd
 
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.seeds import sample_by_id
-from cbm_audit.experiments.domain import Domain, Surrogate
+from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.metrics.agreement import auroc, rates
 from cbm_audit.metrics.surrogate import SurrogateErrors, measure_errors
 
 
-def labeller_errors(task: Domain, surrogate: Surrogate, images: int | None, seed: int) -> SurrogateErrors:
+def labeller_errors(task: Evidence, images: int | None, seed: int) -> SurrogateErrors:
     """With `images`, only the sample that a labeller of that many images sees."""
-    rows = sample_by_id(task.activations.ids or [], images, "labelled")
+    surrogate, rows = task.labeller(), sample_by_id(task.activations.ids or [], images, "labelled")
     truth = np.full_like(surrogate.labels, np.nan)
-    truth[rows] = task.truth_of(surrogate.concepts)[rows]
+    truth[rows] = task.truth[rows]
     if np.isnan(truth + surrogate.labels).all():
         raise InputError(
             f"No label of {surrogate.name!r} has a true label in {task.name!r} to compare with. "
             "Check that they name their concepts alike and cover the same images."
         )
-    errors = measure_errors(task.activations.values, surrogate.labels, truth, surrogate.concepts, seed)
+    errors = measure_errors(task.activations.values, surrogate.labels, truth, task.concepts, seed, groups=task.groups)
     agreement = rates(surrogate.labels, truth)[["miss_rate", "false_alarm_rate", "balanced_accuracy"]]
     return replace(
         errors, table=pd.concat([errors.table, agreement], axis=1).assign(auroc=auroc(surrogate.scores, truth))

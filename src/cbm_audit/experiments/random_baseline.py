@@ -8,7 +8,7 @@ import pandas as pd
 
 from cbm_audit.core.parallel import map_rows, parallel_map
 from cbm_audit.core.seeds import generator
-from cbm_audit.experiments.domain import Domain
+from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.methods.concept_vectors import random_directions
 from cbm_audit.methods.head import Head
 from cbm_audit.metrics import reconstruction
@@ -17,7 +17,7 @@ from cbm_audit.metrics.classes import accuracy
 FitHead = Callable[[np.ndarray, np.ndarray, int], Head]
 
 
-def random_baseline(task: Domain, sizes: list[int], seeds: list[int], fit_head: FitHead) -> pd.DataFrame:
+def random_baseline(task: Evidence, sizes: list[int], seeds: list[int], fit_head: FitHead) -> pd.DataFrame:
     (train, test), values = task.classified(), task.activations.values
     moments = reconstruction.Moments.of(values, train), reconstruction.Moments.of(values, test)
     span = reconstruction.subspace(moments[0])

@@ -4,9 +4,10 @@ import numpy as np
 import pandas as pd
 
 from cbm_audit.core.errors import InputError, some
+from cbm_audit.core.groups import one_row_each
 from cbm_audit.core.seeds import generator
 from cbm_audit.core.types import name_key
-from cbm_audit.experiments.domain import Domain
+from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.methods.concept_vectors import concept_vector
 from cbm_audit.metrics.agreement import rates
 from cbm_audit.metrics.divergence import fit_discriminators
@@ -14,7 +15,7 @@ from cbm_audit.metrics.divergence import fit_discriminators
 _MIN_EXAMPLES = 4
 
 
-def shared_concepts(domains: list[Domain]) -> list[str]:
+def shared_concepts(domains: list[Evidence]) -> list[str]:
     keys = set.intersection(*(set(map(name_key, domain.concepts)) for domain in domains))
     if not keys:
         raise InputError(f"{some(d.name for d in domains)} share no concept. Match their names with `concept_map`.")
@@ -31,14 +32,24 @@ def _target_rows(truth: np.ndarray, count: int, sample: str, rng: np.random.Gene
     return np.hstack([side[: 2 * pairs].reshape(-1, 2) for side in sides]).ravel()
 
 
-def _draw(domains: tuple[Domain, ...], name: str, examples: int, sample: str, seed: int) -> list[np.ndarray] | None:
+def _one_row_a_group(domain: Evidence, name: str, seed: int) -> np.ndarray:
+    """The concept's labels, unknown for all but one row of each group, so that no group both trains and tests."""
+    truth = domain.truth_of([name])[:, 0]
+    if domain.groups is None:
+        return truth
+    kept = one_row_each(domain.groups, generator("shift rows", domain.name, name_key(name), seed))
+    return np.where(np.isin(np.arange(len(truth)), kept), truth, np.nan)
+
+
+def _draw(domains: tuple[Evidence, ...], name: str, examples: int, sample: str, seed: int) -> list[np.ndarray] | None:
     """Lines 7 to 9: n positives, n negatives and 2n target rows, each from its domain, with no row used twice."""
     target = domains[2]
     rng = generator("shift", domains[0].name, target.name, name_key(name), seed)
-    task = _target_rows(target.truth_of([name])[:, 0], 2 * examples, sample, rng)  # first, to keep its prevalence
+    truths = [_one_row_a_group(domain, name, seed) for domain in domains]
+    task = _target_rows(truths[2], 2 * examples, sample, rng)  # first, to keep its prevalence
     sides = []
-    for domain, value in zip(domains, (1, 0), strict=False):
-        rows = np.flatnonzero(domain.truth_of([name])[:, 0] == value)
+    for domain, truth, value in zip(domains, truths, (1, 0), strict=False):
+        rows = np.flatnonzero(truth == value)
         sides.append(rng.permutation(np.setdiff1d(rows, task) if domain.name == target.name else rows))
     half = min(examples, len(sides[0]), len(sides[1]), len(task) // 2) // 2
     return [sides[0][: 2 * half], sides[1][: 2 * half], task[: 4 * half]] if 2 * half >= _MIN_EXAMPLES else None
@@ -66,8 +77,8 @@ def _one_concept(
 
 
 def shift_by_concept(
-    source: Domain,
-    target: Domain,
+    source: Evidence,
+    target: Evidence,
     concepts: list[str],
     *,
     examples: int,

@@ -1,8 +1,7 @@
 """What the cells of a table mean: ids, numbers, yes and no, categories, unknowns."""
 
 import re
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -10,12 +9,15 @@ import pandas as pd
 
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.types import Labels, id_key, name_key
-from cbm_audit.io.tables import ID_COLUMNS, read_sheet, unescape
+from cbm_audit.io.tables import ID_COLUMNS, read_sheet, refuse_repeats, unescape
 
 CLASS_COLUMNS = ("class", "label", "target", "y")
+GROUP_COLUMNS = ("group", "groups")
+PREDICTION_COLUMNS = ("prediction", "predictions", "predicted", "logits")
 # One table can then serve as --truth, --classes and --split.
 NOT_CONCEPTS = ("class", "label", "split")
 MAX_CATEGORIES = 100
+_FEWEST_GROUPS = 10
 _UNKNOWN = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"}
 _YES = {"yes", "y", "true", "t", "wahr", "vrai"}
 _NO = {"no", "n", "false", "f", "falsch", "faux"}
@@ -34,6 +36,7 @@ class Frame:
     ids_are_index: bool = False
     lines: list[int] | None = None
     has_names: bool = True
+    repeated: dict[str, str] = field(default_factory=dict)  # key in `columns` -> a name that an earlier column has
 
     def place(self, row: int, column: str) -> str:
         where = f"line {self.lines[row]}" if self.lines else f"row {row}"
@@ -60,8 +63,8 @@ def checked_ids(raw: object, origin: str, lines: list[int] | None = None) -> lis
     return list(first)
 
 
-def frame_from_file(path: Path, id_columns: tuple[str, ...] = ID_COLUMNS) -> Frame:
-    sheet = read_sheet(path)
+def frame_from_file(path: Path, id_columns: tuple[str, ...] = ID_COLUMNS, *, repeats: bool = False) -> Frame:
+    sheet = read_sheet(path, repeats=repeats)
     header, cells, lines = sheet.header, sheet.cells, sheet.lines
     numbered = header == [str(i) for i in range(len(header))]
     if header and all(_NUMBER.fullmatch(name.lower()) for name in header) and not (numbered and len(header) > 2):
@@ -75,20 +78,34 @@ def frame_from_file(path: Path, id_columns: tuple[str, ...] = ID_COLUMNS) -> Fra
     if stray:
         raise InputError(f"{path}: column {stray[0] + 1} has values but no name. Name or remove it.")
     index = cells[:, 0] if header and not header[0] else None
-    return _frame({header[i]: cells[:, i] for i in named}, len(cells), index, str(path), lines, id_columns)
+    columns, repeated = _keyed([(header[i], cells[:, i]) for i in named])
+    return replace(_frame(columns, len(cells), index, str(path), lines, id_columns), repeated=repeated)
 
 
-def frame_from_pandas(table: pd.DataFrame, origin: str, id_columns: tuple[str, ...] = ID_COLUMNS) -> Frame:
-    repeated = [name for name, count in Counter(map(name_key, table.columns)).items() if count > 1]
-    if repeated:
-        raise InputError(f"{origin}: the column {some(repeated)} appears twice. Rename or remove one.")
-    columns = {str(name): table[name].to_numpy() for name in table.columns}
+def _keyed(named: list[tuple[str, np.ndarray]]) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    """The columns by key, and the names behind the keys that had to be made up."""
+    columns: dict[str, np.ndarray] = {}
+    repeated = {}
+    for position, (name, values) in enumerate(named, 1):
+        key = f"{name} (column {position})" if name in columns else name
+        columns[key] = values
+        if key != name:
+            repeated[key] = name
+    return columns, repeated
+
+
+def frame_from_pandas(
+    table: pd.DataFrame, origin: str, id_columns: tuple[str, ...] = ID_COLUMNS, *, repeats: bool = False
+) -> Frame:
+    if not repeats:
+        refuse_repeats(table.columns, origin)
+    columns, repeated = _keyed([(str(name), column.to_numpy()) for name, column in table.items()])
     index = None if table.index.equals(pd.RangeIndex(len(table))) and not table.index.name else table.index.to_numpy()
     if name_key(table.index.name) in id_columns and name_key(table.index.name) not in map(name_key, columns):
         columns, index = {str(table.index.name): table.index.to_numpy(), **columns}, None
     elif "Unnamed: 0" in columns:
         index = columns.pop("Unnamed: 0")
-    return _frame(columns, len(table), index, origin, None, id_columns)
+    return replace(_frame(columns, len(table), index, origin, None, id_columns), repeated=repeated)
 
 
 def _frame(
@@ -170,9 +187,33 @@ def _is_categorical(values: np.ndarray) -> bool:
     return bool(words - _YES - _NO - _PRESENCE.keys())
 
 
+def _holds_groups(values: np.ndarray) -> bool:
+    """Many names or whole numbers. With few values, or fractions, a column named 'group' is a concept."""
+    words = set(_tokens(values)[1])
+    numbers = [number for number in map(_number, words) if number is not None and np.isfinite(number)]
+    return len(words) > _FEWEST_GROUPS and all(number.is_integer() for number in numbers)
+
+
 def refuse_ids(frame: Frame, name: str, column: np.ndarray) -> None:
     if frame.rows > 10 and (column == np.round(column)).all() and len(np.unique(column)) == frame.rows:
         raise InputError(f"{frame.origin}: the column {name!r} looks like ids. Name it 'id', or remove it.")
+
+
+def without_column(frame: Frame, name: str) -> Frame:
+    return replace(frame, columns={key: values for key, values in frame.columns.items() if key != name})
+
+
+def scores_from_frame(frame: Frame) -> Labels:
+    """Every column as numbers, but for those that let the same table serve as classes, split, groups or predictions."""
+    keys = [key for key in frame.columns if name_key(key) not in (*NOT_CONCEPTS, "group", "prediction")]
+    if not keys:
+        raise InputError(f"{frame.origin}: has no column of scores. Give one a concept.")
+    values = np.column_stack([numbers(frame, key) for key in keys])
+    if frame.ids is None:
+        for key, column in zip(keys, values.T, strict=True):
+            refuse_ids(frame, key, column)
+    names = [frame.repeated.get(key, key) for key in keys] if frame.has_names else None
+    return Labels(values, frame.ids, names, frame.origin, frame.ids_are_index)
 
 
 def labels_from_frame(frame: Frame) -> Labels:
@@ -184,6 +225,9 @@ def labels_from_frame(frame: Frame) -> Labels:
                 notes.append(
                     f"The column {name!r} of {frame.origin} wasn't read as a concept. If it is one, rename it."
                 )
+            continue
+        if name_key(name) == "group" and _holds_groups(values):
+            notes.append(f"The column {name!r} of {frame.origin} wasn't read as a concept. If it is one, rename it.")
             continue
         if not _is_categorical(values):
             concepts.append((name, column := numbers(frame, name)))

@@ -21,6 +21,8 @@ MAX_FEATURES = 200_000
 MAX_CONCEPTS = 50_000
 _SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}
 _SPLITS |= dict.fromkeys(("val", "valid", "validation", "dev"), "test")
+_SLIP_SHARE = 0.02
+_SMALLEST_CODE = 9  # 9, 99 and -999 stand for "unknown"; 2 and 3 may be counts
 _NAME_KEYS = ("names", "concepts", "concept_names")
 
 
@@ -33,11 +35,15 @@ def as_path(source: object) -> Path | None:
     return path
 
 
-def _as_frame(source: Any, role: str, id_columns: tuple[str, ...] = ID_COLUMNS) -> Frame | None:
+def _as_frame(
+    source: Any, role: str, id_columns: tuple[str, ...] = ID_COLUMNS, *, repeats: bool = False
+) -> Frame | None:
+    if isinstance(source, Frame):
+        return source
     if isinstance(source, pd.Series | pd.DataFrame):
-        return cells.frame_from_pandas(pd.DataFrame(source), role, id_columns)
+        return cells.frame_from_pandas(pd.DataFrame(source), role, id_columns, repeats=repeats)
     path = as_path(source)
-    return cells.frame_from_file(path, id_columns) if path and not arrays.is_array_file(path) else None
+    return cells.frame_from_file(path, id_columns, repeats=repeats) if path and not arrays.is_array_file(path) else None
 
 
 def _as_array(source: Any, role: str, keys: tuple[str, ...]) -> tuple[Rows, list[str] | None, Any, str]:
@@ -127,16 +133,54 @@ def as_labels(source: Any, role: str, *, binary: bool = False, concepts: list[st
     elif frame := _as_frame(source, role):
         labels = cells.labels_from_frame(frame)
     else:
-        values, ids, names, origin = _as_array(source, role, (role, "labels", "values"))
-        with reading(origin, "numbers", "Give 0, 1 and NaN, or scores."):
-            values = np.asarray(values[:])
-            values = values.astype(np.float64 if values.dtype.itemsize > 4 else np.float32, copy=False)
-        labels = Labels(values[:, None] if values.ndim == 1 else values, ids, names, origin)
+        labels = _labels_from_array(source, role)
     _check_matrix(labels.values, labels.origin, MAX_CONCEPTS, "concepts")
     if labels.names is not None and len(set(map(name_key, labels.names))) != labels.values.shape[1]:
         raise InputError(f"{labels.origin}: needs a different name for each of its {labels.values.shape[1]} columns.")
     _check_label_values(labels, frame, binary)
     return labels
+
+
+def _labels_from_array(source: Any, role: str, key: str = "labels") -> Labels:
+    values, ids, names, origin = _as_array(source, role, (role, key, "values"))
+    with reading(origin, "numbers", "Give 0, 1 and NaN, or scores."):
+        values = np.asarray(values[:])
+        values = values.astype(np.float64 if values.dtype.itemsize > 4 else np.float32, copy=False)
+    return Labels(values[:, None] if values.ndim == 1 else values, ids, names, origin)
+
+
+def as_scores(source: Any, role: str = "scores") -> Labels:
+    """A model's outputs: any finite numbers, NaN where unknown. Columns may share a name."""
+    frame = _as_frame(source, role, repeats=True)
+    scores = cells.scores_from_frame(frame) if frame else _labels_from_array(source, role)
+    _check_matrix(scores.values, scores.origin, MAX_CONCEPTS, "concepts")
+    if scores.names is not None and len(scores.names) != scores.values.shape[1]:
+        raise InputError(f"{scores.origin}: needs a name for each of its {scores.values.shape[1]} columns.")
+    for row, column in np.argwhere(np.isinf(scores.values))[:1]:
+        raise InputError(f"{scores.origin}, row {row}, column {column}: is not finite. Correct it.")
+    return scores
+
+
+def _refuse_slips(labels: Labels, frame: Frame | None, plain: np.ndarray) -> None:
+    """A stray 99 or -999 among labels of 0 and 1 would turn the whole column into scores."""
+    values = labels.values
+    known, stray = (~np.isnan(values)).sum(axis=0), (~plain).sum(axis=0)
+    has_both = (values == 0).any(axis=0) & (values == 1).any(axis=0)
+    for column in np.flatnonzero(has_both & (stray > 0)):
+        rows = np.flatnonzero(~plain[:, column])
+        odd = values[rows, column]
+        are_few_and_outside = len(rows) <= max(1, _SLIP_SHARE * known[column]) and ((odd < 0) | (odd > 1)).all()
+        are_a_code = (np.abs(odd) >= _SMALLEST_CODE).all() and len(np.unique(odd)) <= 2
+        if are_few_and_outside or are_a_code:
+            raise InputError(
+                f"{_place(labels, frame, rows[0], int(column))}: {odd[0]:g} stands among labels of 0 and 1. Correct "
+                "it, or leave the cell empty (NaN in arrays) if it means unknown."
+            )
+
+
+def _place(labels: Labels, frame: Frame | None, row: int, column: int) -> str:
+    name = labels.names[column] if labels.names else str(column)
+    return frame.place(row, name) if frame else f"{labels.origin}, row {row}, column {name!r}"
 
 
 def _check_label_values(labels: Labels, frame: Frame | None, binary: bool) -> None:
@@ -151,9 +195,8 @@ def _check_label_values(labels: Labels, frame: Frame | None, binary: bool) -> No
     for found, cause in problems:
         if found.any():
             row, column = np.argwhere(found)[0]
-            name = labels.names[column] if labels.names else str(column)
-            place = frame.place(row, name) if frame else f"{labels.origin}, row {row}, column {name!r}"
-            raise InputError(f"{place}: {values[row, column]:g} {cause}.")
+            raise InputError(f"{_place(labels, frame, row, column)}: {values[row, column]:g} {cause}.")
+    _refuse_slips(labels, frame, plain)
 
 
 def _as_column(source: Any, role: str, names: tuple[str, ...]) -> Column:
@@ -175,6 +218,25 @@ def _as_column(source: Any, role: str, names: tuple[str, ...]) -> Column:
 
 def as_classes(source: Any) -> Column:
     return _as_column(source, "classes", cells.CLASS_COLUMNS)
+
+
+def as_groups(source: Any, role: str = "groups") -> Column:
+    return _as_column(source, role, cells.GROUP_COLUMNS)
+
+
+def as_classes_or_logits(source: Any, role: str) -> Column | Labels:
+    """One class a row; or numbers with a column a class, or a single column of fractions for a binary task."""
+    if frame := _as_frame(source, role):
+        is_one_column = frame.find(cells.PREDICTION_COLUMNS) or len(frame.columns) == 1
+    else:
+        is_one_column = tuple(_as_array(source, role, (role, "logits"))[0].shape[1:]) in ((), (1,))
+    if not is_one_column:
+        return cells.scores_from_frame(frame) if frame else _labels_from_array(source, role, "logits")
+    column = _as_column(source, role, cells.PREDICTION_COLUMNS)
+    numbers = pd.to_numeric(pd.Series(column.values), errors="coerce").to_numpy(float)
+    if (np.isnan(numbers) == pd.isna(column.values)).all() and (numbers % 1 > 0).any():
+        return Labels(numbers[:, None], column.ids, None, column.origin, column.ids_are_index)
+    return column
 
 
 def as_split(source: Any) -> Column:

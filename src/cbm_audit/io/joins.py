@@ -108,7 +108,7 @@ class RowJoin:
 
 
 def concept_list(sources: Iterable[tuple[str, list[str] | None, int]]) -> list[str]:
-    """All concepts of the (origin, names, count) sources, in order of first appearance."""
+    """All concepts of the (origin, names, count) sources, in order of first appearance. The first may repeat names."""
     listed = list(sources)
     named = [(origin, names) for origin, names, _ in listed if names is not None]
     merged: dict[str, str] = {}
@@ -120,7 +120,9 @@ def concept_list(sources: Iterable[tuple[str, list[str] | None, int]]) -> list[s
             )
         for name in names:
             merged.setdefault(name_key(name), name)
-    concepts = list(merged.values()) or [f"concept_{index}" for index in range(listed[0][2] if listed else 0)]
+    first = named[0][1] if named else [f"concept_{index}" for index in range(listed[0][2] if listed else 0)]
+    first_keys = set(map(name_key, first))
+    concepts = [*first, *(name for key, name in merged.items() if key not in first_keys)]
     orders = {tuple(map(name_key, names)) for _, names in named}
     for origin, bare_names, count in listed:
         if bare_names is None and count != len(concepts):

@@ -6,6 +6,7 @@ import io
 import re
 import zipfile
 from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -118,7 +119,8 @@ def _header_position(lines: list[_Line]) -> int:
     return next(position for position, span in enumerate(spans) if span >= usual)
 
 
-def read_sheet(path: Path) -> Sheet:
+def read_sheet(path: Path, *, repeats: bool = False) -> Sheet:
+    """With `repeats`, columns may share a name."""
     with reading(path, "a table", "Save it as CSV or .xlsx."):
         with path.open("rb") as file:
             magic = file.read(4)
@@ -142,7 +144,15 @@ def read_sheet(path: Path) -> Sheet:
             position = 0
     if len(lines) < position + 2:
         raise InputError(f"{path}: has no rows of data. Give a header line and one line a sample.")
-    return _rectangle(path, lines[position][1], lines[position + 1 :], ragged_is_fine=magic == b"PK\x03\x04")
+    sheet = _rectangle(path, lines[position][1], lines[position + 1 :], ragged_is_fine=magic == b"PK\x03\x04")
+    if not repeats and not all(re.fullmatch(r"[-+\d.,e]*", name) for name in sheet.header):
+        refuse_repeats(filter(None, sheet.header), path)
+    return sheet
+
+
+def refuse_repeats(names: Iterable[object], origin: object) -> None:
+    if repeated := [name for name, count in Counter(map(name_key, names)).items() if count > 1]:
+        raise InputError(f"{origin}: the column {some(repeated)} appears twice. Rename or remove one.")
 
 
 def _rectangle(path: Path, header: list[str], body: list[_Line], ragged_is_fine: bool) -> Sheet:
@@ -158,9 +168,6 @@ def _rectangle(path: Path, header: list[str], body: list[_Line], ragged_is_fine:
     cells = np.array([(row + [""] * width)[:width] for _, row in body], dtype=object).reshape(len(body), width)
     names = ["" if re.fullmatch(r"Unnamed: \d+(\.\d+)?", name) else unescape(name) for name in header[:width]]
     keep = [i for i, name in enumerate(names) if name or cells[:, i].any()]
-    repeated = [name for name, count in Counter(name_key(n) for n in names if n).items() if count > 1]
-    if repeated and not all(re.fullmatch(r"[-+\d.,e]*", name) for name in names):
-        raise InputError(f"{path}: the column {some(repeated)} appears twice. Rename or remove one.")
     return Sheet([names[i] for i in keep], cells[:, keep], [number for number, _ in body])
 
 

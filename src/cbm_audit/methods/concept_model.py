@@ -54,6 +54,7 @@ class ConceptModel:
     evaluation: pd.DataFrame | None = None
     fitted_rows: frozenset[str] = frozenset()  # marks of the rows whose true labels it was fitted on
     origin: str = "the model"
+    head_rows: frozenset[str] = frozenset()  # marks of a sample of the rows that a repair fitted its head on
 
     def __post_init__(self) -> None:
         count = len(self.concept_names)
@@ -133,6 +134,7 @@ class ConceptModel:
             "space": self.space,
             "scores_are_standardised": self.scores_are_standardised,
             "fitted_rows": sorted(self.fitted_rows),
+            "head_rows": sorted(self.head_rows),
             "evaluation": None if self.evaluation is None else self.evaluation.to_dict("list"),
         }
         text = json.dumps(about)
@@ -188,4 +190,5 @@ def load_saved(path: Path) -> ConceptModel:
             None if about["evaluation"] is None else pd.DataFrame(about["evaluation"]),
             frozenset(about.get("fitted_rows", ())),
             str(path),
+            frozenset(about.get("head_rows", ())),
         )

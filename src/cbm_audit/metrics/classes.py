@@ -7,13 +7,14 @@ from cbm_audit.methods.concept_model import Linear
 from cbm_audit.methods.head import predict
 
 
-def oracle_head(table: np.ndarray, thresholds: np.ndarray) -> Linear:
+def oracle_head(table: np.ndarray, thresholds: np.ndarray, scores: np.ndarray) -> Linear:
     """h*: a class's logit is the sum of its concepts' margins, score minus threshold, on the model's own scale.
 
-    `table` is (C, K): 1 if the class has the concept, 0 if not. NaN, unknown, counts as a half.
+    `table` is (C, K): 1 if the class has the concept, 0 if not. NaN, unknown, counts as a half. A concept without a
+    threshold is measured from the mean of its (N, K) `scores`.
     """
-    weights = np.where(np.isnan(thresholds), 0, np.nan_to_num(table, nan=0.5))
-    return Linear(weights, -weights @ np.nan_to_num(thresholds))
+    weights = np.nan_to_num(table, nan=0.5)
+    return Linear(weights, -weights @ np.where(np.isnan(thresholds), scores.mean(axis=0), thresholds))
 
 
 def accuracy(logits: np.ndarray, codes: np.ndarray) -> float:

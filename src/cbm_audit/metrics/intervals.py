@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 from scipy.special import stdtrit
 
 from cbm_audit.core.groups import Groups
@@ -27,12 +28,19 @@ def estimates(columns: tuple[np.ndarray, ...]) -> list[Estimate]:
     return [Estimate(*map(float, parts)) for parts in zip(*columns, strict=True)]
 
 
-def design_effect(values: np.ndarray, groups: Groups) -> float:
+def estimates_in(table: pd.DataFrame, name: str) -> list[Estimate]:
+    return estimates(tuple(table[name + end].to_numpy() for end in ("", "_low", "_high")))
+
+
+def design_effect(values: np.ndarray, groups: Groups, *, of_events: bool = False) -> float:
     """How many of these (n,) rows are worth one independent row, for estimating their mean.
 
     It is the cluster-robust variance over the plain one (Kish, 1965), widened by (t / z)^2 because the former is
     itself estimated from few groups. It lies between 1 and what groups of identical rows would give. Values that
     don't vary say nothing about their groups, so they get the latter.
+
+    Rare events may come from a handful of groups, and a sample that missed the worst looks both good and precise.
+    So with `of_events`, t counts only the groups that carry the variance.
     """
     if groups is None or len(values) == 0:
         return 1.0
@@ -41,9 +49,10 @@ def design_effect(values: np.ndarray, groups: Groups) -> float:
     if_identical = float((sizes**2).sum() / rows)
     if len(sizes) < 3 or not deviations.any():
         return if_identical
-    robust = (np.bincount(group_of_row, deviations) ** 2 / (1 - sizes / rows)).sum()
+    robust = np.bincount(group_of_row, deviations) ** 2 / (1 - sizes / rows)
     plain = (deviations**2).sum() / (1 - 1 / rows)
-    return float(min(max(robust / plain, 1) * few_groups_widening(sizes) ** 2, if_identical))
+    widening = max(few_groups_widening(sizes), few_groups_widening(robust) if of_events and robust.any() else 1)
+    return float(min(max(robust.sum() / plain, 1) * widening**2, if_identical))
 
 
 def few_groups_widening(sizes: np.ndarray) -> float:
@@ -56,7 +65,7 @@ def share(hits: np.ndarray, among: np.ndarray, groups: Groups = None) -> tuple[n
     successes, trials = (hits & among).sum(axis=0), among.sum(axis=0)
     if groups is None:
         return wilson(successes, trials)
-    effects = np.array([design_effect(hits[rows, k], groups[rows]) for k, rows in enumerate(among.T)])
+    effects = np.array([design_effect(hits[rows, k], groups[rows], of_events=True) for k, rows in enumerate(among.T)])
     return wilson(successes / effects, trials / effects)
 
 

@@ -4,6 +4,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from cbm_audit.core.groups import Groups
 from cbm_audit.core.thresholds import presence
 from cbm_audit.core.types import known_mean
 from cbm_audit.metrics.agreement import auroc, auroc_gain, rates, with_interval
@@ -13,11 +14,13 @@ Scored = tuple[np.ndarray, np.ndarray]  # scores (N, K), and thresholds (K,) or 
 GAIN, LOSS, NO_GAIN, NOT_MEASURED = "gain", "loss", "no gain shown", "not measured"
 
 
-def before_and_after(concepts: list[str], before: Scored, after: Scored, truth: np.ndarray) -> pd.DataFrame:
+def before_and_after(
+    concepts: list[str], before: Scored, after: Scored, truth: np.ndarray, units: Groups = None
+) -> pd.DataFrame:
     """On rows that the repair never saw. The outcome goes by AUROC, and by balanced accuracy where AUROC is level."""
     labels = [presence(*scored) for scored in (before, after)]
-    ranking = auroc_gain(before[0], after[0], truth)
-    cutting = auroc_gain(labels[0], labels[1], truth)  # AUROC of labels is their balanced accuracy
+    ranking = auroc_gain(before[0], after[0], truth, units)
+    cutting = auroc_gain(labels[0], labels[1], truth, units)  # AUROC of labels is their balanced accuracy
     widening = ndtri(1 - 0.025 / (2 * len(concepts))) / Z  # Bonferroni, over two tests for each concept
     outcomes = [np.isnan(ranking[0])]
     for gain, low, _ in (ranking, cutting):

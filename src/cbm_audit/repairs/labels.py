@@ -1,27 +1,34 @@
 """Repair of label bias."""
 
-from dataclasses import dataclass
+import warnings
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cbm_audit.core.errors import InputError, some
-from cbm_audit.core.parallel import parallel_map, take_rows
+from cbm_audit.core.groups import Groups, count_groups, groups_of, with_their_groups
+from cbm_audit.core.parallel import parallel_map
 from cbm_audit.core.seeds import at_most, fold_numbers, generator
 from cbm_audit.core.thresholds import presence
 from cbm_audit.core.types import known_mean
-from cbm_audit.evidence.gather import Evidence, gather_required
+from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.gather import gather_required
 from cbm_audit.methods.basis import spread_of
 from cbm_audit.methods.classifiers import has_both_sides
 from cbm_audit.methods.concept_model import ConceptModel, Linear, row_marks
 from cbm_audit.methods.head import fit_elastic_net
-from cbm_audit.methods.stacking import Stack, fit_ridge, fit_stack
-from cbm_audit.repairs.evaluation import before_and_after
+from cbm_audit.methods.stacking import RidgeFit, Stack, fit_ridge, fit_stack
+from cbm_audit.metrics.duplicates import duplicates_warning
+from cbm_audit.metrics.probes import fit_ridge_by_folds
+from cbm_audit.repairs.evaluation import Scored, before_and_after
 
 _FOLDS = 5
 _MIN_PER_SIDE = 2
 _SURROGATE_ROWS = 50_000
+_MARKED_HEAD_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,7 @@ class _Rows:
     scores: np.ndarray
     truth: np.ndarray
     score_cuts: np.ndarray  # (K,) the thresholds of those scores
+    groups: Groups
 
     @property
     def repairable(self) -> np.ndarray:
@@ -60,7 +68,7 @@ def _cuts(rows: _Rows, unseen: np.ndarray, used: np.ndarray) -> np.ndarray:
 
 def _cross_fitted(rows: _Rows, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """Each row's scores from a repair without its fold, and its thresholds from the other folds' scores."""
-    fold = fold_numbers(np.zeros(len(rows.truth)), _FOLDS, generator("repair folds", seed))
+    fold = fold_numbers(np.zeros(len(rows.truth)), _FOLDS, generator("repair folds", seed), rows.groups)
     others = [fold != number for number in range(_FOLDS)]
     scores = np.empty(rows.truth.shape)
     for used, stack in zip(others, parallel_map(partial(_fit, rows), others), strict=True):
@@ -68,26 +76,56 @@ def _cross_fitted(rows: _Rows, seed: int) -> tuple[np.ndarray, np.ndarray]:
     return scores, np.array([_cuts(rows, scores, used) for used in others])[fold]
 
 
-def mend(evidence: Evidence, seed: int) -> ConceptModel:
-    """Fits on the training rows. Evaluates on the test rows if any has true labels, and else by cross-fitting."""
-    assert evidence.surrogate is not None and evidence.truth is not None
-    train, has_truth = evidence.rows_in("train"), ~np.isnan(evidence.truth).all(axis=1)
-    if (train & has_truth).sum() < 2 * _FOLDS:
+def _require_enough(evidence: Evidence) -> None:
+    labelled = evidence.is_train & evidence.has_true_labels
+    if (count := count_groups(evidence.groups, labelled)) < 2 * _FOLDS:
+        unit = "rows" if evidence.groups is None else "groups"
         raise InputError(
-            f"A repair needs true labels for at least {2 * _FOLDS} training rows, and got "
-            f"{(train & has_truth).sum()}. `cbm-audit sheet` draws rows to label."
+            f"A repair needs true labels for at least {2 * _FOLDS} training {unit}, and got {count}. "
+            "`cbm-audit sheet` draws rows to label."
         )
-    labelled = np.flatnonzero(train & ~np.isnan(evidence.surrogate).all(axis=1))
-    used = np.union1d(
-        at_most(labelled, _SURROGATE_ROWS, generator("repair rows", seed)), np.flatnonzero(train & has_truth)
-    )
-    values, known = take_rows(evidence.activations.values, used), has_truth[used]
-    surrogate = evidence.surrogate[used]
-    ridge = fit_ridge(values, surrogate)
+
+
+def _surrogate_fit(values: np.ndarray, surrogate: np.ndarray, groups: Groups, seed: int) -> RidgeFit:
+    """Leaving one row out isn't enough where the rest of its group stays in."""
+    if groups is None:
+        return fit_ridge(values, surrogate)
+    fold = fold_numbers(np.zeros(len(values)), _FOLDS, generator("surrogate folds", seed), groups)
+    return RidgeFit(*fit_ridge_by_folds(values, surrogate, fold))
+
+
+def _evaluation(
+    evidence: Evidence, before: Linear, after: Linear, rows: _Rows, unseen: Scored, known: np.ndarray
+) -> pd.DataFrame:
+    """On the test rows if any has true labels, and else on the cross-fitted scores of the `known` positions."""
+    test = np.flatnonzero(evidence.is_judged & ~evidence.is_train)
+    if len(test):
+        tested = evidence.rows(test)
+        old, new = before(tested), (after(tested), np.zeros(len(evidence.concepts)))
+    else:
+        test, old, new = known, rows.scores, unseen
+    has_no_before = np.isnan(evidence.labeller().scores[evidence.is_train]).all(axis=0)
+    old = np.where(has_no_before, np.nan, old)
+    units = groups_of(evidence.units, test)
+    table = before_and_after(evidence.concepts, (old, rows.score_cuts), new, evidence.truth[test], units)
+    return table.assign(repaired=rows.repairable)
+
+
+def mend(evidence: Evidence, seed: int) -> ConceptModel:
+    """Fits on the training rows."""
+    _require_enough(evidence)
+    has_truth = evidence.is_train & evidence.has_true_labels
+    labelled = np.flatnonzero(evidence.is_train & ~np.isnan(evidence.labeller().scores).all(axis=1))
+    used = np.union1d(at_most(labelled, _SURROGATE_ROWS, generator("repair rows", seed)), np.flatnonzero(has_truth))
+    values, known, surrogate = evidence.rows(used), has_truth[used], evidence.labeller().scores[used]
+
+    ridge = _surrogate_fit(values, surrogate, groups_of(evidence.groups, used), seed)
     mean, spread, score_spread = values.mean(axis=0, dtype=float), spread_of(values), spread_of(ridge.held_out)
     before, scores = ridge.layer.standardised(np.zeros(len(score_spread)), score_spread), ridge.held_out / score_spread
     score_cuts = _midpoints(scores, presence(surrogate, known_mean(surrogate, axis=0)))
-    rows = _Rows((values[known] - mean) / spread, scores[known], evidence.truth[used][known], score_cuts)
+    truth, groups = evidence.truth[has_truth], groups_of(evidence.groups, has_truth)
+    rows = _Rows((values[known] - mean) / spread, scores[known], truth, score_cuts, groups)
+
     everything = np.ones(known.sum(), dtype=bool)
     stack, unseen = _fit(rows, everything), _cross_fitted(rows, seed)
     on_raw = stack.on_features.T / spread
@@ -97,47 +135,53 @@ def mend(evidence: Evidence, seed: int) -> ConceptModel:
         raise InputError(
             f"Neither the surrogate nor the true labels of {some(evidence.concepts)} vary. Label more rows."
         )
-    test = np.flatnonzero(has_truth & evidence.rows_in("test") & ~train)
-    zeros = np.zeros(len(evidence.concepts))
-    unlabelled = np.where(np.isnan(surrogate).all(axis=0), np.nan, 0)  # these have no "before"
-    if len(test):
-        tested = take_rows(evidence.activations.values, test)
-        old, new, truth = before(tested), (layer(tested), zeros), evidence.truth[test]
-    else:
-        old, new, truth = rows.scores, unseen, rows.truth
-    table = before_and_after(evidence.concepts, (old + unlabelled, score_cuts), new, truth)
+    fitted = np.flatnonzero(with_their_groups(evidence.groups, has_truth))
     model = ConceptModel(
         evidence.concepts,
         (layer,),
-        zeros,
+        np.zeros(len(evidence.concepts)),
         space=evidence.activations.space,
-        evaluation=table.assign(repaired=rows.repairable),
-        fitted_rows=frozenset(row_marks(values[known])),
+        evaluation=_evaluation(evidence, before, layer, rows, unseen, used[known]),
+        fitted_rows=frozenset(row_marks(evidence.rows(fitted))),
     )
-    return _with_head(model, evidence)
+    return _with_head(model, evidence, seed)
 
 
-def _with_head(model: ConceptModel, evidence: Evidence) -> ConceptModel:
-    if evidence.codes is None:
+def _with_head(model: ConceptModel, evidence: Evidence, seed: int) -> ConceptModel:
+    if not evidence.class_names:
         return model
-    rows = evidence.rows_in("train") & (evidence.codes >= 0)
+    rows = np.flatnonzero(evidence.is_train & (evidence.codes >= 0))
     if len(set(evidence.codes[rows])) < 2:
         raise InputError("classes: the training rows hold fewer than two classes. Give more, or leave classes out.")
-    head = fit_elastic_net(
-        model.concept_scores(evidence.activations)[rows], evidence.codes[rows], len(evidence.class_names)
-    )
-    return model.with_head(head, evidence.class_names)
+    scores = model.concept_scores(evidence.activations)[rows]
+    head = fit_elastic_net(scores, evidence.codes[rows], len(evidence.class_names))
+    marked = at_most(rows, _MARKED_HEAD_ROWS, generator("head rows", seed))
+    return replace(model.with_head(head, evidence.class_names), head_rows=frozenset(row_marks(evidence.rows(marked))))
+
+
+def dependence_warning(evidence: Evidence) -> str | None:
+    """Near copies among the rows with true labels would make any repair look like a success."""
+    return duplicates_warning(evidence.activations.values, np.flatnonzero(evidence.has_true_labels), evidence.groups)
 
 
 def repair(
-    activations: Any, surrogate: Any, truth: Any, *, classes: Any = None, split: Any = None, seed: int = 0
+    activations: Any,
+    surrogate: Any,
+    truth: Any,
+    *,
+    classes: Any = None,
+    split: Any = None,
+    seed: int = 0,
+    groups: Any = None,
 ) -> ConceptModel:
     """Combine many surrogate labels with a few true ones into a better linear projection.
 
     The model's `.evaluation` compares it with a projection trained on the surrogate alone, on rows whose labels the
     repair never saw. A concept is present where its score is above 0. It has a head if `classes` is given.
-    With `split`, only training rows are fitted on.
+    With `split`, only training rows are fitted on. `groups` gives each row's patient, scene or other cluster.
     """
-    return mend(
-        gather_required(activations, {"surrogate": surrogate, "truth": truth}, classes=classes, split=split), seed
-    )
+    required = {"surrogate": surrogate, "truth": truth}
+    evidence = gather_required(activations, required, classes=classes, split=split, groups=groups)
+    if warning := dependence_warning(evidence):
+        warnings.warn(warning, stacklevel=2)
+    return mend(evidence, seed)

@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 
 from cbm_audit.core.errors import InputError
+from cbm_audit.core.groups import groups_of, separate_groups
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.core.thresholds import best_thresholds, presence, two_modes
 from cbm_audit.core.types import known_mean
-from cbm_audit.evidence.gather import Evidence, gather_required
+from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.gather import gather_required
 from cbm_audit.io.inputs import as_activations
 from cbm_audit.methods.concept_model import ConceptModel, Linear
 from cbm_audit.metrics.divergence import MIN_ROWS, score_divergence
@@ -34,17 +36,27 @@ def _recentred(model: ConceptModel, cuts: np.ndarray) -> ConceptModel:
     )
 
 
+def _fitting_and_test_rows(evidence: Evidence, has_truth: np.ndarray, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """Without a split, up to half the rows or groups are set aside if they have true labels."""
+    if evidence.has_split:
+        return np.flatnonzero(evidence.is_train), np.flatnonzero(evidence.is_test & has_truth)
+    groups = np.arange(len(evidence)) if evidence.groups is None else evidence.groups
+    set_aside = at_most(np.unique(groups[has_truth]), len(np.unique(groups)) // 2, generator("shift repair", seed))
+    is_set_aside = np.isin(groups, set_aside)
+    return np.flatnonzero(~is_set_aside), np.flatnonzero(is_set_aside & has_truth)
+
+
 def mend(evidence: Evidence, seed: int) -> ConceptModel:
-    """Fits on the training rows. Without a split, up to half the rows are set aside if they have true labels."""
-    model = evidence.model
-    assert model and evidence.auxiliary
+    """Fits on the training rows."""
+    model, auxiliary = evidence.concept_model(), evidence.auxiliary_set()
     count, old = len(model.concept_names), model.thresholds
-    source, scores = model.concept_scores(evidence.auxiliary), model.concept_scores(evidence.activations)
-    truth = np.full_like(scores, np.nan) if evidence.truth is None else evidence.truth[:, :count]
-    test = np.flatnonzero(evidence.rows_in("test") & ~np.isnan(truth).all(axis=1))
-    if evidence.split is None:
-        test = at_most(test, len(scores) // 2, generator("shift repair", seed))
-    target = scores[np.setdiff1d(np.flatnonzero(evidence.rows_in("train")), test)]
+    source, scores, truth = (
+        model.concept_scores(auxiliary.activations),
+        evidence.model_scores,
+        evidence.truth[:, :count],
+    )
+    train, test = _fitting_and_test_rows(evidence, ~np.isnan(truth).all(axis=1), seed)
+    target = scores[train]
     if min(len(source), len(target)) < 2 * MIN_ROWS:
         raise InputError(
             f"Got {len(source)} auxiliary and {len(target)} target rows to fit on. A shift repair needs "
@@ -52,12 +64,11 @@ def mend(evidence: Evidence, seed: int) -> ConceptModel:
         )
 
     # A concept that is only rarer in the target needs no repair. Its own predictions stand in for missing labels.
-    labels = presence(source, old)
-    if evidence.auxiliary_labels is not None:
-        given = evidence.auxiliary_labels[:, :count]
-        labels = np.where(np.isnan(given).all(axis=0), labels, given)
-        old = np.where(np.isnan(old), best_thresholds(source, given), old)
-    shifts = [score_divergence(source[:, k], target[:, k], labels[:, k], seed) for k in range(count)]
+    given = auxiliary.truth[:, :count]
+    labels = np.where(np.isnan(given).all(axis=0), presence(source, old), given)
+    old = np.where(np.isnan(old), best_thresholds(source, given), old)
+    groups = separate_groups(auxiliary.groups, groups_of(evidence.groups, train))
+    shifts = [score_divergence(source[:, k], target[:, k], labels[:, k], seed, groups) for k in range(count)]
     shifted = np.array([shift.low > 0 for shift in shifts])
     between, separation = two_modes(target)
     share = known_mean(presence(target, old), axis=0)
@@ -70,7 +81,8 @@ def mend(evidence: Evidence, seed: int) -> ConceptModel:
     )
     cuts = np.where(moved, between, old)
 
-    table = before_and_after(model.concept_names, (scores[test], old), (scores[test], cuts), truth[test]).assign(
+    units = groups_of(evidence.units, test)
+    table = before_and_after(model.concept_names, (scores[test], old), (scores[test], cuts), truth[test], units).assign(
         action=action,
         divergence=[shift.estimate for shift in shifts],
         mode_separation=separation,
@@ -81,14 +93,28 @@ def mend(evidence: Evidence, seed: int) -> ConceptModel:
 
 
 def repair_shift(
-    model: Any, auxiliary: Any, target: Any, *, auxiliary_labels: Any = None, truth: Any = None, seed: int = 0
+    model: Any,
+    auxiliary: Any,
+    target: Any,
+    *,
+    auxiliary_labels: Any = None,
+    truth: Any = None,
+    seed: int = 0,
+    groups: Any = None,
+    auxiliary_groups: Any = None,
 ) -> ConceptModel:
     """Move the thresholds of a model that was learnt on `auxiliary` to fit the unlabelled `target` activations.
 
     In the result a concept is present where its score is above 0, and the logits are as before. `truth`, for some
-    target rows, is used only in `.evaluation`; without it no gain can be shown.
+    target rows, is used only in `.evaluation`; without it no gain can be shown. `groups` and `auxiliary_groups` give
+    each row's patient or other cluster, in the target and in the auxiliary set.
     """
-    given = {"model": model, "auxiliary": auxiliary}
-    return mend(
-        gather_required(as_activations(target, "target"), given, auxiliary_labels=auxiliary_labels, truth=truth), seed
+    evidence = gather_required(
+        as_activations(target, "target"),
+        {"model": model, "auxiliary": auxiliary},
+        auxiliary_labels=auxiliary_labels,
+        truth=truth,
+        groups=groups,
+        auxiliary_groups=auxiliary_groups,
     )
+    return mend(evidence, seed)

@@ -22,42 +22,22 @@ def counts(content: Content) -> dict[str, int]:
     return {verdict: found[verdict] for verdict in ORDER}
 
 
+def next_steps(content: Content) -> list[str]:
+    """A line for each cause: how many concepts have it, and what to do. The commonest first."""
+    steps = Counter((row["cause"], row["next_step"]) for row in content["concepts"] if row.get("cause"))
+    return [f"{cause} ({count}): {step}" for (cause, step), count in steps.most_common()]
+
+
 def findings(content: Content) -> list[str]:
-    """Sentences about the model or labeller as a whole."""
-    summary, lines = content["summary"], []
-    agreements = [row["agreement"] for row in content["concepts"] if row.get("agreement") is not None]
-    if agreements:
-        mean = sum(agreements) / len(agreements)
-        bad = " That is little better than chance: this labeller labels these images badly." if mean < 0.65 else ""
-        lines.append(f"The labels' mean agreement with the truth is {mean:.2f}, where chance is 0.5.{bad}")
-    if summary.get("acc_head") is not None:
-        lines.append(f"Class accuracy is {summary['acc_head']:.3f} with the learned head ({summary['head']}).")
-    if summary.get("acc_oracle") is not None:
-        lines.append(f"It is {summary['acc_oracle']:.3f} with the oracle head, which takes each concept at its name.")
-    if random := summary.get("random_directions"):
-        outcome = (
-            "better than"
-            if random["gain_low"] > 0
-            else "worse than"
-            if random["gain_high"] < 0
-            else "not measurably better than"
-        )
-        lines.append(
-            f"For predicting the class, the concepts are {outcome} {random['k']} random directions of like sparsity: "
-            f"{random['acc_concepts']:.3f} against {random['acc_random']:.3f} "
-            f"(difference {random['gain_low']:+.3f} to {random['gain_high']:+.3f})."
-        )
-    if shift := summary.get("divergence"):
-        lines.append(
-            f"The auxiliary set's divergence from the task is {shift['estimate']:.2f} of 2 ({shift['low']:.2f} to "
-            f"{shift['high']:.2f}). A large one is a risk, not proof of error."
-        )
-    lines += [
-        f"{whose.capitalize()} thresholds: {summary[key]}."
-        for whose in ("label", "model")
-        if (key := f"{whose}_threshold_rule") in summary
-    ]
-    return lines
+    """The checks' sentences about the model or labeller as a whole."""
+    return content.get("findings", [])
+
+
+def skipped_by_need(content: Content) -> dict[str, list[str]]:
+    checks: dict[str, list[str]] = {}
+    for check, need in content["skipped"].items():
+        checks.setdefault(need, []).append(check)
+    return checks
 
 
 def _wrapped(text: str, indent: str = "") -> str:
@@ -73,11 +53,10 @@ def terminal_summary(content: Content) -> str:
     lines += [_wrapped(f"{row['concept']}: {row['verdict']}. {row['reason']}", "  ") for row in doubtful[:_SHOWN]]
     if len(doubtful) > _SHOWN:
         lines.append(f"  ... and {len(doubtful) - _SHOWN} more that aren't shown faithful")
+    if steps := next_steps(content):
+        lines += ["Next steps, by cause:", *(_wrapped(step, "  ") for step in steps)]
     lines += [_wrapped(line) for line in findings(content)]
     lines += [_wrapped(f"Warning: {warning}") for warning in content["warnings"]]
-    groups = [
-        f"{', '.join(check for check, its_need in content['skipped'].items() if its_need == need)} ({need})"
-        for need in dict.fromkeys(content["skipped"].values())
-    ]
+    groups = [f"{', '.join(checks)} ({need})" for need, checks in skipped_by_need(content).items()]
     lines += [_wrapped(f"Skipped: {'; '.join(groups)}.")] if groups else []
     return "\n".join(lines)

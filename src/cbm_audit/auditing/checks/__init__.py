@@ -1,25 +1,54 @@
-"""Each check reads the evidence, and adds to the findings or says what it needs."""
+"""The checks, one a file. Their order here is that of the report's columns and sentences."""
 
-from dataclasses import dataclass, field
 from typing import Any
 
-import pandas as pd
+from cbm_audit.auditing.case import Check
+from cbm_audit.auditing.checks.auxiliary_accuracy import AUXILIARY_ACCURACY
+from cbm_audit.auditing.checks.concept_accuracy import CONCEPT_ACCURACY
+from cbm_audit.auditing.checks.confusions import CONFUSIONS
+from cbm_audit.auditing.checks.direction_alignment import DIRECTION_ALIGNMENT
+from cbm_audit.auditing.checks.divergence import DIVERGENCE
+from cbm_audit.auditing.checks.divergence_by_concept import DIVERGENCE_BY_CONCEPT
+from cbm_audit.auditing.checks.field_measures import CTL, ICL, NEC, OIS
+from cbm_audit.auditing.checks.follows_class import FOLLOWS_CLASS
+from cbm_audit.auditing.checks.harm import HARM
+from cbm_audit.auditing.checks.head import HEAD
+from cbm_audit.auditing.checks.independence import INDEPENDENCE
+from cbm_audit.auditing.checks.interventions import INTERVENTIONS
+from cbm_audit.auditing.checks.label_agreement import LABEL_AGREEMENT
+from cbm_audit.auditing.checks.label_projection import LABEL_PROJECTION
+from cbm_audit.auditing.checks.label_rates import LABEL_RATES
+from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
+from cbm_audit.auditing.checks.model_inputs import MODEL_INPUTS
+from cbm_audit.auditing.checks.oracle_head import ORACLE_HEAD
+from cbm_audit.auditing.checks.probe import PROBE
+from cbm_audit.auditing.checks.random_directions import RANDOM_DIRECTIONS
+from cbm_audit.auditing.checks.reliance import RELIANCE
+from cbm_audit.auditing.checks.rivals import RIVALS
+from cbm_audit.auditing.checks.surrogate_errors import SURROGATE_ERRORS
 
-
-@dataclass
-class Findings:
-    concepts: pd.DataFrame
-    summary: dict[str, Any] = field(default_factory=dict)
-    tables: dict[str, pd.DataFrame] = field(default_factory=dict)
-    skipped: dict[str, str] = field(default_factory=dict)
-    warnings: list[str] = field(default_factory=list)
-
-    def add(self, columns: pd.DataFrame | dict[str, Any]) -> None:
-        self.concepts = pd.concat([self.concepts, pd.DataFrame(columns, index=self.concepts.index)], axis=1)
-
-    def lacks(self, check: str, **inputs: object) -> bool:
-        """Whether an input is None; if so, the check is listed as skipped."""
-        missing = [name.replace("_or_", " or ") for name, value in inputs.items() if value is None]
-        if missing:
-            self.skipped.setdefault(check, f"needs {' and '.join(missing)}")
-        return bool(missing)
+CHECKS: tuple[Check[Any], ...] = (
+    MODEL_INPUTS,
+    INDEPENDENCE,
+    MODEL_CONCEPTS,
+    CONCEPT_ACCURACY,
+    RIVALS,
+    PROBE,
+    DIRECTION_ALIGNMENT,
+    HEAD,
+    ORACLE_HEAD,
+    RELIANCE,
+    HARM,
+    INTERVENTIONS,
+    FOLLOWS_CLASS,
+    LABEL_AGREEMENT,
+    LABEL_RATES,
+    SURROGATE_ERRORS,
+    CONFUSIONS,
+    LABEL_PROJECTION,
+    DIVERGENCE,
+    DIVERGENCE_BY_CONCEPT,
+    AUXILIARY_ACCURACY,
+    RANDOM_DIRECTIONS,
+)
+ON_REQUEST: tuple[Check[Any], ...] = (OIS, CTL, ICL, NEC)

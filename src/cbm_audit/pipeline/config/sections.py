@@ -41,6 +41,13 @@ class Folder(BaseDataset):
     kind: Literal["folder"]
     path: LocalPath
     labels: LocalPath | None = None
+    groups: str | None = None
+
+    @model_validator(mode="after")
+    def _has_a_table_for_groups(self) -> Self:
+        if self.groups is not None and self.labels is None:
+            raise ValueError("`groups` names a column of the label table, so give `labels` too")
+        return self
 
 
 class Cifar(BaseDataset):
@@ -257,6 +264,7 @@ class Audit(OnModels):
     kind: Literal["audit"]
     labellers: Names = Field(default_factory=list)
     rules: dict[str, float] = Field(default_factory=dict)
+    measures: Annotated[list[Literal["ois", "ctl", "icl", "nec"]], Distinct] = Field(default_factory=list)
     examples: Annotated[int, Field(ge=0, le=20)] = 4
 
 

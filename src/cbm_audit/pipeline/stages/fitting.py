@@ -7,10 +7,10 @@ import numpy as np
 import pandas as pd
 
 from cbm_audit.core.errors import InputError
-from cbm_audit.core.parallel import parallel_map, workers
+from cbm_audit.core.parallel import run_all, workers
 from cbm_audit.core.thresholds import parse_rule
+from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.experiments import training
-from cbm_audit.experiments.domain import Domain
 from cbm_audit.io.atomic import replacing
 from cbm_audit.io.store import open_store
 from cbm_audit.io.tables import write_csv
@@ -23,22 +23,23 @@ from cbm_audit.pipeline.stages.reading import runtime_of
 from cbm_audit.pipeline.stages.study_data import StudyData
 
 
-def _trainer(data: StudyData, spec: s.Model, seed: int) -> partial[training.Trained]:
+def trainer(data: StudyData, spec: s.Model, seed: int) -> training.Trainer:
     """With its inputs opened here, so that a dask worker gets arrays and needs no config."""
     if isinstance(spec, s.TextPcbm):
         text = open_store(data.job.input("text"))
-        return partial(training.train_text_pcbm, data.task, text.ids, text.read(), parse_rule(spec.threshold))
+        return partial(
+            training.train_text_pcbm, names=text.ids, embeddings=text.read(), rule=parse_rule(spec.threshold)
+        )
     options: dict[str, Any] = spec.model_dump(exclude={"method", "source"}) | {"seed": seed}
     if isinstance(spec, s.Pcbm):
-        return partial(training.train_pcbm, data.domain(spec.source), data.task, **options)
-    train = training.train_lfcbm if isinstance(spec, s.Lfcbm) else training.train_vlgcbm
-    return partial(train, data.task, data.surrogate(spec.source, seed), **options)
+        return partial(training.train_pcbm, data.domain(spec.source), **options)
+    return partial(training.train_lfcbm if isinstance(spec, s.Lfcbm) else training.train_vlgcbm, **options)
 
 
 def _with_head(
-    task: Domain, options: dict[str, float], train: partial[training.Trained]
+    options: dict[str, float], task: Evidence, train: training.Trainer
 ) -> tuple[training.Trained, Head | None]:
-    trained = train()
+    trained = train(task)
     if len(task.class_names) < 2:
         return trained, None
     rows, _ = task.classified()
@@ -50,8 +51,8 @@ def fit(job: Job) -> None:
     data = StudyData(job)
     (spec,) = data.specs.values()
     with workers(job.threads, runtime_of(job).scheduler):
-        trainers = [_trainer(data, spec, seed) for seed in data.seeds]
-        fitted = parallel_map(partial(_with_head, data.task, job.settings["head"]), trainers)
+        fit_one = partial(_with_head, job.settings["head"])
+        fitted = run_all(partial(fit_one, data.task_of(spec, seed), trainer(data, spec, seed)) for seed in data.seeds)
     fits, dropped = [], []
     with replacing(job.output) as draft:
         for seed, (trained, head) in zip(data.seeds, fitted, strict=True):
@@ -65,12 +66,12 @@ def fit(job: Job) -> None:
 
 def fit_reference(job: Job) -> None:
     task = StudyData(job).task
-    rows = np.flatnonzero(task.is_train & ~np.isnan(task.truth.values).all(axis=1))
+    rows = np.flatnonzero(task.is_train & task.has_true_labels)
     if not len(rows):
         raise InputError(
             f"A faithfulness experiment needs true concept labels for training images, and {task.name!r} has none. "
             "Give it a label table, or remove the experiment."
         )
     with workers(job.threads):
-        layer = classifiers.fit_reference(task.rows(rows), task.truth.values[rows])
+        layer = classifiers.fit_reference(task.rows(rows), task.truth[rows])
     ConceptModel(task.concepts, (layer,), np.zeros(len(task.concepts)), space=task.activations.space).save(job.output)

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
@@ -10,13 +11,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cbm_audit.core.groups import separate_groups
 from cbm_audit.core.parallel import parallel_map, run_all, workers
-from cbm_audit.core.types import Labels
+from cbm_audit.evidence.evidence import Evidence, unknown
 from cbm_audit.experiments import faithfulness, labellers, shift
-from cbm_audit.experiments.domain import Domain
 from cbm_audit.experiments.random_baseline import random_baseline
 from cbm_audit.io.atomic import replacing
-from cbm_audit.io.joins import select_concepts
 from cbm_audit.io.tables import read_own_csv, write_csv
 from cbm_audit.methods.concept_model import load_saved
 from cbm_audit.methods.head import fit_elastic_net
@@ -63,24 +63,21 @@ def _write_dropped(data: StudyData, folder: Path) -> None:
         write_csv(dropped, folder / "dropped_concepts.csv")
 
 
-def _own_labels(data: StudyData, name: str, seed: int, concepts: list[str]) -> tuple[Domain, np.ndarray]:
+def _own_data(data: StudyData, name: str, seed: int) -> Evidence:
+    """The rows that a model was trained on, with its training labels as their truth."""
     spec = data.specs[name]
     if isinstance(spec, s.Pcbm):
-        return data.domain(spec.source), data.domain(spec.source).truth_of(concepts)
-    if isinstance(spec, s.TextPcbm):  # trained on no labels
-        return data.task, np.full((len(data.task.codes), len(concepts)), np.nan)
-    surrogate = data.surrogate(spec.source, seed)
-    return data.task, select_concepts(Labels(surrogate.labels, names=surrogate.concepts), concepts)
+        return data.domain(spec.source)
+    task = data.task_of(spec, seed)
+    return replace(task, truth=task.surrogate.labels if task.surrogate else unknown(*task.truth.shape))
 
 
 def measure_faithfulness(job: Job) -> None:
     with experiment(job) as (data, folder):
-        reference, cases = load_saved(job.input("reference")), _cases(data)
+        reference, cases = load_saved(job.input("reference")).layers[0], _cases(data)
         models = [data.model(*case) for case in cases]
         tables = run_all(
-            partial(
-                faithfulness.by_concept, model, data.task, reference, *_own_labels(data, *case, model.concept_names)
-            )
+            partial(faithfulness.by_concept, model, data.task, reference, _own_data(data, *case))
             for case, model in zip(cases, models, strict=True)
         )
         summaries = run_all(partial(faithfulness.summary, m, data.task, t) for m, t in zip(models, tables, strict=True))
@@ -131,8 +128,16 @@ def measure_shift(job: Job) -> None:
         write_csv(shift.shift_correlations(table), folder / "shift_correlation.csv")
         others = [domain for domain in domains if domain.name != job.settings["task"]]
         if len(others) < len(domains):
+            task, seed = data.task, data.seeds[0]
             found = run_all(
-                partial(divergence, d.activations.values, data.task.activations.values, data.seeds[0]) for d in others
+                partial(
+                    divergence,
+                    d.activations.values,
+                    task.activations.values,
+                    seed,
+                    separate_groups(d.groups, task.groups),
+                )
+                for d in others
             )
             table = pd.DataFrame(found).assign(source=[domain.name for domain in others], target=data.task.name)
             write_csv(table[["source", "target", "estimate", "low", "high"]], folder / "label_free_divergence.csv")
@@ -143,8 +148,8 @@ def measure_surrogate_errors(job: Job) -> None:
     with experiment(job) as (data, folder):
         tables = []
         for name, seed in product(spec.labellers, data.seeds):
-            surrogate = data.surrogate(name, seed)
-            errors = labellers.labeller_errors(data.task, surrogate, spec.images, seed)
+            task = data.labelled_task(name, seed)
+            surrogate, errors = task.labeller(), labellers.labeller_errors(task, spec.images, seed)
             about = {"backbone": job.settings["backbone"], "labeller": name, "threshold_rule": surrogate.threshold_rule}
             tables.append(labelled(errors.table, **about, seed=seed))
             if seed == data.seeds[0]:

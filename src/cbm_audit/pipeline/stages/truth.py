@@ -31,7 +31,7 @@ def _annotate(job: Job, spec: s.Dataset) -> Annotations:
     ids = open_store(job.input("images")).ids
     if isinstance(spec, s.ConceptFolders):
         return broden.annotate_concept_folders(ids, str(spec.path))
-    return folder.annotate(ids, spec.labels)
+    return folder.annotate(ids, spec.labels, spec.groups)
 
 
 def read_truth(job: Job) -> None:

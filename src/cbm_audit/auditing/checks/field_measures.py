@@ -1,0 +1,69 @@
+"""Measures that papers in the field report. They run on request, and no verdict rests on them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cbm_audit.auditing.case import CLASSES, MODEL, TRUTH, Case, Check, Found
+from cbm_audit.auditing.heads import fitting_splits
+from cbm_audit.core.groups import groups_of
+from cbm_audit.core.types import known_mean
+from cbm_audit.metrics.impurity import oracle_impurity
+from cbm_audit.metrics.information import concept_task_leakage, interconcept_leakage
+from cbm_audit.metrics.sparsity import accuracy_at_nec
+
+
+@dataclass(frozen=True)
+class TaskLeakage:
+    ctl: float
+
+
+@dataclass(frozen=True)
+class InterconceptLeakage:
+    icl: float
+
+
+def _stated(name: str, value: float) -> str:
+    return f"{name} is undefined on these rows." if np.isnan(value) else f"{name} is {value:.3f}."
+
+
+def _impurity(case: Case) -> Found[None]:
+    evidence = case.evidence
+    scores, truth, _ = evidence.held_out
+    scored, groups = evidence.is_scored, groups_of(evidence.groups, evidence.is_judged)
+    found = oracle_impurity(scores[:, scored], truth[:, scored], case.seed, groups)
+    return Found(summary={"ois": found}, sentences=[_stated("The oracle impurity score (OIS)", found)])
+
+
+def _task_leakage(case: Case) -> Found[TaskLeakage]:
+    scores, truth, _ = case.evidence.held_out
+    found = concept_task_leakage(scores, truth, case.evidence.codes[case.evidence.is_judged], case.seed)
+    mean = float(known_mean(found))
+    return Found(list(map(TaskLeakage, found)), {"ctl": mean}, [_stated("Mean concepts-task leakage (CTL)", mean)])
+
+
+def _interconcept_leakage(case: Case) -> Found[InterconceptLeakage]:
+    scores, truth, _ = case.evidence.held_out
+    found = interconcept_leakage(scores, truth, case.seed)
+    mean = float(known_mean(found))
+    sentence = _stated("Mean interconcept leakage (ICL)", mean)
+    return Found(list(map(InterconceptLeakage, found)), {"icl": mean}, [sentence])
+
+
+def _sparse_accuracy(case: Case) -> Found[None]:
+    evidence = case.evidence
+    scores, codes = evidence.complete_scores, evidence.codes
+    by_split = [
+        accuracy_at_nec(scores[train], codes[train], scores[test], codes[test], len(evidence.class_names))
+        for train, test in fitting_splits(evidence, codes, case.seed)
+    ]
+    found = {str(nec): float(np.mean([split[nec] for split in by_split])) for nec in by_split[0]}
+    listed = ", ".join(f"{value:.3f} at {nec}" for nec, value in found.items() if not np.isnan(value))
+    sentence = f"With heads fitted here, class accuracy by effective concepts (NEC) is {listed or 'undefined'}."
+    return Found(summary={"acc_at_nec": found}, sentences=[sentence])
+
+
+OIS = Check("ois", (MODEL, TRUTH), _impurity)
+CTL = Check("ctl", (MODEL, TRUTH, CLASSES), _task_leakage)
+ICL = Check("icl", (MODEL, TRUTH), _interconcept_leakage)
+NEC = Check("nec", (MODEL, CLASSES), _sparse_accuracy)

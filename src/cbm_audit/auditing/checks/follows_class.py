@@ -1,0 +1,23 @@
+"""Whether a labeller's labels follow the class and not the image."""
+
+from dataclasses import dataclass
+
+from cbm_audit.auditing.case import CLASSES, SURROGATE, Case, Check, Found
+from cbm_audit.metrics.confusions import class_dependence
+
+
+@dataclass(frozen=True)
+class ClassDependence:
+    class_share_labels: float
+    class_share_truth: float
+    within_class_correlation: float
+    follows_class: bool | None
+
+
+def _run(case: Case) -> Found[ClassDependence]:
+    evidence = case.evidence
+    table = class_dependence(evidence.labeller().as_used, evidence.truth, evidence.codes)
+    return Found([ClassDependence(**row) for row in table.to_dict("records")])
+
+
+FOLLOWS_CLASS = Check("follows_class", (SURROGATE, CLASSES), _run)

@@ -1,0 +1,63 @@
+"""Class accuracy as predicted concepts are replaced by true ones."""
+
+import numpy as np
+import pandas as pd
+
+from cbm_audit.auditing.case import CLASSES, MODEL, TRUTH, Case, Check, Found, Skipped
+from cbm_audit.auditing.checks.harm import HARM
+from cbm_audit.auditing.heads import HeldOutHead, held_out_heads, pooled
+from cbm_audit.core.groups import groups_of
+from cbm_audit.core.seeds import generator
+from cbm_audit.methods.head import predict
+from cbm_audit.metrics import classes
+from cbm_audit.metrics.intervals import Z, design_effect
+
+_RANDOM_ORDERS = 10
+_POINTS = 31
+
+
+def _in_words(case: Case, heads: list[HeldOutHead], change: np.ndarray, order: np.ndarray) -> tuple[bool, str]:
+    """Whether accuracy falls by more than chance, and a sentence on where the curve ends."""
+    ends = []
+    for part in heads:
+        moved = part.logits + change[part.rows][:, order] @ part.head.weights[:, order].T
+        ends.append([predict(logits) == part.codes for logits in (part.logits, moved)])
+    before, after = np.hstack(ends).astype(float)
+    units = groups_of(case.evidence.units, np.concatenate([part.rows for part in heads]))
+    drops = before - after
+    falls = bool(drops.mean() > Z * drops.std() * np.sqrt(design_effect(drops, units) / len(drops)))
+    span = f"from {before.mean():.3f} to {after.mean():.3f}"
+    if not falls:
+        return False, f"With the predicted concepts replaced by true ones, class accuracy goes {span}."
+    return True, (
+        f"Class accuracy falls {span} when the predicted concepts are replaced by true ones. So the head reads "
+        "something in the scores other than what their names say, and correcting a concept can make it wrong."
+    )
+
+
+def _run(case: Case) -> Found[None]:
+    evidence = case.evidence
+    harm = np.array([row.harm for row in case.found(HARM).rows])
+    worst_first = np.argsort(-harm, kind="stable")[: (~np.isnan(harm)).sum()]
+    heads = []
+    for part in case.once(held_out_heads):
+        if (usable := evidence.has_true_labels[part.rows] & (part.codes >= 0)).any():
+            heads.append(HeldOutHead(part.head, part.rows[usable], part.logits[usable], part.codes[usable]))
+    if not heads or not len(worst_first):
+        raise Skipped("needs test rows that have both a class and true labels")
+    scores = evidence.complete_scores
+    change = classes.true_scores(scores, evidence.truth[:, : scores.shape[1]]) - scores
+    counts = np.unique(np.linspace(0, len(worst_first), _POINTS).round().astype(int))
+
+    def curve(order: np.ndarray) -> np.ndarray:
+        curves = [classes.intervention_curve(p.logits, p.head, change[p.rows], p.codes, order, counts) for p in heads]
+        return pooled(heads, curves)
+
+    rng = generator("intervention order", case.seed)
+    at_random = np.mean([curve(rng.permutation(worst_first)) for _ in range(_RANDOM_ORDERS)], axis=0)
+    table = pd.DataFrame({"replaced": counts, "most_harmful_first": curve(worst_first), "random_order": at_random})
+    falls, sentence = _in_words(case, heads, change, worst_first)
+    return Found(summary={"interventions_lower_accuracy": falls}, sentences=[sentence], table=table)
+
+
+INTERVENTIONS = Check("interventions", (MODEL, TRUTH, CLASSES), _run)

@@ -1,0 +1,31 @@
+"""How often a labeller's yes or no is wrong."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cbm_audit.auditing.case import SURROGATE, TRUTH, Case, Check, Found
+from cbm_audit.auditing.columns import INTERNAL
+from cbm_audit.metrics.agreement import rates
+from cbm_audit.metrics.intervals import Estimate, estimates_in
+
+
+@dataclass(frozen=True)
+class LabelRates:
+    error: Estimate
+    miss_rate: Estimate
+    false_alarm_rate: Estimate
+    balanced_accuracy: Estimate = field(metadata=INTERNAL)
+
+
+def _run(case: Case) -> Found[LabelRates]:
+    surrogate = case.evidence.labeller()
+    table = rates(surrogate.labels, case.evidence.truth, case.evidence.units)
+    columns = [estimates_in(table, name) for name in ("error", "miss_rate", "false_alarm_rate", "balanced_accuracy")]
+    rows = list(map(LabelRates, *columns))
+    if np.isnan(surrogate.thresholds).any():
+        return Found(rows, lacking="needs thresholds, since the surrogate holds scores; they are judged by AUROC")
+    return Found(rows)
+
+
+LABEL_RATES = Check("label_rates", (SURROGATE, TRUTH), _run)

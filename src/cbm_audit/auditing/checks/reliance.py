@@ -1,0 +1,45 @@
+"""How much the head leans on each concept."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cbm_audit.auditing.case import MODEL, Case, Check, Found
+from cbm_audit.auditing.heads import HeldOutHead, held_out_heads, own_head, pooled
+from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.metrics import classes
+
+_NAMED = 3
+
+
+@dataclass(frozen=True)
+class Reliance:
+    reliance: float
+    classes_affected: str | None
+
+
+def _about_fitted_heads(evidence: Evidence, heads: list[HeldOutHead]) -> str:
+    start = "Reliance, harm and interventions are those of a sparse linear head that was fitted here"
+    if evidence.predictions is None:
+        return f"{start}, to the true classes. The model's own head may use its concepts differently."
+    agreement = pooled(heads, [classes.accuracy(part.logits, evidence.predictions[part.rows]) for part in heads])
+    return f"{start}, to the model's predictions. It agrees with them on {agreement:.0%} of held-out rows."
+
+
+def _run(case: Case) -> Found[Reliance]:
+    evidence = case.evidence
+    if evidence.model and (head := own_head(evidence)):
+        heads, names, sentences = [head], evidence.model.class_names or [], []
+    else:
+        fitted = case.once(held_out_heads)
+        heads, names = [part.head for part in fitted], evidence.class_names
+        sentences = [_about_fitted_heads(evidence, fitted)]
+    shares = evidence.widen(np.mean([classes.reliance(head, evidence.complete_scores) for head in heads], axis=0))
+    if len(names) != len(shares):
+        names = [f"output {output}" for output in range(len(shares))]
+    affected = ["; ".join(names[c] for c in np.argsort(-column)[:_NAMED] if column[c] > 0) for column in shares.T]
+    summary = {"reliance_head": "fitted here" if sentences else "the model's own"}
+    return Found(list(map(Reliance, shares.mean(axis=0), affected)), summary, sentences)
+
+
+RELIANCE = Check("reliance", (MODEL,), _run)

@@ -1,0 +1,111 @@
+"""The second question: does the score still track its name where the concept parts from a rival?"""
+
+from dataclasses import dataclass, field
+from functools import partial
+
+import numpy as np
+
+from cbm_audit.auditing.case import MODEL, TRUTH, Case, Check, Found
+from cbm_audit.auditing.columns import INTERNAL
+from cbm_audit.core.errors import some
+from cbm_audit.core.types import name_key
+from cbm_audit.core.verdict_rules import VerdictRules
+from cbm_audit.metrics.intervals import Estimate
+from cbm_audit.metrics.rival_search import Contest, Contests, RivalSearch
+from cbm_audit.metrics.rivals import correlations
+
+CLASS = "class"
+_NAMED = 3
+_SAME_SCORE = 0.995
+
+
+@dataclass(frozen=True)
+class Rival:
+    rival: str | None = None
+    auroc_apart: Estimate = field(default_factory=Estimate)
+    rows_apart: float = np.nan
+    inseparable_from: str | None = None
+    is_class: bool = field(default=False, metadata=INTERNAL)
+    explained: float = field(default=np.nan, metadata=INTERNAL)  # the share of the score's variance
+    explained_by_name: float = field(default=np.nan, metadata=INTERNAL)
+    is_opposed: bool = field(default=False, metadata=INTERNAL)  # the score is higher where the rival is absent
+    inseparable_in_words: str = field(default="", metadata=INTERNAL)
+
+
+def _rival_pairs(concepts: list[str]) -> np.ndarray:
+    """(K, K). No rival has the same name, repeats an earlier name, or is the other value of a two-valued column."""
+    keys = np.array([name_key(name) for name in concepts])
+    is_first = np.isin(np.arange(len(keys)), np.unique(keys, return_index=True)[1])
+    columns = [key.partition("=")[0] for key in keys]
+    _, column_of = np.unique(columns, return_inverse=True)
+    is_two_valued = (np.bincount(column_of[is_first]) == 2)[column_of]
+    _, name_of = np.unique(keys, return_inverse=True)
+    complements = (column_of[:, None] == column_of) & is_two_valued
+    return (name_of[:, None] != name_of) & is_first & ~complements
+
+
+def _strongest(contests: list[Contest], rules: VerdictRules) -> Contest | None:
+    """The rival that best explains the score, among those that it loses to if there are any.
+
+    A contest on too few rows counts only if the whole interval shows the loss.
+    """
+    fair = [contest for contest in contests if contest.apart.effective_rows >= rules.min_rows_apart]
+    shown = [contest for contest in contests if contest.apart.auroc.high < rules.good_auroc_apart]
+    lost = [contest for contest in fair if contest.apart.auroc.value < rules.good_auroc_apart]
+    return max([*shown, *lost] or fair, key=lambda contest: contest.explained, default=None)
+
+
+def _describe(names: list[str], rules: VerdictRules, found: Contests) -> Rival:
+    strongest = _strongest(found.contests, rules)
+    twins = [names[twin] for twin in found.twins[:_NAMED]]
+    inseparable = "; ".join([CLASS] * found.is_fixed_by_class + twins) or None
+    in_words = " or ".join(["the class"] * found.is_fixed_by_class + [f"'{twin}'" for twin in twins])
+    if strongest is None:
+        return Rival(inseparable_from=inseparable, inseparable_in_words=in_words)
+    return Rival(
+        rival=CLASS if strongest.concept is None else names[strongest.concept],
+        auroc_apart=strongest.apart.auroc,
+        rows_apart=strongest.apart.effective_rows,
+        inseparable_from=inseparable,
+        is_class=strongest.concept is None,
+        explained=strongest.explained,
+        explained_by_name=found.explained_by_name,
+        is_opposed=strongest.is_opposed,
+        inseparable_in_words=in_words,
+    )
+
+
+def _same_score_warning(scores: np.ndarray, names: list[str], are_rivals: np.ndarray) -> list[str]:
+    shared = ((correlations(scores, scores) > _SAME_SCORE) & are_rivals).any(axis=1)
+    if not shared.any():
+        return []
+    return [
+        f"{shared.sum()} concepts have practically the same score as a concept of another name: "
+        f"{some(np.array(names)[shared])}. One score can't stand for concepts that differ."
+    ]
+
+
+def _run(case: Case) -> Found[Rival]:
+    evidence, rules = case.evidence, case.rules
+    scores, truth, units = evidence.held_out
+    varies = np.flatnonzero((truth == 1).any(axis=0) & (truth == 0).any(axis=0))
+    rows = [Rival()] * len(evidence.concepts)
+    if not len(varies):
+        return Found(rows)
+    names = [evidence.concepts[concept] for concept in varies]
+    scores, are_rivals = scores[:, varies], _rival_pairs(names)
+    codes = evidence.codes[evidence.is_judged]
+    search = RivalSearch.of(scores, truth[:, varies], codes, units, are_rivals, rules.min_rows_apart, case.seed)
+    for concept, row in zip(varies, map(partial(_describe, names, rules), search.all_contests()), strict=True):
+        rows[concept] = row
+
+    count = sum(row.inseparable_from is not None for row in rows)
+    sentence = (
+        f"For {count} of the {len(rows)} concepts, these rows can't tell the concept from the class or from another "
+        "concept. A pass there holds only for images in which the two also go together."
+    )
+    sentences = [sentence] if count else []
+    return Found(rows, {"n_inseparable": count}, sentences, _same_score_warning(scores, names, are_rivals))
+
+
+RIVALS = Check("rivals", (MODEL, TRUTH), _run)

@@ -1,0 +1,34 @@
+"""Whether a labeller's errors depend on the activations, so that a projection can learn them."""
+
+from dataclasses import dataclass, fields
+
+from cbm_audit.auditing.case import ACTIVATIONS, SURROGATE, TRUTH, Case, Check, Found
+from cbm_audit.metrics.surrogate import measure_errors
+
+
+@dataclass(frozen=True)
+class ErrorLink:
+    rho_signed: float
+    rho_absolute: float
+    rho_conditional: float
+    p_value: float
+    systematic: bool | None
+    effect: float
+
+
+def _run(case: Case) -> Found[ErrorLink]:
+    evidence = case.evidence
+    errors = measure_errors(
+        evidence.activations.values,
+        evidence.labeller().as_used,
+        evidence.truth,
+        evidence.concepts,
+        case.seed,
+        case.rules.alpha,
+        evidence.units,
+    )
+    table = errors.table[[field.name for field in fields(ErrorLink)]]
+    return Found([ErrorLink(**row) for row in table.to_dict("records")])
+
+
+SURROGATE_ERRORS = Check("surrogate_errors", (SURROGATE, TRUTH, ACTIVATIONS), _run)

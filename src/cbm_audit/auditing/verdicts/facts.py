@@ -1,0 +1,259 @@
+"""What the checks found about one concept, as the yes-or-no questions that the rules ask.
+
+An undefined measure is NaN and fails every comparison. So each question is put in the way that NaN can neither pass a
+concept nor convict it.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cbm_audit.auditing.checks.auxiliary_accuracy import OnAuxiliary
+from cbm_audit.auditing.checks.concept_accuracy import AtThreshold
+from cbm_audit.auditing.checks.confusions import Confused
+from cbm_audit.auditing.checks.divergence_by_concept import Shift
+from cbm_audit.auditing.checks.label_agreement import Agreement
+from cbm_audit.auditing.checks.label_projection import Projection
+from cbm_audit.auditing.checks.model_concepts import Tracking
+from cbm_audit.auditing.checks.probe import Probe
+from cbm_audit.auditing.checks.rivals import Rival
+from cbm_audit.auditing.checks.surrogate_errors import ErrorLink
+from cbm_audit.core.verdict_rules import VerdictRules
+from cbm_audit.metrics.intervals import Estimate
+
+_CLEARLY_EXPLAINS = 0.25  # of a score's variance
+_FLAT_TOP = 0.4  # the share of a score's lead over chance that is left among its top rows
+_SOME_SIGNAL = 0.65
+
+
+def too_few(rows: int, positives: int, units: tuple[int, int], rules: VerdictRules) -> str:
+    """Why these labels can't carry a verdict, or nothing if they can."""
+    if rows < rules.min_truth:
+        return f"Only {rows} rows could be compared with a true label; {rules.min_truth:.0f} are needed."
+    if min(units) >= rules.min_per_side:
+        return ""
+    held = f"The true labels hold {positives} positives and {rows - positives} negatives"
+    if sum(units) != rows:
+        held += f", from {units[0]} and {units[1]} groups or classes"
+    return f"{held}; {rules.min_per_side:.0f} of each are needed."
+
+
+@dataclass(frozen=True)
+class LabelFacts:
+    """A labeller's labels for one concept."""
+
+    name: str
+    rules: VerdictRules
+    found: Agreement
+    link: ErrorLink | None
+    confused: Confused
+    follows_class: bool
+    projection: Projection | None
+
+    @property
+    def agreement(self) -> Estimate:
+        return self.found.agreement
+
+    @property
+    def stated(self) -> str:
+        return f"{'balanced accuracy' if self.found.is_binary else 'AUROC'} {self.agreement}"
+
+    @property
+    def error(self) -> float:
+        return 1 - self.agreement.value
+
+    @property
+    def too_few(self) -> str:
+        units = self.found.positive_units, self.found.negative_units
+        return too_few(self.found.n_label_truth, self.found.n_label_positives, units, self.rules)
+
+    @property
+    def are_systematic(self) -> bool:
+        """Continuous scores always carry something of the image beside the concept, so only labels can be."""
+        if self.link is None or not self.link.systematic or not self.found.is_binary:
+            return False
+        # `effect` understates the link when rows are few for their width, but no link below about 3 / sqrt(N) is found.
+        return max(self.link.effect, 3 / np.sqrt(self.found.n_label_truth)) >= self.rules.min_effect
+
+    @property
+    def errors_are_learnt(self) -> bool:
+        """They are systematic, and the projection's yes or no isn't shown to escape them."""
+        accuracy = self.projection.projection_balanced_accuracy if self.projection else np.nan
+        return self.are_systematic and not accuracy > 1 - self.rules.large_error
+
+    @property
+    def are_poor(self) -> bool:
+        has_errors = self.agreement.high < 1 - self.rules.small_error
+        return not self.too_few and (has_errors or self.are_systematic or self.confused.confused_with is not None)
+
+    @property
+    def confusion(self) -> str:
+        other, effect = self.confused.confused_with, self.confused.confusion_effect
+        if other is None:
+            return ""
+        when = f"the class is '{other}'" if self.confused.confusion_kind == "class" else f"'{other}' is present"
+        if self.found.is_binary:
+            change = f"is reported {100 * abs(effect):.0f} points {'more' if effect > 0 else 'less'} often"
+        else:
+            change = f"scores {abs(effect):.2g} {'higher' if effect > 0 else 'lower'}"
+        return f"Where '{self.name}' is truly {self.confused.confusion_where}, it {change} when {when}."
+
+
+@dataclass(frozen=True)
+class ShiftFacts:
+    rules: VerdictRules
+    sets_differ: bool  # as wholes
+    along: Shift
+    on_auxiliary: OnAuxiliary | None
+
+    @property
+    def is_large(self) -> bool:
+        return self.along.divergence.low >= self.rules.large_divergence
+
+    @property
+    def stated(self) -> str:
+        divergence = self.along.divergence.value
+        return f"Along this concept the auxiliary set differs from the task: divergence {divergence:.2f} of 2."
+
+
+@dataclass(frozen=True)
+class ScoreFacts:
+    """One concept's score: a model's, or that of the projection which a labeller would give."""
+
+    subject: str  # as the start of a sentence
+    rules: VerdictRules
+    tracking: Tracking
+    rival: Rival
+    probe: Probe | None
+    at_threshold: AtThreshold | None = None
+    labels: LabelFacts | None = None  # those that it was trained on
+    shift: ShiftFacts | None = None
+
+    @property
+    def auroc(self) -> Estimate:
+        return self.tracking.auroc
+
+    @property
+    def average_precision(self) -> Estimate:
+        return self.tracking.average_precision
+
+    @property
+    def apart(self) -> Estimate:
+        return self.rival.auroc_apart
+
+    @property
+    def balanced_accuracy(self) -> Estimate:
+        return self.at_threshold.balanced_accuracy if self.at_threshold else Estimate()
+
+    @property
+    def precision_at_threshold(self) -> Estimate:
+        return Estimate() if np.isnan(self.balanced_accuracy.value) else self.tracking.precision
+
+    @property
+    def too_few(self) -> str:
+        units = self.tracking.positive_units, self.tracking.negative_units
+        return too_few(self.tracking.n_model_truth, self.tracking.n_model_positives, units, self.rules)
+
+    @property
+    def among_equals(self) -> str:
+        return "Within a class" if self.rival.is_class else f"Among images that agree on '{self.rival.rival}'"
+
+    @property
+    def falls_apart(self) -> bool:
+        return self.apart.value < self.rules.good_auroc_apart
+
+    @property
+    def is_shown_to_fall_apart(self) -> bool:
+        near_chance = self.apart.value < self.rules.chance_agreement and self.apart.high < self.auroc.value
+        return self.apart.high < self.rules.good_auroc_apart or near_chance
+
+    @property
+    def reads_its_rival(self) -> bool:
+        """A score with no signal also falls to chance, and an inverted one below it. Neither reads the rival."""
+        seemed_to_track = self.auroc.value >= self.rules.bad_auroc
+        rival_explains = self.rival.explained >= max(_CLEARLY_EXPLAINS, 2 * self.rival.explained_by_name)
+        is_inverted = self.auroc.value <= 1 - self.rules.bad_auroc
+        return self.is_shown_to_fall_apart and (seemed_to_track or rival_explains) and not is_inverted
+
+    @property
+    def is_too_broad(self) -> bool:
+        """It finds the concept, but among the images that it finds it can't tell which have it."""
+        lead = self.auroc.value - 0.5
+        has_flat_top = self.auroc.value >= _SOME_SIGNAL and self.tracking.auroc_at_the_top - 0.5 < _FLAT_TOP * lead
+        is_swamped = self.auroc.value >= self.rules.good_auroc and self.is_mostly_wrong
+        return (has_flat_top and self.average_precision.value < self.rules.good_average_precision) or is_swamped
+
+    @property
+    def is_mostly_wrong(self) -> bool:
+        return self.average_precision.high < self.rules.bad_average_precision
+
+    @property
+    def ranks_well(self) -> bool:
+        is_precise = self.average_precision.value >= self.rules.good_average_precision
+        return self.auroc.value >= self.rules.good_auroc and is_precise and not self.falls_apart
+
+    @property
+    def is_sure(self) -> bool:
+        return self.auroc.low >= self.rules.bad_auroc and self.average_precision.low >= self.rules.bad_average_precision
+
+    @property
+    def threshold_is_shown_off(self) -> bool:
+        misses = self.balanced_accuracy.high < self.rules.good_balanced_accuracy
+        return self.ranks_well and (misses or self.precision_at_threshold.high < self.rules.good_precision)
+
+    @property
+    def could_still_pass(self) -> bool:
+        """No interval lies wholly below its bar."""
+        bars = (
+            (self.auroc, self.rules.good_auroc),
+            (self.average_precision, self.rules.good_average_precision),
+            (self.apart, self.rules.good_auroc_apart),
+        )
+        return not any(estimate.high < bar for estimate, bar in bars)
+
+    @property
+    def probe_is_better(self) -> bool:
+        gain = self.probe.probe_gain if self.probe else Estimate()
+        return gain.low > 0 and gain.value >= self.rules.min_probe_gain
+
+    @property
+    def probe_is_conclusive(self) -> bool:
+        """On few labels a probe is only a floor."""
+        if self.probe is None or np.isnan(self.probe.probe_gain.value):
+            return False
+        rows = self.rules.min_rows_for_probe
+        return self.probe.training_rows >= rows and self.probe.on_rarer_side >= rows / 10
+
+    @property
+    def probe_auroc(self) -> float:
+        return self.probe.auroc_probe.value if self.probe else np.nan
+
+    @property
+    def on_auxiliary(self) -> OnAuxiliary:
+        known = self.shift.on_auxiliary if self.shift and self.shift.sets_differ else None
+        return known or OnAuxiliary(Estimate(), np.nan)
+
+    @property
+    def ranking_was_lost_to_shift(self) -> bool:
+        """It is good on the auxiliary set and worse here, and not because the backbone is blind here."""
+        there = self.on_auxiliary.auroc_auxiliary
+        is_worse_here = there.value >= self.rules.good_auroc and there.low > self.auroc.high
+        return is_worse_here and not self.ranks_well and (self.probe_is_better or not self.probe_is_conclusive)
+
+    @property
+    def threshold_was_moved_by_shift(self) -> bool:
+        was_right = self.on_auxiliary.balanced_accuracy_auxiliary >= self.rules.good_balanced_accuracy
+        return self.ranks_well and was_right and self.balanced_accuracy.high < self.rules.good_balanced_accuracy
+
+    @property
+    def shift_is_the_only_lead(self) -> bool:
+        """Without auxiliary labels, all that shows is how far the scores moved."""
+        if self.shift is None or self.shift.on_auxiliary is not None or not self.shift.is_large:
+            return False
+        return self.probe_is_better or self.threshold_is_shown_off
+
+    @property
+    def labels_are_to_blame(self) -> bool:
+        if self.labels is None or not self.labels.are_poor:
+            return False
+        return self.probe_is_better or not (self.probe_is_conclusive or self.could_still_pass)

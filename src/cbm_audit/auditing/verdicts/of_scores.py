@@ -1,0 +1,159 @@
+"""A score's verdict, and then its cause. In each table the first rule that applies decides (docs/verdicts.md)."""
+
+from cbm_audit.auditing.verdicts.facts import ScoreFacts
+from cbm_audit.auditing.verdicts.outcomes import CHECK_BY_HAND, Cause, Grade, Rule, Verdict, first_rule, sentences
+
+
+def _loses_to_rival(score: ScoreFacts) -> str:
+    return (
+        f"{score.subject} has AUROC {score.auroc.value:.2f} over all images. {score.among_equals}, it has "
+        f"{score.apart}."
+    )
+
+
+def _is_imprecise(score: ScoreFacts) -> str:
+    return (
+        f"{score.subject} is often high without the concept: average precision {score.average_precision}, though "
+        f"AUROC is {score.auroc.value:.2f}."
+    )
+
+
+def _threshold_is_off(score: ScoreFacts) -> str:
+    return f"{score.subject} ranks images well (AUROC {score.auroc.value:.2f}), but its threshold is off"
+
+
+# Only direct measurements of the score. A score that no rule stops is faithful.
+GRADES: tuple[Rule[ScoreFacts, Grade], ...] = (
+    Rule(
+        "unfaithful",
+        lambda score: score.auroc.high < 0.5,
+        lambda score: f"{score.subject} is higher when the concept is absent: AUROC {score.auroc}.",
+    ),
+    Rule(
+        "unfaithful",
+        lambda score: score.auroc.high < score.rules.bad_auroc,
+        lambda score: f"{score.subject} tells present from absent poorly: AUROC {score.auroc}.",
+    ),
+    Rule(
+        "unfaithful",
+        lambda score: score.reads_its_rival and score.apart.value < score.rules.chance_agreement,
+        _loses_to_rival,
+    ),
+    Rule("unfaithful", lambda score: score.is_mostly_wrong, _is_imprecise),
+    Rule("at risk", lambda score: score.reads_its_rival, _loses_to_rival),
+    Rule(
+        "at risk",
+        lambda score: not score.auroc.value >= score.rules.good_auroc,
+        lambda score: f"{score.subject} follows the true label only loosely: AUROC {score.auroc}.",
+    ),
+    Rule("at risk", lambda score: score.falls_apart, _loses_to_rival),
+    Rule("at risk", lambda score: not score.ranks_well, _is_imprecise),
+    Rule(
+        "at risk",
+        lambda score: score.balanced_accuracy.value < score.rules.good_balanced_accuracy,
+        lambda score: f"{_threshold_is_off(score)}: balanced accuracy is {score.balanced_accuracy}.",
+    ),
+    Rule(
+        "at risk",
+        lambda score: score.precision_at_threshold.value < score.rules.good_precision,
+        lambda score: f"{_threshold_is_off(score)}: its precision there is {score.precision_at_threshold}.",
+    ),
+    Rule(
+        "at risk",
+        lambda score: not score.is_sure,
+        lambda score: (
+            f"{score.subject} seems to follow the true label: AUROC {score.auroc}, and average precision "
+            f"{score.average_precision}."
+        ),
+    ),
+)
+
+
+def _probe_reaches(score: ScoreFacts) -> str:
+    return f"A probe trained on true labels reaches AUROC {score.probe_auroc:.2f}"
+
+
+def _blames_labels(score: ScoreFacts) -> str:
+    stated = score.labels.stated if score.labels else ""
+    better = f"{_probe_reaches(score)}." if score.probe_is_better else ""
+    return sentences(f"The labels that it learns from have {stated}.", better)
+
+
+# The most specific cause first. Labels and shift appear only here: they explain a verdict, and never change it.
+CAUSES: tuple[Rule[ScoreFacts, Cause], ...] = (
+    Rule(
+        "shift",
+        lambda score: score.ranking_was_lost_to_shift,
+        lambda score: (
+            f"On the auxiliary set it has AUROC {score.on_auxiliary.auroc_auxiliary.value:.2f}, so it was lost in the "
+            "move to the task's images."
+        ),
+    ),
+    Rule(
+        "shift",
+        lambda score: score.threshold_was_moved_by_shift,
+        lambda score: (
+            f"On the auxiliary set it is {score.on_auxiliary.balanced_accuracy_auxiliary:.2f}, so the scores moved "
+            "between the two sets."
+        ),
+    ),
+    Rule(
+        "reads_class",
+        lambda score: score.reads_its_rival and score.rival.is_class,
+        lambda score: "So this reads the class.",
+    ),
+    Rule(
+        "reads_concept",
+        lambda score: score.reads_its_rival,
+        lambda score: f"So this reads {'the absence of ' * score.rival.is_opposed}'{score.rival.rival}'.",
+    ),
+    Rule("inverted", lambda score: score.auroc.high < 0.5, lambda score: ""),
+    Rule(
+        "too_broad",
+        lambda score: score.is_too_broad,
+        lambda score: (
+            f"It is right {score.tracking.precision.value:.0%} of the times that it fires, so it reads something "
+            "broader than its name."
+        ),
+    ),
+    Rule("shift", lambda score: score.shift_is_the_only_lead, lambda score: score.shift.stated if score.shift else ""),
+    Rule("threshold", lambda score: score.threshold_is_shown_off, lambda score: ""),
+    Rule("labels", lambda score: score.labels_are_to_blame, _blames_labels),
+    Rule(
+        "projection",
+        lambda score: score.probe_is_better,
+        lambda score: f"{_probe_reaches(score)}, so the activations hold more than this score uses.",
+    ),
+    Rule(
+        "few_labels", lambda score: score.could_still_pass, lambda score: "More true labels could still make it pass."
+    ),
+    Rule(
+        "backbone",
+        lambda score: score.probe_is_conclusive,
+        lambda score: f"{_probe_reaches(score)}, which is not clearly better, so the backbone is the limit.",
+    ),
+)
+_NO_LEAD: tuple[Cause, str] = (
+    "no_signal",
+    "Without activations and enough true labels, the projection can't be told from the backbone as the cause.",
+)
+
+
+def _passed(score: ScoreFacts) -> Verdict:
+    reason = f"{score.subject} follows the true label: AUROC {score.auroc}."
+    if score.rival.rival is not None:
+        reason += f" {score.among_equals}, it keeps {score.apart.value:.2f}."
+    if twins := score.rival.inseparable_in_words:
+        limit = f"These rows can't separate the concept from {twins}, so the pass holds only for images like them."
+        return Verdict("faithful", "", sentences(reason, limit), CHECK_BY_HAND)
+    return Verdict("faithful", "", reason)
+
+
+def judge_score(score: ScoreFacts) -> Verdict:
+    if score.too_few:
+        return Verdict("not measurable", "few_labels", score.too_few)
+    if (fault := first_rule(GRADES, score)) is None:
+        return _passed(score)
+    (grade, measured), (cause, explained) = fault, first_rule(CAUSES, score) or _NO_LEAD
+    confusion = score.labels.confusion if score.labels else ""
+    return Verdict(grade, cause, sentences(measured, explained, confusion))

@@ -1,0 +1,53 @@
+"""A model's own predictions, as classes or logits, numbered like the true classes."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cbm_audit.core.errors import InputError, some
+from cbm_audit.core.types import Column, Labels, name_key
+from cbm_audit.io import inputs
+from cbm_audit.methods.head import predict
+
+
+def read_predictions(source: Any) -> Column:
+    """Each row's predicted class. Logits without column names give the number of their output."""
+    given = inputs.as_classes_or_logits(source, "predictions")
+    return _highest(given) if isinstance(given, Labels) else given
+
+
+def _highest(logits: Labels) -> Column:
+    values, names = logits.values, logits.names
+    known = ~np.isnan(values).any(axis=1)
+    if values.shape[1] == 1:  # a binary task's single output
+        are_probabilities = ((values[known] >= 0) & (values[known] <= 1)).all()
+        values, names = values - 0.5 * are_probabilities, None
+    outputs = predict(values)
+    classes = np.array(names, dtype=object)[outputs] if names else outputs.astype(str).astype(object)
+    return Column(np.where(known, classes, np.array(None)), logits.ids, logits.origin, logits.ids_are_index)
+
+
+def number_predictions(predicted: np.ndarray, class_names: list[str], origin: str) -> tuple[np.ndarray, list[str], str]:
+    """The (N,) codes, the class names extended by those that are only ever predicted, and what had to be assumed."""
+    names, codes = inputs.class_codes(predicted)
+    position = {name_key(name): code for code, name in enumerate(class_names)}
+    note = ""
+    if inputs.are_whole_numbers(names) and class_names and _count_outputs(names, class_names):
+        position = {str(code): code for code in range(len(class_names))}
+        note = f"{origin} counts the classes from 0: they were taken to be {some(class_names)}, in that order."
+    new = [name for name in names if name_key(name) not in position]
+    if class_names and len(new) == len(names):
+        raise InputError(
+            f"{origin} predicts {some(names, 3)}, but the classes are {some(class_names, 3)}. Name the classes the "
+            "same way in both; for logits, name each column after its class."
+        )
+    position |= {name_key(name): len(class_names) + number for number, name in enumerate(new)}
+    renumbered = pd.Series([position[name_key(name)] for name in names], dtype=int)
+    return renumbered.reindex(codes, fill_value=-1).to_numpy(), class_names + new, note
+
+
+def _count_outputs(numbers: list[str], class_names: list[str]) -> bool:
+    """Whether predicted numbers are positions among the sorted classes, and not the classes' own names."""
+    positions = {str(code) for code in range(len(class_names))}
+    return set(numbers) <= positions and not set(numbers) <= set(class_names)
