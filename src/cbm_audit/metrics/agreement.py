@@ -98,7 +98,8 @@ def auroc_gain(
         for side, (mask, size) in enumerate(zip(masks, sizes, strict=True)):
             totals = np.bincount(units[mask], new[side] - old[side] - gain[concept], minlength=len(units))
             influence += totals / size.sum() / np.sqrt(1 - size / size.sum())
-        widening = 1 if groups is None else max(few_groups_widening(size) for size in sizes)
+        weights = [*sizes, influence**2] if influence.any() else sizes  # a few groups may carry all the variance
+        widening = 1 if groups is None else max(few_groups_widening(weight) for weight in weights)
         margin[concept] = Z * widening * np.linalg.norm(influence)
     return gain, gain - margin, gain + margin
 

@@ -14,6 +14,7 @@ from cbm_audit.methods.concept_model import Linear
 from cbm_audit.metrics.intervals import design_effect, mean_of_two, wilson
 
 MIN_ROWS = 10
+RAREST = 0.02  # the least share that reweighting leaves to either label
 _FOLDS = 5
 _STRENGTHS = (1, 30, 0.03, 0.001)  # of the penalty; ties go to the first
 _CELLS_PER_SIDE = 2**24  # 8,192 rows of 2,048 features
@@ -114,7 +115,9 @@ def _first_copies(values: np.ndarray) -> np.ndarray:
     return np.array([first.setdefault(hash(row.tobytes()), position) for position, row in enumerate(values)])
 
 
-def matched_weights(source: np.ndarray, target: np.ndarray, labels: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
+def matched_weights(
+    source: np.ndarray, target: np.ndarray, labels: np.ndarray | None, rarest: float = RAREST
+) -> tuple[np.ndarray, np.ndarray]:
     """The source rows to use, and weights for them that sum to 1 and give them the target's mean score.
 
     Only the prevalence is changed, since a concept that is merely rarer has not shifted. That takes both labels.
@@ -124,7 +127,7 @@ def matched_weights(source: np.ndarray, target: np.ndarray, labels: np.ndarray |
     rows = np.flatnonzero(~np.isnan(labels))
     scores, present = source[rows], labels[rows] == 1
     gap = scores[present].mean() - scores[~present].mean()
-    prevalence = np.clip((target.mean() - scores[~present].mean()) / gap, 0.02, 0.98) if gap else present.mean()
+    prevalence = np.clip((target.mean() - scores[~present].mean()) / gap, rarest, 1 - rarest) if gap else present.mean()
     return rows, np.where(present, prevalence / present.sum(), (1 - prevalence) / (~present).sum())
 
 
