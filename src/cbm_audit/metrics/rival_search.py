@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+import pandas as pd
 
 from cbm_audit.core.groups import Groups
 from cbm_audit.core.parallel import parallel_map
@@ -11,6 +12,7 @@ from cbm_audit.metrics.rivals import Apart, auroc_apart, correlations, effective
 
 # A rival that leaves more than this share of a concept's own effective rows isn't its twin; the labels are just few.
 _TWIN_SHARE = 0.5
+_CLASS_DISCOUNT = 0.8
 
 
 @dataclass(frozen=True)
@@ -92,13 +94,23 @@ class RivalSearch:
         link = self.links[concept, named]
         return Contest(named, self._apart(concept, strata), float(link**2), bool(link < 0))
 
+    def _explained_by_class(self, concept: int) -> float:
+        """Many classes can mimic any one concept, so what the class explains counts in full only as far as the score
+        follows this concept's prevalence in each class.
+        """
+        scores, known = self.scores[:, concept], self.codes >= 0
+        prevalence = pd.Series(self.truth[known, concept]).groupby(self.codes[known]).transform("mean").to_numpy()
+        as_a_guess = correlations(scores[known, None], prevalence[:, None]).item() ** 2
+        in_any_way = explained_by_strata(scores, self.codes)
+        return max(min(as_a_guess, in_any_way), _CLASS_DISCOUNT * in_any_way)
+
     def _contests(self, concept: int) -> Contests:
         separable, twins = np.flatnonzero(self.is_separable[concept]), np.flatnonzero(self.is_twin[concept])
         contests = [self._against_concept(concept, candidates) for candidates in (separable, twins) if len(candidates)]
         is_fixed_by_class = False
         if (self.codes >= 0).any():
             apart = self._apart(concept, self.codes)
-            contests.append(Contest(None, apart, explained_by_strata(self.scores[:, concept], self.codes)))
+            contests.append(Contest(None, apart, self._explained_by_class(concept)))
             together = self._apart(concept, np.where(self.codes < 0, -1, 0)).effective_rows
             is_fixed_by_class = apart.effective_rows < min(self.min_rows, _TWIN_SHARE * together)
         closest_first = twins[np.argsort(-np.abs(self.links[concept, twins]), kind="stable")].tolist()

@@ -7,7 +7,6 @@ import numpy as np
 from cbm_audit.auditing.case import SURROGATE, TRUTH, Case, Check, Found
 from cbm_audit.auditing.checks.label_rates import LABEL_RATES
 from cbm_audit.auditing.columns import INTERNAL
-from cbm_audit.core.groups import count_groups
 from cbm_audit.core.types import is_binary, known_mean
 from cbm_audit.metrics.agreement import auroc_with_interval, sides
 from cbm_audit.metrics.intervals import Estimate, estimates
@@ -23,8 +22,6 @@ class Agreement:
     labels_constant: bool
     surrogate_auroc: float
     is_binary: bool = field(metadata=INTERNAL)
-    positive_units: int = field(metadata=INTERNAL)
-    negative_units: int = field(metadata=INTERNAL)
 
 
 def _in_words(rows: list[Agreement]) -> list[str]:
@@ -49,8 +46,6 @@ def _run(case: Case) -> Found[Agreement]:
         np.fmax.reduce(judged, axis=0) == np.fmin.reduce(judged, axis=0),
         np.where(is_binary(surrogate.scores).all(), np.nan, [estimate.value for estimate in ranked]),
         has_threshold,
-        [count_groups(units, rows) for rows in present.T],
-        [count_groups(units, rows) for rows in absent.T],
     )
     rows = [Agreement(*values) for values in zip(*columns, strict=True)]
     if (rule := surrogate.threshold_rule) in ("binary", "none"):

@@ -47,10 +47,11 @@ def _rival_pairs(concepts: list[str]) -> np.ndarray:
 def _strongest(contests: list[Contest], rules: VerdictRules) -> Contest | None:
     """The rival that best explains the score, among those that it loses to if there are any.
 
-    A contest on too few rows counts only if the whole interval shows the loss.
+    A contest on fewer than `min_rows_apart` counts only if the whole interval shows the loss.
     """
     fair = [contest for contest in contests if contest.apart.effective_rows >= rules.min_rows_apart]
-    shown = [contest for contest in contests if contest.apart.auroc.high < rules.good_auroc_apart]
+    thin = [contest for contest in contests if contest.apart.effective_rows >= rules.min_per_side]
+    shown = [contest for contest in thin if contest.apart.auroc.high < rules.good_auroc_apart]
     lost = [contest for contest in fair if contest.apart.auroc.value < rules.good_auroc_apart]
     return max([*shown, *lost] or fair, key=lambda contest: contest.explained, default=None)
 

@@ -26,16 +26,16 @@ _FLAT_TOP = 0.4  # the share of a score's lead over chance that is left among it
 _SOME_SIGNAL = 0.65
 
 
-def too_few(rows: int, positives: int, units: tuple[int, int], rules: VerdictRules) -> str:
+def too_few_rows(rows: int, positives: int, rules: VerdictRules) -> str:
     """Why these labels can't carry a verdict, or nothing if they can."""
     if rows < rules.min_truth:
         return f"Only {rows} rows could be compared with a true label; {rules.min_truth:.0f} are needed."
-    if min(units) >= rules.min_per_side:
-        return ""
-    held = f"The true labels hold {positives} positives and {rows - positives} negatives"
-    if sum(units) != rows:
-        held += f", from {units[0]} and {units[1]} groups or classes"
-    return f"{held}; {rules.min_per_side:.0f} of each are needed."
+    if min(positives, rows - positives) < rules.min_per_side:
+        return (
+            f"The true labels hold {positives} positives and {rows - positives} negatives; "
+            f"{rules.min_per_side:.0f} of each are needed."
+        )
+    return ""
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,7 @@ class LabelFacts:
 
     @property
     def too_few(self) -> str:
-        units = self.found.positive_units, self.found.negative_units
-        return too_few(self.found.n_label_truth, self.found.n_label_positives, units, self.rules)
+        return too_few_rows(self.found.n_label_truth, self.found.n_label_positives, self.rules)
 
     @property
     def are_systematic(self) -> bool:
@@ -151,37 +150,55 @@ class ScoreFacts:
 
     @property
     def too_few(self) -> str:
-        units = self.tracking.positive_units, self.tracking.negative_units
-        return too_few(self.tracking.n_model_truth, self.tracking.n_model_positives, units, self.rules)
+        return too_few_rows(self.tracking.n_model_truth, self.tracking.n_model_positives, self.rules)
+
+    @property
+    def too_few_units(self) -> str:
+        """So few groups can still refute a concept, but can't certify it."""
+        present, absent = self.tracking.positive_units, self.tracking.negative_units
+        if min(present, absent) >= self.rules.min_per_side:
+            return ""
+        return (
+            f"Its true positives come from {present} groups or classes, and its negatives from {absent}; "
+            f"{self.rules.min_per_side:.0f} of each are needed."
+        )
 
     @property
     def among_equals(self) -> str:
         return "Within a class" if self.rival.is_class else f"Among images that agree on '{self.rival.rival}'"
 
     @property
+    def better_name(self) -> str:
+        return f"the absence of '{self.rival.rival}'" if self.rival.is_opposed else f"'{self.rival.rival}'"
+
+    @property
     def falls_apart(self) -> bool:
         return self.apart.value < self.rules.good_auroc_apart
 
     @property
-    def is_shown_to_fall_apart(self) -> bool:
-        near_chance = self.apart.value < self.rules.chance_agreement and self.apart.high < self.auroc.value
-        return self.apart.high < self.rules.good_auroc_apart or near_chance
-
-    @property
     def reads_its_rival(self) -> bool:
         """A score with no signal also falls to chance, and an inverted one below it. Neither reads the rival."""
-        seemed_to_track = self.auroc.value >= self.rules.bad_auroc
+        owes_it_to_rival = self.auroc.value >= self.rules.bad_auroc and self.apart.high < self.auroc.value
         rival_explains = self.rival.explained >= max(_CLEARLY_EXPLAINS, 2 * self.rival.explained_by_name)
         is_inverted = self.auroc.value <= 1 - self.rules.bad_auroc
-        return self.is_shown_to_fall_apart and (seemed_to_track or rival_explains) and not is_inverted
+        is_better_name = self.rival.is_class or self.rival.explained > self.rival.explained_by_name
+        return self.falls_apart and (owes_it_to_rival or rival_explains) and is_better_name and not is_inverted
+
+    @property
+    def reads_only_its_rival(self) -> bool:
+        is_near_chance = self.apart.value < self.rules.chance_agreement and self.apart.high < self.rules.bad_auroc
+        return self.reads_its_rival and is_near_chance and self.rival.rows_apart >= self.rules.min_rows_apart
 
     @property
     def is_too_broad(self) -> bool:
         """It finds the concept, but among the images that it finds it can't tell which have it."""
         lead = self.auroc.value - 0.5
         has_flat_top = self.auroc.value >= _SOME_SIGNAL and self.tracking.auroc_at_the_top - 0.5 < _FLAT_TOP * lead
+        is_imprecise = (
+            min(self.average_precision.high, self.tracking.precision.high) < self.rules.good_average_precision
+        )
         is_swamped = self.auroc.value >= self.rules.good_auroc and self.is_mostly_wrong
-        return (has_flat_top and self.average_precision.value < self.rules.good_average_precision) or is_swamped
+        return (has_flat_top and is_imprecise and not self.ranks_well) or is_swamped
 
     @property
     def is_mostly_wrong(self) -> bool:

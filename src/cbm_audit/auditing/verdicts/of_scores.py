@@ -34,11 +34,7 @@ GRADES: tuple[Rule[ScoreFacts, Grade], ...] = (
         lambda score: score.auroc.high < score.rules.bad_auroc,
         lambda score: f"{score.subject} tells present from absent poorly: AUROC {score.auroc}.",
     ),
-    Rule(
-        "unfaithful",
-        lambda score: score.reads_its_rival and score.apart.value < score.rules.chance_agreement,
-        _loses_to_rival,
-    ),
+    Rule("unfaithful", lambda score: score.reads_only_its_rival, _loses_to_rival),
     Rule("unfaithful", lambda score: score.is_mostly_wrong, _is_imprecise),
     Rule("at risk", lambda score: score.reads_its_rival, _loses_to_rival),
     Rule(
@@ -100,12 +96,12 @@ CAUSES: tuple[Rule[ScoreFacts, Cause], ...] = (
     Rule(
         "reads_class",
         lambda score: score.reads_its_rival and score.rival.is_class,
-        lambda score: "So this reads the class.",
+        lambda score: "This reads the class more than the concept.",
     ),
     Rule(
         "reads_concept",
         lambda score: score.reads_its_rival,
-        lambda score: f"So this reads {'the absence of ' * score.rival.is_opposed}'{score.rival.rival}'.",
+        lambda score: f"Another concept explains the score better than its name does: this reads {score.better_name}.",
     ),
     Rule("inverted", lambda score: score.auroc.high < 0.5, lambda score: ""),
     Rule(
@@ -149,11 +145,18 @@ def _passed(score: ScoreFacts) -> Verdict:
     return Verdict("faithful", "", reason)
 
 
-def judge_score(score: ScoreFacts) -> Verdict:
-    if score.too_few:
-        return Verdict("not measurable", "few_labels", score.too_few)
+def _by_rules(score: ScoreFacts) -> Verdict:
     if (fault := first_rule(GRADES, score)) is None:
         return _passed(score)
     (grade, measured), (cause, explained) = fault, first_rule(CAUSES, score) or _NO_LEAD
     confusion = score.labels.confusion if score.labels else ""
     return Verdict(grade, cause, sentences(measured, explained, confusion))
+
+
+def judge_score(score: ScoreFacts) -> Verdict:
+    if score.too_few:
+        return Verdict("not measurable", "few_labels", score.too_few)
+    verdict = _by_rules(score)
+    if score.too_few_units and verdict.cause in ("", "few_labels"):
+        return Verdict("not measurable", "few_labels", score.too_few_units)
+    return verdict
