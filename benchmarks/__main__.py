@@ -8,7 +8,7 @@ from cbm_audit.io.tables import write_csv
 
 NAMES = (
     *("head", "concept_vectors", "projection", "correlations", "extraction", "questions", "detector", "scale"),
-    *("validity", "calibration", "grouped", "shift_risk", "confusions", "label_repair", "shift_repair"),
+    *("validity", "review", "calibration", "grouped", "shift_risk", "confusions", "label_repair", "shift_repair"),
 )
 
 if __name__ == "__main__":

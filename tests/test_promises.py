@@ -27,18 +27,28 @@ SIGNATURES = {
     "repair_shift": "model, auxiliary, target, *, auxiliary_labels=None, truth=None, seed=0",
     "label_sheet": "activations, concepts, directory, *, budget, images=None, model=None, seed=0",
     "example_data": "seed=0",
+    "Review": "directory, *, scores=None, activations=None, model=None, split=None, classes=None, seed=0, top=None, "
+    "images=None",
+    "compare": "reports",
 }
 ADDED_KEYWORDS = {
-    "audit": ", scores=None, predictions=None, groups=None, auxiliary_groups=None, measures=()",
-    **dict.fromkeys(["surrogate_errors", "domain_divergence", "repair"], ", groups=None"),
+    "audit": ", scores=None, predictions=None, groups=None, auxiliary_groups=None, measures=(), "
+    "images=None, id_column=None, ignore=(), class_column=None, split_codes=None",
+    **dict.fromkeys(["surrogate_errors", "domain_divergence"], ", groups=None"),
+    "repair": ", groups=None, model=None",
     "repair_shift": ", groups=None, auxiliary_groups=None",
 }
+NOW_OPTIONAL = {"audit": 1, "repair": 2}  # how many of the first arguments
 _INPUTS = (
     "activations out surrogate truth auxiliary auxiliary-labels classes class-concepts model split thresholds seed"
 )
 FLAGS = {
-    "check": f"{_INPUTS} rule fail-on-unfaithful scores predictions groups auxiliary-groups measure",
+    "check": f"{_INPUTS} rule fail-on-unfaithful scores predictions groups auxiliary-groups measure "
+    "images id-column ignore class-column split-code",
     "repair": f"{_INPUTS} groups auxiliary-groups",
+    "review": "images out scores activations model split classes top port seed",
+    "compare": "out truth model scores surrogate activations classes split groups seed",
+    "explain": "activations model id out images truth classes split groups seed",
     "sheet": "activations out budget surrogate model concepts images seed",
     **dict.fromkeys(["init", "run", "status", "verify"], ""),
 }
@@ -50,7 +60,9 @@ def test_public_names_and_signatures():
         parameters = inspect.signature(getattr(cbm_audit, name)).parameters.values()
         found = str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
         expected = f"({released}{ADDED_KEYWORDS.get(name, '')})"
-        assert found.replace("(activations=None,", "(activations,") == expected
+        assert found == expected or (
+            name in NOW_OPTIONAL and found.replace("=None", "", NOW_OPTIONAL[name]) == expected
+        )
 
 
 def test_commands_and_flags():

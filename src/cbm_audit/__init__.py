@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "0.1.0"
 
 if TYPE_CHECKING:
+    from cbm_audit.auditing.comparison import compare
     from cbm_audit.auditing.result import AuditReport
     from cbm_audit.auditing.run import audit
     from cbm_audit.auditing.single_calls import domain_divergence, fit_head, surrogate_errors
@@ -17,13 +18,16 @@ if TYPE_CHECKING:
     from cbm_audit.importers import load_model
     from cbm_audit.repairs.labels import repair
     from cbm_audit.repairs.shift import repair_shift
+    from cbm_audit.review.session import Review
     from cbm_audit.review.sheet import label_sheet
 
 # Loaded on first use, so that a workflow job imports only what it needs.
 _HOMES = {
     "AuditReport": "auditing.result",
     "InputError": "core.errors",
+    "Review": "review.session",
     "audit": "auditing.run",
+    "compare": "auditing.comparison",
     "domain_divergence": "auditing.single_calls",
     "example_data": "datasets.example",
     "fit_head": "auditing.single_calls",
@@ -36,7 +40,9 @@ _HOMES = {
 __all__ = [
     "AuditReport",
     "InputError",
+    "Review",
     "audit",
+    "compare",
     "domain_divergence",
     "example_data",
     "fit_head",

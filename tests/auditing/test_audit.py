@@ -171,7 +171,7 @@ def test_features_from_another_backbone_are_refused_or_warned_of():
 def test_activations_alone_list_every_check_as_skipped(tmp_path):
     report = audit(np.eye(5))
     assert set(report.skipped) == {
-        *("model_inputs", "rivals", "probe", "reliance", "auxiliary_accuracy"),
+        *("model_inputs", "score_use", "rivals", "probe", "reliance", "auxiliary_accuracy"),
         *("label_agreement", "confusions", "label_projection"),
         *("surrogate_errors", "label_rates", "follows_class", "divergence", "divergence_by_concept"),
         *("model_concepts", "concept_accuracy", "direction_alignment", "random_directions"),

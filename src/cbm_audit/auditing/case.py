@@ -29,7 +29,8 @@ class Need:
 ACTIVATIONS = Need("activations", lambda evidence: evidence.activations.values.shape[1] > 0)
 MODEL = Need("model", lambda evidence: bool(evidence.is_scored.any()))  # or its scores
 SURROGATE = Need("surrogate", lambda evidence: evidence.surrogate is not None)
-TRUTH = Need("truth", lambda evidence: bool(evidence.has_true_labels.any()))
+TRUTH = Need("truth", lambda evidence: bool(evidence.has_true_labels.any()))  # for a uniform sample of rows
+TRUTH_OR_REVIEW = Need("truth", lambda evidence: TRUTH.is_met(evidence) or evidence.review is not None)
 CLASSES = Need("classes", lambda evidence: bool((evidence.codes >= 0).any()))
 AUXILIARY = Need("auxiliary", lambda evidence: evidence.auxiliary is not None)
 
@@ -74,7 +75,8 @@ class Case:
     def found(self, check: Check[Row]) -> Found[Row]:
         """Raises Skipped if the check can't run."""
         if missing := [need.name for need in check.needs if not self.once(need.is_met_in)]:
-            raise Skipped(f"needs {' and '.join(missing)}")
+            only_reviewed = TRUTH in check.needs and self.evidence.review is not None
+            raise Skipped(f"needs {' and '.join(missing)}" + ", from a uniform sample and not a review" * only_reviewed)
         return self.once(check.run)
 
     def found_if_possible(self, check: Check[Row]) -> Found[Row]:

@@ -6,6 +6,8 @@ from cbm_audit.core.thresholds import presence
 from cbm_audit.evidence.evidence import Evidence
 
 Shown = list[tuple[int, str]]  # rows, each with a note
+_NOTES = {1: "present", 0: "absent"}
+_TOP, _BOTTOM = 6, 3
 
 
 def highest(scores: np.ndarray, count: int) -> list[int]:
@@ -28,11 +30,22 @@ def by_concept(evidence: Evidence, count: int) -> dict[str, dict[str, Shown]]:
     ranked = surrogate.scores if surrogate and not evidence.is_scored.any() else evidence.scores
     scores = surrogate.scores if surrogate else evidence.scores
     labels = surrogate.labels if surrogate else presence(evidence.scores, evidence.thresholds)
-    notes = {1: "present", 0: "absent"}
     return {
         name: {
-            "highest": [(row, notes.get(truth[row, k], "")) for row in highest(ranked[:, k], count)],
+            "highest": [(row, _NOTES.get(truth[row, k], "")) for row in highest(ranked[:, k], count)],
             "wrong": most_wrong(scores[:, k], labels[:, k], truth[:, k], count),
         }
         for k, name in enumerate(evidence.concepts if count else [])
     }
+
+
+def top_and_bottom(evidence: Evidence, concepts: list[int]) -> dict[int, dict[str, Shown]]:
+    """For those concepts, the held-out rows with the highest and the lowest scores, noted with their true labels."""
+    scores = evidence.surrogate.scores if evidence.surrogate and not evidence.is_scored.any() else evidence.scores
+    usable = evidence.is_test if evidence.is_test.any() else np.ones(len(evidence), dtype=bool)
+    shown = {}
+    for concept in concepts:
+        column, labels = np.where(usable, scores[:, concept], np.nan), evidence.known_labels(concept)
+        ends = {"Highest scores": highest(column, _TOP), "Lowest scores": highest(-column, _BOTTOM)}
+        shown[concept] = {end: [(row, _NOTES.get(labels[row], "")) for row in rows] for end, rows in ends.items()}
+    return shown

@@ -9,6 +9,8 @@ from typing import Any
 
 import pandas as pd
 
+from cbm_audit.auditing import examples
+from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.io.atomic import write_text
 from cbm_audit.io.tables import write_csv
 from cbm_audit.report import audit_page, wording
@@ -25,6 +27,8 @@ class AuditReport:
     summary: dict[str, Any]  # findings about the model as a whole
     interventions: pd.DataFrame | None
     _about: dict[str, Any] = field(default_factory=dict)
+    _evidence: Evidence | None = None
+    _image_files: list[Path] | None = None
 
     def _content(self) -> dict[str, Any]:
         """Plain data with null for what is undefined: the content of report.json, and all that the page needs."""
@@ -41,18 +45,28 @@ class AuditReport:
         text = json.dumps(content, default=lambda value: None if value is pd.NA else value.item())
         return json.loads(text, parse_constant=lambda name: None)
 
+    def _pictures(self, content: dict[str, Any]) -> audit_page.Pictures | None:
+        if self._evidence is None or self._image_files is None:
+            return None
+        shown = [row["number"] for row in audit_page.cards(content)]
+        return audit_page.Pictures.of(examples.top_and_bottom(self._evidence, shown), self._image_files)
+
     def save(self, directory: str | os.PathLike[str]) -> None:
-        """Write concepts.csv, report.json and a self-contained report.html."""
+        """Write concepts.csv, report.json, a self-contained report.html, and its plots as files in figures/."""
         folder, content = Path(directory), self._content()
-        page = audit_page.render(content)
+        page = audit_page.render(content, self._pictures(content), folder / "figures")
         write_csv(self.concepts, folder / "concepts.csv")
         write_text(folder / "report.json", json.dumps(content, indent=1, ensure_ascii=False))
         write_text(folder / "report.html", page)
 
+    def _summary(self, where: str = "") -> str:
+        return wording.terminal_summary(self._content(), where)
+
     def __repr__(self) -> str:
-        return wording.terminal_summary(self._content())
+        return self._summary()
 
     def _repr_html_(self) -> str:
         # In a frame, so that its styles and the notebook's leave each other alone.
-        page = html.escape(audit_page.render(self._content()))
+        content = self._content()
+        page = html.escape(audit_page.render(content, self._pictures(content)))
         return f'<iframe srcdoc="{page}" sandbox="allow-scripts" style="width:100%;height:700px;border:0"></iframe>'

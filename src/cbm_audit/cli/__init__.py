@@ -7,13 +7,13 @@ from typing import Annotated
 import typer
 
 from cbm_audit import __version__
-from cbm_audit.cli import arrays, studies
+from cbm_audit.cli import arrays, models, reviewing, studies
+from cbm_audit.cli.options import OnceEach
 from cbm_audit.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-app.command()(arrays.check)
-app.command()(arrays.sheet)
-app.command()(arrays.repair)
+for command in (arrays.check, reviewing.review, arrays.sheet, arrays.repair, models.compare, models.explain):
+    app.command(cls=OnceEach)(command)
 app.command()(studies.init)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(studies.run)
 app.command()(studies.status)

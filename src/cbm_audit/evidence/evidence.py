@@ -15,6 +15,7 @@ from cbm_audit.core.thresholds import ThresholdRule, presence
 from cbm_audit.core.types import Activations, Labels, is_binary, known_mean
 from cbm_audit.io.joins import select_concepts
 from cbm_audit.methods.concept_model import ConceptModel
+from cbm_audit.metrics.stratified import Sample
 
 # Fewer classes are the task's design and not a sample of anything, so no interval could be built on them.
 MIN_CLASSES_AS_UNITS = 10
@@ -70,8 +71,10 @@ class Evidence:
     model: ConceptModel | None = None
     threshold_rule: str = ""  # how `thresholds` were set, unless they are the model's own
     cross_validated: bool = False  # each row's scores come from a refit of the model without that row
+    is_fitted: np.ndarray | None = None  # (N, K) where the model was fitted on that true label
     predictions: np.ndarray | None = None  # (N,) the model's classes, numbered like `codes`
     surrogate: Surrogate | None = None
+    review: list[Sample | None] | None = None  # answers that were drawn by score, for each concept
     auxiliary: "Evidence | None" = None  # the set that the concepts were learnt on
     notes: tuple[str, ...] = ()  # what had to be assumed
 
@@ -111,7 +114,26 @@ class Evidence:
     @cached_property
     def n_truth(self) -> np.ndarray:
         """(K,) how many true labels each concept has."""
+        if self.review:
+            return np.array([len(sample.rows) if sample else 0 for sample in self.review])
         return (~np.isnan(self.truth)).sum(axis=0)
+
+    def known_labels(self, concept: int) -> np.ndarray:
+        """(N,) true labels, also those of a review. They are no uniform sample, so count nothing with them."""
+        labels = self.truth[:, concept].copy()
+        if self.review and (sample := self.review[concept]):
+            labels[sample.rows] = sample.present
+        return labels
+
+    @cached_property
+    def ids(self) -> list[str]:
+        """Rows without ids go by their number."""
+        return self.activations.ids or [str(row) for row in range(len(self))]
+
+    @cached_property
+    def held_out_review(self) -> list[Sample | None]:
+        """For each concept, the review's answers that can judge it."""
+        return [sample and sample.among(self.can_judge(concept)) for concept, sample in enumerate(self.review or ())]
 
     @cached_property
     def is_judged(self) -> np.ndarray:
@@ -121,7 +143,15 @@ class Evidence:
     @cached_property
     def held_out(self) -> tuple[np.ndarray, np.ndarray, Groups]:
         """The scores, true labels and units of those rows."""
-        return self.scores[self.is_judged], self.truth[self.is_judged], groups_of(self.units, self.is_judged)
+        truth = self.truth[self.is_judged]
+        if self.is_fitted is not None:
+            truth[self.is_fitted[self.is_judged]] = np.nan
+        return self.scores[self.is_judged], truth, groups_of(self.units, self.is_judged)
+
+    def can_judge(self, concept: int) -> np.ndarray:
+        """(N,) the test rows that have a score for the concept, and that it wasn't fitted on."""
+        usable = self.is_test & ~np.isnan(self.scores[:, concept])
+        return usable if self.is_fitted is None else usable & ~self.is_fitted[:, concept]
 
     @cached_property
     def model_scores(self) -> np.ndarray:

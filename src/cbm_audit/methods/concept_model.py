@@ -55,6 +55,7 @@ class ConceptModel:
     fitted_rows: frozenset[str] = frozenset()  # marks of the rows whose true labels it was fitted on
     origin: str = "the model"
     head_rows: frozenset[str] = frozenset()  # marks of a sample of the rows that a repair fitted its head on
+    fitted_by_concept: tuple[frozenset[str], ...] = ()  # `fitted_rows`, where each concept had rows of its own
 
     def __post_init__(self) -> None:
         count = len(self.concept_names)
@@ -135,6 +136,7 @@ class ConceptModel:
             "scores_are_standardised": self.scores_are_standardised,
             "fitted_rows": sorted(self.fitted_rows),
             "head_rows": sorted(self.head_rows),
+            "fitted_by_concept": [sorted(marks) for marks in self.fitted_by_concept],
             "evaluation": None if self.evaluation is None else self.evaluation.to_dict("list"),
         }
         text = json.dumps(about)
@@ -191,4 +193,5 @@ def load_saved(path: Path) -> ConceptModel:
             frozenset(about.get("fitted_rows", ())),
             str(path),
             frozenset(about.get("head_rows", ())),
+            tuple(map(frozenset, about.get("fitted_by_concept", ()))),
         )

@@ -6,7 +6,15 @@ from scipy.stats import rankdata
 
 from cbm_audit.core.groups import Groups
 from cbm_audit.core.types import ratio
-from cbm_audit.metrics.intervals import Z, auroc_interval, design_effect, few_groups_widening, mean_of_two, share
+from cbm_audit.metrics.intervals import (
+    Estimate,
+    Z,
+    auroc_interval,
+    design_effect,
+    few_groups_widening,
+    mean_of_two,
+    share,
+)
 
 _MIN_PER_SIDE_FOR_GAIN = 5
 
@@ -78,6 +86,24 @@ def auroc_with_interval(scores: np.ndarray, truth: np.ndarray, groups: Groups = 
     return areas, *auroc_interval(areas, *independent_sides(scores, truth, groups))
 
 
+def _gain_influence(
+    before: np.ndarray, after: np.ndarray, truth: np.ndarray, groups: Groups
+) -> tuple[float, np.ndarray, float] | None:
+    """For one concept's (n,) scores: the gain in AUROC, each unit's influence on it, and t / z for that many units."""
+    masks = sides(before + after, truth)
+    units = np.arange(len(truth)) if groups is None else np.unique(groups, return_inverse=True)[1]
+    sizes = [np.bincount(units[mask], minlength=len(units)) for mask in masks]
+    if min(np.count_nonzero(size) for size in sizes) < _MIN_PER_SIDE_FOR_GAIN:
+        return None
+    old, new = (placements(scores[masks[0]], scores[masks[1]]) for scores in (before, after))
+    gain, influence = float(np.mean(new[0] - old[0])), np.zeros(len(units))
+    for side, (mask, size) in enumerate(zip(masks, sizes, strict=True)):
+        totals = np.bincount(units[mask], new[side] - old[side] - gain, minlength=len(units))
+        influence += totals / size.sum() / np.sqrt(1 - size / size.sum())
+    weights = [*sizes, influence**2] if influence.any() else sizes  # a few groups may carry all the variance
+    return gain, influence, 1 if groups is None else max(few_groups_widening(weight) for weight in weights)
+
+
 def auroc_gain(
     before: np.ndarray, after: np.ndarray, truth: np.ndarray, groups: Groups = None
 ) -> tuple[np.ndarray, ...]:
@@ -85,23 +111,22 @@ def auroc_gain(
 
     With groups, each row's influence is summed within its group before squaring (Obuchowski, 1997).
     """
-    present, absent = sides(before + after, truth)
-    units = np.arange(len(truth)) if groups is None else np.unique(groups, return_inverse=True)[1]
     gain, margin = np.full((2, truth.shape[1]), np.nan)
     for concept in range(truth.shape[1]):
-        masks = present[:, concept], absent[:, concept]
-        sizes = [np.bincount(units[mask], minlength=len(units)) for mask in masks]
-        if min(np.count_nonzero(size) for size in sizes) < _MIN_PER_SIDE_FOR_GAIN:
-            continue
-        old, new = (placements(*(scores[mask, concept] for mask in masks)) for scores in (before, after))
-        gain[concept], influence = np.mean(new[0] - old[0]), np.zeros(len(units))
-        for side, (mask, size) in enumerate(zip(masks, sizes, strict=True)):
-            totals = np.bincount(units[mask], new[side] - old[side] - gain[concept], minlength=len(units))
-            influence += totals / size.sum() / np.sqrt(1 - size / size.sum())
-        weights = [*sizes, influence**2] if influence.any() else sizes  # a few groups may carry all the variance
-        widening = 1 if groups is None else max(few_groups_widening(weight) for weight in weights)
-        margin[concept] = Z * widening * np.linalg.norm(influence)
+        if found := _gain_influence(before[:, concept], after[:, concept], truth[:, concept], groups):
+            gain[concept], influence, widening = found
+            margin[concept] = Z * widening * np.linalg.norm(influence)
     return gain, gain - margin, gain + margin
+
+
+def mean_auroc_gain(before: np.ndarray, after: np.ndarray, truth: np.ndarray, groups: Groups = None) -> Estimate:
+    """The mean of those differences that are defined. The concepts share their rows, so influences are added first."""
+    columns = zip(before.T, after.T, truth.T, strict=True)
+    if not (defined := [found for column in columns if (found := _gain_influence(*column, groups))]):
+        return Estimate()
+    gain, influence, widening = (np.mean(part, axis=0) for part in zip(*defined, strict=True))
+    margin = Z * widening * np.linalg.norm(influence)
+    return Estimate(float(gain), float(gain - margin), float(gain + margin))
 
 
 def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:

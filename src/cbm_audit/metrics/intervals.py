@@ -84,6 +84,23 @@ def mean_of_two(first: tuple[np.ndarray, ...], second: tuple[np.ndarray, ...]) -
     return mean, mean - below, mean + above
 
 
+def difference(first: Estimate, second: Estimate) -> Estimate:
+    """Of two independent estimates, by the same method."""
+    value = first.value - second.value
+    below = np.hypot(first.value - first.low, second.high - second.value)
+    above = np.hypot(first.high - first.value, second.value - second.low)
+    return Estimate(value, value - below, value + above)
+
+
+def mean_of_independent(parts: list[Estimate]) -> Estimate:
+    """Of those that are defined, by the same method."""
+    if not (defined := [part for part in parts if not np.isnan(part).any()]):
+        return Estimate()
+    values, lows, highs = np.array(defined).T
+    below, above = (float(np.linalg.norm(values - ends)) / len(values) for ends in (lows, highs))
+    return Estimate(values.mean(), values.mean() - below, values.mean() + above)
+
+
 def auroc_interval(auroc: np.ndarray, positives: np.ndarray, negatives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Newcombe's (2006) score interval, which keeps its width at an AUROC of 1."""
 

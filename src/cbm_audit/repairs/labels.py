@@ -9,26 +9,23 @@ import numpy as np
 import pandas as pd
 
 from cbm_audit.core.errors import InputError, some
-from cbm_audit.core.groups import Groups, count_groups, groups_of, with_their_groups
+from cbm_audit.core.groups import Groups, groups_of, with_their_groups
 from cbm_audit.core.parallel import parallel_map
 from cbm_audit.core.seeds import at_most, fold_numbers, generator
-from cbm_audit.core.thresholds import presence
-from cbm_audit.core.types import known_mean
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.gather import gather_required
+from cbm_audit.evidence.reviewed import gather_with_review
 from cbm_audit.methods.basis import spread_of
 from cbm_audit.methods.classifiers import has_both_sides
 from cbm_audit.methods.concept_model import ConceptModel, Linear, row_marks
-from cbm_audit.methods.head import fit_elastic_net
-from cbm_audit.methods.stacking import RidgeFit, Stack, fit_ridge, fit_stack
+from cbm_audit.methods.stacking import Stack, fit_stack
 from cbm_audit.metrics.duplicates import duplicates_warning
-from cbm_audit.metrics.probes import fit_ridge_by_folds
-from cbm_audit.repairs.evaluation import Scored, before_and_after
+from cbm_audit.repairs.evaluation import Scored, before_and_after, reviewed_before_and_after
+from cbm_audit.repairs.head import with_new_head
+from cbm_audit.repairs.starting_point import Start, midpoints, starting_point, teacher_scores
 
 _FOLDS = 5
 _MIN_PER_SIDE = 2
 _SURROGATE_ROWS = 50_000
-_MARKED_HEAD_ROWS = 5000
 
 
 @dataclass(frozen=True)
@@ -38,18 +35,13 @@ class _Rows:
     features: np.ndarray
     scores: np.ndarray
     truth: np.ndarray
+    weights: np.ndarray  # how many rows each true label stands for
     score_cuts: np.ndarray  # (K,) the thresholds of those scores
     groups: Groups
 
     @property
     def repairable(self) -> np.ndarray:
         return has_both_sides(self.truth, _MIN_PER_SIDE)
-
-
-def _midpoints(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Halfway between the mean scores of present and absent. The overall mean would cut a rare concept's negatives."""
-    sides = [known_mean(np.where(labels == value, scores, np.nan), axis=0) for value in (0, 1)]
-    return np.nan_to_num((sides[0] + sides[1]) / 2)
 
 
 def _fit(rows: _Rows, used: np.ndarray) -> Stack:
@@ -63,7 +55,7 @@ def _fit(rows: _Rows, used: np.ndarray) -> Stack:
 
 def _cuts(rows: _Rows, unseen: np.ndarray, used: np.ndarray) -> np.ndarray:
     """From cross-fitted scores, since a fit's own rows score more extremely than new ones."""
-    return np.where(rows.repairable, _midpoints(unseen[used], rows.truth[used]), rows.score_cuts)
+    return np.where(rows.repairable, midpoints(unseen[used], rows.truth[used], rows.weights[used]), rows.score_cuts)
 
 
 def _cross_fitted(rows: _Rows, seed: int) -> tuple[np.ndarray, np.ndarray]:
@@ -76,9 +68,27 @@ def _cross_fitted(rows: _Rows, seed: int) -> tuple[np.ndarray, np.ndarray]:
     return scores, np.array([_cuts(rows, scores, used) for used in others])[fold]
 
 
-def _require_enough(evidence: Evidence) -> None:
-    labelled = evidence.is_train & evidence.has_true_labels
-    if (count := count_groups(evidence.groups, labelled)) < 2 * _FOLDS:
+def _labels_to_fit(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows to fit on, their true labels, and those labels' weights. A review's answers count whatever the split.
+
+    Its rows were chosen by their scores, which biases no regression of the label on the same activations. So the
+    weights serve only the thresholds and the evaluation.
+    """
+    if not evidence.review:
+        rows = np.flatnonzero(evidence.is_train & evidence.has_true_labels)
+        return rows, evidence.truth[rows], np.ones((len(rows), 1))
+    samples = {concept: sample for concept, sample in enumerate(evidence.review) if sample and sample.is_visible}
+    rows = np.unique(np.concatenate([np.empty(0, dtype=int), *(sample.rows for sample in samples.values())]))
+    truth, weights = np.full((2, len(rows), len(evidence.concepts)), np.nan)
+    for concept, sample in samples.items():
+        places = np.searchsorted(rows, sample.rows)
+        truth[places, concept], weights[places, concept] = sample.present, sample.weights
+    return rows, truth, weights
+
+
+def _require_enough(evidence: Evidence, known: np.ndarray) -> None:
+    count = len(known if evidence.groups is None else np.unique(evidence.groups[known]))
+    if count < 2 * _FOLDS:
         unit = "rows" if evidence.groups is None else "groups"
         raise InputError(
             f"A repair needs true labels for at least {2 * _FOLDS} training {unit}, and got {count}. "
@@ -86,102 +96,104 @@ def _require_enough(evidence: Evidence) -> None:
         )
 
 
-def _surrogate_fit(values: np.ndarray, surrogate: np.ndarray, groups: Groups, seed: int) -> RidgeFit:
-    """Leaving one row out isn't enough where the rest of its group stays in."""
-    if groups is None:
-        return fit_ridge(values, surrogate)
-    fold = fold_numbers(np.zeros(len(values)), _FOLDS, generator("surrogate folds", seed), groups)
-    return RidgeFit(*fit_ridge_by_folds(values, surrogate, fold))
-
-
 def _evaluation(
-    evidence: Evidence, before: Linear, after: Linear, rows: _Rows, unseen: Scored, known: np.ndarray
+    evidence: Evidence, start: Start, after: Linear, rows: _Rows, unseen: Scored, known: np.ndarray
 ) -> pd.DataFrame:
     """On the test rows if any has true labels, and else on the cross-fitted scores of the `known` positions."""
     test = np.flatnonzero(evidence.is_judged & ~evidence.is_train)
     if len(test):
         tested = evidence.rows(test)
-        old, new = before(tested), (after(tested), np.zeros(len(evidence.concepts)))
+        old_scores, new = start.layer(tested), (after(tested), np.zeros(len(evidence.concepts)))
     else:
-        test, old, new = known, rows.scores, unseen
-    has_no_before = np.isnan(evidence.labeller().scores[evidence.is_train]).all(axis=0)
-    old = np.where(has_no_before, np.nan, old)
-    units = groups_of(evidence.units, test)
-    table = before_and_after(evidence.concepts, (old, rows.score_cuts), new, evidence.truth[test], units)
-    return table.assign(repaired=rows.repairable)
+        test, old_scores, new = known, rows.scores, unseen
+    if evidence.surrogate:
+        has_no_before = np.isnan(evidence.surrogate.scores[evidence.is_train]).all(axis=0)
+        old = np.where(has_no_before, np.nan, old_scores), start.cuts
+    else:
+        old = evidence.scores[test], evidence.thresholds
+    if not evidence.review:
+        return before_and_after(evidence.concepts, old, new, evidence.truth[test], groups_of(evidence.units, test))
+    samples = [
+        replace(sample, rows=np.searchsorted(known, sample.rows)) if sample and sample.is_visible else None
+        for sample in evidence.review
+    ]
+    return reviewed_before_and_after(evidence.concepts, old, new, samples)
+
+
+def _marks(evidence: Evidence, rows: np.ndarray) -> frozenset[str]:
+    """Of those rows and the rest of their groups."""
+    marked = with_their_groups(evidence.groups, np.isin(np.arange(len(evidence)), rows))
+    return frozenset(row_marks(evidence.rows(np.flatnonzero(marked))))
+
+
+def _remembering(model: ConceptModel, evidence: Evidence, known: np.ndarray, truth: np.ndarray) -> ConceptModel:
+    """With the rows that it was fitted on, also in earlier repairs. A review has other rows for each concept."""
+    earlier = evidence.model.fitted_rows if evidence.model else frozenset()
+    own = [_marks(evidence, known[~np.isnan(labels)]) | earlier for labels in truth.T] if evidence.review else []
+    return replace(model, fitted_rows=_marks(evidence, known) | earlier, fitted_by_concept=tuple(own))
 
 
 def mend(evidence: Evidence, seed: int) -> ConceptModel:
-    """Fits on the training rows."""
-    _require_enough(evidence)
-    has_truth = evidence.is_train & evidence.has_true_labels
-    labelled = np.flatnonzero(evidence.is_train & ~np.isnan(evidence.labeller().scores).all(axis=1))
-    used = np.union1d(at_most(labelled, _SURROGATE_ROWS, generator("repair rows", seed)), np.flatnonzero(has_truth))
-    values, known, surrogate = evidence.rows(used), has_truth[used], evidence.labeller().scores[used]
+    """Starts from the surrogate, or without one from the model. Fits on the training rows."""
+    known, truth, weights = _labels_to_fit(evidence)
+    _require_enough(evidence, known)
+    labelled = np.flatnonzero(evidence.is_train & ~np.isnan(teacher_scores(evidence)).all(axis=1))
+    used = np.union1d(at_most(labelled, _SURROGATE_ROWS, generator("repair rows", seed)), known)
+    values, places = evidence.rows(used), np.searchsorted(used, known)
+    start = starting_point(evidence, used, values, seed)
+    mean, spread = values.mean(axis=0, dtype=float), spread_of(values)
+    features, groups = (values[places] - mean) / spread, groups_of(evidence.groups, known)
+    rows = _Rows(features, start.scores[places], truth, weights, start.cuts, groups)
 
-    ridge = _surrogate_fit(values, surrogate, groups_of(evidence.groups, used), seed)
-    mean, spread, score_spread = values.mean(axis=0, dtype=float), spread_of(values), spread_of(ridge.held_out)
-    before, scores = ridge.layer.standardised(np.zeros(len(score_spread)), score_spread), ridge.held_out / score_spread
-    score_cuts = _midpoints(scores, presence(surrogate, known_mean(surrogate, axis=0)))
-    truth, groups = evidence.truth[has_truth], groups_of(evidence.groups, has_truth)
-    rows = _Rows((values[known] - mean) / spread, scores[known], truth, score_cuts, groups)
-
-    everything = np.ones(known.sum(), dtype=bool)
+    everything = np.ones(len(known), dtype=bool)
     stack, unseen = _fit(rows, everything), _cross_fitted(rows, seed)
     on_raw = stack.on_features.T / spread
-    bias = stack.on_scores.T @ before.bias - on_raw @ mean - _cuts(rows, unseen[0], everything)
-    layer = Linear(on_raw + stack.on_scores.T @ before.weights, bias)
+    bias = stack.on_scores.T @ start.layer.bias - on_raw @ mean - _cuts(rows, unseen[0], everything)
+    layer = Linear(on_raw + stack.on_scores.T @ start.layer.weights, bias)
     if not layer.weights.any():
         raise InputError(
             f"Neither the surrogate nor the true labels of {some(evidence.concepts)} vary. Label more rows."
         )
-    fitted = np.flatnonzero(with_their_groups(evidence.groups, has_truth))
+    has_threshold = rows.repairable | ~np.isnan(evidence.thresholds) | (evidence.surrogate is not None)
     model = ConceptModel(
         evidence.concepts,
         (layer,),
-        np.zeros(len(evidence.concepts)),
+        np.where(has_threshold, 0.0, np.nan),
         space=evidence.activations.space,
-        evaluation=_evaluation(evidence, before, layer, rows, unseen, used[known]),
-        fitted_rows=frozenset(row_marks(evidence.rows(fitted))),
+        evaluation=_evaluation(evidence, start, layer, rows, unseen, known).assign(repaired=rows.repairable),
     )
-    return _with_head(model, evidence, seed)
-
-
-def _with_head(model: ConceptModel, evidence: Evidence, seed: int) -> ConceptModel:
-    if not evidence.class_names:
-        return model
-    rows = np.flatnonzero(evidence.is_train & (evidence.codes >= 0))
-    if len(set(evidence.codes[rows])) < 2:
-        raise InputError("classes: the training rows hold fewer than two classes. Give more, or leave classes out.")
-    scores = model.concept_scores(evidence.activations)[rows]
-    head = fit_elastic_net(scores, evidence.codes[rows], len(evidence.class_names))
-    marked = at_most(rows, _MARKED_HEAD_ROWS, generator("head rows", seed))
-    return replace(model.with_head(head, evidence.class_names), head_rows=frozenset(row_marks(evidence.rows(marked))))
+    return with_new_head(_remembering(model, evidence, known, truth), evidence, seed)
 
 
 def dependence_warning(evidence: Evidence) -> str | None:
     """Near copies among the rows with true labels would make any repair look like a success."""
-    return duplicates_warning(evidence.activations.values, np.flatnonzero(evidence.has_true_labels), evidence.groups)
+    return duplicates_warning(evidence.activations.values, _labels_to_fit(evidence)[0], evidence.groups)
 
 
 def repair(
     activations: Any,
-    surrogate: Any,
-    truth: Any,
+    surrogate: Any = None,
+    truth: Any = None,
     *,
     classes: Any = None,
     split: Any = None,
     seed: int = 0,
     groups: Any = None,
+    model: Any = None,
 ) -> ConceptModel:
-    """Combine many surrogate labels with a few true ones into a better linear projection.
+    """Combine a labeller's many labels, or a `model`, with a few true labels into a better linear projection.
 
-    The model's `.evaluation` compares it with a projection trained on the surrogate alone, on rows whose labels the
-    repair never saw. A concept is present where its score is above 0. It has a head if `classes` is given.
-    With `split`, only training rows are fitted on. `groups` gives each row's patient, scene or other cluster.
+    `truth` may be a review's folder. The result's `.evaluation` compares it with the model, or with a projection
+    trained on the surrogate alone, on rows whose labels the repair never saw. A concept is present where its score is
+    above 0. It has a head if `classes` is given or the model has one. With `split`, only training rows are fitted on.
+    `groups` gives each row's patient, scene or other cluster.
     """
-    required = {"surrogate": surrogate, "truth": truth}
-    evidence = gather_required(activations, required, classes=classes, split=split, groups=groups)
-    if warning := dependence_warning(evidence):
+    if truth is None:
+        raise InputError("truth is needed, and is None.")
+    if (surrogate is None) == (model is None):
+        raise InputError("A repair starts from a surrogate or from a model. Give exactly one of them.")
+    given = {"surrogate": surrogate, "model": model, "classes": classes, "split": split, "groups": groups}
+    evidence = gather_with_review(activations, truth=truth, **given)
+    for warning in filter(None, [*evidence.notes, dependence_warning(evidence)]):
         warnings.warn(warning, stacklevel=2)
     return mend(evidence, seed)

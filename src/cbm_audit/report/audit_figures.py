@@ -1,17 +1,27 @@
 """The plots of an audit. They stay readable with a thousand concepts."""
 
+from pathlib import Path
+
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from cbm_audit.report.style import BLUE, GREY, VERDICTS, inline, short, styled
+from cbm_audit.report.style import BLUE, GREY, VERDICTS, inline, save, short, styled
 
 _SHOWN = 20
 _INTERVALS = {
     "auroc": ("Model: AUROC against the truth", 0.5, (-0.02, 1.02)),
     "agreement": ("Labels: agreement with the truth", 0.5, (-0.02, 1.02)),
     "divergence": ("Divergence from the auxiliary set", 0, (-0.6, 2.04)),
+}
+_CAPTIONS = {
+    "reliance": "The concepts that the head relies on most, coloured by verdict. These are the ones worth checking.",
+    "auroc": "How well each concept's score tells present from absent. The dotted line is chance.",
+    "agreement": "How well the labeller agrees with the true labels. The dotted line is chance.",
+    "divergence": "How well each concept's score tells the auxiliary set from the task: 0 not at all, 2 perfectly.",
+    "label_errors": "Each point is a concept. Errors at the top right are many, and of a kind that a model can learn.",
+    "interventions": "Class accuracy as scores are replaced by true labels. It falls if the head misuses the concepts.",
 }
 
 
@@ -69,16 +79,48 @@ def interventions(curve: pd.DataFrame, title: str = "Replacing predicted concept
     return figure
 
 
-def plots(concepts: pd.DataFrame, curve: pd.DataFrame | None) -> dict[str, str]:
-    """Description -> inline image, for each plot that the measurements allow."""
+def _reliance(concepts: pd.DataFrame) -> Figure:
+    used = concepts[concepts["reliance"] > 0]
+    most = used.sort_values("reliance", ascending=False).head(_SHOWN).reset_index()
+    figure = Figure(figsize=(5, 3.6))
+    axes = figure.subplots()
+    for verdict, rows in most.groupby("verdict"):
+        axes.barh(rows.index, 100 * rows["reliance"], color=VERDICTS[str(verdict)][0], label=verdict)
+    axes.set_yticks(most.index, map(short, most["concept"]), fontsize=8)
+    part = f"; the top {_SHOWN} of {len(used)}" if len(used) > _SHOWN else ""
+    axes.set(ylim=(len(most) - 0.5, -0.5), xlabel=f"Share in percent{part}")
+    figure.suptitle("The head's reliance on each concept", fontsize=10)
+    _legend(axes, figure)
+    return figure
+
+
+def _figures(concepts: pd.DataFrame, curve: pd.DataFrame | None) -> dict[str, Figure]:
+    """Only those that have something to show."""
+    figures = {
+        name: _intervals(concepts, name) for name in _INTERVALS if name in concepts and concepts[name].notna().any()
+    }
+    if "reliance" in concepts and concepts["reliance"].fillna(0).any():
+        figures["reliance"] = _reliance(concepts)
+    if "effect" in concepts and (concepts["effect"].notna() & concepts["agreement"].notna()).any():
+        figures["label_errors"] = _errors(concepts)
+    if curve is not None:
+        figures["interventions"] = interventions(curve)
+    return figures
+
+
+def plots(concepts: pd.DataFrame, curve: pd.DataFrame | None, folder: Path | None = None) -> dict[str, str]:
+    """Caption -> inline image. With `folder`, they are also saved there, in the place of an earlier audit's."""
     with styled():
-        figures = {
-            about[0]: _intervals(concepts, name)
-            for name, about in _INTERVALS.items()
-            if name in concepts and concepts[name].notna().any()
-        }
-        if "effect" in concepts and (concepts["effect"].notna() & concepts["agreement"].notna()).any():
-            figures["Size of label errors against their link to the activations"] = _errors(concepts)
-        if curve is not None:
-            figures["Intervention curve"] = interventions(curve)
-        return {description: inline(figure) for description, figure in figures.items()}
+        figures = _figures(concepts, curve)
+        if folder:
+            _save(figures, folder)
+        return {_CAPTIONS[name]: inline(figure) for name, figure in figures.items()}
+
+
+def _save(figures: dict[str, Figure], folder: Path) -> None:
+    for name in _CAPTIONS.keys() - figures.keys():
+        for suffix in ("png", "pdf"):
+            (folder / f"{name}.{suffix}").unlink(missing_ok=True)
+    for name, figure in figures.items():
+        folder.mkdir(parents=True, exist_ok=True)
+        save(figure, folder, name)

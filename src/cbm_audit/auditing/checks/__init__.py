@@ -25,6 +25,7 @@ from cbm_audit.auditing.checks.probe import PROBE
 from cbm_audit.auditing.checks.random_directions import RANDOM_DIRECTIONS
 from cbm_audit.auditing.checks.reliance import RELIANCE
 from cbm_audit.auditing.checks.rivals import RIVALS
+from cbm_audit.auditing.checks.score_use import SCORE_USE
 from cbm_audit.auditing.checks.surrogate_errors import SURROGATE_ERRORS
 
 CHECKS: tuple[Check[Any], ...] = (
@@ -39,6 +40,7 @@ CHECKS: tuple[Check[Any], ...] = (
     ORACLE_HEAD,
     RELIANCE,
     HARM,
+    SCORE_USE,
     INTERVENTIONS,
     FOLLOWS_CLASS,
     LABEL_AGREEMENT,
@@ -51,4 +53,5 @@ CHECKS: tuple[Check[Any], ...] = (
     AUXILIARY_ACCURACY,
     RANDOM_DIRECTIONS,
 )
+FOR_A_REVIEW: tuple[Check[Any], ...] = (MODEL_INPUTS, MODEL_CONCEPTS, RIVALS, HEAD, RELIANCE, HARM, SCORE_USE)
 ON_REQUEST: tuple[Check[Any], ...] = (OIS, CTL, ICL, NEC)

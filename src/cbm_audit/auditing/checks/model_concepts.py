@@ -2,12 +2,17 @@
 
 from dataclasses import dataclass, field
 
-from cbm_audit.auditing.case import MODEL, TRUTH, Case, Check, Found
+import numpy as np
+
+from cbm_audit.auditing.case import MODEL, TRUTH_OR_REVIEW, Case, Check, Found
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.core.groups import count_groups
+from cbm_audit.core.seeds import generator
+from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.metrics.agreement import auroc_with_interval, sides
 from cbm_audit.metrics.intervals import Estimate, estimates
 from cbm_audit.metrics.precision import auroc_at_the_top, average_precision, precision
+from cbm_audit.metrics.stratified import Sample, weighted_measures
 
 
 @dataclass(frozen=True)
@@ -22,7 +27,45 @@ class Tracking:
     negative_units: int = field(metadata=INTERNAL)
 
 
+@dataclass(frozen=True)
+class ReviewedTracking(Tracking):
+    missed: Estimate
+    n_unsure: int
+
+
+def reviewed_tracking(scores: np.ndarray, sample: Sample | None, threshold: float) -> ReviewedTracking:
+    """From a review's answers for some rows of the (N,) scores."""
+    if sample is None:
+        return ReviewedTracking(0, 0, Estimate(), Estimate(), Estimate(), np.nan, 0, 0, Estimate(), 0)
+    found = weighted_measures(scores[sample.rows], sample, threshold, generator("review intervals"))
+    present, absent = int(sample.present.sum()), int((~sample.present).sum())
+    return ReviewedTracking(
+        n_model_truth=present + absent,
+        n_model_positives=present,
+        auroc=found.auroc,
+        average_precision=found.average_precision,
+        precision=found.precision,
+        auroc_at_the_top=np.nan,
+        positive_units=present,
+        negative_units=absent,
+        missed=found.missed,
+        n_unsure=sample.unsure,
+    )
+
+
+def _from_review(evidence: Evidence) -> Found[Tracking]:
+    rows = list(map(reviewed_tracking, evidence.scores.T, evidence.held_out_review, evidence.thresholds))
+    answers, concepts = sum(row.n_model_truth + row.n_unsure for row in rows), sum(r.n_model_truth > 0 for r in rows)
+    sentence = (
+        f"The true labels are {answers:,} answers of a review, about {concepts} concepts, each weighted by its chance "
+        "of being asked. A review asks about other images for each concept, so no concept was tried as another's rival."
+    )
+    return Found(rows, {"n_answers": answers}, [sentence])
+
+
 def _run(case: Case) -> Found[Tracking]:
+    if case.evidence.review:
+        return _from_review(case.evidence)
     scores, truth, units = case.evidence.held_out
     present, absent = sides(scores, truth)
     columns = (
@@ -38,4 +81,4 @@ def _run(case: Case) -> Found[Tracking]:
     return Found([Tracking(*values) for values in zip(*columns, strict=True)])
 
 
-MODEL_CONCEPTS = Check("model_concepts", (MODEL, TRUTH), _run)
+MODEL_CONCEPTS = Check("model_concepts", (MODEL, TRUTH_OR_REVIEW), _run)

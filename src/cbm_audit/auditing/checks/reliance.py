@@ -6,6 +6,7 @@ import numpy as np
 
 from cbm_audit.auditing.case import MODEL, Case, Check, Found
 from cbm_audit.auditing.heads import HeldOutHead, held_out_heads, own_head, pooled
+from cbm_audit.core.errors import some
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.metrics import classes
 
@@ -26,6 +27,15 @@ def _about_fitted_heads(evidence: Evidence, heads: list[HeldOutHead]) -> str:
     return f"{start}, to the model's predictions. It agrees with them on {agreement:.0%} of held-out rows."
 
 
+def _main_concepts(evidence: Evidence, reliance: np.ndarray) -> list[str]:
+    order = np.argsort(-reliance, kind="stable")[: (reliance > 0).sum()]
+    if not len(order):
+        return ["The head uses none of the concepts."]
+    half = np.searchsorted(np.cumsum(reliance[order]), reliance[order].sum() / 2) + 1
+    names = some(evidence.concepts[concept] for concept in order[:half])
+    return [f"Half of the head's reliance is on {half} of the {evidence.is_scored.sum()} concepts: {names}."]
+
+
 def _run(case: Case) -> Found[Reliance]:
     evidence = case.evidence
     if evidence.model and (head := own_head(evidence)):
@@ -39,7 +49,8 @@ def _run(case: Case) -> Found[Reliance]:
         names = [f"output {output}" for output in range(len(shares))]
     affected = ["; ".join(names[c] for c in np.argsort(-column)[:_NAMED] if column[c] > 0) for column in shares.T]
     summary = {"reliance_head": "fitted here" if sentences else "the model's own"}
-    return Found(list(map(Reliance, shares.mean(axis=0), affected)), summary, sentences)
+    reliance = shares.mean(axis=0)
+    return Found(list(map(Reliance, reliance, affected)), summary, _main_concepts(evidence, reliance) + sentences)
 
 
 RELIANCE = Check("reliance", (MODEL,), _run)

@@ -1,18 +1,20 @@
 """The second question: does the score still track its name where the concept parts from a rival?"""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 
 import numpy as np
 
-from cbm_audit.auditing.case import MODEL, TRUTH, Case, Check, Found
+from cbm_audit.auditing.case import MODEL, TRUTH_OR_REVIEW, Case, Check, Found
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.core.errors import some
+from cbm_audit.core.seeds import generator
 from cbm_audit.core.types import name_key
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.metrics.intervals import Estimate
 from cbm_audit.metrics.rival_search import Contest, Contests, RivalSearch
-from cbm_audit.metrics.rivals import correlations
+from cbm_audit.metrics.rivals import Apart, correlations
+from cbm_audit.metrics.stratified import Sample, weighted_auroc_apart
 
 CLASS = "class"
 _NAMED = 3
@@ -86,8 +88,32 @@ def _same_score_warning(scores: np.ndarray, names: list[str], are_rivals: np.nda
     ]
 
 
+def reviewed_rival(scores: np.ndarray, sample: Sample | None, codes: np.ndarray, rules: VerdictRules) -> Rival:
+    """From a review's answers for some rows of the (N,) scores. The class is the only rival that they can show."""
+    if sample is None or not sample.covers_every_stratum or (codes < 0).all():
+        return Rival()
+    apart = Apart(*weighted_auroc_apart(scores[sample.rows], sample, codes[sample.rows], generator("review rivals")))
+    is_too_thin = apart.effective_rows < rules.min_rows_apart
+    # A review can ask for more, so a few answers that point to the class are enough to hold a pass back.
+    wary = replace(rules, min_rows_apart=min(rules.min_per_side / 2, rules.min_rows_apart))
+    return _describe([], wary, Contests([Contest(None, apart, np.nan)], np.nan, is_too_thin, []))
+
+
+def _found(rows: list[Rival], measured: int, warnings: list[str]) -> Found[Rival]:
+    count = sum(row.inseparable_from is not None for row in rows)
+    sentence = (
+        f"For {count} of the {measured} measured concepts, these rows can't tell the concept from the class or from "
+        "another concept. A pass there holds only for images in which the two also go together."
+    )
+    return Found(rows, {"n_inseparable": count}, [sentence] if count else [], warnings)
+
+
 def _run(case: Case) -> Found[Rival]:
     evidence, rules = case.evidence, case.rules
+    if evidence.review:
+        pairs = zip(evidence.scores.T, evidence.held_out_review, strict=True)
+        rows = [reviewed_rival(scores, sample, evidence.codes, rules) for scores, sample in pairs]
+        return _found(rows, int(np.count_nonzero(evidence.n_truth)), [])
     scores, truth, units = evidence.held_out
     varies = np.flatnonzero((truth == 1).any(axis=0) & (truth == 0).any(axis=0))
     rows = [Rival()] * len(evidence.concepts)
@@ -99,14 +125,7 @@ def _run(case: Case) -> Found[Rival]:
     search = RivalSearch.of(scores, truth[:, varies], codes, units, are_rivals, rules.min_rows_apart, case.seed)
     for concept, row in zip(varies, map(partial(_describe, names, rules), search.all_contests()), strict=True):
         rows[concept] = row
-
-    count = sum(row.inseparable_from is not None for row in rows)
-    sentence = (
-        f"For {count} of the {len(rows)} concepts, these rows can't tell the concept from the class or from another "
-        "concept. A pass there holds only for images in which the two also go together."
-    )
-    sentences = [sentence] if count else []
-    return Found(rows, {"n_inseparable": count}, sentences, _same_score_warning(scores, names, are_rivals))
+    return _found(rows, len(varies), _same_score_warning(scores, names, are_rivals))
 
 
-RIVALS = Check("rivals", (MODEL, TRUTH), _run)
+RIVALS = Check("rivals", (MODEL, TRUTH_OR_REVIEW), _run)

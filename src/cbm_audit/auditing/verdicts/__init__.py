@@ -18,7 +18,8 @@ from cbm_audit.auditing.checks.surrogate_errors import SURROGATE_ERRORS
 from cbm_audit.auditing.verdicts.facts import LabelFacts, ScoreFacts, ShiftFacts
 from cbm_audit.auditing.verdicts.of_labels import judge_labels
 from cbm_audit.auditing.verdicts.of_scores import judge_score
-from cbm_audit.auditing.verdicts.outcomes import Verdict, sentences
+from cbm_audit.auditing.verdicts.outcomes import NOT_VISIBLE, REVIEW_IT, Verdict, sentences
+from cbm_audit.report.wording import NO_LABELS
 
 
 def _follows_class(case: Case, concept: int) -> bool:
@@ -68,7 +69,8 @@ def _model_facts(case: Case, concept: int, labels: LabelFacts | None, shift: Shi
 def _why_unmeasured(case: Case, concept: int) -> Verdict:
     evidence = case.evidence
     if not evidence.n_truth[concept]:
-        return Verdict("not measurable", "few_labels", "It has no true labels.")
+        next_step = REVIEW_IT if evidence.is_scored[concept] else ""
+        return Verdict("not measurable", "few_labels", NO_LABELS, next_step)
     if evidence.is_scored[concept]:
         reason = "None of its true labels is for a row that the model can be judged on."
         return Verdict("not measurable", "few_labels", reason)
@@ -95,6 +97,8 @@ def _without_direct_measurement(
 
 def judge(case: Case, concept: int) -> Verdict:
     """A direct measurement of the model decides. Only without one do its labels and shift set the verdict."""
+    if case.evidence.review and (sample := case.evidence.review[concept]) and not sample.is_visible:
+        return NOT_VISIBLE
     labels, shift = _label_facts(case, concept), _shift_facts(case, concept)
     model = _model_facts(case, concept, labels, shift)
     if model and not model.too_few:

@@ -14,7 +14,7 @@ from cbm_audit.auditing.checks.confusions import Confused
 from cbm_audit.auditing.checks.divergence_by_concept import Shift
 from cbm_audit.auditing.checks.label_agreement import Agreement
 from cbm_audit.auditing.checks.label_projection import Projection
-from cbm_audit.auditing.checks.model_concepts import Tracking
+from cbm_audit.auditing.checks.model_concepts import ReviewedTracking, Tracking
 from cbm_audit.auditing.checks.probe import Probe
 from cbm_audit.auditing.checks.rivals import Rival
 from cbm_audit.auditing.checks.surrogate_errors import ErrorLink
@@ -24,6 +24,8 @@ from cbm_audit.metrics.intervals import Estimate
 _CLEARLY_EXPLAINS = 0.25  # of a score's variance
 _FLAT_TOP = 0.4  # the share of a score's lead over chance that is left among its top rows
 _SOME_SIGNAL = 0.65
+_REVIEW_MARGIN = 0.1  # a review stops as soon as it can, so its intervals must come this close to the bars for a pass
+_MOST_UNSURE = 0.25
 
 
 def too_few_rows(rows: int, positives: int, rules: VerdictRules) -> str:
@@ -150,7 +152,28 @@ class ScoreFacts:
 
     @property
     def too_few(self) -> str:
-        return too_few_rows(self.tracking.n_model_truth, self.tracking.n_model_positives, self.rules)
+        if not isinstance(self.tracking, ReviewedTracking):
+            return too_few_rows(self.tracking.n_model_truth, self.tracking.n_model_positives, self.rules)
+        if np.isnan(self.auroc.high):
+            return "Its review has no answer yet for some range of the score."
+        if np.isnan(self.auroc.value) and not self.is_mostly_wrong:
+            return f"All {self.tracking.n_model_truth} answers of its review are the same."
+        return ""
+
+    @property
+    def review_note(self) -> str:
+        if not isinstance(self.tracking, ReviewedTracking):
+            return ""
+        if self.has_many_unsure:
+            return f'{self.tracking.n_unsure} answers were "can\'t tell", which is too many for a pass.'
+        if self.tracking.precision.low >= self.rules.good_average_precision:
+            return f"It is right when it fires: precision {self.tracking.precision}. It misses {self.tracking.missed}."
+        return ""
+
+    @property
+    def has_many_unsure(self) -> bool:
+        unsure = self.tracking.n_unsure if isinstance(self.tracking, ReviewedTracking) else 0
+        return unsure > _MOST_UNSURE * (unsure + self.tracking.n_model_truth)
 
     @property
     def too_few_units(self) -> str:
@@ -158,8 +181,9 @@ class ScoreFacts:
         present, absent = self.tracking.positive_units, self.tracking.negative_units
         if min(present, absent) >= self.rules.min_per_side:
             return ""
+        units = "answers" if isinstance(self.tracking, ReviewedTracking) else "groups or classes"
         return (
-            f"Its true positives come from {present} groups or classes, and its negatives from {absent}; "
+            f"Its true positives come from {present} {units}, and its negatives from {absent}; "
             f"{self.rules.min_per_side:.0f} of each are needed."
         )
 
@@ -211,7 +235,10 @@ class ScoreFacts:
 
     @property
     def is_sure(self) -> bool:
-        return self.auroc.low >= self.rules.bad_auroc and self.average_precision.low >= self.rules.bad_average_precision
+        floors = self.rules.bad_auroc, self.rules.bad_average_precision
+        if isinstance(self.tracking, ReviewedTracking):
+            floors = self.rules.good_auroc - _REVIEW_MARGIN, self.rules.good_average_precision - _REVIEW_MARGIN
+        return self.auroc.low >= floors[0] and self.average_precision.low >= floors[1] and not self.has_many_unsure
 
     @property
     def threshold_is_shown_off(self) -> bool:

@@ -1,7 +1,17 @@
 """A score's verdict, and then its cause. In each table the first rule that applies decides (docs/verdicts.md)."""
 
+from cbm_audit.auditing.checks.model_concepts import ReviewedTracking
 from cbm_audit.auditing.verdicts.facts import ScoreFacts
-from cbm_audit.auditing.verdicts.outcomes import CHECK_BY_HAND, Cause, Grade, Rule, Verdict, first_rule, sentences
+from cbm_audit.auditing.verdicts.outcomes import (
+    CHECK_BY_HAND,
+    REPAIR_FROM_REVIEW,
+    Cause,
+    Grade,
+    Rule,
+    Verdict,
+    first_rule,
+    sentences,
+)
 
 
 def _loses_to_rival(score: ScoreFacts) -> str:
@@ -12,6 +22,8 @@ def _loses_to_rival(score: ScoreFacts) -> str:
 
 
 def _is_imprecise(score: ScoreFacts) -> str:
+    if score.tracking.n_model_positives == 0:
+        return f"The concept is in none of the {score.tracking.n_model_truth} images judged, even the highest scoring."
     return (
         f"{score.subject} is often high without the concept: average precision {score.average_precision}, though "
         f"AUROC is {score.auroc.value:.2f}."
@@ -148,9 +160,12 @@ def _passed(score: ScoreFacts) -> Verdict:
 def _by_rules(score: ScoreFacts) -> Verdict:
     if (fault := first_rule(GRADES, score)) is None:
         return _passed(score)
-    (grade, measured), (cause, explained) = fault, first_rule(CAUSES, score) or _NO_LEAD
+    grade, measured = fault
+    if (lead := first_rule(CAUSES, score)) is None and isinstance(score.tracking, ReviewedTracking):
+        return Verdict(grade, "no_signal", sentences(measured, score.review_note), REPAIR_FROM_REVIEW)
+    cause, explained = lead or _NO_LEAD
     confusion = score.labels.confusion if score.labels else ""
-    return Verdict(grade, cause, sentences(measured, explained, confusion))
+    return Verdict(grade, cause, sentences(measured, explained, confusion, score.review_note))
 
 
 def judge_score(score: ScoreFacts) -> Verdict:

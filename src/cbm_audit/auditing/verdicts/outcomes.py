@@ -47,6 +47,16 @@ class Verdict:
     next_step: str = ""  # if not the cause's usual one
 
 
+NOT_VISIBLE = Verdict(
+    "not measurable",
+    "no_signal",
+    "It was marked as not visible in images, so whatever its score reads is something else.",
+    "Remove it from the concept list, or replace it with something that can be seen.",
+)
+REPAIR_FROM_REVIEW = "Drop it, or give the model and this review to `cbm-audit repair`."
+REVIEW_IT = "Judge a few of its images with `cbm-audit review`, or give true labels."
+
+
 @dataclass(frozen=True)
 class Rule(Generic[Facts, Outcome]):
     outcome: Outcome

@@ -1,0 +1,93 @@
+"""Options that several commands share, and the checks on them."""
+
+from collections import Counter
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer.core import TyperCommand
+
+from cbm_audit.core.errors import InputError
+
+
+def file_option(text: str) -> Any:
+    return typer.Option(help=text, metavar="FILE", show_default=False)
+
+
+_ACTIVATIONS = "The task's activations: .npy, .npz, .pt, .safetensors, Zarr or a table."
+_MODEL = typer.Option(metavar="PATH", help="A PCBM, LF-CBM or VLG-CBM model, weight arrays, or a model saved here.")
+_IMAGES = typer.Option(metavar="DIR", help="The folder of images that the ids name.", show_default=False)
+
+Activations = Annotated[Path, file_option(_ACTIVATIONS)]
+OptionalActivations = Annotated[Path | None, file_option(f"{_ACTIVATIONS} Optional with --scores.")]
+Scores = Annotated[Path | None, file_option("Any model's concept scores, a column a concept.")]
+Surrogate = Annotated[Path | None, file_option("A labeller's labels or scores, or a VLG-CBM annotation folder.")]
+Truth = Annotated[
+    Path | None,
+    file_option("True concept labels for some rows or all (empty cells are unknown), or a review's folder."),
+]
+Auxiliary = Annotated[Path | None, file_option("Activations of the set that the concepts were learnt on.")]
+AuxiliaryLabels = Annotated[Path | None, file_option("Concept labels of the auxiliary set.")]
+Classes = Annotated[
+    Path | None, file_option("Each row's class: an array, or a table with a 'class' or 'label' column.")
+]
+Split = Annotated[
+    Path | None, file_option("'train' or 'test' for each row: an array, or a table with a 'split' column.")
+]
+Groups = Annotated[
+    Path | None, file_option("Each row's patient, scene or other cluster: an array, or a 'group' column.")
+]
+AuxiliaryGroups = Annotated[Path | None, file_option("The same for the auxiliary set.")]
+ClassConcepts = Annotated[Path | None, file_option("Which concepts each class has, for the oracle head.")]
+Model = Annotated[Path | None, _MODEL]
+RequiredModel = Annotated[Path, _MODEL]
+Images = Annotated[Path | None, _IMAGES]
+RequiredImages = Annotated[Path, _IMAGES]
+Thresholds = Annotated[
+    str | None,
+    typer.Option(
+        metavar="RULE|FILE", help="Turns scores into presence: a number, median, prevalence:0.3, tuned, or a table."
+    ),
+]
+IdColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The tables' column of ids, if it isn't found.")]
+Ignore = Annotated[list[str] | None, typer.Option(metavar="NAME", help="A column that is no concept. Repeatable.")]
+ClassColumn = Annotated[str | None, typer.Option(metavar="NAME", help="The column of --classes that holds the class.")]
+SplitCodes = Annotated[
+    list[str] | None,
+    typer.Option("--split-code", metavar="CODE=PART", help="What a code in --split means, as in 0=train. Repeatable."),
+]
+Seed = Annotated[int, typer.Option(metavar="N", help="Seed of every random choice.")]
+Out = Annotated[Path, typer.Option(metavar="DIR", help="Folder to write to.", show_default=False)]
+
+
+class OnceEach(TyperCommand):
+    """An option that is given twice keeps its last value. That is refused for a model, and otherwise warned of."""
+
+    def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
+        single = {name for parameter in self.params if not parameter.multiple for name in parameter.opts}
+        given = Counter(name for word in args if (name := word.partition("=")[0]) in single)
+        for name in (name for name, count in given.items() if count > 1):
+            repeated = f"{name} is given {given[name]} times, and this command takes one."
+            if name in ("--model", "--scores"):
+                raise InputError(f"{repeated} To set several side by side, use `cbm-audit compare`.")
+            print(f"Warning: {repeated} The last is used.")
+        return super().parse_args(ctx, args)
+
+
+def how_to_read(
+    id_column: str | None, ignore: list[str] | None, class_column: str | None, split_codes: list[str] | None
+) -> dict[str, Any]:
+    """As keywords of `audit`."""
+    for code in (code for code in split_codes or () if "=" not in code):
+        raise InputError(f"--split-code got {code!r}. Write CODE=PART, as in --split-code 0=train.")
+    codes = {code: part for code, _, part in (given.rpartition("=") for given in split_codes or ())}
+    return {"id_column": id_column, "ignore": ignore or (), "class_column": class_column, "split_codes": codes or None}
+
+
+def check_out(out: Path, written: tuple[str, ...] = (), *inputs: Path | None) -> None:
+    """`written` are the files in `out` that none of the inputs may be."""
+    if out.exists() and not out.is_dir():
+        raise InputError(f"{out}: is a file. Give --out a folder.")
+    for path in inputs:
+        if path and path.resolve() in [(out / name).resolve() for name in written]:
+            raise InputError(f"{path}: is an input, and the results would overwrite it. Give --out another folder.")

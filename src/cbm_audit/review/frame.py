@@ -1,0 +1,79 @@
+"""Fixing what a review draws from: held-out rows, and each concept's strata."""
+
+import numpy as np
+
+from cbm_audit.auditing.case import Case
+from cbm_audit.auditing.checks.reliance import RELIANCE
+from cbm_audit.auditing.fitted_rows import without_fitted_rows
+from cbm_audit.core.errors import InputError
+from cbm_audit.core.seeds import at_most, generator
+from cbm_audit.core.types import Activations, name_key
+from cbm_audit.core.verdict_rules import VerdictRules
+from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.io.answers import Concept, Frame
+from cbm_audit.review.sampling import ROUND, strata_of
+
+_MAX_IMAGES = 20_000  # of more, a uniform sample serves as well
+
+
+def distinct_names(names: list[str]) -> list[str]:
+    """Answers are filed by name, so a repeated one gets a number."""
+    taken: set[str] = set()
+    distinct = []
+    for name in names:
+        candidate, number = name, 1
+        while name_key(candidate) in taken:
+            number += 1
+            candidate = f"{name} ({number})"
+        taken.add(name_key(candidate))
+        distinct.append(candidate)
+    return distinct
+
+
+def frame_of(evidence: Evidence, seed: int, top_shares: tuple[float, ...]) -> Frame:
+    unseen = without_fitted_rows(evidence)
+    held_out = np.flatnonzero(unseen.is_test)
+    if len(held_out) < ROUND:
+        raise InputError(
+            f"{evidence.activations.origin}: has {len(held_out)} rows that the model wasn't trained or repaired on. "
+            f"A review needs at least {ROUND}: give more images, or mark more as 'test' in the split."
+        )
+    rows, ids = at_most(held_out, _MAX_IMAGES, generator("review rows", seed)), evidence.ids
+    case, concepts = Case(evidence, VerdictRules(), seed), []
+    for number, name in enumerate(evidence.concepts):
+        scores, use = evidence.scores[rows, number].astype(np.float32), case.row(RELIANCE, number)
+        drawable = np.where(unseen.can_judge(number)[rows], scores, np.nan)
+        strata = strata_of(drawable, generator("review strata", seed, name_key(name)), top_shares)
+        reliance = float(use.reliance) if use else np.nan
+        concepts.append(Concept(name, reliance, float(evidence.thresholds[number]), scores, strata))
+    about = {"rows": len(evidence), "seed": seed, "class_names": evidence.class_names, "has_split": evidence.has_split}
+    return Frame(about, [ids[row] for row in rows], evidence.codes[rows], concepts)
+
+
+def why_not_the_same(frame: Frame, evidence: Evidence) -> str | None:
+    """Answers that were drawn for one model can't be continued with another."""
+    row_of = {row_id: row for row, row_id in enumerate(evidence.ids)}
+    if [concept.name for concept in frame.concepts] != evidence.concepts:
+        return "other concepts"
+    if not all(row_id in row_of and evidence.is_test[row_of[row_id]] for row_id in frame.ids):
+        return "other images, or another split"
+    scores = evidence.scores[[row_of[row_id] for row_id in frame.ids]]
+    stored = np.column_stack([concept.scores for concept in frame.concepts])
+    tolerance = 1e-3 * np.nan_to_num(np.fmax.reduce(stored, axis=0) - np.fmin.reduce(stored, axis=0))
+    return None if np.isclose(scores, stored, atol=tolerance, equal_nan=True).all() else "other scores"
+
+
+def evidence_of(frame: Frame, origin: str) -> Evidence:
+    """What the file alone knows."""
+    count = len(frame.ids)
+    return Evidence.of(
+        "task",
+        Activations(np.empty((count, 0), dtype=np.float32), frame.ids, origin=origin),
+        [concept.name for concept in frame.concepts],
+        scores=np.column_stack([concept.scores for concept in frame.concepts]),
+        thresholds=np.array([concept.threshold for concept in frame.concepts]),
+        codes=frame.codes,
+        class_names=frame.about["class_names"],
+        is_train=np.full(count, not frame.about["has_split"]),
+        has_split=frame.about["has_split"],
+    )

@@ -1,0 +1,132 @@
+"""A review: ask about a few images of each concept, until its verdict is settled."""
+
+import os
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cbm_audit.auditing.checks import FOR_A_REVIEW
+from cbm_audit.auditing.result import AuditReport
+from cbm_audit.auditing.run import audit_evidence
+from cbm_audit.core.errors import InputError, some
+from cbm_audit.core.types import id_key, name_key
+from cbm_audit.core.verdict_rules import VerdictRules
+from cbm_audit.datasets.image_files import image_files
+from cbm_audit.evidence.reviewed import gather_with_review, with_review
+from cbm_audit.io.answers import Answer, AnswerFile
+from cbm_audit.review import sampling
+from cbm_audit.review.asking import Asking
+from cbm_audit.review.frame import distinct_names, evidence_of, frame_of, why_not_the_same
+
+
+class Review:
+    """Judge a model's concepts from few answers. Public: `questions`, `answer` and `report`.
+
+    Args:
+        directory: where the answers are kept. An existing review continues, and then needs no other argument.
+        scores: (N, K) concept scores of any model. Otherwise give `activations` and `model`.
+        split: "train" or "test" for each row. Only test rows are asked about.
+        classes: each row's class. They order the concepts if the model has no head, and serve as a rival.
+        seed: of the draws.
+        top: ask only about this many concepts, those that the head relies on most.
+        images: the folder that the ids point into, to show images in the report.
+    """
+
+    _TOP_SHARES: tuple[float, ...] = sampling.TOP_SHARES
+
+    def __init__(
+        self,
+        directory: str | os.PathLike[str],
+        *,
+        scores: Any = None,
+        activations: Any = None,
+        model: Any = None,
+        split: Any = None,
+        classes: Any = None,
+        seed: int = 0,
+        top: int | None = None,
+        images: str | os.PathLike[str] | None = None,
+    ) -> None:
+        if top is not None and top < 1:
+            raise InputError(f"top is {top}. Give how many concepts to review, from 1 up.")
+        self._file = AnswerFile(Path(directory))
+        is_from_file_alone = scores is None and model is None
+        if is_from_file_alone:
+            self._evidence = evidence_of(self._file.frame(), str(self._file.path))
+        else:
+            given = gather_with_review(activations, scores=scores, model=model, split=split, classes=classes)
+            self._evidence = replace(given, concepts=distinct_names(given.concepts))
+        rows = self._evidence.activations
+        self._image_files = None if images is None else image_files(images, rows.ids, rows.origin)
+        if not self._file.exists():
+            self._file.create(frame_of(self._evidence, seed, self._TOP_SHARES))
+        self._frame = self._file.frame()
+        if not is_from_file_alone and (difference := why_not_the_same(self._frame, self._evidence)):
+            raise InputError(
+                f"{self._file.path}: holds a review of {difference}, and was left as it is. Choose another folder "
+                "for a new review, or give this one as the truth of an audit."
+            )
+        self._asking = Asking(self._file, self._frame, top)
+
+    def questions(self) -> pd.DataFrame:
+        """The `id` and `concept` of the next round, over all unsettled concepts. It is empty when done.
+
+        Questions that haven't been answered are asked again.
+        """
+        numbers = [number for number, found in self._asking.progress().items() if found.state == "open"]
+        self._asking.draw_rounds(numbers)
+        draws = self._file.draws()
+        pairs = [
+            (self._frame.ids[draw.image], self._frame.concepts[number].name)
+            for number in numbers
+            for draw in draws[number]
+            if draw.answer is None
+        ]
+        return pd.DataFrame(pairs, columns=["id", "concept"])
+
+    def answer(self, frame: pd.DataFrame) -> None:
+        """Save answers at once: `id`, `concept` and `present`, which is 1, 0, or NaN for "can't tell"."""
+        if not isinstance(frame, pd.DataFrame) or not {"id", "concept", "present"} <= set(frame.columns):
+            raise InputError("Answers need the columns 'id', 'concept' and 'present'. Add 'present' to questions().")
+        asked = {
+            (self._frame.ids[draw.image], name_key(self._frame.concepts[number].name)): draw.number
+            for number, draws in self._file.draws().items()
+            for draw in draws
+        }
+        answers: dict[int, Answer] = {}
+        for row_id, concept, present in zip(frame["id"], frame["concept"], frame["present"], strict=True):
+            where = f"The answer for {some([row_id])} and {some([concept])}"
+            draw, answer = asked.get((id_key(row_id), name_key(concept))), _as_answer(present, where)
+            if draw is None:
+                raise InputError(f"{where} wasn't asked for, so its chance is unknown. Answer only questions().")
+            if answers.setdefault(draw, answer) != answer:
+                raise InputError(f"{where} is given twice, differently. Keep one.")
+        self._file.save_answers(answers.items())
+
+    def report(self) -> AuditReport:
+        """The verdicts from the answers so far."""
+        evidence = with_review(self._evidence, self._file)
+        report = audit_evidence(evidence, VerdictRules(), self._frame.about["seed"], FOR_A_REVIEW)
+        return replace(report, _image_files=self._image_files)
+
+    def _notes(self) -> list[str]:
+        """What a user should know before spending time on it."""
+        notes = list(self._evidence.notes)
+        if not self._frame.about["has_split"]:
+            notes.append("Without a split, images that the model was trained on may be asked about, and flatter it.")
+        if all(np.isnan(concept.reliance) for concept in self._frame.concepts):
+            notes.append(
+                "Without a head or classes, it is unknown which concepts matter most; they are taken in order."
+            )
+        return notes
+
+
+def _as_answer(present: Any, where: str) -> Answer:
+    if pd.isna(present):
+        return "unsure"
+    if present not in (0, 1):
+        raise InputError(f'{where} is {present!r}. Give 1, 0, or NaN for "can\'t tell".')
+    return "present" if present else "absent"

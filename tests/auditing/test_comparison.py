@@ -1,0 +1,52 @@
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.metrics import roc_auc_score
+from support.planted import named
+
+from cbm_audit import InputError, audit, compare
+
+RNG = np.random.default_rng(0)
+IDS = [f"image{row}" for row in range(500)]
+TRUTH = named((RNG.random((500, 3)) < 0.4) * 1.0, IDS)
+NOISE = RNG.normal(size=(500, 1)) + RNG.normal(size=(500, 3)) / 2  # shared, so the concepts' gains are correlated
+WEAK, BETTER = TRUTH + NOISE, 1.3 * TRUTH + NOISE + RNG.normal(size=(500, 1)) / 3
+
+
+def test_the_paired_interval_matches_a_bootstrap_whatever_the_order_of_rows_and_concepts():
+    shuffled = BETTER.sample(frac=1, random_state=0)[["c", "a", "b"]].assign(extra=0.0)
+    table = compare({"weak": audit(scores=WEAK, truth=TRUTH), "better": audit(scores=shuffled, truth=TRUTH)}).table
+
+    def gain(rows):
+        return np.diff([roc_auc_score(TRUTH.values[rows], s.values[rows]) for s in (WEAK, BETTER)]).item()
+
+    low, high = np.quantile([gain(RNG.integers(500, size=500)) for _ in range(300)], [0.025, 0.975])
+    assert table["auroc_gain"][1] == pytest.approx(gain(slice(None)))
+    assert table.loc[1, ["auroc_gain_low", "auroc_gain_high"]].tolist() == pytest.approx([low, high], abs=0.005)
+    assert np.isnan(table["auroc_gain"][0])
+    assert table["n_shared"].tolist() == [3, 3]
+
+
+def test_labellers_compare_with_models_and_names_stay_text(tmp_path):
+    values = pd.DataFrame(WEAK.values, IDS)
+    name = "=50% of a_b & \\input{x}"
+    comparison = compare({name: audit(scores=WEAK, truth=TRUTH), "x": audit(values, surrogate=TRUTH, truth=TRUTH)})
+    assert comparison.table["auroc"][1] == 1
+    comparison.save(tmp_path)
+    assert pd.read_csv(tmp_path / "comparison.csv")["name"][0] == f"'{name}"
+    assert r"=50\% of a\_b \& \textbackslash{}input\{x\} &" in (tmp_path / "comparison.tex").read_text()
+    assert (tmp_path / "comparison.png").read_bytes().startswith(b"\x89PNG")
+
+
+@pytest.mark.parametrize(
+    ("other", "message"),
+    [
+        ({"scores": WEAK, "truth": 1 - TRUTH}, "different true labels"),
+        ({"scores": WEAK}, "no concept of 'b' was measured"),
+        ({"scores": WEAK.add_prefix("x"), "truth": TRUTH.add_prefix("x")}, "share no measured concept"),
+        ({"scores": WEAK.add_prefix("x", axis=0), "truth": TRUTH.add_prefix("x", axis=0)}, "share no held-out row"),
+    ],
+)
+def test_audits_that_cannot_be_compared(other, message):
+    with pytest.raises(InputError, match=message):
+        compare({"a": audit(scores=WEAK, truth=TRUTH), "b": audit(**other)})
