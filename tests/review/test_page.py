@@ -102,7 +102,7 @@ def test_a_review_by_mouse_and_keyboard_across_tabs_and_a_kill(here, truth):
         with served() as (address, process):
             page = started(address)
             expect(page.locator("#count")).to_have_text("20 of 24 left")
-            page.wait_for_function("[...document.images].every(image => image.naturalWidth)")
+            page.evaluate("Promise.all([...document.images].map(image => image.decode()))")  # fails on a broken one
             while page.locator("#name").text_content() == NAMES[0]:
                 first = page.locator(".tile").first.get_attribute("data-draw")
                 page.keyboard.press("r")

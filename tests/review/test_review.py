@@ -73,6 +73,13 @@ def test_a_score_that_reads_the_class_is_caught_when_classes_are_given(tmp_path)
     assert (row["verdict"] != "faithful", row["rival"]) == (True, "class")
 
 
+def test_a_score_that_never_crosses_its_threshold_does_not_pass(tmp_path):
+    model = ConceptModel(["good"], (Linear(np.eye(1), np.zeros(1)),), np.array([99.0]))
+    row = finish(Review(tmp_path, activations=SCORES[["good"]], model=model), TRUTH).loc["good"]
+    assert (row["verdict"], row["cause"], row["balanced_accuracy"]) == ("at risk", "threshold", 0.5)
+    assert np.isnan(row["precision_high"])
+
+
 def test_only_held_out_rows_of_the_most_relied_on_concepts_are_asked_about(tmp_path):
     split = np.where(np.arange(3000) < 2000, "train", "test")
     questions = Review(tmp_path, scores=SCORES, split=split, classes=TRUTH["inverted"], top=1).questions()

@@ -46,6 +46,7 @@ class Weighted:
     average_precision: Estimate
     precision: Estimate
     missed: Estimate  # the share of present images on which the score doesn't fire
+    balanced_accuracy: Estimate  # undefined without a threshold
 
 
 def _by_score(scores: np.ndarray, present: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -64,7 +65,7 @@ def weighted_auroc(scores: np.ndarray, present: np.ndarray, weights: np.ndarray)
 
 
 def _measures(scores: np.ndarray, present: np.ndarray, weights: np.ndarray, cut: float) -> np.ndarray:
-    """(4, B), in the order of `Weighted`, but with the share found in the place of the share missed."""
+    """(5, B), in the order of `Weighted`, but with the share found in the place of the share missed."""
     hits, alarms = _by_score(scores, present, weights)
     # An answer stands for rows on both sides of it, so half of its weight counts as above it.
     hits_above, alarms_above = (np.cumsum(side, axis=1) - side / 2 for side in (hits, alarms))
@@ -77,6 +78,7 @@ def _measures(scores: np.ndarray, present: np.ndarray, weights: np.ndarray, cut:
             ratio((hits * precisions).sum(axis=1), positives),
             ratio(found, weights @ fires),
             ratio(found, positives),
+            (ratio(found, positives) + ratio(weights @ (~fires & ~present), alarms.sum(axis=1))) / 2,
         ]
     )
 
@@ -93,7 +95,7 @@ def bootstrap_weights(sample: Sample, rng: np.random.Generator) -> np.ndarray:
 
 
 def _end(scores: np.ndarray, sample: Sample, cut: float, upper: bool, rng: np.random.Generator) -> np.ndarray:
-    """(4,) ends of intervals. For the upper end, made-up answers are present where the score is high."""
+    """(5,) ends of intervals. For the upper end, made-up answers are present where the score is high."""
     strata = np.arange(sample.stratum_count)
     totals = np.bincount(sample.strata, sample.weights)
     centres = np.array([np.median(scores[sample.strata == stratum]) for stratum in strata])
@@ -118,13 +120,19 @@ def _top_cut(scores: np.ndarray, sample: Sample, at_least: float) -> float:
 def weighted_measures(scores: np.ndarray, sample: Sample, threshold: float, rng: np.random.Generator) -> Weighted:
     """`scores` (n,) follow the answers. Without a threshold, the score fires as often as the concept occurs."""
     if not sample.covers_every_stratum:
-        return Weighted(*[Estimate()] * 4)
+        return Weighted(*[Estimate()] * 5)
     cut = _top_cut(scores, sample, at_least=0.01) if np.isnan(threshold) else threshold
     values = _measures(scores, sample.present, sample.weights[None], cut)[:, 0]
     lows, highs = (_end(scores, sample, cut, upper, rng) for upper in (False, True))
     ends = np.array([values, np.fmin(lows, values), np.fmax(highs, values)])
-    auroc, average_precision, precision, found = (Estimate(*map(float, column)) for column in ends.T)
-    return Weighted(auroc, average_precision, precision, Estimate(1 - found.value, 1 - found.high, 1 - found.low))
+    auroc, average_precision, precision, found, balanced = (Estimate(*map(float, column)) for column in ends.T)
+    return Weighted(
+        auroc,
+        average_precision,
+        Estimate() if np.isnan(precision.value) else precision,
+        Estimate(1 - found.value, 1 - found.high, 1 - found.low),
+        Estimate() if np.isnan(threshold) else balanced,
+    )
 
 
 def from_draws(value: float, draws: np.ndarray) -> Estimate:

@@ -39,8 +39,8 @@ class Explanation:
 
 
 def _summary(explanation: Explanation) -> list[str]:
-    known = f" The recorded class is '{explanation.true_class}'." if explanation.true_class else ""
-    lines = [f"The model says '{explanation.predicted}'.{known}"]
+    lines = [f"The model says '{explanation.predicted}'."]
+    lines += [f"The recorded class is '{explanation.true_class}'."] if explanation.true_class else []
     if not explanation.contributions:
         return [*lines, "No concept played a part in that."]
     phrases = {

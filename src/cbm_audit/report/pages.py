@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
 from PIL import Image
 
 from cbm_audit import __version__
@@ -38,6 +39,12 @@ def _cell(value: Any) -> str:
     return str(value)
 
 
+def _with_code(text: str) -> Markup:
+    """Sets what stands between backticks as code. Everything stays escaped."""
+    parts = text.split("`")
+    return Markup().join(Markup("<code>{}</code>").format(part) if odd % 2 else part for odd, part in enumerate(parts))
+
+
 def jpeg_uri(image: Image.Image) -> str:
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=80)
@@ -53,5 +60,6 @@ def render(template: str, **values: Any) -> str:
         lstrip_blocks=True,
     )
     environment.filters["cell"] = _cell
+    environment.filters["code"] = _with_code
     environment.tests["missing"] = _is_missing
     return environment.get_template(template).render(**values)

@@ -30,13 +30,14 @@ class Tracking:
 @dataclass(frozen=True)
 class ReviewedTracking(Tracking):
     missed: Estimate
+    balanced_accuracy: Estimate
     n_unsure: int
 
 
 def reviewed_tracking(scores: np.ndarray, sample: Sample | None, threshold: float) -> ReviewedTracking:
     """From a review's answers for some rows of the (N,) scores."""
     if sample is None:
-        return ReviewedTracking(0, 0, Estimate(), Estimate(), Estimate(), np.nan, 0, 0, Estimate(), 0)
+        return ReviewedTracking(0, 0, Estimate(), Estimate(), Estimate(), np.nan, 0, 0, Estimate(), Estimate(), 0)
     found = weighted_measures(scores[sample.rows], sample, threshold, generator("review intervals"))
     present, absent = int(sample.present.sum()), int((~sample.present).sum())
     return ReviewedTracking(
@@ -49,6 +50,7 @@ def reviewed_tracking(scores: np.ndarray, sample: Sample | None, threshold: floa
         positive_units=present,
         negative_units=absent,
         missed=found.missed,
+        balanced_accuracy=found.balanced_accuracy,
         n_unsure=sample.unsure,
     )
 

@@ -144,6 +144,8 @@ class ScoreFacts:
 
     @property
     def balanced_accuracy(self) -> Estimate:
+        if isinstance(self.tracking, ReviewedTracking):
+            return self.tracking.balanced_accuracy
         return self.at_threshold.balanced_accuracy if self.at_threshold else Estimate()
 
     @property

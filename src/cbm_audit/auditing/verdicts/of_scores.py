@@ -1,10 +1,13 @@
 """A score's verdict, and then its cause. In each table the first rule that applies decides (docs/verdicts.md)."""
 
+from dataclasses import replace
+
 from cbm_audit.auditing.checks.model_concepts import ReviewedTracking
 from cbm_audit.auditing.verdicts.facts import ScoreFacts
 from cbm_audit.auditing.verdicts.outcomes import (
     CHECK_BY_HAND,
     REPAIR_FROM_REVIEW,
+    REVIEW_MORE,
     Cause,
     Grade,
     Rule,
@@ -25,8 +28,8 @@ def _is_imprecise(score: ScoreFacts) -> str:
     if score.tracking.n_model_positives == 0:
         return f"The concept is in none of the {score.tracking.n_model_truth} images judged, even the highest scoring."
     return (
-        f"{score.subject} is often high without the concept: average precision {score.average_precision}, though "
-        f"AUROC is {score.auroc.value:.2f}."
+        f"{score.subject} is often high without the concept: average precision {score.average_precision}, at an "
+        f"AUROC of {score.auroc.value:.2f}."
     )
 
 
@@ -168,10 +171,17 @@ def _by_rules(score: ScoreFacts) -> Verdict:
     return Verdict(grade, cause, sentences(measured, explained, confusion, score.review_note))
 
 
-def judge_score(score: ScoreFacts) -> Verdict:
+def _with_enough_labels(score: ScoreFacts) -> Verdict:
     if score.too_few:
         return Verdict("not measurable", "few_labels", score.too_few)
     verdict = _by_rules(score)
     if score.too_few_units and verdict.cause in ("", "few_labels"):
         return Verdict("not measurable", "few_labels", score.too_few_units)
+    return verdict
+
+
+def judge_score(score: ScoreFacts) -> Verdict:
+    verdict = _with_enough_labels(score)
+    if isinstance(score.tracking, ReviewedTracking) and verdict.cause == "few_labels":
+        return replace(verdict, next_step=REVIEW_MORE)
     return verdict

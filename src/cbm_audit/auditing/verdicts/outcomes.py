@@ -54,6 +54,7 @@ NOT_VISIBLE = Verdict(
     "Remove it from the concept list, or replace it with something that can be seen.",
 )
 REPAIR_FROM_REVIEW = "Drop it, or give the model and this review to `cbm-audit repair`."
+REVIEW_MORE = "Go on with the review. If it asks no more, the concept is too close to the bar for a few answers."
 REVIEW_IT = "Judge a few of its images with `cbm-audit review`, or give true labels."
 
 
