@@ -35,6 +35,7 @@ ADDED_KEYWORDS = {
     "audit": ", scores=None, predictions=None, groups=None, auxiliary_groups=None, measures=(), "
     "images=None, id_column=None, ignore=(), class_column=None, split_codes=None",
     **dict.fromkeys(["surrogate_errors", "domain_divergence"], ", groups=None"),
+    "label_sheet": ", split=None",
     "repair": ", groups=None, model=None",
     "repair_shift": ", groups=None, auxiliary_groups=None",
 }
@@ -49,7 +50,7 @@ FLAGS = {
     "review": "images out scores activations model split classes top port seed",
     "compare": "out truth model scores surrogate activations classes split groups seed",
     "explain": "activations model id out images truth classes split groups seed",
-    "sheet": "activations out budget surrogate model concepts images seed",
+    "sheet": "activations out budget surrogate model concepts images seed split",
     **dict.fromkeys(["init", "run", "status", "verify"], ""),
 }
 

@@ -91,11 +91,12 @@ def sheet(
         Path | None, options.file_option("Concept names, one a line. By default, the model's or the surrogate's.")
     ] = None,
     images: options.Images = None,
+    split: options.Split = None,
     seed: options.Seed = 0,
 ) -> None:
     """Draw rows to label, as a sheet for --truth.
 
-    The rows are a uniform sample. Also says what size of error that many labels can detect.
+    The rows are a uniform sample, of the test rows if --split is given. Also says what size of error that many labels can detect.
     """
     from cbm_audit import label_sheet
     from cbm_audit.evidence.gather import gather
@@ -105,7 +106,8 @@ def sheet(
     if not concepts and not evidence.concepts:
         raise InputError("The sheet needs concept names. Give --concepts, --surrogate or --model.")
     names = concepts or evidence.concepts
-    print(label_sheet(evidence.activations, names, out, budget=budget, images=images, model=evidence.model, seed=seed))
+    given: dict[str, Any] = {"images": images, "model": evidence.model, "split": split}
+    print(label_sheet(evidence.activations, names, out, budget=budget, seed=seed, **given))
     print(f"Fill in {out / 'labels.xlsx'} (or labels.csv) with 1 or 0, and give it to --truth.")
 
 

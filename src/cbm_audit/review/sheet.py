@@ -12,20 +12,19 @@ from PIL import Image
 from scipy.stats import binom
 
 from cbm_audit.core.errors import InputError, some
-from cbm_audit.core.parallel import take_rows
 from cbm_audit.core.seeds import generator
-from cbm_audit.core.types import Rows, id_key, name_key
+from cbm_audit.core.types import name_key
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.datasets.concept_lists import read_concept_list
-from cbm_audit.datasets.folder import match_image_ids
-from cbm_audit.importers import as_model
+from cbm_audit.datasets.image_files import image_files
+from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.gather import gather_required
 from cbm_audit.io.atomic import replacing, write_text
 from cbm_audit.io.cells import NOT_CONCEPTS
-from cbm_audit.io.images import list_images, load_image, thumbnail
-from cbm_audit.io.inputs import as_activations, as_path
+from cbm_audit.io.images import load_image, thumbnail
 from cbm_audit.io.joins import row_number_id
 from cbm_audit.io.tables import write_csv
-from cbm_audit.methods.concept_model import ConceptModel, row_marks
+from cbm_audit.methods.concept_model import row_marks
 from cbm_audit.metrics.intervals import Z, wilson
 from cbm_audit.report import pages
 
@@ -55,11 +54,15 @@ def draw_rows(rows: int, budget: int, seed: int) -> np.ndarray:
     return generator("sheet", seed).permutation(rows)[:budget]
 
 
-def _unfitted_rows(values: Rows, model: ConceptModel, budget: int, seed: int) -> np.ndarray:
-    """The same draw, less the rows that a repaired model was fitted on: an audit would leave those out."""
-    count = values.shape[0]
-    rows = draw_rows(count, min(count, len(draw_rows(count, budget, seed)) + len(model.fitted_rows)), seed)
-    unfitted = rows[[mark not in model.fitted_rows for mark in row_marks(take_rows(values, rows))]]
+def _held_out_rows(evidence: Evidence, budget: int, seed: int) -> np.ndarray:
+    """Drawn from the test rows, less those that a repaired model was fitted on: an audit would leave those out."""
+    test = np.flatnonzero(evidence.is_test)
+    drawn = test[draw_rows(len(test), budget, seed)]
+    if not evidence.is_repaired:
+        return drawn
+    fitted = evidence.concept_model().fitted_rows
+    drawn = test[draw_rows(len(test), min(len(test), budget + len(fitted)), seed)]
+    unfitted = drawn[[mark not in fitted for mark in row_marks(evidence.rows(drawn))]]
     if not len(unfitted):
         raise InputError("The model was fitted on the true labels of all these rows. Give activations of new images.")
     return unfitted[:budget]
@@ -114,26 +117,21 @@ def label_sheet(
     images: str | os.PathLike[str] | None = None,
     model: Any = None,
     seed: int = 0,
+    split: Any = None,
 ) -> str:
     """Write labels.xlsx and labels.csv for a uniform sample of `budget` rows; once filled in, either is a `truth`.
 
     With `images`, the folder that the activations' ids point into, the sheet has thumbnails. With a repaired `model`,
-    it leaves out the rows which that was fitted on.
+    it leaves out the rows which that was fitted on. With `split`, it draws only test rows.
     Returns a sentence on what size of error the budget can detect.
     """
-    values, folder = as_activations(activations), Path(directory)
+    evidence, folder = gather_required(activations, {}, model=model, split=split), Path(directory)
     names = read_concept_list(Path(concepts)) if isinstance(concepts, str | os.PathLike) else list(map(str, concepts))
     for file in (file for file in (folder / "labels.xlsx", folder / "labels.csv") if file.exists()):
         raise InputError(f"{file}: exists, and may hold your labels. Choose another folder.")
-    if model is None:
-        rows = draw_rows(values.values.shape[0], budget, seed)
-    else:
-        rows = _unfitted_rows(values.values, as_model(model), budget, seed)
+    values, rows = evidence.activations, _held_out_rows(evidence, budget, seed)
     ids = [values.ids[row] if values.ids else row_number_id(row) for row in rows]
-    if (root := as_path(images)) is None:
+    if images is None:
         return write_sheet(folder, ids, names, None)
-    if values.ids is None:
-        raise InputError(f"{values.origin}: has no ids to find its images by. Save it with the images' paths as 'ids'.")
-    files = {id_key(name): name for name in list_images(root)}
-    matched = match_image_ids(ids, list(files), values.origin)
-    return write_sheet(folder, ids, names, lambda position: load_image(root / files[matched[position]]))
+    files = image_files(images, values.ids and ids, values.origin)
+    return write_sheet(folder, ids, names, lambda position: load_image(files[position]))
