@@ -1,5 +1,6 @@
 import subprocess
 import sys
+import zipfile
 
 import numpy as np
 import pytest
@@ -47,6 +48,16 @@ def test_models_saved_by_the_tools_themselves(name):
         np.testing.assert_allclose(
             model.logits(expected["activations"]), expected[f"{key}_logits"], rtol=1e-5, atol=1e-4
         )
+
+
+def test_a_checkpoint_from_a_fork_that_moved_the_class(written, tmp_path):
+    folder, expected = written
+    with zipfile.ZipFile(folder / "pcbm.ckpt") as source, zipfile.ZipFile(tmp_path / "fork.ckpt", "w") as fork:
+        for name in source.namelist():
+            fork.writestr(name, source.read(name).replace(b"cmodels.pcbm_utils\n", b"clab.nets.cbm\n"))
+    assert b"lab.nets.cbm" in (tmp_path / "fork.ckpt").read_bytes()
+    scores = load_model(tmp_path / "fork.ckpt").concept_scores(peers.ACTIVATIONS)
+    np.testing.assert_allclose(scores, expected["pcbm.ckpt"][0], atol=1e-5)
 
 
 def test_the_library_imports_neither_torch_nor_the_workflow(written):

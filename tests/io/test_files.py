@@ -9,7 +9,9 @@ import sys
 import zlib
 
 import dask.array
+import h5py
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 import zarr
@@ -42,6 +44,44 @@ SAVERS = {
 def test_activation_files(tmp_path, name):
     SAVERS[name](tmp_path / name)
     np.testing.assert_array_equal(as_activations(tmp_path / name).values[:], VALUES)
+
+
+IDS = ["é.jpg", "b.jpg", "c.jpg", "d.jpg"]
+BY_ID = dict(zip(IDS, VALUES, strict=True))
+
+
+def save_hdf5(path, arrays):
+    with h5py.File(path, "w") as file:
+        file.update(arrays)
+
+
+SAVERS_WITH_IDS = {
+    "dict.npy": lambda path: np.save(path, BY_ID),
+    "dict.npz": lambda path: np.savez(path, **BY_ID),
+    "dict.pkl": lambda path: path.write_bytes(pickle.dumps({name: row.tolist() for name, row in BY_ID.items()})),
+    "batches.pt": lambda path: torch.save({name: torch.tensor(row[None]) for name, row in BY_ID.items()}, path),
+    "objects.npz": lambda path: np.savez(path, activations=VALUES, ids=np.array(IDS, dtype=object)),
+    "dict.h5": lambda path: save_hdf5(path, BY_ID),
+    "a.hdf5": lambda path: save_hdf5(path, {"features": VALUES, "ids": IDS}),
+    "a.parquet": lambda path: pd.DataFrame(VALUES, index=IDS).add_prefix("f").to_parquet(path),
+    "lists.parquet": lambda path: pd.DataFrame({"file": IDS, "embedding": list(VALUES)}).to_parquet(path),
+    "a.txt": lambda path: path.write_text("".join(f"{name} {a} {b} {c}\n" for name, (a, b, c) in BY_ID.items())),
+}
+
+
+@pytest.mark.parametrize("name", SAVERS_WITH_IDS)
+def test_activation_files_with_ids(tmp_path, name):
+    SAVERS_WITH_IDS[name](tmp_path / name)
+    read = as_activations(tmp_path / name)
+    np.testing.assert_equal(dict(zip(read.ids, read.values, strict=True)), BY_ID)
+
+
+@pytest.mark.parametrize(("name", "package"), [("a.parquet", "pyarrow"), ("a.hdf5", "h5py")])
+def test_a_missing_extra_is_named(tmp_path, monkeypatch, name, package):
+    SAVERS_WITH_IDS[name](tmp_path / name)
+    monkeypatch.setitem(sys.modules, package, None)
+    with pytest.raises(InputError, match=rf"{name}: reading it needs {package}.*cbm-audit\[formats\]"):
+        as_activations(tmp_path / name)
 
 
 def test_arrays_in_memory():
@@ -81,9 +121,9 @@ def test_a_class_outside_the_list_is_refused_by_name_and_not_run(tmp_path, save)
     assert not (tmp_path / "ran").exists()
 
 
-def test_object_arrays_are_refused(tmp_path):
+def test_object_arrays_go_through_the_list_of_allowed_classes(tmp_path):
     np.savez(tmp_path / "a.npz", activations=VALUES, ids=np.array([MakesAFile(tmp_path / "ran")] * 4))
-    with pytest.raises(InputError, match="'ids': holds Python objects"):
+    with pytest.raises(InputError, match="'ids': refused, because it names _?io.open"):
         as_activations(tmp_path / "a.npz")
     assert not (tmp_path / "ran").exists()
 

@@ -16,6 +16,7 @@ from cbm_audit.evidence.evidence import Evidence, Surrogate
 from cbm_audit.io import cells
 from cbm_audit.io.arrays import is_array_file, read_arrays
 from cbm_audit.io.inputs import as_path
+from cbm_audit.io.names import respellings
 
 _NAME_COLUMNS = ("concept", "name")
 
@@ -69,7 +70,8 @@ def _read(given: Any, concepts: list[str]) -> _Given:
         return _Given(parse_rule(given))
     with reading(origin, "one threshold a concept"):
         if isinstance(given, Mapping | pd.Series):
-            by_key = {name_key(name): float(value) for name, value in given.items()}
+            spelt = respellings([str(name) for name, _ in given.items()], concepts)
+            by_key = {name_key(spelt.get(name, name)): float(value) for name, value in given.items()}
             for name in by_key.keys() - set(map(name_key, concepts)):
                 raise InputError(f"{origin}: there is no concept named {name!r}. {choices(name, concepts, 10)}")
             given = [by_key.get(name_key(name), np.nan) for name in concepts]

@@ -53,6 +53,8 @@ class Column:
     ids: list[str] | None = None
     origin: str = "column"
     ids_are_index: bool = False
+    name: str | None = None  # its heading, if it comes from a table
+    notes: tuple[str, ...] = ()
 
 
 def is_binary(values: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from cbm_audit.core.errors import InputError, reading
 from cbm_audit.core.types import name_key
+from cbm_audit.io.names import without_numbering
 from cbm_audit.io.tables import read_text
 
 
@@ -20,7 +21,7 @@ def read_concept_list(path: Path) -> list[str]:
                 raise ValueError("each class needs a list")
             names = [name.strip() for group in groups for name in group]
         else:
-            names = [line.strip() for line in text.split("\n")]
+            names = without_numbering([line.strip() for line in text.split("\n") if line.strip()])
     distinct: dict[str, str] = {}
     for name in filter(None, names):
         distinct.setdefault(name_key(name), " ".join(name.split()))

@@ -2,18 +2,21 @@
 
 import warnings
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.groups import Groups, group_numbers
-from cbm_audit.core.types import Activations, Labels, is_binary, name_key
+from cbm_audit.core.types import Activations, Column, Labels, is_binary, name_key
 from cbm_audit.evidence.evidence import Evidence, Surrogate, unknown
 from cbm_audit.evidence.predictions import number_predictions, read_predictions
 from cbm_audit.importers import as_model
 from cbm_audit.io import inputs
 from cbm_audit.io.joins import RowJoin, concept_list, select_concepts
+from cbm_audit.io.names import partial_match_note, respelt
+from cbm_audit.io.settings import TableSettings
 from cbm_audit.methods.concept_model import ConceptModel
 
 
@@ -35,17 +38,52 @@ def _read(given: dict[str, Any], role: str, reader: Any, *arguments: Any, **opti
     return None if given.get(role) is None else reader(given[role], *arguments, **options)
 
 
-def _read_tables(given: dict[str, Any], model: ConceptModel | None) -> _Tables:
-    scores = _read(given, "scores", inputs.as_scores)
-    truth = _read(given, "truth", inputs.as_labels, "truth", binary=True)
-    names = model.concept_names if model else next((table.names for table in (scores, truth) if table), None)
+class _Reader:
+    """Reads the inputs that have a row a sample. The first that has ids shows which column holds them in the others."""
+
+    def __init__(self, given: dict[str, Any], settings: TableSettings) -> None:
+        self.given, self.settings = given, settings
+
+    def read(self, role: str, reader: Any, *arguments: Any, **options: Any) -> Any:
+        found = _read(self.given, role, reader, *arguments, settings=self.settings, **options)
+        if found is not None:
+            ids = self.settings.ids or found.ids
+            self.settings = self.settings.for_rows(ids, self.settings.rows or found.values.shape[0])
+        return found
+
+    def take(self, role: str, reader: Any) -> Column | None:
+        """The same for a column, which is then no concept."""
+        if column := self.read(role, reader):
+            self.settings = replace(self.settings, taken=(*self.settings.taken, column))
+        return column
+
+
+def _read_tables(reader: _Reader, auxiliary: _Reader, model: ConceptModel | None, classes: Column | None) -> _Tables:
+    scores = reader.read("scores", inputs.as_scores)
+    names = model.concept_names if model else scores and scores.names
+    truth = reader.read("truth", inputs.as_labels, "truth", binary=True, concepts=names)
+    names = names or (truth and truth.names)
+    for_classes = reader.settings.for_rows(None, len(set(classes.values) - {None}) if classes else None)
     return _Tables(
         scores,
-        _read(given, "surrogate", inputs.as_labels, "surrogate", concepts=names),
+        reader.read("surrogate", inputs.as_labels, "surrogate", concepts=names),
         truth,
-        _read(given, "auxiliary_labels", inputs.as_labels, "auxiliary_labels", binary=True),
-        _read(given, "class_concepts", inputs.as_class_concepts),
+        auxiliary.read("auxiliary_labels", inputs.as_labels, "auxiliary_labels", binary=True),
+        _read(reader.given, "class_concepts", inputs.as_class_concepts, for_classes),
     )
+
+
+def _spelt_alike(tables: _Tables, model: ConceptModel | None) -> tuple[_Tables, list[str]]:
+    """The tables with their concepts spelt as the first input spells them, and notes on those that it lacks."""
+    names, origin = (_model_names(model, tables.given()), model.origin) if model else (None, "")
+    changed, notes = {}, []
+    for role, table in vars(tables).items():
+        if table and table.names and names:
+            changed[role] = respelt(table, names)
+            notes += filter(None, [partial_match_note(changed[role], names, origin)])
+        elif table and table.names:
+            names, origin = table.names, table.origin
+    return replace(tables, **changed), notes
 
 
 def _model_names(model: ConceptModel, others: list[Labels]) -> list[str] | None:
@@ -108,21 +146,21 @@ def _match_categories(surrogate: Labels, truth: Labels, notes: list[str]) -> Non
             del surrogate.categorical[column], truth.categorical[column]
 
 
-def _activations(given: Any, scores: Labels | None, model: ConceptModel | None) -> Activations:
+def _activations(given: Activations | None, scores: Labels | None, model: ConceptModel | None) -> Activations:
     """Without any, an array of no width, whose rows and ids are those of the scores."""
     if scores and model:
         raise InputError("Both scores and a model were given. Give one: an audit is of a single model.")
     if given is not None:
-        return inputs.as_activations(given)
+        return given
     if scores is None:
         raise InputError("Nothing says what the rows are. Give activations, or a model's concept scores as scores.")
     no_features = np.empty((len(scores.values), 0), dtype=np.float32)
     return Activations(no_features, scores.ids, origin=scores.origin, ids_are_index=scores.ids_are_index)
 
 
-def _auxiliary_set(given: dict[str, Any], labels: Labels | None, task: Evidence, notes: list[str]) -> Evidence | None:
-    values = _read(given, "auxiliary", inputs.as_activations, "auxiliary")
-    groups = _read(given, "auxiliary_groups", inputs.as_groups, "auxiliary_groups")
+def _auxiliary_set(
+    values: Activations | None, groups: Column | None, labels: Labels | None, task: Evidence, notes: list[str]
+) -> Evidence | None:
     if values is None:
         if orphan := labels or groups:
             raise InputError(f"{orphan.origin} labels an auxiliary set, but none was given. Give its activations too.")
@@ -166,18 +204,27 @@ def _with_concept_tables(evidence: Evidence, join: RowJoin, tables: _Tables, mod
 
 
 def gather(activations: Any, **given: Any) -> Evidence:
-    """Takes the keywords of `audit` that are data; each may be None."""
+    """Takes the keywords of `audit` that are data, and those that say how to read tables; each may be None."""
+    settings = TableSettings.of(*map(given.get, ("id_column", "ignore", "class_column", "split_codes")))
+    reader, other = _Reader(given | {"activations": activations}, settings), _Reader(given, settings)
     model = _read(given, "model", as_model)
-    tables = _read_tables(given, model)
-    values = _activations(activations, tables.scores, model)
-    classes, split = _read(given, "classes", inputs.as_classes), _read(given, "split", inputs.as_split)
-    groups, predictions = _read(given, "groups", inputs.as_groups), _read(given, "predictions", read_predictions)
+    features = reader.read("activations", inputs.as_activations)
+    if features is None and (first := _read(given, "scores", inputs.as_scores_table, settings)):
+        reader.given["scores"] = first
+        reader.settings = settings.for_rows(first.ids, first.rows)
+    classes, groups = reader.take("classes", inputs.as_classes), reader.take("groups", inputs.as_groups)
+    split, predictions = reader.take("split", inputs.as_split_codes), reader.take("predictions", read_predictions)
+    auxiliary_values = other.read("auxiliary", inputs.as_activations, "auxiliary")
+    auxiliary_groups = other.take("auxiliary_groups", partial(inputs.as_groups, role="auxiliary_groups"))
+    tables, name_notes = _spelt_alike(_read_tables(reader, other, model, classes), model)
+    settings.check_all_used()
+    values = _activations(features, tables.scores, model)
     if model:
         model.check_fits(values)
 
     join = RowJoin.of(values, [tables.scores, tables.surrogate, tables.truth, classes, split, groups, predictions])
     notes = join.notes
-    notes += [note for table in tables.given() for note in table.notes]
+    notes += [note for table in (*tables.given(), classes, split, groups) if table for note in table.notes]
     evidence = Evidence.of("task", values, _all_concepts(model, tables.given()))
     evidence = _with_concept_tables(evidence, join, tables, model)
     if classes:
@@ -192,10 +239,11 @@ def gather(activations: Any, **given: Any) -> Evidence:
         evidence = replace(evidence, predictions=predicted, class_names=class_names)
         notes += [note] if note else []
     if split:
-        parts = join.column(split)
+        parts = join.column(inputs.split_parts(split, settings))
         evidence = replace(evidence, is_train=parts == "train", is_test=parts == "test", has_split=True)
-    auxiliary, numbered = _auxiliary_set(given, tables.auxiliary_labels, evidence, notes), _numbered(join, groups)
-    return replace(evidence, auxiliary=auxiliary, notes=tuple(notes)).with_groups(numbered)
+    auxiliary = _auxiliary_set(auxiliary_values, auxiliary_groups, tables.auxiliary_labels, evidence, notes)
+    numbered = _numbered(join, groups)
+    return replace(evidence, auxiliary=auxiliary, notes=tuple(dict.fromkeys(notes + name_notes))).with_groups(numbered)
 
 
 def gather_required(activations: Any, required: dict[str, Any], **optional: Any) -> Evidence:

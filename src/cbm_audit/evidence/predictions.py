@@ -8,12 +8,13 @@ import pandas as pd
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.types import Column, Labels, name_key
 from cbm_audit.io import inputs
+from cbm_audit.io.settings import TableSettings
 from cbm_audit.methods.head import predict
 
 
-def read_predictions(source: Any) -> Column:
+def read_predictions(source: Any, settings: TableSettings | None = None) -> Column:
     """Each row's predicted class. Logits without column names give the number of their output."""
-    given = inputs.as_classes_or_logits(source, "predictions")
+    given = inputs.as_classes_or_logits(source, "predictions", settings)
     return _highest(given) if isinstance(given, Labels) else given
 
 

@@ -9,7 +9,8 @@ import numpy as np
 
 from cbm_audit.core.errors import InputError, reading
 from cbm_audit.importers import folders, pcbm, plain
-from cbm_audit.io.arrays import read_arrays
+from cbm_audit.io.arrays import HDF5_SUFFIXES, read_arrays
+from cbm_audit.io.formats import ZIP, magic_of, refuse_other_formats
 from cbm_audit.io.inputs import as_path
 from cbm_audit.io.pickles import load_pickle
 from cbm_audit.methods.concept_model import FILE_NAME, ConceptModel, load_saved, saved_metadata
@@ -20,7 +21,7 @@ def load_model(path: str | os.PathLike[str]) -> ConceptModel:
     location = as_path(path)
     if location is None:
         raise InputError(f"load_model needs a path, not a {type(path).__name__}.")
-    with reading(location, "a concept model", "docs/own-arrays.md lists the formats."), np.errstate(all="ignore"):
+    with reading(location, "a concept model", "docs/files.md lists the formats."), np.errstate(all="ignore"):
         return replace(_from_folder(location) if location.is_dir() else _from_file(location), origin=str(location))
 
 
@@ -41,8 +42,10 @@ def _from_file(file: Path) -> ConceptModel:
         raise InputError(f"{file}: is one part of a model, without its names, scaling and head. Give its folder.")
     if saved_metadata(file):
         return load_saved(file)
-    if file.suffix.lower() in (".npy", ".npz", ".safetensors"):
+    if file.suffix.lower() in (".npy", ".npz", ".safetensors", *HDF5_SUFFIXES):
         return plain.from_arrays(read_arrays(file), str(file))
+    if not magic_of(file).startswith(ZIP):
+        refuse_other_formats(file)
     content = load_pickle(file)
     if not isinstance(content, dict):
         return plain.from_arrays({"": content}, str(file))

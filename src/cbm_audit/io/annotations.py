@@ -1,19 +1,14 @@
 """VLG-CBM's annotation folders: one JSON list of detections an image, named by the image's position."""
 
 import json
-import re
 from pathlib import Path
 
 import numpy as np
 
 from cbm_audit.core.errors import InputError, reading
 from cbm_audit.core.types import Labels
+from cbm_audit.io.names import trainer_key
 from cbm_audit.io.tables import read_text
-
-
-def detection_key(label: str) -> str:
-    """How VLG-CBM matches a detection's label to a concept."""
-    return re.sub(r"^an? ", "", " ".join(re.sub(r"[-,.()]", " ", label.lower()).split()))
 
 
 def annotation_files(folder: Path) -> list[Path]:
@@ -31,12 +26,12 @@ def read_annotations(folder: Path, concepts: list[str] | None = None) -> Labels:
         with reading(file, "a list of detections"):
             for entry in json.loads(read_text(file)):
                 if "label" in entry:
-                    key = detection_key(entry["label"])
+                    key = trainer_key(entry["label"])
                     best[-1][key] = max(float(entry["logit"]), best[-1].get(key, 0.0))
     detected = sorted({key for image in best for key in image})
-    keys = [detection_key(name) for name in concepts or []]
+    keys = [trainer_key(name) for name in concepts or []]
     names = concepts if concepts and set(keys) & set(detected) else detected
     if not names:
         raise InputError(f"{folder}: holds no detection. Check that it is one split's annotation folder.")
-    keys = [detection_key(name) for name in names]
+    keys = [trainer_key(name) for name in names]
     return Labels(np.array([[image.get(key, 0.0) for key in keys] for image in best]), None, list(names), str(folder))

@@ -1,4 +1,4 @@
-"""Array files: .npy, .npz, .pt, .safetensors and other tools' Zarr stores."""
+"""Array files: .npy, .npz, .pt, .safetensors, HDF5 and other tools' Zarr stores."""
 
 import math
 import zipfile
@@ -10,9 +10,11 @@ import safetensors
 import zarr
 
 from cbm_audit.core.errors import InputError, reading
-from cbm_audit.io.pickles import check_unpacked_size, from_bfloat16, load_pickle
+from cbm_audit.io import formats
+from cbm_audit.io.pickles import MAX_BYTES, check_unpacked_size, from_bfloat16, load_objects, load_pickle
 
-SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".pkl", ".safetensors")
+HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
+SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".pkl", ".pickle", ".safetensors", *HDF5_SUFFIXES)
 _SAFETENSORS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "I16": "<i2", "I8": "i1"}
 _SAFETENSORS |= {"U8": "u1", "BOOL": "?"}
 
@@ -30,26 +32,64 @@ def read_arrays(path: Path) -> dict[str, Any]:
             return {"": node} if isinstance(node, zarr.Array) else dict(node.arrays())
         if suffix == ".npy":
             with path.open("rb") as file:
-                _check_header(file, path.stat().st_size, path)
+                if _holds_objects(file, path.stat().st_size, path):
+                    return _by_name(load_objects(file, path.stat().st_size, path))
             return {"": np.load(path, mmap_mode="r", allow_pickle=False)}
+        if suffix in HDF5_SUFFIXES:
+            return _read_hdf5(path)
         if suffix == ".npz":
             return _read_npz(path)
         if suffix == ".safetensors":
             return read_safetensors(path.read_bytes())
-    value = load_pickle(path)
+    return _by_name(load_pickle(path))
+
+
+def _by_name(value: Any) -> dict[str, Any]:
     return {str(name): item for name, item in value.items()} if isinstance(value, dict) else {"": value}
 
 
-def _check_header(file: IO[bytes], size: int, origin: object) -> None:
+def stacked_by_id(arrays: dict[str, Any]) -> dict[str, Any] | None:
+    """A dict of id to vector, or to a single value, as one array and its ids. None if it is something else."""
+    rows = list(arrays.values())
+    if len(rows) < 2 or not all(isinstance(row, np.ndarray | np.generic | list | int | float | str) for row in rows):
+        return None
+    try:
+        values = np.array(rows)
+    except ValueError:
+        return None
+    values = values[:, 0] if values.ndim == 3 and values.shape[1] == 1 else values  # each saved as a batch of one
+    return {"": values, "ids": list(arrays)} if values.ndim <= 2 else None
+
+
+def _read_hdf5(path: Path) -> dict[str, np.ndarray]:
+    try:
+        import h5py
+    except ImportError as error:
+        raise formats.missing_package(path, "h5py") from error
+    with h5py.File(path, "r") as file:
+        found: dict[str, Any] = {}
+        file.visititems(lambda name, node: found.update({name: node}))
+        if any("pandas_type" in node.attrs for node in found.values()):
+            raise formats.not_read(path, "pandas' own kind of HDF5")
+        sets = {name: node for name, node in found.items() if isinstance(node, h5py.Dataset)}
+        if (size := sum(node.nbytes for node in sets.values())) > MAX_BYTES:
+            raise InputError(f"{path}: unpacks to {size / 2**30:.0f} GiB; the limit is 32. Save it as .npy or Zarr.")
+        return {
+            name: (node.asstr("utf-8") if h5py.check_string_dtype(node.dtype) else node)[()]
+            for name, node in sets.items()
+        }
+
+
+def _holds_objects(file: IO[bytes], size: int, origin: object) -> bool:
+    """Reads and checks a .npy header."""
     version = np.lib.format.read_magic(file)
     read = np.lib.format.read_array_header_1_0 if version == (1, 0) else np.lib.format.read_array_header_2_0
     shape, _, dtype = read(file)
     if dtype.hasobject:
-        raise InputError(
-            f"{origin}: holds Python objects, which only a pickle could load. Save numbers, or text as dtype=str."
-        )
+        return True
     if math.prod(shape) * max(dtype.itemsize, 1) > size:
         raise InputError(f"{origin}: its header claims the shape {shape}, more than the file holds. Save it again.")
+    return False
 
 
 def _read_npz(path: Path) -> dict[str, np.ndarray]:
@@ -59,9 +99,12 @@ def _read_npz(path: Path) -> dict[str, np.ndarray]:
         for member in archive.infolist():
             name = member.filename.removesuffix(".npy")
             with archive.open(member) as file:
-                _check_header(file, member.file_size, f"{path}, array {name!r}")
-                file.seek(0)
-                arrays[name] = np.lib.format.read_array(file, allow_pickle=False)
+                origin = f"{path}, array {name!r}"
+                if _holds_objects(file, member.file_size, origin):
+                    arrays[name] = load_objects(file, member.file_size, origin)
+                else:
+                    file.seek(0)
+                    arrays[name] = np.lib.format.read_array(file, allow_pickle=False)
     return arrays
 
 

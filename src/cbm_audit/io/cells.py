@@ -1,42 +1,41 @@
-"""What the cells of a table mean: ids, numbers, yes and no, categories, unknowns."""
+"""A table with its ids taken out, and its columns as numbers or as text."""
 
 import re
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from cbm_audit.core.errors import InputError, some
-from cbm_audit.core.types import Labels, id_key, name_key
-from cbm_audit.io.tables import ID_COLUMNS, read_sheet, refuse_repeats, unescape
+from cbm_audit.core.errors import InputError, reading, some
+from cbm_audit.core.types import id_key, name_key
+from cbm_audit.io import formats, words
+from cbm_audit.io.ids import FEW_ROWS, checked_ids, counts_rows, find_id_column, meets
+from cbm_audit.io.settings import TableSettings
+from cbm_audit.io.sheets import MAX_CELLS, read_sheet
+from cbm_audit.io.words import ID_COLUMNS
 
-CLASS_COLUMNS = ("class", "label", "target", "y")
-GROUP_COLUMNS = ("group", "groups")
-PREDICTION_COLUMNS = ("prediction", "predictions", "predicted", "logits")
 # One table can then serve as --truth, --classes and --split.
 NOT_CONCEPTS = ("class", "label", "split")
-MAX_CATEGORIES = 100
-_FEWEST_GROUPS = 10
-_UNKNOWN = {"", "na", "n/a", "#n/a", "<na>", "nan", "null", "?"}
-_YES = {"yes", "y", "true", "t", "wahr", "vrai"}
-_NO = {"no", "n", "false", "f", "falsch", "faux"}
-_PRESENCE = {"present": 1.0, "absent": 0.0}  # labels where they stand alone; beside other words, categories
-_NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?%?|inf)", re.ASCII)
+_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
+_WHOLE = re.compile(r"-?\d+[.,]0+|-?\d\.\d+e\+\d\d")
 
 
 @dataclass(frozen=True)
 class Frame:
-    """A table with its ids taken out."""
-
     columns: dict[str, np.ndarray]
     rows: int
     origin: str
-    ids: list[str] | None
+    ids: list[str] | None = None
     ids_are_index: bool = False
     lines: list[int] | None = None
     has_names: bool = True
     repeated: dict[str, str] = field(default_factory=dict)  # key in `columns` -> a name that an earlier column has
+    decimal: str = "."  # the mark that the columns of floats were written with
+    notes: tuple[str, ...] = ()
 
     def place(self, row: int, column: str) -> str:
         where = f"line {self.lines[row]}" if self.lines else f"row {row}"
@@ -46,40 +45,62 @@ class Frame:
         by_key = {name_key(name): name for name in self.columns}
         return next((by_key[name] for name in names if name in by_key), None)
 
-
-def checked_ids(raw: object, origin: str, lines: list[int] | None = None) -> list[str]:
-    first: dict[str, str] = {}
-    for row, value in enumerate(np.asarray(raw, dtype=object).tolist()):
-        text = value.decode(errors="replace") if isinstance(value, bytes) else value
-        row_id = "" if np.ndim(text) or pd.isna(text) else id_key(unescape(str(text)))
-        where = f"line {lines[row]}" if lines else f"row {row}"
-        if not row_id:
-            raise InputError(f"{origin}, {where}: has no id. Fill it in, or remove the row.")
-        if row_id in first:
-            raise InputError(
-                f"{origin}, {where}: duplicate id {row_id!r}, also at {first[row_id]}. Keep one row an id."
-            )
-        first[row_id] = where
-    return list(first)
+    @cached_property
+    def decimal_marks(self) -> set[str]:
+        """Those in numbers such as 0,5, where they can't be separating thousands."""
+        marks = set()
+        for values in self.columns.values():
+            if values.dtype.kind == "f":
+                marks.add(self.decimal)
+            elif values.dtype.kind == "O":
+                plain = (
+                    t for t in words.tokens(values)[1] if words.NUMBER.fullmatch(t) and not _THOUSANDS.fullmatch(t)
+                )
+                marks |= set("".join(plain)) & {".", ","}
+        return marks
 
 
-def frame_from_file(path: Path, id_columns: tuple[str, ...] = ID_COLUMNS, *, repeats: bool = False) -> Frame:
-    sheet = read_sheet(path, repeats=repeats)
-    header, cells, lines = sheet.header, sheet.cells, sheet.lines
-    numbered = header == [str(i) for i in range(len(header))]
-    if header and all(_NUMBER.fullmatch(name.lower()) for name in header) and not (numbered and len(header) > 2):
-        if numbered and all(cell in ("0", "1") for cell in cells.flat):
-            raise InputError(f"{path}: its first line may be a header or a sample. Give the columns names.")
-        if not numbered:  # no header: the first line is a sample
-            cells, lines = np.vstack([np.array(header, dtype=object), cells]), [lines[0] - 1, *lines]
-            header = [str(i) for i in range(len(header))]
+def frame_from_file(
+    path: Path,
+    id_columns: tuple[str, ...] = ID_COLUMNS,
+    *,
+    repeats: bool = False,
+    settings: TableSettings | None = None,
+) -> Frame:
+    """With `repeats`, columns may share a name."""
+    settings = settings or TableSettings()
+    with reading(path, "a table", "Save it as CSV or .xlsx."):
+        table = _read_parquet(path) if formats.magic_of(path).startswith(formats.PARQUET) else None
+    if table is not None:
+        return frame_from_pandas(table, str(path), id_columns, repeats=repeats, settings=settings)
+    sheet = read_sheet(path, settings.rows)
+    header = sheet.header or [str(position) for position in range(len(sheet.columns))]
     named = [i for i, name in enumerate(header) if name]
-    stray = [i for i, name in enumerate(header) if not name and named and i > named[0]]
-    if stray:
+    if stray := [i for i, name in enumerate(header) if not name and named and i > named[0]]:
         raise InputError(f"{path}: column {stray[0] + 1} has values but no name. Name or remove it.")
-    index = cells[:, 0] if header and not header[0] else None
-    columns, repeated = _keyed([(header[i], cells[:, i]) for i in named])
-    return replace(_frame(columns, len(cells), index, str(path), lines, id_columns), repeated=repeated)
+    if not repeats:
+        _refuse_repeats(filter(None, header), path)
+    columns, repeated = _keyed([(header[i], sheet.columns[i]) for i in named])
+    frame = Frame(columns, len(sheet.lines), str(path), lines=sheet.lines, has_names=sheet.header is not None)
+    frame = replace(frame, repeated=repeated, decimal=sheet.decimal, notes=tuple(sheet.notes))
+    return _with_ids(frame, sheet.columns[: named[0]] if named else [], id_columns, settings)
+
+
+def _read_parquet(path: Path) -> pd.DataFrame:
+    try:
+        from pyarrow import parquet
+    except ImportError as error:
+        raise formats.missing_package(path, "pyarrow") from error
+    about = parquet.read_metadata(path)
+    groups = map(about.row_group, range(about.num_row_groups))
+    if sum(group.column(i).num_values for group in groups for i in range(group.num_columns)) > MAX_CELLS:
+        raise InputError(f"{path}: has over {MAX_CELLS:,} cells. Save it as .npy or Zarr.")
+    return parquet.read_table(path).to_pandas()
+
+
+def _refuse_repeats(names: Iterable[object], origin: object) -> None:
+    if repeated := [name for name, count in Counter(map(name_key, names)).items() if count > 1]:
+        raise InputError(f"{origin}: the column {some(repeated)} appears twice. Rename or remove one.")
 
 
 def _keyed(named: list[tuple[str, np.ndarray]]) -> tuple[dict[str, np.ndarray], dict[str, str]]:
@@ -95,159 +116,128 @@ def _keyed(named: list[tuple[str, np.ndarray]]) -> tuple[dict[str, np.ndarray], 
 
 
 def frame_from_pandas(
-    table: pd.DataFrame, origin: str, id_columns: tuple[str, ...] = ID_COLUMNS, *, repeats: bool = False
-) -> Frame:
-    if not repeats:
-        refuse_repeats(table.columns, origin)
-    columns, repeated = _keyed([(str(name), column.to_numpy()) for name, column in table.items()])
-    index = None if table.index.equals(pd.RangeIndex(len(table))) and not table.index.name else table.index.to_numpy()
-    if name_key(table.index.name) in id_columns and name_key(table.index.name) not in map(name_key, columns):
-        columns, index = {str(table.index.name): table.index.to_numpy(), **columns}, None
-    elif "Unnamed: 0" in columns:
-        index = columns.pop("Unnamed: 0")
-    return replace(_frame(columns, len(table), index, origin, None, id_columns), repeated=repeated)
-
-
-def _frame(
-    columns: dict[str, np.ndarray],
-    rows: int,
-    index: np.ndarray | None,
+    table: pd.DataFrame,
     origin: str,
-    lines: list[int] | None,
-    id_columns: tuple[str, ...],
+    id_columns: tuple[str, ...] = ID_COLUMNS,
+    *,
+    repeats: bool = False,
+    settings: TableSettings | None = None,
 ) -> Frame:
-    id_names = [name for key in id_columns for name in columns if name_key(name) == key]
-    id_names = id_names[:1] + [name for name in id_names[1:] if not _is_yes_no(columns[name])]  # a concept 'path'
-    raw = columns[id_names[0]] if id_names else index
-    ids = None if raw is None else checked_ids(raw, origin, lines)
-    if not id_names and ids == [str(row) for row in range(rows)]:
-        ids = None  # pandas' default index says no more than position does
-    rest = {name: values for name, values in columns.items() if name not in id_names}
-    if not rest or not rows:
-        raise InputError(f"{origin}: has no data beside its ids. Check the delimiter and the header line.")
-    has_names = list(rest) != [str(i) for i in range(len(rest))]
-    return Frame(rest, rows, origin, ids, not id_names, lines, has_names)
+    settings = settings or TableSettings()
+    if not repeats:
+        _refuse_repeats(table.columns, origin)
+    named = [(str(name), column.to_numpy()) for name, column in table.items()]
+    columns, repeated = _keyed(_with_vectors_spread(named, origin))
+    is_default = table.index.equals(pd.RangeIndex(len(table))) and not table.index.name
+    indexes, key = [] if is_default else [table.index.to_numpy()], name_key(table.index.name)
+    if table.index.name and key in (*id_columns, name_key(settings.id_column)) and key not in map(name_key, columns):
+        columns, indexes = {str(table.index.name): table.index.to_numpy(), **columns}, []
+    elif "Unnamed: 0" in columns:
+        indexes = [columns.pop("Unnamed: 0")]
+    return _with_ids(Frame(columns, len(table), origin, repeated=repeated), indexes, id_columns, settings)
 
 
-def _tokens(values: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """The column as codes into its distinct texts, so that each is interpreted once."""
-    codes, distinct = pd.factorize(values)
-    return codes, [*(unescape(str(value).strip()) for value in distinct), ""]  # missing values have code -1
+def _with_vectors_spread(named: list[tuple[str, np.ndarray]], origin: str) -> list[tuple[str, np.ndarray]]:
+    """Parquet files often keep each row's embedding in one cell."""
+    nested = [name for name, values in named if len(values) and isinstance(values[0], np.ndarray | list | dict)]
+    if not nested:
+        return named
+    with reading(f"{origin}, column {some(nested)}", "one vector a row", "Give each value a column of its own."):
+        if len(nested) > 1:
+            raise ValueError("several columns hold lists")
+        vectors = np.array(list(dict(named)[nested[0]]), dtype=float)
+    return [*(item for item in named if item[0] not in nested), *((str(i), v) for i, v in enumerate(vectors.T))]
 
 
-def _number(token: str) -> float | None:
-    word = token.casefold().replace("\u2212", "-").replace(" %", "%")
-    if word in _UNKNOWN:
-        return np.nan
-    if word in _YES or word in _NO:
-        return float(word in _YES)
-    if not _NUMBER.fullmatch(word):
-        return _PRESENCE.get(word)
-    return float(word.removesuffix("%").replace(",", ".")) / (100 if word.endswith("%") else 1)
+def _with_ids(frame: Frame, indexes: list[np.ndarray], id_columns: tuple[str, ...], settings: TableSettings) -> Frame:
+    """`indexes` are the leading columns that have no name. Without a header, the columns are named by position."""
+    settings.seen.update({name_key(name): name for name in frame.columns})
+    ignored = set(map(name_key, settings.ignore)) - {name_key(settings.id_column)}
+    columns = {key: v for key, v in frame.columns.items() if name_key(frame.repeated.get(key, key)) not in ignored}
+    if not frame.rows or not columns:
+        raise _no_data(frame)
+    index = next((values for values in indexes if not counts_rows(values)), indexes[0] if indexes else None)
+    if index is not None and counts_rows(index) and id_key(index[0]) == "0":
+        index = None  # pandas' default index says no more than position does
+    has_index = index is not None and not id_key(index[0]).isdecimal()
+    name = find_id_column(columns, frame.origin, id_columns, settings, frame.has_names, has_index)
+    if name and index is not None and name_key(name) not in (*id_columns, name_key(settings.id_column)):
+        name = None if meets(index, settings.ids) and not meets(columns[name], settings.ids) else name
+    first = next(iter(columns))
+    if name is None and not frame.has_names and len(columns) > 1 and frame.rows > FEW_ROWS:
+        name = first if counts_rows(columns[first]) and id_key(columns[first][0]) == "1" else None
+    raw = index if name is None else columns.pop(name)
+    ids = None if raw is None else checked_ids(raw, frame.origin, frame.lines)
+    notes = frame.notes
+    if name and ids and name_key(name) not in (*id_columns, name_key(settings.id_column)) and ids[0].isdecimal():
+        notes += (f"The numbers in the column {name!r} of {frame.origin} were taken to be its ids.",)
+    # Further columns named like ids are second names, unless they hold labels: a concept may be called 'path'.
+    columns = {key: v for key, v in columns.items() if name_key(key) not in id_columns or words.is_yes_no(v)}
+    if not columns:
+        raise _no_data(frame)
+    if not frame.has_names:
+        columns = {str(position): values for position, values in enumerate(columns.values())}
+    has_names = list(columns) != [str(position) for position in range(len(columns))]
+    return replace(frame, columns=columns, ids=ids, ids_are_index=name is None, has_names=has_names, notes=notes)
 
 
-def numbers(frame: Frame, name: str) -> np.ndarray:
-    values = frame.columns[name]
-    if values.dtype.kind in "biuf":
-        return values.astype(np.float64)
-    codes, tokens = _tokens(values)
-    parsed = [_number(token) for token in tokens]
-    if None in parsed:
-        bad = parsed.index(None)
-        raise InputError(
-            f"{frame.place(int(np.argmax(codes == bad)), name)}: {tokens[bad][:80]!r} is not a number, yes or no. "
-            f"Correct it, or leave the cell empty if it is unknown. Ids belong in a column named {some(ID_COLUMNS)}."
-        )
-    return np.array(parsed, dtype=np.float64)[codes]
-
-
-def texts(values: np.ndarray) -> np.ndarray:
-    """Categories as text, None where unknown. Spellings that differ only in case or spacing become the commonest."""
-    codes, tokens = _tokens(values)
-    counts = np.bincount(codes % len(tokens), minlength=len(tokens))
-    tokens = [id_key(token) if _NUMBER.fullmatch(token) else token for token in tokens]
-    spelling: dict[str, str] = {}
-    for _, token in sorted(zip(-counts, tokens, strict=True)):
-        spelling.setdefault(name_key(token), token)
-    return np.array([None if name_key(t) in _UNKNOWN else spelling[name_key(t)] for t in tokens], dtype=object)[codes]
-
-
-def _is_yes_no(values: np.ndarray) -> bool:
-    words = {token.casefold() for token in _tokens(values)[1]} - _UNKNOWN
-    return bool(words) and all(_number(word) in (0, 1) for word in words)
-
-
-def _is_categorical(values: np.ndarray) -> bool:
-    """Words make categories. A word among numbers, or among both yes and no, is a slip."""
-    if values.dtype.kind in "biuf":
-        return False
-    words = {token.casefold() for token in _tokens(values)[1]} - _UNKNOWN
-    if any(_NUMBER.fullmatch(word) for word in words) or (words & _YES and words & _NO):
-        return False
-    return bool(words - _YES - _NO - _PRESENCE.keys())
-
-
-def _holds_groups(values: np.ndarray) -> bool:
-    """Many names or whole numbers. With few values, or fractions, a column named 'group' is a concept."""
-    words = set(_tokens(values)[1])
-    numbers = [number for number in map(_number, words) if number is not None and np.isfinite(number)]
-    return len(words) > _FEWEST_GROUPS and all(number.is_integer() for number in numbers)
-
-
-def refuse_ids(frame: Frame, name: str, column: np.ndarray) -> None:
-    if frame.rows > 10 and (column == np.round(column)).all() and len(np.unique(column)) == frame.rows:
-        raise InputError(f"{frame.origin}: the column {name!r} looks like ids. Name it 'id', or remove it.")
+def _no_data(frame: Frame) -> InputError:
+    return InputError(f"{frame.origin}: has no data beside its ids. Check the delimiter and the header line.")
 
 
 def without_column(frame: Frame, name: str) -> Frame:
     return replace(frame, columns={key: values for key, values in frame.columns.items() if key != name})
 
 
-def scores_from_frame(frame: Frame) -> Labels:
-    """Every column as numbers, but for those that let the same table serve as classes, split, groups or predictions."""
-    keys = [key for key in frame.columns if name_key(key) not in (*NOT_CONCEPTS, "group", "prediction")]
-    if not keys:
-        raise InputError(f"{frame.origin}: has no column of scores. Give one a concept.")
-    values = np.column_stack([numbers(frame, key) for key in keys])
-    if frame.ids is None:
-        for key, column in zip(keys, values.T, strict=True):
-            refuse_ids(frame, key, column)
-    names = [frame.repeated.get(key, key) for key in keys] if frame.has_names else None
-    return Labels(values, frame.ids, names, frame.origin, frame.ids_are_index)
-
-
-def labels_from_frame(frame: Frame) -> Labels:
-    concepts: list[tuple[str, np.ndarray]] = []
-    categorical, notes = {}, []
-    for name, values in frame.columns.items():
-        if name_key(name) in NOT_CONCEPTS:
-            if _is_yes_no(values):
-                notes.append(
-                    f"The column {name!r} of {frame.origin} wasn't read as a concept. If it is one, rename it."
-                )
-            continue
-        if name_key(name) == "group" and _holds_groups(values):
-            notes.append(f"The column {name!r} of {frame.origin} wasn't read as a concept. If it is one, rename it.")
-            continue
-        if not _is_categorical(values):
-            concepts.append((name, column := numbers(frame, name)))
-            if frame.ids is None:
-                refuse_ids(frame, name, column)
-            continue
-        column = texts(values)
-        known = pd.notna(column)
-        categories = sorted(set(column[known]), key=name_key)
-        if len(categories) > MAX_CATEGORIES or len(categories) == frame.rows > 10:
+def numbers(frame: Frame, name: str) -> np.ndarray:
+    values = frame.columns[name]
+    if values.dtype.kind in "biuf":
+        return values.astype(np.float64, copy=False)
+    codes, tokens = words.tokens(values)
+    parsed = [words.number(token) for token in tokens]
+    if None in parsed:
+        bad = parsed.index(None)
+        raise InputError(
+            f"{frame.place(int(np.argmax(codes == bad)), name)}: {tokens[bad][:80]!r} is not a number, yes or no. "
+            "Correct it, leave the cell empty if it is unknown, or leave the column out with --ignore."
+        )
+    for code, token in enumerate(tokens):
+        if (grouped := _THOUSANDS.fullmatch(token)) and _may_be_thousands(grouped[1], frame, tokens):
             raise InputError(
-                f"{frame.origin}: the column {name!r} has {len(categories)} different values, so it isn't an "
-                "attribute. Remove it, or name it 'id' if it holds the ids."
+                f"{frame.place(int(np.argmax(codes == code)), name)}: the {grouped[1]!r} in {token!r} may mark "
+                "decimals or thousands. Write every number with a decimal point and no other separator."
             )
-        categorical[name_key(name)] = known
-        concepts += [(f"{name}={value}", np.where(known, column == value, np.nan)) for value in categories]
-    names = [name for name, _ in concepts]
-    if not names or len(set(map(name_key, names))) < len(names):
-        raise InputError(f"{frame.origin}: needs one column a concept, each with its own name.")
-    stacked = np.column_stack([column for _, column in concepts])
-    return Labels(
-        stacked, frame.ids, names if frame.has_names else None, frame.origin, frame.ids_are_index, categorical, notes
-    )
+    return np.array(parsed, dtype=np.float64)[codes]
+
+
+def _may_be_thousands(mark: str, frame: Frame, column: list[str]) -> bool:
+    if frame.decimal_marks:
+        return frame.decimal_marks != {mark}
+    return mark == "," and any("." in token or (token.isdecimal() and len(token) > 1) for token in column)
+
+
+def texts(values: np.ndarray) -> np.ndarray:
+    """Categories as text, None where unknown. Spellings that differ only in case or spacing become the commonest."""
+    codes, tokens = words.tokens(values)
+    counts = np.bincount(codes % len(tokens), minlength=len(tokens))
+    tokens = [_as_whole(token) for token in tokens]
+    spelling: dict[str, str] = {}
+    for _, token in sorted(zip(-counts, tokens, strict=True)):
+        spelling.setdefault(name_key(token), token)
+    keys = map(name_key, tokens)
+    return np.array([None if key in words.UNKNOWN else spelling[key] for key in keys], dtype=object)[codes]
+
+
+def _as_whole(token: str) -> str:
+    """3.0, and np.savetxt's 3.000e+00, are the class 3."""
+    if _WHOLE.fullmatch(token) and (value := float(token.replace(",", "."))).is_integer():
+        return str(int(value))
+    return token
+
+
+def refuse_ids(frame: Frame, name: str, column: np.ndarray) -> None:
+    if frame.rows > FEW_ROWS and (column == np.round(column)).all() and len(np.unique(column)) == frame.rows:
+        raise InputError(
+            f"{frame.origin}: the column {name!r} looks like ids. "
+            "Name it with --id-column, or leave it out with --ignore."
+        )

@@ -88,7 +88,7 @@ class RowJoin:
         if len(row_of) == len(other.ids):
             raise InputError(
                 f"{other.origin} and {name} share no id: one has {some(other.ids, 2)}, the other {some(ids, 2)}. "
-                "Write the ids the same way in both."
+                "Write the ids the same way in both, or name their column with --id-column."
             )
         if row_of:
             self.notes.append(

@@ -8,7 +8,7 @@ import zipfile
 from collections import OrderedDict
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import IO, Any, BinaryIO
 
 import numpy as np
 
@@ -28,11 +28,8 @@ _STORAGES = {
     "ByteStorage": "u1",
     "BoolStorage": "?",
 }
-_MODULES = {
-    ("models.pcbm_utils", "PosthocLinearCBM"),
-    ("models.pcbm_utils", "PosthocHybridCBM"),
-    ("torch.nn.modules.linear", "Linear"),
-}
+_PCBM_MODULE, _PCBM_CLASSES = "models.pcbm_utils", ("PosthocLinearCBM", "PosthocHybridCBM")
+_MODULES = {*((_PCBM_MODULE, name) for name in _PCBM_CLASSES), ("torch.nn.modules.linear", "Linear")}
 _LEGACY_TORCH_MAGIC = b"\x80\x02\x8a\nl\xfc\x9cF\xf9 j\xa8P\x19."
 
 
@@ -57,6 +54,10 @@ class _Dtype(Inert):
 
 
 class _Array(Inert):
+    @property
+    def holds_objects(self) -> bool:
+        return isinstance(self.state[4], list)
+
     def resolve(self) -> np.ndarray:
         _, shape, dtype, fortran, data = self.state
         return _from_buffer(data, dtype, shape, "F" if fortran else "C")
@@ -125,6 +126,7 @@ class _Unpickler(pickle.Unpickler):
         self.storages: dict[str, _Storage] = {}
 
     def find_class(self, module: str, name: str) -> Any:
+        module = _PCBM_MODULE if name in _PCBM_CLASSES else module  # forks move the file, and a stand-in runs nothing
         if (module, name) not in self.allowed:
             raise InputError(
                 f"{self.origin}: refused, because it names {module}.{name}, which is not on the list of allowed "
@@ -187,7 +189,10 @@ def _plain(value: Any, seen: dict[int, Any]) -> Any:
     if id(value) in seen:
         return seen[id(value)]
     result = value
-    if isinstance(value, _Tensor | _Array):
+    if isinstance(value, _Array) and value.holds_objects:
+        shape, items = value.state[1], _plain(value.state[4], seen)
+        result = np.array(items, dtype=object).reshape(*shape, *np.shape(items[0])) if shape else items[0]
+    elif isinstance(value, _Tensor | _Array):
         result = value.resolve()
     elif isinstance(value, Inert):
         state = value.state if isinstance(value.state, dict) else {}
@@ -199,6 +204,13 @@ def _plain(value: Any, seen: dict[int, Any]) -> Any:
         result = [_plain(item, seen) for item in value]
     seen[id(value)] = result
     return result
+
+
+def load_objects(file: IO[bytes], size: int, origin: object) -> Any:
+    """What follows the header of a .npy file of Python objects, such as np.save of a dict."""
+    if size > MAX_PICKLE_BYTES:
+        raise InputError(f"{origin}: is over the 1 GiB limit for plain pickles. Save it as an array of numbers.")
+    return _plain(_load_one(io.BytesIO(file.read()), origin)[0], {})
 
 
 def load_pickle(path: Path) -> Any:
