@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from cbm_audit import InputError
-from cbm_audit.io import sheets, tables
+from cbm_audit.io import parsing, tables
 from cbm_audit.io.inputs import as_activations, as_classes, as_labels, as_split
 
 CLEAN = "id,café,score\na.jpg,1,0.25\nb.jpg,0,1.5\nc.jpg,,2\n"
@@ -28,6 +28,8 @@ SAME = {
     "bars and a legend": "|| id || café | score ||\n|| a.jpg || 1 | 0.25 ||\n|| b.jpg || 0 | 1.5 ||\n"
     "|| c.jpg ||  | 2 ||\n\nKey:\n 1 - seen\n".encode(),
     "another name for ids": CLEAN.replace("id,", "photo,").encode(),
+    "blank rows under another name for ids": CLEAN.replace("id,", "photo,").replace("\n", "\n,,\n").encode(),
+    "a row of totals": f"{CLEAN}Total,1,3.75\n".encode(),
     "title": f"Labels, round 2\n\n{CLEAN}".encode(),
     "padded title": f"Labels,,\n{CLEAN}".encode(),
     "Excel's hint": f"sep=;\n{CLEAN.replace(',', ';')}".encode(),
@@ -56,7 +58,7 @@ def read(tmp_path, text, reader=lambda path: as_labels(path, "truth", binary=Tru
 
 
 def test_one_table_serves_as_truth_classes_and_split(tmp_path):
-    text = "path,split,label,granules\na,train,Cat,nil\nb,VAL,cat,Round\nc,,cat,round\nd,test,NA,\n"
+    text = "path,split,label,granules\na,train,Cat,nil\nb,VAL,cat,Round\nc,,cat,round.\nd,test,NA,\n"
     labels = read(tmp_path, text)
     assert [name.lower() for name in labels.names] == ["granules=nil", "granules=round"]
     np.testing.assert_array_equal(labels.values, [[1, 0], [0, 1], [0, 1], [np.nan] * 2])
@@ -144,13 +146,13 @@ def scores(path):
 
 @pytest.mark.parametrize("form", [form for form in SAME if "words" not in form])
 def test_a_large_table_is_read_like_a_small_one(tmp_path, monkeypatch, form):
-    monkeypatch.setattr(sheets, "LARGE_CELLS", 0)
+    monkeypatch.setattr(parsing, "LARGE_CELLS", 0)
     test_every_form_reads_as_the_clean_file(tmp_path, form)
 
 
 @pytest.mark.parametrize(("cell", "expected"), [("?", np.nan), ("50%", 0.5), ("", np.nan)])
 def test_a_large_table_may_turn_untidy_late(tmp_path, monkeypatch, cell, expected):
-    monkeypatch.setattr(sheets, "LARGE_CELLS", 0)
+    monkeypatch.setattr(parsing, "LARGE_CELLS", 0)
     labels = read(tmp_path, "id,a\n" + "".join(f"{row:03},0.25\n" for row in range(99)) + f"099,{cell}\n", scores)
     assert labels.ids[7] == "007"
     np.testing.assert_array_equal(labels.values[-2:, 0], [0.25, expected])
@@ -204,6 +206,8 @@ def test_class_files(tmp_path, text, expected):
         ('id,a\nx,987\ny,"1,234"\n', "may mark decimals or thousands"),
         ("id;a\nx;0,5\ny;1.234\n", "may mark decimals or thousands"),
         ("id,a\nx,0\ny,1\nz,99\n", "line 4, column 'a': 99 stands among labels"),
+        ("id,a\n" + "".join(f"x{row},({row}.5)\n" for row in range(20)), "is not a number"),
+        ("0.5,0.1,O.7\n0.2,0.3,0.4\n", "line 1, column '2': 'O.7' is not a number"),
         ("id,a\nx,0\ny,0\nz,99\n", "99 stands among labels"),
         ("id,a\nx,1\ny,-1\nz,99\n", "99 stands among"),
         ("id,a\nx,0.2\ny,0.7\nz,-999\n", "-999 stands among far smaller numbers"),

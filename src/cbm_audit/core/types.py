@@ -62,6 +62,10 @@ def is_binary(values: np.ndarray) -> np.ndarray:
     return ((values == 0) | (values == 1) | np.isnan(values)).all(axis=0)
 
 
+def has_fractions(values: np.ndarray) -> bool:
+    return bool((np.floor(values) < values).any())
+
+
 def ratio(numerator: Any, denominator: Any) -> np.ndarray:
     """Division that gives NaN, undefined, where the denominator isn't positive."""
     with np.errstate(divide="ignore", invalid="ignore"):

@@ -76,7 +76,8 @@ def _read_tables(reader: _Reader, auxiliary: _Reader, model: ConceptModel | None
 def _spelt_alike(tables: _Tables, model: ConceptModel | None) -> tuple[_Tables, list[str]]:
     """The tables with their concepts spelt as the first input spells them, and notes on those that it lacks."""
     names, origin = (_model_names(model, tables.given()), model.origin) if model else (None, "")
-    changed, notes = {}, []
+    changed: dict[str, Labels] = {}
+    notes: list[str] = []
     for role, table in vars(tables).items():
         if table and table.names and names:
             changed[role] = respelt(table, names)

@@ -1,6 +1,7 @@
 """A table with its ids taken out, and its columns as numbers or as text."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -20,6 +21,7 @@ from cbm_audit.io.words import ID_COLUMNS
 
 # One table can then serve as --truth, --classes and --split.
 NOT_CONCEPTS = ("class", "label", "split")
+_TOTALS = ("total", "totals", "grand total")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}([.,])\d{3}")
 _WHOLE = re.compile(r"-?\d+[.,]0+|-?\d\.\d+e\+\d\d")
 
@@ -83,7 +85,19 @@ def frame_from_file(
     columns, repeated = _keyed([(header[i], sheet.columns[i]) for i in named])
     frame = Frame(columns, len(sheet.lines), str(path), lines=sheet.lines, has_names=sheet.header is not None)
     frame = replace(frame, repeated=repeated, decimal=sheet.decimal, notes=tuple(sheet.notes))
-    return _with_ids(frame, sheet.columns[: named[0]] if named else [], id_columns, settings)
+    indexes = sheet.columns[: named[0]] if named else []
+    if sheet.blank:
+        rows = np.delete(np.arange(frame.rows), sheet.blank)
+        filled = _with_ids(_only(frame, rows), [index[rows] for index in indexes], id_columns, settings)
+        if filled.ids or (indexes and len(header) > 1) or filled.rows == settings.rows:
+            return filled
+    return _with_ids(frame, indexes, id_columns, settings)
+
+
+def _only(frame: Frame, rows: np.ndarray) -> Frame:
+    columns = {name: values[rows] for name, values in frame.columns.items()}
+    ids, lines = frame.ids and [frame.ids[row] for row in rows], frame.lines and [frame.lines[row] for row in rows]
+    return replace(frame, columns=columns, rows=len(rows), ids=ids, lines=lines)
 
 
 def _read_parquet(path: Path) -> pd.DataFrame:
@@ -178,7 +192,11 @@ def _with_ids(frame: Frame, indexes: list[np.ndarray], id_columns: tuple[str, ..
     if not frame.has_names:
         columns = {str(position): values for position, values in enumerate(columns.values())}
     has_names = list(columns) != [str(position) for position in range(len(columns))]
-    return replace(frame, columns=columns, ids=ids, ids_are_index=name is None, has_names=has_names, notes=notes)
+    frame = replace(frame, columns=columns, ids=ids, ids_are_index=name is None, has_names=has_names, notes=notes)
+    if ids and len(ids) > 1 and name_key(ids[-1]) in _TOTALS and ids[-1] not in (settings.ids or ()):
+        note = f"The last row of {frame.origin}, {ids[-1]!r}, was left out."
+        return replace(_only(frame, np.arange(frame.rows - 1)), notes=(*notes, note))
+    return frame
 
 
 def _no_data(frame: Frame) -> InputError:
@@ -217,15 +235,20 @@ def _may_be_thousands(mark: str, frame: Frame, column: list[str]) -> bool:
 
 
 def texts(values: np.ndarray) -> np.ndarray:
-    """Categories as text, None where unknown. Spellings that differ only in case or spacing become the commonest."""
+    """Categories as text, None where unknown. Spellings that differ in case, spacing or a stop become the commonest."""
     codes, tokens = words.tokens(values)
     counts = np.bincount(codes % len(tokens), minlength=len(tokens))
     tokens = [_as_whole(token) for token in tokens]
     spelling: dict[str, str] = {}
     for _, token in sorted(zip(-counts, tokens, strict=True)):
-        spelling.setdefault(name_key(token), token)
-    keys = map(name_key, tokens)
+        spelling.setdefault(_category_key(token), token)
+    keys = map(_category_key, tokens)
     return np.array([None if key in words.UNKNOWN else spelling[key] for key in keys], dtype=object)[codes]
+
+
+def _category_key(token: str) -> str:
+    key = name_key(unicodedata.normalize("NFKC", token))
+    return key.removesuffix(".") if key[:-1].isalpha() else key
 
 
 def _as_whole(token: str) -> str:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cbm_audit.core.errors import InputError, some
-from cbm_audit.core.types import Labels, name_key
+from cbm_audit.core.types import Labels, has_fractions, name_key
 from cbm_audit.io import words
 from cbm_audit.io.cells import NOT_CONCEPTS, Frame, numbers, refuse_ids, texts
 from cbm_audit.io.ids import FEW_ROWS, counts_rows
@@ -17,6 +17,8 @@ from cbm_audit.io.settings import TableSettings
 MAX_CATEGORIES = 100
 _FEWEST_GROUPS = 10
 _REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "description", "caption")
+_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}([ t].*)?")
+_ODD_NUMBER = re.compile(r"\(?[-+]?\d[\d.,'\s]*\)?-?")  # such as 1,234.5 or (3): to be corrected, not left out
 _SEPARATORS = re.compile(r"\s*[;|,]\s*")
 
 
@@ -45,6 +47,9 @@ def _why_text_is_no_concept(name: str, values: np.ndarray) -> str | None:
     plain = {word for word in distinct if words.number(word) is None}
     if name_key(name) in _REMARKS and (plain or not distinct):
         return "free text"
+    if plain and all(map(_DATE.fullmatch, distinct)):
+        return "dates"
+    plain = {word for word in plain if not _ODD_NUMBER.fullmatch(word)}
     if not plain or len(plain) < 0.2 * len(distinct):  # a few words among numbers are slips
         return None
     if plain == distinct and distinct <= words.SPLITS.keys():
@@ -52,8 +57,6 @@ def _why_text_is_no_concept(name: str, values: np.ndarray) -> str | None:
     if words.is_named_like_ids(name) or all(map(words.FILE_NAME.fullmatch, distinct)):
         return "names"
     known = np.array([token.casefold() not in words.UNKNOWN for token in tokens])[codes].sum()
-    if all(re.fullmatch(r"\d{1,4}([-/.])\d\d?\1\d{1,4}([ t].*)?", word) for word in distinct):
-        return "dates"
     are_sentences = len(distinct) == known < len(values) / 2 and any(len(word.split()) > 3 for word in distinct)
     if len(distinct) > MAX_CATEGORIES or len(distinct) > 0.9 * known > FEW_ROWS or are_sentences:
         return "names or free text"
@@ -61,7 +64,7 @@ def _why_text_is_no_concept(name: str, values: np.ndarray) -> str | None:
 
 
 def _why_numbers_are_no_concept(frame: Frame, name: str, column: np.ndarray, binary: bool) -> str | None:
-    if not binary and (column[:20] % 1 > 0).any():
+    if not binary and has_fractions(column[:20]):
         return None
     known = column[~np.isnan(column)]
     others = known[(known != 0) & (np.abs(known) != 1)]
@@ -89,7 +92,8 @@ def _is_categorical(values: np.ndarray) -> bool:
     if values.dtype.kind in "biuf":
         return False
     distinct = words.known_words(values)
-    if any(map(words.NUMBER.fullmatch, distinct)) or (distinct & words.YES and distinct & words.NO):
+    are_decimals = any(_ODD_NUMBER.fullmatch(word) and re.search(r"\d[.,]\d", word) for word in distinct)
+    if are_decimals or any(map(words.NUMBER.fullmatch, distinct)) or (distinct & words.YES and distinct & words.NO):
         return False
     return any(words.number(word) is None for word in distinct)
 

@@ -1,12 +1,13 @@
 """Finding the column of a table that names its rows."""
 
 import re
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cbm_audit.core.errors import InputError, some
-from cbm_audit.core.types import id_key, name_key
+from cbm_audit.core.types import has_fractions, id_key, name_key
 from cbm_audit.io import words
 from cbm_audit.io.settings import TableSettings
 from cbm_audit.io.tables import unescape
@@ -16,7 +17,7 @@ _SAVETXT_NUMBER = re.compile(r"\d\.\d{18}e\+\d\d")
 Columns = dict[str, np.ndarray]
 
 
-def _id_of(value: object) -> str:
+def _id_of(value: Any) -> str:
     text = value.decode(errors="replace") if isinstance(value, bytes) else value
     if not isinstance(text, str):
         return "" if np.ndim(text) or pd.isna(text) else id_key(text)
@@ -40,7 +41,7 @@ def checked_ids(raw: object, origin: str, lines: list[int] | None = None) -> lis
 
 def _distinct_ids(values: np.ndarray) -> set[str]:
     """Nothing if the column holds labels, fractions or mostly repeats."""
-    if values.dtype.kind == "b" or (values.dtype.kind == "f" and (values[:100] % 1 > 0).any()):
+    if values.dtype.kind == "b" or (values.dtype.kind == "f" and has_fractions(values[:100])):
         return set()
     first = [_id_of(value) for value in values[:20]]
     if any(words.NUMBER.fullmatch(cell) and not cell.isdecimal() for cell in first):

@@ -12,7 +12,7 @@ import zarr
 
 from cbm_audit.core.errors import InputError, reading, some
 from cbm_audit.core.parallel import map_rows
-from cbm_audit.core.types import Activations, Column, Labels, Rows, name_key
+from cbm_audit.core.types import Activations, Column, Labels, Rows, has_fractions, name_key
 from cbm_audit.io import annotations, arrays, cells, words
 from cbm_audit.io.cells import Frame
 from cbm_audit.io.concept_columns import labels_from_frame, scores_from_frame
@@ -201,7 +201,7 @@ def _column_of(frame: Frame, role: str, names: tuple[str, ...]) -> Column:
         columns = [name for name in columns if not counts_rows(frame.columns[name])]
     name = frame.find(names) or (columns[0] if len(columns) == 1 else None)
     if name is None:
-        fix = "Name the one to use with --class-column" if role == "classes" else f"Name the one to use {names[0]!r}"
+        fix = f"Name the one to use {names[0]!r}" + ", or choose it with --class-column" * (role == "classes")
         raise InputError(f"{frame.origin}: has the columns {some(frame.columns)}. {fix}.")
     if frame.ids is None:
         for other in (other for other in columns if other != name):
@@ -242,7 +242,7 @@ def as_classes_or_logits(source: Any, role: str, settings: TableSettings | None 
         return _labels_from_array(source, role, "logits")
     column = _as_column(frame or source, role, words.PREDICTION_COLUMNS, settings)
     parsed = [np.nan if value is None else words.number(value) for value in column.values]
-    if None not in parsed and ((numbers := np.array(parsed, dtype=float)) % 1 > 0).any():
+    if None not in parsed and has_fractions(numbers := np.array(parsed, dtype=float)):
         return Labels(numbers[:, None], column.ids, None, column.origin, column.ids_are_index)
     return column
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cbm_audit.core.errors import InputError
-from cbm_audit.core.types import Labels
+from cbm_audit.core.types import Labels, has_fractions
 
 Place = Callable[[int, str], str]
 _MOST_PLACES = 8
@@ -34,9 +34,9 @@ def with_minus_one_as_absent(labels: Labels) -> Labels:
     """Only where nothing else could mean absent, and no cell is empty. Categories have no say."""
     names = labels.names or [""] * labels.values.shape[1]
     plain = [name.partition("=")[0].casefold() not in labels.categorical for name in names]
-    if not (np.abs(labels.values[0, plain]) == 1).all():
+    if (np.abs(np.nan_to_num(labels.values[0, plain], nan=1)) != 1).any():  # spares a large table the full test
         return labels
-    values = labels.values[:, plain]
+    values = labels.values[:, plain & ~np.isnan(labels.values).all(axis=0)]
     if not (np.abs(values) == 1).all() or not (values == -1).any():
         return labels
     note = f"{labels.origin} holds only 1 and -1, so -1 was read as absent."
@@ -61,7 +61,7 @@ def value_problems(labels: Labels, place: Place | None, kind: str) -> list[str]:
 def _suspects(cells: np.ndarray, low: float, high: float, kind: str) -> Iterator[tuple[np.ndarray, str]]:
     if np.isinf(low) or np.isinf(high):
         yield np.isinf(cells), "is not finite. Correct it"
-    if kind == "truth" or (kind == "labels" and not (cells[:20] % 1 > 0).any()):
+    if kind == "truth" or (kind == "labels" and not has_fractions(cells[:20])):
         yield from _among_labels(cells, kind)
     if kind != "logits" and (low in _CODES or high in _CODES):  # logits are masked with such numbers
         is_code = np.isin(cells, _CODES)

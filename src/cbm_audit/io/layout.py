@@ -17,6 +17,7 @@ from cbm_audit.io.words import (
     number,
 )
 
+LOOKED_AT = 60  # lines
 _HEADINGS = {*ID_COLUMNS, *CLASS_COLUMNS, *GROUP_COLUMNS, *PREDICTION_COLUMNS, "split", "concept", "name"}
 _COMMENT = re.compile(r"#\s+(?!of )(?=[^\s,;|])|#(?=id\b)")
 Row = list[str]
@@ -142,11 +143,12 @@ def _is_sample(rows: list[Row]) -> bool:
     row = rows[0]
     filled = [cell for cell in row if cell]
     numbers = [cell for cell in filled if NUMBER.fullmatch(cell)]
-    if any(cell.lower() in _HEADINGS - {"y"} for cell in row[:1]) or (not row[0] and len(row) > 1 and numbers):
+    if row[0].lower() in _HEADINGS - {"y"} or (not row[0] and len(row) > 1 and numbers):
         return False
     if all(NUMBER.fullmatch(cell) or cell.casefold() in UNKNOWN for cell in filled) and numbers:
         return row != [str(position) for position in range(len(row))]
-    if any(FILE_NAME.fullmatch(cell) for cell in row[:2]) and len(rows) > 1:
+    are_fractions = sum(not cell.isdecimal() for cell in numbers) > len(row) / 2
+    if are_fractions or (any(FILE_NAME.fullmatch(cell) for cell in row[:2]) and len(rows) > 1):
         return True
     columns = [(cell, _below(rows, column)) for column, cell in enumerate(row)]
     if len(row) == 1:

@@ -14,13 +14,12 @@ import pandas as pd
 
 from cbm_audit.core.errors import InputError, reading, some
 from cbm_audit.io import formats
-from cbm_audit.io.layout import Row, find_delimiter, find_layout, split_line
+from cbm_audit.io.layout import LOOKED_AT, Row, find_delimiter, find_layout, split_line
+from cbm_audit.io.parsing import parse_lines
 from cbm_audit.io.tables import check_size, read_text, unescape
-from cbm_audit.io.words import ID_COLUMNS, is_named_like_ids
+from cbm_audit.io.words import ID_COLUMNS
 
 MAX_CELLS = 100_000_000
-LARGE_CELLS = 200_000  # from here on, pandas converts the columns that plainly hold numbers
-_LOOKED_AT = 60
 _OTHER_TEXT = {"JSON": r'\s*(\{\s*"|\[\s*[\[{"]|\[[-\d\s.,]+\]\s*$)', "XML or HTML": r"\s*<(\?xml|!doctype|html|table)"}
 _Line = tuple[int, str]
 
@@ -32,6 +31,7 @@ class Sheet:
     lines: list[int]  # where each row is in the file, for messages
     decimal: str  # the decimal mark of the columns that are numbers
     notes: list[str]
+    blank: list[int]  # the rows without any value, which hold a place if there are no ids
 
 
 def read_sheet(path: Path, rows: int | None = None) -> Sheet:
@@ -51,7 +51,7 @@ def _text_lines(path: Path) -> tuple[list[_Line], str]:
     lines = list(enumerate(text.split("\n"), 1))
     if declared := re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0][1]):  # Excel's own hint
         return lines[1:], declared[1]
-    first = list(islice((line for _, line in lines if line.strip()), _LOOKED_AT))
+    first = list(islice((line for _, line in lines if line.strip()), LOOKED_AT))
     delimiter = find_delimiter(first) if first else ","
     if delimiter == " ":
         lines = [(number, _single_spaced(line)) for number, line in lines]
@@ -134,22 +134,20 @@ def _records(path: Path, lines: list[_Line], delimiter: str) -> Iterator[tuple[i
 def _sheet(path: Path, lines: list[_Line], delimiter: str, rows: int | None) -> Sheet:
     _check_cells(path, len(lines) * lines[len(lines) // 2][1].count(delimiter) if lines else 0)
     records = list(_records(path, lines, delimiter))
-    filled = [record for record in records if record[1].strip(f' "\t\xa0{delimiter}')]
+    filled = [record for record in records if record[1].lstrip(f' "\t\xa0{delimiter}')]
     if not filled:
         raise _no_rows(path)
-    layout = find_layout([line for _, line, _ in filled[:_LOOKED_AT]], delimiter)
+    layout = find_layout([line for _, line, _ in filled[:LOOKED_AT]], delimiter)
     if layout.start >= len(filled):
         raise _no_rows(path)
-    header = layout.header
+    header, places = layout.header, {number for number, _, _ in filled}
     width = filled[layout.start][2]
     if header:
         width = max((position + 1 for position, name in enumerate(header) if name), default=len(header))
     after = filled[layout.start - 1][0] if header else filled[layout.start][0] - 1
-    if header and len(header) > 1 and (not header[0] or any(map(is_named_like_ids, header))):
-        body = filled[layout.start :]
-    elif width == 1:  # in a single column, an empty line is an unknown value
+    if width == 1:  # in a single column, an empty line is an unknown value
         body = [record for record in records if after < record[0] <= filled[-1][0]]
-    else:  # without ids, a line of empty cells is a row of unknown labels that holds its place
+    else:
         body = [record for record in records if record[0] > after and (record[2] > 1 or record[1].strip())]
     notes = []
     if layout.is_unsure:
@@ -163,12 +161,14 @@ def _sheet(path: Path, lines: list[_Line], delimiter: str, rows: int | None) -> 
         notes.append(f"The text below the table in {path}, from line {body[-legend][0]}, was left out.")
         body = body[:-legend]
     _check_cells(path, width * len(body))
-    _check_widths(path, body, width, delimiter)
+    _check_widths(path, [record for record in body if record[0] in places], width, delimiter)
+    blank = [row for row, record in enumerate(body) if record[0] not in places]
+    body = [(number, line if number in places else delimiter * (width - 1), width) for number, line, _ in body]
     count_line = filled[0][1].strip(f" {delimiter}")
-    if layout.start > 1 and count_line.isdecimal() and int(count_line) != len(body):
+    if layout.start > 1 and count_line.isdecimal() and int(count_line) != len(body) - len(blank):
         notes.append(f"The first line of {path} counts {count_line} rows, but it has {len(body)}.")
-    columns, decimal = _parse([line for _, line, _ in body], width, delimiter)
-    return _named(Sheet(header, columns, [number for number, _, _ in body], decimal, notes))
+    columns, decimal = parse_lines([line for _, line, _ in body], width, delimiter)
+    return _named(Sheet(header, columns, [number for number, _, _ in body], decimal, notes, blank))
 
 
 def _no_rows(path: Path) -> InputError:
@@ -182,7 +182,7 @@ def _legend(body: list[tuple[int, str, int]], records: list[tuple[int, str, int]
         return 0
     last_row, (first, text, _) = body[-count - 1][0], body[-count]
     is_set_apart = any(last_row < number < first for number, _, _ in records)
-    return count if is_set_apart or text.startswith("#") else 0
+    return count if is_set_apart or text.startswith(("#", "```")) else 0
 
 
 def _check_widths(path: Path, body: list[tuple[int, str, int]], width: int, delimiter: str) -> None:
@@ -199,37 +199,6 @@ def _check_widths(path: Path, body: list[tuple[int, str, int]], width: int, deli
             f"{path}, line {ragged[0][0]}: has {ragged[0][1]} cells where the header has {width}. "
             f"Mend or remove the line, and quote cells that hold the delimiter.{others}"
         )
-
-
-def _parse(lines: list[str], width: int, delimiter: str) -> tuple[list[np.ndarray], str]:
-    if width == 1:
-        return [np.array([(split_line(line, delimiter) or [""])[0] for line in lines], dtype=object)], "."
-    numeric, decimal = _plain_numbers(lines, delimiter) if len(lines) * width >= LARGE_CELLS else (set(), ".")
-    table = pd.read_csv(
-        io.BytesIO("\n".join(lines).encode()),
-        sep=delimiter,
-        header=None,
-        names=range(width),
-        usecols=range(width),
-        index_col=False,
-        dtype={column: object for column in range(width) if column not in numeric},
-        na_values={column: ["", "NA", "nan", "NaN"] for column in numeric},
-        keep_default_na=False,
-        decimal=decimal,
-        skipinitialspace=True,
-        skip_blank_lines=False,
-        low_memory=False,
-    )
-    return [column.to_numpy() for _, column in table.items()], decimal
-
-
-def _plain_numbers(lines: list[str], delimiter: str) -> tuple[set[int], str]:
-    """The columns of fractions or labels, and their decimal mark. Others stay text, so that the id 007 isn't 7."""
-    columns = list(zip(*(split_line(line, delimiter) for line in lines[:_LOOKED_AT]), strict=False))
-    has_commas = delimiter != "," and any(re.fullmatch(r"-?0,\d+", cell) for column in columns for cell in column)
-    decimal = "," if has_commas else "."
-    plain = re.compile(rf"-?\d+[{decimal}]\d+([eE][-+]?\d+)?|-?[01]|NA|nan|NaN|")
-    return {i for i, column in enumerate(columns) if i and all(map(plain.fullmatch, column))}, decimal
 
 
 def _named(sheet: Sheet) -> Sheet:
