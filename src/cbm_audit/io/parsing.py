@@ -14,14 +14,20 @@ LARGE_CELLS = 200_000  # from here on, pandas converts the columns that plainly 
 _EMPTY = ["", "NA", "nan", "NaN"]
 
 
-class _Lines(io.TextIOBase):
+class _Lines(io.BufferedIOBase):
     """Hands pandas a few lines at a time, which saves two copies of the whole file."""
 
     def __init__(self, lines: list[str]) -> None:
         self.remaining = iter(lines)
 
-    def read(self, size: int | None = -1, /) -> str:
-        return "\n".join([*islice(self.remaining, 100), ""])
+    def readable(self) -> bool:
+        return True
+
+    def read1(self, size: int = -1, /) -> bytes:
+        return "\n".join([*islice(self.remaining, 50), ""]).encode()
+
+    def read(self, size: int | None = -1, /) -> bytes:
+        return self.read1()
 
 
 def parse_lines(lines: list[str], width: int, delimiter: str) -> tuple[list[np.ndarray], str]:
