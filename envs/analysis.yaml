@@ -3,9 +3,11 @@ channels:
   - conda-forge
 dependencies:
   - python=3.12
+  - charset-normalizer>=3.4
   - dask-core>=2025.1
   - distributed>=2025.1
   - filelock>=3.13
+  - h5py>=3.11
   - jinja2>=3.1
   - matplotlib-base>=3.9
   - numcodecs>=0.15
@@ -13,6 +15,7 @@ dependencies:
   - openpyxl>=3.1
   - pandas>=2.2
   - pillow>=11
+  - pyarrow>=16
   - pydantic>=2.9
   - safetensors>=0.4
   - scikit-learn>=1.6

@@ -4,6 +4,7 @@ channels:
   - conda-forge
 dependencies:
   - python=3.12
+  - charset-normalizer>=3.4
   - filelock>=3.13
   - numcodecs>=0.15
   - numpy>=2
