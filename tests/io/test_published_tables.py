@@ -116,6 +116,13 @@ def test_a_class_matrix_with_spaces_and_no_header(tmp_path):
     assert evidence.class_table.tolist() == [[0, 1, 1], [1, 0, 1]]
 
 
+def test_the_column_of_class_names_is_found_by_its_content():
+    table = pd.DataFrame({"wet": [1, 0], "species": ["gull", "crow"]})
+    classes = np.array(["crow", "gull"])[KIND]
+    evidence = gather(FEATURES, classes=classes, class_concepts=table)
+    assert (evidence.concepts, evidence.class_table.tolist()) == (["wet"], [[0], [1]])
+
+
 def test_names_match_as_a_trainer_writes_them_where_that_is_unambiguous():
     scores = pd.DataFrame(0.5, ROWS, ["long tail", "oval bill", "red", "spots"])
     truth = pd.DataFrame(1, ROWS, ["A long-tail", "an oval (bill)", "a red", "red."])

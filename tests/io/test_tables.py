@@ -173,15 +173,19 @@ def test_savetxt(tmp_path, delimiter, header):
     ("text", "names"),
     [
         ("photo,ground\na.jpg,path\nb.jpg,road\n", ["ground=path", "ground=road"]),
-        ("item,kind,wet\na,image,1\nb,image,0\n", ["kind=image", "wet"]),
+        ("item,kind,wet\na.jpg,image,1\nb.jpg,image,0\n", ["kind=image", "wet"]),
         ("Labels, round 2\nid,ground\na,path\nb,path\n", ["ground=path"]),
         ("a.jpg,1,0\nb.jpg,0,1\n", None),
+        ("cat,1,0\ndog,0,1\n", None),
+        ("1,,\n0,1,1\n", None),
+        ("True,False\nFalse,False\n", None),
+        ("Name,Ann\nDate,today\nid,wet\na,1\nb,0\n", ["wet"]),
+        ("id,garden path\na,paved\nb,paved\n", ["garden path=paved"]),
     ],
 )
 def test_a_sample_is_never_the_header(tmp_path, text, names):
-    labels = read(tmp_path, text.replace("item,", "id,") if "Labels" in text else text)
-    assert len(labels.values) == 2
-    assert names is None if labels.names is None else labels.names[-len(names) :] == names
+    labels = read(tmp_path, text)
+    assert (len(labels.values), labels.names) == (2, names)
 
 
 @pytest.mark.parametrize(
@@ -191,6 +195,7 @@ def test_a_sample_is_never_the_header(tmp_path, text, names):
         ("bird name\nblue jay\nred kite\n", ["blue jay", "red kite"]),
         ("cell type\ntype 1\ntype 2\ntype 1\n", ["type 1", "type 2", "type 1"]),
         ("0.000000000000000000e+00\n1.200000000000000000e+01\n", ["0", "12"]),
+        ("img1,cat\nimg2,dog\nimg3,cat\n", ["cat", "dog", "cat"]),
         ("a.jpg 3\nb.jpg 0\n", ["3", "0"]),
     ],
 )
@@ -220,6 +225,10 @@ def test_a_number_that_could_mean_two_things_is_refused(tmp_path, text, message)
 
 def test_three_decimals_after_a_comma_are_decimals_among_their_like(tmp_path):
     assert read(tmp_path, "id;a\nx;0,125\ny;1,234\nz;12\n", scores).values[:, 0].tolist() == [0.125, 1.234, 12]
+
+
+def test_one_column_of_decimal_commas_is_not_two(tmp_path):
+    assert read(tmp_path, "score\n0,5\n0,25\n1\n", scores).values.tolist() == [[0.5], [0.25], [1]]
 
 
 def test_one_bad_byte_does_not_garble_the_rest(tmp_path):

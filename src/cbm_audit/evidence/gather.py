@@ -63,7 +63,8 @@ def _read_tables(reader: _Reader, auxiliary: _Reader, model: ConceptModel | None
     names = model.concept_names if model else scores and scores.names
     truth = reader.read("truth", inputs.as_labels, "truth", binary=True, concepts=names)
     names = names or (truth and truth.names)
-    for_classes = reader.settings.for_rows(None, len(set(classes.values) - {None}) if classes else None)
+    class_names = inputs.class_codes(classes.values)[0] if classes else []
+    for_classes = reader.settings.for_rows(class_names, len(class_names))
     return _Tables(
         scores,
         reader.read("surrogate", inputs.as_labels, "surrogate", concepts=names),

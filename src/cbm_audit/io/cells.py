@@ -177,9 +177,6 @@ def _with_ids(frame: Frame, indexes: list[np.ndarray], id_columns: tuple[str, ..
     name = find_id_column(columns, frame.origin, id_columns, settings, frame.has_names, has_index)
     if name and index is not None and name_key(name) not in (*id_columns, name_key(settings.id_column)):
         name = None if meets(index, settings.ids) and not meets(columns[name], settings.ids) else name
-    first = next(iter(columns))
-    if name is None and not frame.has_names and len(columns) > 1 and frame.rows > FEW_ROWS:
-        name = first if counts_rows(columns[first]) and id_key(columns[first][0]) == "1" else None
     raw = index if name is None else columns.pop(name)
     ids = None if raw is None else checked_ids(raw, frame.origin, frame.lines)
     notes = frame.notes

@@ -45,7 +45,9 @@ def _why_text_is_no_concept(name: str, values: np.ndarray) -> str | None:
     codes, tokens = words.tokens(values)
     distinct = {token.casefold() for token in tokens} - words.UNKNOWN
     plain = {word for word in distinct if words.number(word) is None}
-    if name_key(name) in _REMARKS and (plain or not distinct):
+    known = np.array([token.casefold() not in words.UNKNOWN for token in tokens])[codes].sum()
+    is_sparse = known < len(values) / 2
+    if name_key(name) in _REMARKS and (plain or not distinct) and (is_sparse or len(distinct) > FEW_ROWS):
         return "free text"
     if plain and all(map(_DATE.fullmatch, distinct)):
         return "dates"
@@ -56,8 +58,7 @@ def _why_text_is_no_concept(name: str, values: np.ndarray) -> str | None:
         return "the split"
     if words.is_named_like_ids(name) or all(map(words.FILE_NAME.fullmatch, distinct)):
         return "names"
-    known = np.array([token.casefold() not in words.UNKNOWN for token in tokens])[codes].sum()
-    are_sentences = len(distinct) == known < len(values) / 2 and any(len(word.split()) > 3 for word in distinct)
+    are_sentences = is_sparse and len(distinct) == known and any(len(word.split()) > 3 for word in distinct)
     if len(distinct) > MAX_CATEGORIES or len(distinct) > 0.9 * known > FEW_ROWS or are_sentences:
         return "names or free text"
     return None

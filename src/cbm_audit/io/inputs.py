@@ -269,9 +269,9 @@ def split_parts(column: Column, settings: TableSettings | None) -> Column:
 
 
 def as_class_concepts(source: Any, settings: TableSettings | None = None) -> Labels:
-    """The oracle's table: a row a class, a column a concept. Its ids are class names."""
+    """The oracle's table: a row a class, a column a concept. Its ids, and those in `settings`, are class names."""
     settings = settings or TableSettings()
-    settings = replace(settings, id_column=settings.class_column, ids=None, taken=())
+    settings = replace(settings, id_column=settings.class_column, taken=())
     frame = _as_frame(source, "class_concepts", settings, ("class", "label", *words.ID_COLUMNS))
     return as_labels(frame or source, "class_concepts", binary=True)
 

@@ -20,6 +20,7 @@ from cbm_audit.io.words import (
 LOOKED_AT = 60  # lines
 _HEADINGS = {*ID_COLUMNS, *CLASS_COLUMNS, *GROUP_COLUMNS, *PREDICTION_COLUMNS, "split", "concept", "name"}
 _COMMENT = re.compile(r"#\s+(?!of )(?=[^\s,;|])|#(?=id\b)")
+_DECIMALS = re.compile(r",([2-9]|\d\d)")
 Row = list[str]
 
 
@@ -43,9 +44,20 @@ def find_delimiter(lines: list[str]) -> str:
             return -1
         return max(Counter(width for width in widths if width > 1).values(), default=0)
 
+    if "," not in lines[0] and _are_decimal_commas(lines[1:]):
+        return ";"  # any but the comma: the table has one column
     counts = {delimiter: regularity(delimiter) for delimiter in "\t;,|"}
     best = max(counts, key=counts.__getitem__)
     return " " if counts[best] <= len(lines) / 2 and _is_space_separated(lines) else best
+
+
+def _are_decimal_commas(lines: list[str]) -> bool:
+    are_numbers = all(re.fullmatch(r"-?\d+(,\d+)?", line.strip()) for line in lines)
+    return (
+        are_numbers
+        and sum(line.lstrip("-").startswith("0,") for line in lines) > 1
+        and any(map(_DECIMALS.search, lines))
+    )
 
 
 def _is_space_separated(lines: list[str]) -> bool:
@@ -53,7 +65,7 @@ def _is_space_separated(lines: list[str]) -> bool:
     rows = [split_line(line, " ") for line in lines if not _COMMENT.match(line)]
     width = _usual([len(row) for row in rows])
     body = [row for row in rows if len(row) == width]
-    if width < 2 or len(body) <= len(rows) / 2 or (len(rows[0]) == 1 and width == 2 and not rows[0][0].isdecimal()):
+    if width < 2 or len(body) < len(rows) / 2 or (len(rows[0]) == 1 and width == 2 and not rows[0][0].isdecimal()):
         return False
     first, *others = zip(*(body[1:] or body), strict=True)
     if all(map(_is_value, first)) and all(all(map(_is_value, column)) for column in others):
@@ -92,7 +104,7 @@ def find_layout(lines: list[str], delimiter: str) -> Layout:
     if not _is_sample(rows[start:]):
         is_unsure = header == ["0"] or (header == ["0", "1"] and _is_binary(rows[start:]))
         return Layout(comments + start + 1, header, is_unsure)
-    while start and len(rows[start - 1]) == len(header) and _holds_numbers(rows[start - 1][1:] or rows[start - 1]):
+    while start and len(rows[start - 1]) == len(header) and _is_sample(rows[start - 1 :]):
         start -= 1  # a first sample whose last cells are empty is no title
     if start:
         return Layout(comments + start, _short_header(rows[start - 1], rows[start:]))
@@ -115,27 +127,31 @@ def _first_full_row(rows: list[Row]) -> int:
         return 0
     usual = _usual(spans)
     full = next(position for position, span in enumerate(spans) if span >= usual)
-    for position, row in enumerate(rows[:20]):
-        if position <= full and any(cell.lower() in _HEADINGS for cell in row) and spans[position] > 1:
-            is_title = position < full and not any(cell.lower() in ID_COLUMNS for cell in row)
-            if not is_title:
-                return position
-        elif position > full and _names_ids(rows[position:]):
+    named = [position for position in range(min(len(rows), 20)) if _names_ids(rows[position:])]
+    for position in named:
+        if position >= full and _heads_numbers(rows[position:]):
             return position
-    return full
+    for position, row in enumerate(rows[: full + 1]):
+        headings = _HEADINGS if position == full else ID_COLUMNS
+        if spans[position] > 1 and any(cell.lower() in headings for cell in row):
+            return position
+    return next((position for position in named if position > full and _heads_ids(rows[position:])), full)
 
 
 def _names_ids(rows: list[Row]) -> bool:
-    """Whether a line below a title is a header, and not a sample with a cell that says 'path' or 'image'."""
-    row = rows[0]
-    if any(_is_value(cell) for cell in row if cell.casefold() not in (*UNKNOWN, "y")):
-        return False
-    heads_values = any(cell and _holds_numbers(_below(rows, column)) for column, cell in enumerate(row))
-    for column, cell in enumerate(row):
-        below = _below(rows, column)
-        if is_named_like_ids(cell) and (heads_values or (column == 0 and len({cell, *below}) > len(below))):
-            return True
-    return False
+    """A sample with a cell that says 'path' or 'image' mostly has labels too."""
+    labels = [cell for cell in rows[0] if _is_value(cell) and cell.casefold() not in (*UNKNOWN, "y")]
+    return any(map(is_named_like_ids, rows[0])) and not labels
+
+
+def _heads_numbers(rows: list[Row]) -> bool:
+    return any(
+        cell and _holds_numbers(_below(rows, column)) for column, cell in enumerate(rows[0]) if not _is_value(cell)
+    )
+
+
+def _heads_ids(rows: list[Row]) -> bool:
+    return is_named_like_ids(rows[0][0]) and len({row[0] for row in rows}) == len(rows)
 
 
 def _is_sample(rows: list[Row]) -> bool:
@@ -151,13 +167,18 @@ def _is_sample(rows: list[Row]) -> bool:
     if are_fractions or (any(FILE_NAME.fullmatch(cell) for cell in row[:2]) and len(rows) > 1):
         return True
     columns = [(cell, _below(rows, column)) for column, cell in enumerate(row)]
+    if all(cell.lower() in ("true", "false", "yes", "no") for cell in row):
+        return not any(_holds_numbers(below) for _, below in columns)
     if len(row) == 1:
         return row[0] in columns[0][1] and row[0].lower() not in _HEADINGS
     if any(not _is_value(cell) and _holds_numbers(below) for cell, below in columns):
         return False
     if any(is_named_like_ids(cell) for cell in row):
         return False
-    counts_columns = len(numbers) > 1 and all(map(str.isdecimal, numbers)) and len(set(numbers)) == len(numbers)
+    if re.search(r"\d", row[0]) and any(cell in below for cell, below in columns[1:] if not _is_value(cell)):
+        return True
+    whole = [int(cell) for cell in numbers if cell.isdecimal()]
+    counts_columns = len(whole) == len(numbers) > 1 and whole == sorted(set(whole))
     if counts_columns and not all(cell in below for cell, below in columns if cell in numbers):
         return False  # concepts named by number
     return bool(numbers) and all(all(map(_is_value, below)) for cell, below in columns if cell in numbers)

@@ -21,7 +21,7 @@ NO = {"no", "n", "false", "f", "falsch", "faux"}
 PRESENCE = {"present": 1.0, "absent": 0.0}  # labels where they stand alone; beside other words, categories
 NUMBER = re.compile(r"[-+]?((\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?%?|inf)", re.ASCII | re.IGNORECASE)
 FILE_NAME = re.compile(r".+\.(jpe?g|png|bmp|tiff?|gif|webp|dcm|npy|nii(\.gz)?)", re.IGNORECASE)
-_ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|filename|file ?path|path)|(image|img|file)[ _.-]?(id|name))|.*[a-z](ID|Id)")
+_ID_NAME = re.compile(r"(?i:(.*[ _.-])?(id|filename)|(.*[ _.-])?(image|img|file)[ _.-]?(id|name|path))|.*[a-z](ID|Id)")
 
 
 def number(token: str) -> float | None:
