@@ -43,6 +43,12 @@ def test_without_activations_the_scores_say_which_ids_there_are(saved):
     np.testing.assert_array_equal(evidence.truth[:, 0], WET[ORDER])
 
 
+def test_scores_in_an_array_file_say_so_too(saved, tmp_path):
+    np.savez(tmp_path / "scores.npz", scores=ROWS / 40, ids=IDS)
+    table = saved(mask=[f"masks/{row}.jpg" for row in ROWS], top=IDS, y=KIND)
+    assert gather(None, scores=tmp_path / "scores.npz", classes=table).codes.tolist() == KIND.tolist()
+
+
 def test_numeric_ids_are_found_unless_two_columns_fit(saved):
     features = Activations(FEATURES.values, [str(row + 1) for row in ROWS])
     assert gather(features, classes=saved(item=ROWS + 1, y=KIND)).codes.tolist() == KIND.tolist()

@@ -211,9 +211,8 @@ def gather(activations: Any, **given: Any) -> Evidence:
     reader, other = _Reader(given | {"activations": activations}, settings), _Reader(given, settings)
     model = _read(given, "model", as_model)
     features = reader.read("activations", inputs.as_activations)
-    if features is None and (first := _read(given, "scores", inputs.as_scores_table, settings)):
-        reader.given["scores"] = first
-        reader.settings = settings.for_rows(first.ids, first.rows)
+    if features is None and given.get("scores") is not None:
+        reader.given["scores"], reader.settings = inputs.open_scores(given["scores"], settings)
     classes, groups = reader.take("classes", inputs.as_classes), reader.take("groups", inputs.as_groups)
     split, predictions = reader.take("split", inputs.as_split_codes), reader.take("predictions", read_predictions)
     auxiliary_values = other.read("auxiliary", inputs.as_activations, "auxiliary")

@@ -216,11 +216,12 @@ def numbers(frame: Frame, name: str) -> np.ndarray:
             f"{frame.place(int(np.argmax(codes == bad)), name)}: {tokens[bad][:80]!r} is not a number, yes or no. "
             "Correct it, leave the cell empty if it is unknown, or leave the column out with --ignore."
         )
-    for code, token in enumerate(tokens):
-        if (grouped := _THOUSANDS.fullmatch(token)) and _may_be_thousands(grouped[1], frame, tokens):
+    grouped = {match[1]: match[0] for match in map(_THOUSANDS.fullmatch, reversed(tokens)) if match}
+    for mark, token in grouped.items():
+        if _may_be_thousands(mark, frame, tokens):
             raise InputError(
-                f"{frame.place(int(np.argmax(codes == code)), name)}: the {grouped[1]!r} in {token!r} may mark "
-                "decimals or thousands. Write every number with a decimal point and no other separator."
+                f"{frame.place(int(np.argmax(codes == tokens.index(token))), name)}: the {mark!r} in {token!r} may "
+                "mark decimals or thousands. Write every number with a decimal point and no other separator."
             )
     return np.array(parsed, dtype=np.float64)[codes]
 

@@ -56,8 +56,12 @@ def _are_numbers(ids: set[str]) -> bool:
     return all(map(str.isdecimal, ids))
 
 
+def _file_name(row_id: str) -> str:
+    return row_id.rpartition("/")[2].casefold()
+
+
 def _stem(row_id: str) -> str:
-    name = row_id.rpartition("/")[2].casefold()
+    name = _file_name(row_id)
     return name.rpartition(".")[0] if words.FILE_NAME.fullmatch(name) else name
 
 
@@ -72,12 +76,13 @@ def meets(values: np.ndarray, known: list[str] | None) -> bool:
 
 
 def _matching(columns: Columns, known: list[str], origin: str, named: str | None) -> str | None:
-    """The column with the most of the known ids; failing that, with the most of their file names."""
-    exact, stems = set(known), set(map(_stem, known))
+    """The column with the most of the known ids; failing that, with the most of their file names, and then stems."""
+    exact = set(known)
     if named and ((own := set(map(_id_of, columns[named]))) <= exact or exact <= own):
         return named
     found = {name: ids for name, values in columns.items() if (ids := _distinct_ids(values))}
-    fits = {name: (len(ids & exact), len(set(map(_stem, ids)) & stems)) for name, ids in found.items()}
+    forms = [(form, set(map(form, known))) for form in (str, _file_name, _stem)]
+    fits = {name: [len(set(map(form, ids)) & theirs) for form, theirs in forms] for name, ids in found.items()}
     # Counts and measurements meet a few numeric ids by chance, and a counter meets the numbers in file names.
     numeric = {name for name, ids in found.items() if _are_numbers(ids)}
     for name in numeric:
@@ -85,8 +90,8 @@ def _matching(columns: Columns, known: list[str], origin: str, named: str | None
         is_plausible = rows > FEW_ROWS and len(found[name]) > 0.9 * rows and fits[name][0] > min(rows, len(known)) / 2
         if not is_plausible and not words.is_named_like_ids(name) and name != named:
             del fits[name]
-    most = max(fits.values(), default=(0, 0))
-    if most == (0, 0):
+    most = max(fits.values(), default=[])
+    if not any(most):
         return None
     best = [name for name in fits if fits[name] == most]
     if named in best:

@@ -178,13 +178,18 @@ def _labels_from_array(source: Any, role: str, key: str = "labels") -> Labels:
     return Labels(values[:, None] if values.ndim == 1 else values, ids, names, origin)
 
 
-def as_scores_table(source: Any, settings: TableSettings) -> Frame | None:
-    """The scores, if they are a table, before it is known which of its columns serve otherwise."""
-    return _as_frame(source, "scores", settings, repeats=True)
+def open_scores(source: Any, settings: TableSettings) -> tuple[Frame | Labels, TableSettings]:
+    """Something for `as_scores`, and settings with its rows, before it is known which columns serve otherwise."""
+    if frame := _as_frame(source, "scores", settings, repeats=True):
+        return frame, settings.for_rows(frame.ids, frame.rows)
+    scores = as_scores(source)
+    return scores, settings.for_rows(scores.ids, len(scores.values))
 
 
 def as_scores(source: Any, role: str = "scores", settings: TableSettings | None = None) -> Labels:
     """A model's outputs: any finite numbers, NaN where unknown. Columns may share a name."""
+    if isinstance(source, Labels):
+        return source
     frame = _as_frame(source, role, settings, repeats=True)
     scores = scores_from_frame(frame, settings or TableSettings()) if frame else _labels_from_array(source, role)
     _check_matrix(scores.values, scores.origin, MAX_CONCEPTS, "concepts")

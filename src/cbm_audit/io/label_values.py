@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from cbm_audit.core.errors import InputError
-from cbm_audit.core.types import Labels, has_fractions
+from cbm_audit.core.types import Labels, has_fractions, name_key
 
 Place = Callable[[int, str], str]
 _MOST_PLACES = 8
@@ -33,7 +33,7 @@ def refuse(problems: list[str], origin: str) -> None:
 def with_minus_one_as_absent(labels: Labels) -> Labels:
     """Only where nothing else could mean absent, and no cell is empty. Categories have no say."""
     names = labels.names or [""] * labels.values.shape[1]
-    plain = [name.partition("=")[0].casefold() not in labels.categorical for name in names]
+    plain = [name_key(name).partition("=")[0] not in labels.categorical for name in names]
     if (np.abs(np.nan_to_num(labels.values[0, plain], nan=1)) != 1).any():  # spares a large table the full test
         return labels
     values = labels.values[:, plain & ~np.isnan(labels.values).all(axis=0)]
