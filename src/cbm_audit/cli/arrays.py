@@ -96,7 +96,8 @@ def sheet(
 ) -> None:
     """Draw rows to label, as a sheet for --truth.
 
-    The rows are a uniform sample, of the test rows if --split is given. Also says what size of error that many labels can detect.
+    The rows are a uniform sample, of the test rows if --split is given. Also says what size of error that many labels
+    can detect.
     """
     from cbm_audit import label_sheet
     from cbm_audit.evidence.gather import gather
