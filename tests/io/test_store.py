@@ -1,5 +1,7 @@
 import json
 import shutil
+import subprocess
+import sys
 import tempfile
 from pathlib import Path
 
@@ -143,3 +145,23 @@ def test_a_later_format_asks_for_an_upgrade_and_is_left_alone(tmp_path):
         with pytest.raises(InputError, match="Upgrade"):
             use(path)
     assert json.loads((path / "zarr.json").read_text()) == group
+
+
+def test_a_damaged_chunk_gives_one_error_and_no_complaints_at_exit(tmp_path):
+    path, values = tmp_path / "many.zarr", np.random.default_rng(0).random((4000, 64))
+    StoreWriter(path, "a", [str(row) for row in range(4000)], 10).write_array(values)
+    (path / "values/c.0.0").write_bytes(b"damaged")
+    arguments = ["check", "--activations", str(path), "--out", str(tmp_path / "out")]
+    done = subprocess.run([sys.executable, "-m", "cbm_audit", *arguments], capture_output=True, text=True)
+    assert done.returncode == 2
+    assert ["chunk values/c.0.0 is damaged" in line for line in done.stderr.splitlines()] == [True]
+
+
+def test_what_somebody_put_in_a_stores_place_is_never_deleted(tmp_path):
+    path = tmp_path / "a.zarr"
+    for note in ("first", "second"):
+        shutil.rmtree(path, ignore_errors=True)
+        path.mkdir()
+        (path / "notes.txt").write_text(note)
+        StoreWriter(path, "a", ["x"], 1).write_array(np.ones((1, 2)))
+    assert sorted(file.read_text() for file in tmp_path.rglob("notes.txt")) == ["first", "second"]

@@ -5,6 +5,7 @@ import shutil
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 
 
@@ -13,6 +14,16 @@ def remove(path: Path) -> None:
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
+
+
+def numbered_names(path: Path) -> Iterator[Path]:
+    """labels.csv, labels.2.csv, labels.3.csv and so on."""
+    yield path
+    yield from (path.with_suffix(f".{number}{path.suffix}") for number in count(2))
+
+
+def unused_name(path: Path) -> Path:
+    return next(name for name in numbered_names(path) if not os.path.lexists(name))
 
 
 @contextmanager

@@ -44,16 +44,23 @@ class StoredRows:
 
     def __getitem__(self, rows: slice) -> np.ndarray:
         start, stop, _ = rows.indices(self.shape[0])
-        for chunk in range(start // self.chunk_rows, -(-stop // self.chunk_rows)):
-            file = chunk_file(self.path, chunk, len(self.shape))
-            if not file.is_file():
-                raise StoreError(f"{self.path.parent}: chunk {self.path.name}/{file.name} is missing. {FIX}")
+        step = self.chunk_rows
+        values = np.empty((max(stop - start, 0), *self.shape[1:]), self._array.dtype)
+        # One chunk at a time: when one of several fails, zarr abandons the others and complains of them at exit.
+        for chunk in range(start // step, -(-stop // step)):
+            first, last = max(start, chunk * step), min(stop, (chunk + 1) * step)
+            values[first - start : last - start] = self._from_chunk(chunk, slice(first, last))
+        return values
+
+    def _from_chunk(self, chunk: int, rows: slice) -> np.ndarray:
+        file = chunk_file(self.path, chunk, len(self.shape))
+        name = f"{self.path.parent}: chunk {self.path.name}/{file.name}"
+        if not file.is_file():
+            raise StoreError(f"{name} is missing. {FIX}")
         try:
-            return np.asarray(self._array[start:stop])
+            return np.asarray(self._array[rows])
         except Exception as error:  # each codec fails in its own way
-            raise StoreError(
-                f"{self.path.parent}: a chunk in rows {start} to {stop - 1} is damaged ({first_line(error)}). {FIX}"
-            ) from error
+            raise StoreError(f"{name} is damaged ({first_line(error)}). {FIX}") from error
 
     def row_reader(self) -> Callable[[int], np.ndarray]:
         """Reads single rows, and decodes each chunk once if they come in order."""

@@ -18,7 +18,7 @@ from zarr.codecs import BloscCodec, Crc32cCodec
 from cbm_audit.core.digests import digest_of
 from cbm_audit.core.errors import StoreError
 from cbm_audit.core.progress import progress
-from cbm_audit.io.atomic import remove, write_text
+from cbm_audit.io.atomic import remove, unused_name, write_text
 from cbm_audit.io.store import (
     FORMAT,
     FORMAT_VERSION,
@@ -64,6 +64,14 @@ def _existing(draft: Path) -> StoredRows | None:
         return None
 
 
+def _empty(store: Path) -> None:
+    """Remove a store's own parts. Whatever else somebody put into its folder stays."""
+    for part in ("zarr.json", "values", "ids"):
+        remove(store / part)
+    if store.is_dir() and not any(store.iterdir()):
+        store.rmdir()
+
+
 @dataclass(frozen=True)
 class StoreWriter:
     path: Path
@@ -106,7 +114,7 @@ class StoreWriter:
             elif self.path.exists() and not read_attributes(self.path).get("identity"):
                 self._set_aside()
             if not self._fill(compute, 0, 1) and self._differs_from_seal():
-                remove(self._draft)
+                _empty(self._draft)
                 self._fill(compute, 0, 1)
             self._seal()
             if self.path.exists():
@@ -118,15 +126,20 @@ class StoreWriter:
         # The identity is written twice, so that damage to one document doesn't orphan the chunks.
         identities = [read_attributes(group).get("identity") for group in (self.path / "values", self.path)]
         target = self._aside(next((name for name in identities if str(name).isalnum() and name), "unreadable"))
-        remove(target)
-        self.path.rename(target)
+        self.path.rename(unused_name(target))
+
+    def discard(self) -> None:
+        """Forget every chunk of this identity, because they can't be trusted to match it."""
+        _empty(self._draft)
+        if self._is_in_place():
+            _empty(self.path)
 
     def _fill(self, compute: Compute, shard: int, shards: int) -> int:
         """Returns the number of chunks computed."""
         with self._lock("layout"):
             values = _existing(self._draft)
             if values is not None and not self._layout_is_sound(values):
-                remove(self._draft)
+                _empty(self._draft)
                 values = None
         mine = (values.chunks() if values else chunk_slices(len(self.ids), self.chunk_rows))[shard::shards]
         todo = [rows for rows in mine if values is None or not values.is_sound(rows)]
