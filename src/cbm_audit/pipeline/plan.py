@@ -4,9 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
+from cbm_audit.core.settings import Section
 from cbm_audit.io.images import is_image
 from cbm_audit.pipeline.config import sections as s
-from cbm_audit.pipeline.config.fields import Section
 from cbm_audit.pipeline.config.study import Study
 from cbm_audit.pipeline.graph import Graph, Node
 

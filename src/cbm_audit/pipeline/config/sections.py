@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from cbm_audit.pipeline.config.fields import (
+from cbm_audit.core.settings import (
     Count,
     Distinct,
     LocalPath,

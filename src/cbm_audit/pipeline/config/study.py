@@ -6,9 +6,9 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from cbm_audit.core.errors import choices
+from cbm_audit.core.settings import Distinct, Name, Section, Seed
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.pipeline.config import sections as s
-from cbm_audit.pipeline.config.fields import Distinct, Name, Section, Seed
 
 
 def _require(place: str, name: str | None, what: str, valid: Iterable[str]) -> None:

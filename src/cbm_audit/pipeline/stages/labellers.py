@@ -15,7 +15,7 @@ from cbm_audit.pipeline.stages.networks import fill, load_network, running
 from cbm_audit.pipeline.stages.reading import Images, concepts_of, images_of, parse, prompts_for, writer_for
 
 if TYPE_CHECKING:
-    from cbm_audit.vision.labellers import Labeller
+    from cbm_audit.vision.labellers.labeller import Labeller
 
 
 def _load(job: Job, spec: s.NetworkLabeller) -> "Labeller":
