@@ -1,10 +1,10 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint benchmarks reference
+.PHONY: run test lint benchmarks reference schema rulegraph
 
 run: .venv/.installed
-	$(BIN)/snakemake --cores all
+	$(BIN)/cbm-audit run
 
 test: .venv/.installed
 	$(BIN)/pytest -n 2 --dist loadgroup
@@ -28,6 +28,13 @@ reference:
 		cp results/$$study/tables/*.csv results/reference/$$study/tables && \
 		cp -r results/$$study/figures results/reference/$$study; \
 	done
+
+schema: .venv/.installed
+	$(BIN)/python -m cbm_audit.pipeline.config.schema > workflow/configs/config.schema.json
+
+# Needs Graphviz.
+rulegraph: .venv/.installed
+	$(BIN)/snakemake --rulegraph --config study=rulegraph | dot -Tsvg > docs/rulegraph.svg
 
 .venv/.installed: pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit("Python 3.11 or later is needed: make PYTHON=python3.12" if sys.version_info < (3, 11) else 0)'

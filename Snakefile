@@ -1,8 +1,8 @@
-# A study from images to report: snakemake --cores all [--use-conda] [--configfile FILE]
+# A study from images to report: snakemake --cores all [--use-conda] [--configfile FILE] [A FILE TO MAKE]
 from snakemake.utils import min_version
 
 from cbm_audit.pipeline.launch import default_config
-from cbm_audit.pipeline.snakefile import Jobs
+from cbm_audit.pipeline.plan import Plan
 
 min_version("9.20")
 
@@ -12,12 +12,16 @@ if not workflow.overwrite_configfiles:
     configfile: str(default_config())
 
 
-jobs = Jobs(config, workflow)  # checks the config and plans every job
+plan = Plan(config, workflow)  # checks the config
+study = plan.study
+
+
+report: "workflow/report/workflow.rst"
 
 
 rule all:
     input:
-        jobs.targets(),
+        f"results/{study.study}/report.html",
     localrule: True
 
 
@@ -28,5 +32,12 @@ include: "workflow/rules/analysis.smk"
 include: "workflow/rules/publishing.smk"
 
 
+# Rerun a job when its settings, its inputs' contents or its outputs have changed, and start no long job before
+# these rules have passed.
+plan.connect(
+    checks=["check_study", "check_backbone", "check_labeller", "index_images", "import_labels", "import_activations"]
+)
+
+
 onsuccess:
-    jobs.point_to_report()
+    plan.finish()

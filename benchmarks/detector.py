@@ -7,7 +7,7 @@ import torch
 from benchmarks.harness import Result, alone, study_path, timed
 from cbm_audit.datasets import elements
 from cbm_audit.io.store import open_store
-from cbm_audit.pipeline.stages.reading import open_images
+from cbm_audit.io.stored_images import open_images
 from cbm_audit.vision.labellers.owlvit import OwlViT
 
 COUNT = 16

@@ -10,9 +10,9 @@ import torch
 
 from benchmarks.harness import Result, alone, study_path, timed
 from cbm_audit.io.store_writer import StoreWriter
-from cbm_audit.pipeline.stages.reading import open_images
+from cbm_audit.io.stored_images import open_images
+from cbm_audit.vision.backbones.timm import load_timm
 from cbm_audit.vision.encoders import Encoder
-from cbm_audit.vision.networks import load_timm
 from cbm_audit.vision.runtime import Runner, claim_device
 
 COUNT, BATCH = 768, 16

@@ -5,6 +5,7 @@ channels:
 dependencies:
   - python=3.12
   - charset-normalizer>=3.4
+  - dask-core>=2025.1
   - filelock>=3.13
   - numcodecs>=0.15
   - numpy>=2
@@ -14,6 +15,9 @@ dependencies:
   - pydantic>=2.9
   - pytorch>=2.6
   - safetensors>=0.4
+  - scikit-learn>=1.6
+  - scipy>=1.13
+  - threadpoolctl>=3.5
   - timm>=1.0.20
   - torchvision>=0.21
   - tqdm>=4.66

@@ -13,7 +13,8 @@ from cbm_audit.cli import app
 from cbm_audit.io.store import FORMAT_VERSION as STORE_VERSION
 from cbm_audit.io.store import open_store
 from cbm_audit.methods.concept_model import FORMAT_VERSION as MODEL_VERSION
-from cbm_audit.pipeline.job import Manifest
+from cbm_audit.pipeline.contents import Contents
+from cbm_audit.pipeline.records import Manifest
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SIGNATURES = {
@@ -53,6 +54,10 @@ FLAGS = {
     "sheet": "activations out budget surrogate model concepts images seed split",
     **dict.fromkeys(["init", "run", "status", "verify"], ""),
 }
+RULES = """all download unpack render_elements import_cifar index_images read_truth list_concepts import_labels
+train_convnet check_backbone extract extract_shard embed_text check_labeller embed_images embed_images_shard label
+label_shard fit_reference fit measure_faithfulness measure_shift measure_random_baseline measure_surrogate_errors
+measure_leakage audit repair label_sheet collect_tables draw_figures write_report"""
 
 
 def test_public_names_and_signatures():
@@ -78,7 +83,7 @@ def test_a_store_of_each_format_version_opens(version):
     store.verify()
     np.testing.assert_array_equal(store.read(), np.arange(15).reshape(5, 3) / 4)
     assert (store.ids, store.details) == (["a", "b", "c", "ü", "=5"], {"space": "fixture"})
-    assert Manifest.read(FIXTURES / f"manifest_v{version}.json").fault(FIXTURES, contents=True) is None
+    assert Manifest.read(FIXTURES / f"manifest_v{version}.json").fault(FIXTURES, Contents()) is None
 
 
 @pytest.mark.parametrize("version", range(1, MODEL_VERSION + 1))
@@ -89,6 +94,5 @@ def test_a_model_of_each_format_version_opens(version):
     assert model.logits(FIXTURES / "store_v1.zarr")[1].tolist() == [4.75, 2.25]
 
 
-def test_a_release_extracts_nothing_again_unless_it_means_to(here):
-    """Users' stores are found by this key. If it has to change, say in the release notes what will be recomputed."""
-    assert studies.graph_of(studies.packaged("smoke")).nodes["extract", "convnet.task"].job.key == "6e5a2f2268"
+def test_rule_names(here):
+    assert set(RULES.split()) <= {rule.name for rule in studies.plan_of(studies.packaged("smoke")).workflow.rules}

@@ -3,17 +3,22 @@
 executor: slurm
 jobs: 50
 cores: 2                    # the most that a job or group asks for. Raise it, to 8 or 16, if your nodes have that many.
-local-cores: 2              # downloads and model checks run on the submitting machine
+local-cores: 2              # downloads and checks run on the submitting machine
 latency-wait: 30
 retries: 2                  # a pre-empted job resumes from its last finished chunk
-rerun-triggers: [mtime]
 
+# Uncomment these, with your own names. Every rule that asks for a GPU is listed.
 # default-resources:
 #   slurm_account: my_account
 #   slurm_partition: cpu
 # set-resources:
+#   train_convnet: {slurm_partition: gpu}
 #   extract: {slurm_partition: gpu, mem_mb: 16000, runtime: 240}
+#   extract_shard: {slurm_partition: gpu, mem_mb: 16000, runtime: 240}
+#   embed_images: {slurm_partition: gpu}
+#   embed_images_shard: {slurm_partition: gpu}
 #   label: {slurm_partition: gpu}
+#   label_shard: {slurm_partition: gpu}
 
 # Short jobs wait longer in the queue than they run, so several go in one submission.
 groups:

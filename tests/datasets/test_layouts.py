@@ -7,7 +7,7 @@ import pytest
 from support import layouts
 
 from cbm_audit import InputError
-from cbm_audit.datasets import broden, cifar, cub, folder
+from cbm_audit.datasets import broden, cifar, concept_folders, cub, folder
 from cbm_audit.datasets.annotations import Annotations
 from cbm_audit.datasets.concept_lists import read_concept_list
 from cbm_audit.io.images import list_images
@@ -52,7 +52,7 @@ def test_broden_reads_masks_above_255_and_leaves_unannotated_cells_unknown(tmp_p
 
 
 def test_concept_folders_say_nothing_about_other_concepts(tmp_path):
-    concepts = broden.annotate_concept_folders(list_images(layouts.concept_folders(tmp_path)), "x").concepts
+    concepts = concept_folders.annotate(list_images(layouts.concept_folders(tmp_path)), "x").concepts
     assert concepts.sum().tolist() == [8, 8]
     assert concepts.count().tolist() == [16, 16]
     assert concepts.loc["dots/positives/0.png", "dots"] == 1

@@ -9,7 +9,7 @@ from cbm_audit.core.types import Activations
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.experiments.audit import model_evidence
-from cbm_audit.experiments.training import train_pcbm
+from cbm_audit.training.pcbm import train_pcbm
 
 
 def audited(values, truth, groups=None):

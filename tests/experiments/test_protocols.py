@@ -8,7 +8,10 @@ from cbm_audit import InputError
 from cbm_audit.core.thresholds import parse_rule
 from cbm_audit.core.types import Activations, Labels
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.experiments import labellers, paper, shift, training
+from cbm_audit.experiments import paper, shift, surrogate_errors
+from cbm_audit.training.lfcbm import train_lfcbm
+from cbm_audit.training.pcbm import train_pcbm
+from cbm_audit.training.vlgcbm import train_vlgcbm
 
 NAMES = ["a", "b"]
 
@@ -54,9 +57,9 @@ def test_no_fit_sees_a_test_row():
     task = domain("task").with_flips("noise", 0.2, 0)
     poisoned = replace(task, activations=Activations(np.where(task.is_test[:, None], 99, task.activations.values)))
     for train in (
-        lambda d: training.train_pcbm(d, d, examples=50, c=0.1, negatives="target", seed=0),
-        lambda d: training.train_lfcbm(d, min_top_score=None, min_similarity=None, seed=0),
-        lambda d: training.train_vlgcbm(d, soft_labels=False, positive_weight=1, l2=1e-3, seed=0),
+        lambda d: train_pcbm(d, d, examples=50, c=0.1, negatives="target", seed=0),
+        lambda d: train_lfcbm(d, min_top_score=None, min_similarity=None, seed=0),
+        lambda d: train_vlgcbm(d, soft_labels=False, positive_weight=1, l2=1e-3, seed=0),
     ):
         model = train(task).model
         np.testing.assert_array_equal(train(poisoned).model.directions, model.directions)
@@ -67,11 +70,11 @@ def test_dropped_concepts_are_reported():
     task, rng = domain("task"), np.random.default_rng(0)
     scores = np.column_stack([task.truth[:, 0], task.truth[:, 1] / 10, rng.random(1200), np.ones(1200)])
     task = task.with_labeller("clip", Labels(scores, names=["good", "faint", "noise", "flat"]), parse_rule("median"))
-    trained = training.train_lfcbm(task, min_top_score=0.25, min_similarity=0.45, seed=0)
+    trained = train_lfcbm(task, min_top_score=0.25, min_similarity=0.45, seed=0)
     assert trained.model.concept_names == ["good"]
     assert [reason.split()[1] for reason in trained.dropped.values()] == ["five", "validation", "scores"]
     with pytest.raises(InputError, match="No concept is left"):
-        training.train_lfcbm(task, min_top_score=2, min_similarity=None, seed=0)
+        train_lfcbm(task, min_top_score=2, min_similarity=None, seed=0)
 
 
 def test_labellers_are_ranked_by_how_systematic_their_errors_are_and_not_how_many():
@@ -81,8 +84,10 @@ def test_labellers_are_ranked_by_how_systematic_their_errors_are_and_not_how_man
         task.with_labeller("biased", Labels(biased, names=NAMES), parse_rule(0.5)),
         task.with_flips("noisy", 0.3, 0),
     ]
-    tables = [labellers.labeller_errors(each, None, 0).table.assign(labeller=each.surrogate.name) for each in both]
-    ranking = labellers.ranking(pd.concat(tables, ignore_index=True))
+    tables = [
+        surrogate_errors.labeller_errors(each, None, 0).table.assign(labeller=each.surrogate.name) for each in both
+    ]
+    ranking = surrogate_errors.ranking(pd.concat(tables, ignore_index=True))
     assert ranking["labeller"].tolist() == ["noisy", "biased"]
     assert ranking["error"].is_monotonic_decreasing
 

@@ -1,15 +1,19 @@
+import json
 import re
-import typing
 from pathlib import Path
+from typing import Literal
 
+import jsonschema
 import pytest
 import yaml
 from support import studies
 
 from cbm_audit import InputError
-from cbm_audit.pipeline.config import sections
+from cbm_audit.experiments.experiment import Experiment
+from cbm_audit.pipeline.config import schema
 from cbm_audit.pipeline.config.loading import check_config, load_config
 from cbm_audit.pipeline.config.study import Study
+from cbm_audit.pipeline.launch import is_config
 
 
 @pytest.mark.parametrize(
@@ -19,7 +23,7 @@ from cbm_audit.pipeline.config.study import Study
         ("backbones.convnet.poling", "max", "backbones.convnet.poling: unknown key. Did you mean 'pooling'"),
         ("runtime.batchsize", 4, "runtime.batchsize: unknown key. Did you mean 'batch_size'"),
         ("backbones.convnet.pooling", "avg", "pooling: Input should be 'mean', 'max', 'cls' or 'flatten' .got 'avg'"),
-        ("backbones.convnet.layer", "block9", "no layer named 'block9'.*'block3'"),
+        ("backbones.convnet.layer", "block9", "layer named 'block9'.*'block3'"),
         ("labellers.noise25.kind", "flip", "labellers.noise25.kind: 'flip' is unknown. Did you mean 'flips'.*'owlvit'"),
         ("labellers.noise25.rate", 25, "labellers.noise25.rate: .*less than or equal to 1"),
         (
@@ -69,20 +73,61 @@ def test_snakemake_checks_the_config_before_any_job(here):
 def test_the_configs_of_the_reference_results_are_valid(here, name):
     for path in re.findall(r"path: ([\w/.-]+)|labels: ([\w/.-]+)", yaml.safe_dump(studies.packaged(name))):
         Path(max(path)).mkdir(parents=True, exist_ok=True)
-    assert ("write_report", "report") in studies.graph_of(studies.packaged(name)).nodes
+    assert studies.plan_of(studies.packaged(name)).jobs[-1].rule == "write_report"
 
 
 def test_the_reference_page_has_every_key_and_kind():
     page = (studies.ROOT / "docs/config.md").read_text()
-    models = [
-        Study,
-        *(item for item in vars(sections).values() if isinstance(item, type) and issubclass(item, sections.Section)),
-    ]
-    words = {name for model in models for name in model.model_fields}
-    words |= {
-        tag
-        for m in models
-        for key in {"kind", "method"} & set(m.model_fields)
-        for tag in typing.get_args(m.model_fields[key].annotation)
-    }
+    described = json.loads(schema.schema_text())
+    sections = [section["properties"] for section in (described, *described["$defs"].values())]
+    tags = [section[key] for section in sections for key in ("kind", "method") if key in section]
+    words = {key for section in sections for key in section}
+    words |= {word for tag in tags for word in tag.get("enum") or [tag["const"]]}
+    assert {"owlvit", "cifar100", "min_top_score"} <= words
     assert [word for word in words if f"`{word}`" not in page] == []
+
+
+def test_every_wrong_name_is_listed_at_once():
+    config = studies.packaged("smoke")
+    config["models"]["pcbm_ood"]["source"] = "odd"
+    config["experiments"]["errors"]["labellers"] = ["noise", "clip"]
+    with pytest.raises(InputError, match="(?s)'odd'.*\n.*'noise'.*\n.*'clip'"):
+        check_config(config)
+
+
+def test_the_exported_schema_takes_every_packaged_config_and_refuses_mistakes():
+    exported = json.loads((studies.ROOT / "workflow/configs" / schema.FILE_NAME).read_text())
+    keys = [
+        {name: set(part["properties"]) for name, part in each["$defs"].items()}
+        for each in (exported, Study.model_json_schema())
+    ]
+    assert keys[0] == keys[1], "run `make schema`"
+    validator = jsonschema.Draft202012Validator(exported)
+    for file in [studies.ROOT / "config.yaml", *studies.ROOT.glob("workflow/configs/*.yaml")]:
+        validator.validate(yaml.safe_load(file.read_text()))
+    config = studies.packaged("smoke")
+    config["backbones"]["convnet"]["poling"] = "max"
+    assert not validator.is_valid(config)
+
+
+def test_a_kind_that_lacks_a_behaviour_is_a_type_error():
+    class Unfinished(Experiment):
+        kind: Literal["unfinished"]
+
+    with pytest.raises(TypeError, match="abstract.*needs"):
+        Unfinished(kind="unfinished")
+
+
+def test_only_a_config_is_taken_for_one(here):
+    for name in ("study.txt", "shift.png"):
+        Path(name).touch()
+    arguments = ["study.txt", "missing.yaml", "shift.png", "results/a/figures/shift.png", "collect_tables", "-n"]
+    assert list(filter(is_config, arguments)) == ["study.txt", "missing.yaml"]
+
+
+def test_the_slurm_example_sends_every_gpu_rule_to_the_gpu_partition(here):
+    profile = (studies.ROOT / "profiles/slurm/config.yaml").read_text()
+    example = yaml.safe_load(re.sub(r"(?m)^# (?=  |[\w-]+:$)", "", profile))
+    rules = studies.plan_of(studies.packaged("smoke")).workflow.rules
+    partitions = {rule: resources["slurm_partition"] for rule, resources in example["set-resources"].items()}
+    assert partitions == {rule.name: "gpu" for rule in rules if "gpu" in rule.resources.keys()}  # noqa: SIM118

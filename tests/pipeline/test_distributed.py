@@ -3,7 +3,6 @@
 import shutil
 import threading
 import time
-from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -12,8 +11,7 @@ from support import layouts, studies
 
 from cbm_audit import InputError
 from cbm_audit.core import parallel
-from cbm_audit.pipeline.execute import execute
-from cbm_audit.pipeline.stages import study_data
+from cbm_audit.training import sources
 
 
 def test_a_cluster_gives_the_local_tables_even_when_a_worker_is_killed(here, monkeypatch):
@@ -29,8 +27,7 @@ def test_a_cluster_gives_the_local_tables_even_when_a_worker_is_killed(here, mon
     expected = {path.name: pd.read_csv(path) for path in (root / "tables").glob("*.csv")}
     for folder in ("models", "experiments", "tables"):
         shutil.rmtree(root / folder)
-    next(root.glob("tables.*.json")).unlink()
-    monkeypatch.setattr(study_data, "IN_MEMORY_CELLS", 0)  # so that workers read the store themselves
+    monkeypatch.setattr(sources, "IN_MEMORY_CELLS", 0)  # so that workers read the store themselves
     monkeypatch.setattr(parallel, "BLOCK_CELLS", 1)
     with LocalCluster(
         n_workers=2,
@@ -50,9 +47,7 @@ def test_a_cluster_gives_the_local_tables_even_when_a_worker_is_killed(here, mon
 
         threading.Thread(target=kill_when_busy, daemon=True).start()
         config["runtime"]["scheduler"] = cluster.scheduler_address
-        for node in studies.graph_of(config).nodes.values():
-            if not node.job.manifest.exists():
-                execute(replace(node.job, threads=2))
+        studies.run_here(config, until="collect_tables", threads=2)
         assert interrupted[0] > 0
         assert cluster.scheduler.n_tasks > 40
     for name, table in expected.items():

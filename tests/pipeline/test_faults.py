@@ -6,16 +6,22 @@ import shutil
 import signal
 import subprocess
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import numpy as np
+import openpyxl
+import pandas as pd
 import pytest
 from PIL import Image
 from support import layouts, studies
 from support.damage import CHUNK_DAMAGE, flip_a_bit, truncate
 
+from cbm_audit import InputError
 from cbm_audit.io.store import open_store
+from cbm_audit.labellers.file import FileLabeller
+from cbm_audit.pipeline.execute import execute
+from cbm_audit.pipeline.verification import verify
 
 STORE = Path("results/own/activations/net.task.zarr")
 EXTRACT = ("--until", "extract")
@@ -70,7 +76,7 @@ def in_background(*flags, **env):
     try:
         yield process
     finally:
-        if process.poll() is None:
+        with suppress(ProcessLookupError):
             os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
@@ -81,7 +87,8 @@ def test_kill_during_extraction(before_extraction, flag):
     with in_background(*flags, STALL_AFTER="4") as process:
         wait_for(Path("stalled").exists, process)
     assert (images_seen(), STORE.exists()) == (80, False)
-    shutil.rmtree(".snakemake/locks" if flag.startswith("--") else ".snakemake")  # the former is what --unlock does
+    if flag == "lost .snakemake":
+        shutil.rmtree(".snakemake")
     studies.snakemake(*flags)
     assert images_seen() == 40
     np.testing.assert_array_equal(open_store(STORE).read(), before_extraction)
@@ -122,10 +129,68 @@ def test_damaged_chunks_stop_readers_are_found_by_verify_and_are_mended_alone(fi
     np.testing.assert_array_equal(open_store(STORE).read(), finished)
 
 
-def test_an_edited_intermediate_table_is_refused(finished):
-    flip_a_bit(Path("results/own/truth/task/concepts.csv"))
-    assert "concepts.csv has changed" in studies.snakemake("--forcerun", "measure_surrogate_errors", succeeds=False)
-    assert "truth/task" in studies.cli("verify", "config.yaml").stdout
+def test_an_edited_intermediate_table_is_kept_aside_and_never_used(finished):
+    table, errors = Path("results/own/truth/task/concepts.csv"), Path("results/own/tables/surrogate_errors.csv")
+    right, measured = table.read_text(), errors.read_text()
+    table.write_text(edited := right.replace(",1", ",0"))
+    assert "truth/task/concepts.csv: has changed" in studies.cli("verify", "config.yaml").stdout
+    studies.run_here(studies.own_study())
+    assert (table.read_text(), errors.read_text()) == (right, measured)
+    assert Path("results/own/kept/truth/task/concepts.csv").read_text() == edited
+
+
+def test_files_that_a_person_put_among_the_results_outlast_a_rerun(finished):
+    folders = ["", "tables", "figures", "truth/task", "experiments/errors", "activations/net.task.zarr"]
+    notes = [Path("results/own", folder, "notes.csv") for folder in folders]
+    for note in notes:
+        note.write_text("mine\n1\n")
+    config = studies.own_study(seeds=[3])
+    config["datasets"]["task"]["test_share"] = 0.4
+    root = studies.run_here(config)
+    assert pd.read_csv(root / "tables/surrogate_errors.csv")["seed"].unique().tolist() == [3]
+    assert [note.read_text() for note in notes] == ["mine\n1\n"] * len(notes)
+    assert not (root / "kept").exists()
+
+
+def test_a_label_sheet_filled_in_place_is_no_damage_and_outlasts_a_new_budget(finished, capsys):
+    config = studies.own_study()
+    config["experiments"]["sheet"] = {"kind": "label_sheet", "budget": 5}
+    folder = studies.run_here(config) / "experiments/sheet"
+    pd.read_csv(folder / "labels.csv").fillna(1).to_csv(folder / "labels.csv", index=False)
+    book = openpyxl.load_workbook(folder / "labels.xlsx")
+    book.active["C2"] = 1
+    book.save(folder / "labels.xlsx")
+    filled = {file: file.read_bytes() for file in folder.glob("labels.*")}
+    assert verify(Path("results"))[1] == []
+    assert "label_sheet sheet" not in studies.jobs_to_run()
+    for budget in (8, 9):
+        config["experiments"]["sheet"]["budget"] = budget
+        studies.write(config)
+        studies.snakemake("--until", "label_sheet") if budget == 8 else studies.run_here(config, until="label_sheet")
+        assert {file: file.read_bytes() for file in filled} == filled
+        assert len(pd.read_csv(folder / "labels.2.csv")) == budget
+    assert len(list(folder.glob("labels.*"))) == 4
+    assert "labels.csv holds your labels, and stays" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("moment", ["before its job", "during its job"])
+def test_an_input_edited_after_planning_is_never_cached_as_the_original(finished, monkeypatch, moment):
+    labels, right = Path("model.csv"), Path("labels.csv").read_text()
+    labels.write_text(right)
+    config = studies.own_study(labellers={"noise": {"kind": "file", "path": "model.csv"}})
+    job = next(job for job in studies.plan_of(config).jobs if job.rule == "import_labels")
+    wrong, read = right.replace("yes", "no", 20), FileLabeller.scores
+    if moment == "before its job":
+        labels.write_text(wrong)
+        execute(job)
+    else:
+        with monkeypatch.context() as patch, pytest.raises(InputError, match="changed while it was being made"):
+            patch.setattr(FileLabeller, "scores", lambda *given: labels.write_text(wrong) and read(*given))
+            execute(job)
+    labels.write_text(right)
+    assert "import_labels noise" in studies.jobs_to_run()
+    root = studies.run_here(config, until="collect_tables")
+    assert pd.read_csv(root / "tables/surrogate_errors.csv")["auroc"].tolist() == [1] * 4
 
 
 def test_a_disk_that_takes_no_more_leaves_the_finished_store_whole(finished):
@@ -166,16 +231,32 @@ def test_a_broken_download_leaves_nothing_and_is_tried_again(finished, server):
     assert (studies.run_here(config) / "experiments/sheet/labels.csv").read_text().startswith("id,fur,wings\n")
 
 
-def test_two_runs_at_once_share_one_writer(before_extraction):
+def release(process):
+    while process.poll() is None:
+        Path("stalled").unlink(missing_ok=True)
+        time.sleep(0.05)
+
+
+def test_a_second_run_waits_for_the_first_and_finds_the_work_done(before_extraction):
     with in_background(*EXTRACT, STALL_AFTER="2") as first:
         wait_for(Path("stalled").exists, first)
-        with in_background(*EXTRACT, "--nolock") as second:
-            wait_for(lambda: "Another process is writing" in Path("background.log").read_text(), second)
-            while first.poll() is None:
-                Path("stalled").unlink(missing_ok=True)
-                time.sleep(0.05)
-            assert second.wait(100) == 0
+        with in_background(*EXTRACT) as second:
+            wait_for(lambda: "Another run is working" in Path("background.log").read_text(), second)
+            release(first)
+            assert (first.returncode, second.wait(100)) == (0, 0)
+    assert Path("background.log").read_text().count("rule extract:") == 1
     assert images_seen() == 120
+    np.testing.assert_array_equal(open_store(STORE).read(), before_extraction)
+
+
+def test_a_job_that_outlived_its_snakemake_is_waited_for(before_extraction):
+    with in_background(*EXTRACT, STALL_AFTER="5") as first:
+        wait_for(Path("stalled").exists, first)
+        first.kill()
+        with in_background(*EXTRACT) as second:
+            wait_for(lambda: "Another process is writing" in Path("background.log").read_text(), second)
+            release(second)
+    assert (second.returncode, images_seen()) == (0, 120)
     np.testing.assert_array_equal(open_store(STORE).read(), before_extraction)
 
 
@@ -207,17 +288,31 @@ def test_an_edited_label_or_a_moved_image_folder_extracts_nothing(finished):
     }
 
 
-@pytest.mark.parametrize("fault", ["model", "image"])
-def test_a_missing_model_or_truncated_image_stops_the_study_before_the_long_work(before_extraction, fault):
+def test_one_run_lists_every_problem_and_starts_no_long_job(before_extraction):
     config = studies.own_study()
-    if fault == "model":
-        config["labellers"]["noise"] = {"kind": "owlvit", "model": "nobody/nothing"}
-    else:
-        truncate(image := next(Path("images/red").iterdir()))
+    for image in Path("images").glob("*/*.png"):  # without folders or a column for them, there are no classes
+        image.rename(Path("images", image.name))
+    pd.read_csv("labels.csv").replace(r".*/", "", regex=True).to_csv("labels.csv", index=False)
+    for image in ("images/003.png", "images/100.png"):
+        truncate(Path(image))
+    config["labellers"]["noise"] = {"kind": "owlvit", "model": "nobody/nothing"}
+    config["experiments"] |= {
+        "random": {"kind": "random_baseline", "sizes": [2]},
+        "sheet": {"kind": "label_sheet", "budget": 500},
+    }
     studies.write(config)
-    output = studies.snakemake(succeeds=False)
-    assert ("'nobody/nothing' can't be loaded" if fault == "model" else f"{image}: can't be read") in output
-    assert "Traceback" not in output
+    done = studies.cli("run")
+    progress, _, errors = done.stderr.partition("Error: ")
+    problems = [
+        "'nobody/nothing' can't be loaded",
+        "images/003.png: can't be read",
+        "images/100.png: can't be read",
+        "experiments.random: The dataset 'task' needs two classes",
+        "experiments.sheet: The budget is 500",
+    ]
+    assert [problem for problem in problems if problem not in errors] == []
+    assert (done.returncode, len(errors.splitlines()), done.stdout) == (1, len(problems), "")
+    assert sorted(line.split()[0] for line in progress.splitlines()) == ["list_concepts", "read_truth"]
     assert images_seen() == 0
 
 

@@ -2,22 +2,32 @@
 
 import copy
 import shutil
+import subprocess
+import sys
+import zipfile
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 import pytest
 from support import studies
 from support.browser import BROWSER, opened
+from support.damage import truncate
+
+from cbm_audit.pipeline import job
+from cbm_audit.pipeline.status import status
 
 pytestmark = pytest.mark.xdist_group("workflow")
-PUBLISH = {"collect_tables tables", "draw_figures figures", "write_report report"}
+PUBLISH = {"collect_tables", "write_report"}
 ON_OWL = {
     "fit convnet.vlgcbm",
     "measure_faithfulness faithfulness",
     "measure_surrogate_errors errors",
     "measure_random_baseline random",
+    *(f"draw_figures {name}" for name in ("faithfulness", "errors", "errors.significant", "random")),
 }
 ANALYSIS = ON_OWL | {"fit convnet.pcbm_ood", "fit convnet.lfcbm_noise25", "measure_shift shift", "audit audit"}
+ANALYSIS |= {f"draw_figures {name}" for name in ("shift", "shift.domains", "audit.interventions.lfcbm_noise25")}
 
 
 @pytest.fixture(scope="module")
@@ -94,6 +104,10 @@ CHANGES = {
         {"measure_leakage leak"} | PUBLISH,
     ),
     "key order": (lambda c: c.update({key: reordered(c.pop(key)) for key in reversed(list(c))}), set()),
+    "head": (
+        lambda c: c.update(head={"lam": 0.02}),
+        {job for job in ANALYSIS if "shift" not in job and "errors" not in job} | PUBLISH,
+    ),
     "batch size and shards": (lambda c: c["runtime"].update(batch_size=3, shards=2), set()),
     "layer": (
         lambda c: c["backbones"]["convnet"].update(layer="block2"),
@@ -110,10 +124,104 @@ def test_a_change_reruns_exactly_what_depends_on_it(config, change):
     assert studies.jobs_to_run() == expected
 
 
-def test_a_deleted_output_is_made_again_although_its_manifest_stayed(config):
+@pytest.mark.parametrize(
+    ("file", "expected"),
+    [
+        ("figures/shift.png", {"draw_figures shift", "write_report"}),
+        ("tables/shift.csv", PUBLISH),
+        (
+            "experiments/audit/lfcbm_noise25/report.json",
+            {"audit audit", "draw_figures audit.interventions.lfcbm_noise25", *PUBLISH},
+        ),
+        ("models/convnet.vlgcbm/seed1.safetensors", {job for job in ON_OWL if "errors" not in job} | PUBLISH),
+    ],
+)
+@pytest.mark.parametrize("damage", [Path.unlink, truncate])
+def test_a_deleted_or_truncated_result_is_made_again(config, damage, file, expected):
     studies.write(config)
-    Path("results/smoke/figures/shift.png").unlink()
-    assert studies.jobs_to_run() == {"draw_figures figures", "write_report report"}
+    damage(Path("results/smoke", file))
+    assert studies.jobs_to_run() == expected
+
+
+def test_new_code_reruns_the_cheap_stages_and_none_of_the_dear_ones(config, monkeypatch):
+    studies.write(config)
+    monkeypatch.setattr(job, "code_digest", lambda: "of another release")
+    reading = {"read_truth task", "read_truth ood", "list_concepts task.truth"}
+    assert studies.jobs_to_run() == reading | {"fit_reference convnet"} | ANALYSIS | PUBLISH
+
+
+def test_an_edit_anywhere_in_the_package_counts_as_new_code(here):
+    shutil.copytree(studies.ROOT / "src/cbm_audit", "cbm_audit", ignore=shutil.ignore_patterns("__pycache__"))
+    ask = [sys.executable, "-c", "from cbm_audit.pipeline.job import code_digest; print(code_digest())"]
+    assert subprocess.check_output(ask, text=True).strip() == job.code_digest()
+    with Path("cbm_audit/metrics/agreement.py").open("a") as file:
+        file.write("# edited\n")
+    assert subprocess.check_output(ask, text=True).strip() != job.code_digest()
+
+
+def test_a_raised_revision_reruns_a_dear_stage(config):
+    plan = studies.plan_of(config)
+    label = next(each for each in plan.jobs if each.rule == "label")
+    assert label.stale(plan.contents) is None
+    assert replace(label, revision=2).stale(plan.contents)
+
+
+def test_looking_changes_no_result(config):
+    config["backbones"]["convnet"]["pooling"] = "max"
+    studies.write(config)
+    shutil.rmtree("results/smoke/scores/owl.zarr")
+    truncate(Path("results/smoke/tables/shift.csv"))
+    before = studies.snapshot()
+    assert "label owl" in studies.jobs_to_run()
+    assert "draw_figures" in studies.snakemake("--dag")
+    studies.snakemake("--lint")
+    assert studies.snapshot() == before
+
+
+def test_a_figure_can_be_asked_for_by_name(config):
+    config["labellers"]["owl"]["threshold"] = 0.3  # which this figure doesn't depend on
+    studies.write(config)
+    figure = Path("results/smoke/figures/shift.png")
+    drawn = figure.read_bytes()
+    figure.unlink()
+    assert studies.jobs_to_run("--", figure) == {"draw_figures shift"}
+    done = studies.cli("run", figure)
+    assert (done.returncode, done.stdout, figure.read_bytes()) == (0, "", drawn), done.stderr
+
+
+def test_snakemakes_own_report_holds_the_results_with_their_captions(config):
+    studies.write(config)
+    studies.snakemake("--report", "all.zip")
+    with zipfile.ZipFile("all.zip") as archive:
+        names, page = {Path(name).name for name in archive.namelist()}, archive.read("all/report.html").decode()
+    assert {"shift.png", "faithfulness_summary.csv", "seed1.safetensors", "audit.csv"} <= names
+    assert "As Figs. 5 and 9" in page
+    assert "Directions with no meaning" in page
+
+
+def test_a_failed_table_step_leaves_the_last_good_tables(config):
+    studies.write(config)
+    before = {file: content for file, (content, _) in studies.snapshot(Path("results/smoke/tables")).items()}
+    Path("results/smoke/.work/jobs/collect_tables.study.lock").unlink(missing_ok=True)
+    Path("results/smoke/.work/jobs/collect_tables.study.lock").mkdir()  # so that the job fails
+    output = studies.snakemake("--forcerun", "collect_tables", succeeds=False)
+    assert "Error in rule collect_tables" in output
+    assert {file: file.read_bytes() for file in before} == before
+
+
+def test_a_removed_experiment_leaves_the_tables_and_is_listed_as_unused(config):
+    del config["experiments"]["shift"]
+    root = studies.run_here(config)
+    assert not list(root.glob("tables/shift*"))
+    unused = {
+        entry.output.relative_to(root).as_posix()
+        for entry in status(studies.plan_of(config))
+        if entry.state == "unused"
+    }
+    assert unused == {
+        "experiments/shift",
+        *(f"figures/shift{end}.{kind}" for end in ("", ".domains") for kind in ("png", "pdf")),
+    }
 
 
 def test_a_new_prompt_sends_no_image_through_the_vision_tower(config, monkeypatch):
@@ -139,17 +247,11 @@ def test_status_says_what_is_stale_and_why(config):
 
 def test_the_same_seed_gives_the_same_tables_at_another_core_count(config, finished):
     """From the images on, with four threads a job instead of one or two. docs/stores.md states the tolerance."""
-    from dataclasses import replace
-
     import torch
-
-    from cbm_audit.pipeline.execute import execute
 
     shutil.rmtree("results")
     config["runtime"]["batch_size"] = 5
-    for node in studies.graph_of(config).nodes.values():
-        if node.job.rule not in ("draw_figures", "write_report"):
-            execute(replace(node.job, threads=4))
+    studies.run_here(config, until="collect_tables", threads=4)
     torch.set_num_threads(1)
     for table in (finished[0] / "results/smoke/tables").glob("*.csv"):
         pair = [

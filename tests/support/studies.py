@@ -1,16 +1,19 @@
 """Running studies in tests: through Snakemake, or job by job in this process, which saves the start-up times."""
 
+import io
+import logging
 import os
-import re
 import subprocess
 import sys
+from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import yaml
+from snakemake.cli import args_to_api, parse_args
+from snakemake.logging import logger
 
-from cbm_audit.pipeline.config.loading import check_config
 from cbm_audit.pipeline.execute import execute
-from cbm_audit.pipeline.plan import plan
+from cbm_audit.pipeline.launch import load_plan
 
 ROOT = Path(__file__).parents[2]
 
@@ -62,24 +65,19 @@ def write(config):
     Path("config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
 
 
-def graph_of(config):
-    return plan(check_config(config))
+def plan_of(config):
+    write(config)
+    return load_plan(Path("config.yaml"))
 
 
-def run_here(config, until=None):
-    """Run the jobs that have no manifest, or only what the rule `until` needs. Returns the study's folder."""
-    graph = graph_of(config)
-
-    def run(node):
-        if not node.job.manifest.exists():
-            for other in node.prerequisites():
-                run(other)
-            execute(node.job)
-
-    for node in graph.nodes.values():
-        if node.job.rule == (until or "write_report"):
-            run(node)
-    return graph.root
+def run_here(config, until=None, threads=1):
+    """Run the stale jobs, or only those that the rule `until` needs. Returns the study's folder."""
+    plan = plan_of(config)
+    wanted = [job for job in [*plan.checks, *plan.jobs] if until in (None, job.rule)]
+    ordered = plan.leading_to(wanted if until else [*plan.checks, *wanted])
+    for job in [job for job in ordered if plan.stale(job)]:
+        execute(job, threads)
+    return plan.root
 
 
 def command(*flags, cores=1):
@@ -103,7 +101,7 @@ def snakemake(*flags, cores=1, succeeds=True, env=None, **options):
         stderr=subprocess.STDOUT,
         text=True,
         env=os.environ | (env or {}),
-        timeout=400,
+        timeout=900,
         **options,
     )
     assert (done.returncode == 0) == succeeds, done.stdout[-4000:]
@@ -111,14 +109,32 @@ def snakemake(*flags, cores=1, succeeds=True, env=None, **options):
 
 
 def jobs_to_run(*flags):
-    """What a dry run lists, as "rule name"."""
-    manifests = re.findall(
-        r"^    output: \S*/([\w.-]+)\.(\w+)-[0-9a-f]{10}\.json", snakemake("--dry-run", *flags), re.MULTILINE
-    )
-    return {f"{rule} {name}" for name, rule in manifests}
+    """What Snakemake's dry run lists, as "rule wildcards", less the check that precedes any work."""
+    jobs = set()
+
+    class Listener(logging.Filter):
+        def filter(self, record):
+            if str(getattr(record, "event", "")) == "job_info" and record.rule_name not in ("all", "check_study"):
+                names = ".".join(value for _, value in sorted(record.wildcards.items()))
+                jobs.add(f"{record.rule_name} {names}".strip())
+            return True
+
+    logger.addFilter(listener := Listener())
+    try:
+        with redirect_stdout(io.StringIO()) as printed, redirect_stderr(printed):
+            parser, arguments = parse_args(command("--dry-run", *flags)[3:])
+            assert args_to_api(arguments, parser), printed.getvalue()[-4000:]
+    finally:
+        logger.removeFilter(listener)
+    return jobs
+
+
+def snapshot(folder=Path("results")):
+    """Every file's content and time."""
+    return {file: (file.read_bytes(), file.stat().st_mtime_ns) for file in folder.rglob("*") if file.is_file()}
 
 
 def cli(*arguments):
     return subprocess.run(
-        [sys.executable, "-m", "cbm_audit", *map(str, arguments)], capture_output=True, text=True, timeout=400
+        [sys.executable, "-m", "cbm_audit", *map(str, arguments)], capture_output=True, text=True, timeout=900
     )

@@ -5,8 +5,10 @@ import pytest
 import torch
 
 from cbm_audit import InputError
-from cbm_audit.vision import networks
-from cbm_audit.vision.convnet import as_input, build_convnet
+from cbm_audit.vision.backbones.convnet import as_input, build_convnet
+from cbm_audit.vision.backbones.custom import load_custom
+from cbm_audit.vision.backbones.timm import load_timm
+from cbm_audit.vision.backbones.transformers import load_transformers
 from cbm_audit.vision.encoders import Encoder, pool
 from cbm_audit.vision.runtime import Runner, claim_device, claim_one, probe_image
 
@@ -16,7 +18,7 @@ needs_gpu = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CU
 
 @torch.inference_mode()
 def test_timm_layers_match_the_models_own_features(tiny):
-    network = networks.load_timm(tiny.timm_resnet)
+    network = load_timm(tiny.timm_resnet)
     batch = torch.stack([network.prepare(probe_image())] * 2)
     features = network.module.forward_features(batch)
     assert batch.shape[1:] == (3, 32, 32)
@@ -26,7 +28,7 @@ def test_timm_layers_match_the_models_own_features(tiny):
 
 @torch.inference_mode()
 def test_transformers_output_is_its_pooled_token(tiny):
-    network = networks.load_transformers(tiny.dinov3_vit)
+    network = load_transformers(tiny.dinov3_vit)
     batch = network.prepare(probe_image())[None]
     expected = network.module(pixel_values=batch).pooler_output
     torch.testing.assert_close(Encoder(network, "output", "mean")(batch), expected)
@@ -35,7 +37,7 @@ def test_transformers_output_is_its_pooled_token(tiny):
 
 def test_a_wrong_layer_lists_the_right_ones(tiny):
     with pytest.raises(InputError, match="no layer 'layer_4'. Did you mean 'layer4'.*'layer1'"):
-        Encoder(networks.load_timm(tiny.timm_resnet), "layer_4", "mean")
+        Encoder(load_timm(tiny.timm_resnet), "layer_4", "mean")
 
 
 def test_pooling_knows_where_the_channels_are():
@@ -46,11 +48,11 @@ def test_pooling_knows_where_the_channels_are():
 
 
 def test_the_feature_space_follows_weights_layer_and_pooling(tiny):
-    network = networks.load_timm(tiny.timm_resnet)
+    network = load_timm(tiny.timm_resnet)
     spaces = [
         Encoder(network, *choice).space() for choice in (("layer3", "mean"), ("layer4", "mean"), ("layer4", "max"))
     ]
-    assert Encoder(networks.load_timm(tiny.timm_resnet), "layer3", "mean").space() == spaces[0]
+    assert Encoder(load_timm(tiny.timm_resnet), "layer3", "mean").space() == spaces[0]
     network.module.layer1[0].conv1.weight.data += 1
     assert len({*spaces, Encoder(network, "layer3", "mean").space()}) == 4
 
@@ -58,10 +60,10 @@ def test_the_feature_space_follows_weights_layer_and_pooling(tiny):
 def test_a_custom_backbone_loads_its_weights_but_no_pickled_code(here):
     (here / "linear_net.py").write_text("import torch\ndef build():\n    return torch.nn.Linear(2, 1), None\n")
     torch.save({"state_dict": {"weight": torch.ones(1, 2), "bias": torch.ones(1)}}, "weights.pt")
-    assert networks.load_custom("linear_net:build", here / "weights.pt").forward(torch.ones(2)).item() == 3
+    assert load_custom("linear_net:build", here / "weights.pt").forward(torch.ones(2)).item() == 3
     torch.save(torch.nn.Linear(2, 1), "whole.pt")
     with pytest.raises(Exception, match="Weights only load failed"):
-        networks.load_custom("linear_net:build", here / "whole.pt")
+        load_custom("linear_net:build", here / "whole.pt")
 
 
 def test_batches_are_halved_when_memory_runs_out():

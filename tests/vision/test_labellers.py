@@ -5,7 +5,8 @@ from PIL import Image
 from support.layouts import noise
 
 from cbm_audit import InputError
-from cbm_audit.vision import networks
+from cbm_audit.vision.backbones.dinov3 import load_dinov3
+from cbm_audit.vision.backbones.open_clip import load_open_clip
 from cbm_audit.vision.labellers.embeddings import EmbeddingLabeller
 from cbm_audit.vision.labellers.grounding_dino import GroundingDino
 from cbm_audit.vision.labellers.owlvit import OwlViT
@@ -42,10 +43,10 @@ def test_owlvit_gives_the_best_box_of_the_librarys_own_forward_pass(tiny, images
 
 
 def test_prompts_that_would_be_cut_are_named(tiny):
-    dinov3 = networks.load_dinov3(**tiny.dinov3_text_fake)
+    dinov3 = load_dinov3(**tiny.dinov3_text_fake)
     for labeller, prompt in (
         (OwlViT(tiny.owlvit), "x" * 15),
-        (EmbeddingLabeller(networks.load_open_clip(tiny.clip_vit, None), "cosine"), "bird " * 76),
+        (EmbeddingLabeller(load_open_clip(tiny.clip_vit, None), "cosine"), "bird " * 76),
         (EmbeddingLabeller(dinov3, "cosine"), "y" * 78),
         (GroundingDino(tiny.grounding_dino, None), "z " * 254),
     ):
@@ -110,7 +111,7 @@ def test_embedding_similarity_is_eq_16(tiny, images, model, similarity):
     from scipy.spatial.distance import cdist
     from scipy.stats import zscore
 
-    network = networks.load_open_clip(getattr(tiny, model), None)
+    network = load_open_clip(getattr(tiny, model), None)
     with torch.inference_mode():
         pair = [
             network.forward(torch.stack([network.prepare(i) for i in images])).numpy(),
@@ -123,7 +124,7 @@ def test_embedding_similarity_is_eq_16(tiny, images, model, similarity):
 
 
 def test_clip_takes_architecture_and_preprocessing_from_its_weights(tiny):
-    network = networks.load_open_clip(tiny.clip_vit, None)
+    network = load_open_clip(tiny.clip_vit, None)
     assert any(type(module).__name__ == "QuickGELU" for module in network.module.modules())
     assert network.prepare(Image.new("RGB", (50, 40), "white")).unique().tolist() == [2.0]
 
@@ -140,9 +141,9 @@ def test_openai_weights_get_quick_gelu(monkeypatch, name, tag, quick):
 
     monkeypatch.setattr(open_clip, "create_model_from_pretrained", stop)
     with pytest.raises(LookupError, match=str(quick)):
-        networks.load_open_clip(name, tag)
+        load_open_clip(name, tag)
 
 
 def test_open_clip_without_weights_is_refused():
     with pytest.raises(InputError, match="random weights"):
-        networks.load_open_clip("ViT-B-16", None)
+        load_open_clip("ViT-B-16", None)

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=config.schema.json
 # Fig. 4's random curve on a CIFAR-100 subset kept as class folders (train/<class>/, test/<class>/).
 # ResNet-18 stands in for the paper's CLIP RN50; paper_cifar100.yaml is the study as published.
 study: cifar100_subset

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=config.schema.json
 # Fig. 8b: CIFAR-10 with the paper's own models. It has been run only on small stand-in files and tiny
 # random-weight models; docs/reproduction.md says where to get the data and the DINOv3 weights.
 study: paper_cifar10

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=config.schema.json
 # Fig. 9: shift between CUB and Broden. It has been run only on small stand-in files.
 # The paper names two of its matched concepts (bill and beak, upperparts and body); the other parts are our choice.
 study: paper_cub_broden

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=config.schema.json
 # Tables 1 and 2, Figs. 3, 5, 6, 8c, 10 and 11: Elements with the paper's own models. It has been run only on
 # tiny random-weight models; docs/reproduction.md says where to get the DINOv3 weights.
 study: paper_elements

@@ -1,10 +1,11 @@
+# yaml-language-server: $schema=config.schema.json
 # The whole workflow on a few small images. It downloads nothing, and its numbers mean nothing.
 study: smoke
 seeds: [0, 1]
 
 datasets:
   scenes: {kind: elements, domain: backbone, images: 64, size: 64}
-  task: {kind: elements, domain: task, images: 300, size: 64}
+  task: {kind: elements, domain: task, images: 720, size: 64}
   ood: {kind: elements, domain: ood, images: 200, size: 64}
 
 backbones:

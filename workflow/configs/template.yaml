@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=config.schema.json
 # A study of your own images. Run it with `cbm-audit run`; docs/config.md lists every key.
 study: my_study             # results go to results/my_study/
 seeds: [0, 1, 2]
@@ -7,6 +8,7 @@ datasets:
     kind: folder
     path: images            # class folders (optionally under train/ and test/), or any layout if the table has classes
     labels: labels.csv      # columns: path, optionally class and split, then one a concept. Empty cells are unknown.
+    # groups: patient       # the column that says which images belong together
   # To learn concepts from other images, add them and use them as a pcbm's source:
   # probes: {kind: concept_folders, path: concepts}     # <concept>/positives/* and <concept>/negatives/*
 

@@ -1,3 +1,4 @@
+# yaml-language-server: $schema=config.schema.json
 # The worked example of docs/wbcatt.md: white blood cells with 11 human-labelled attributes.
 study: wbcatt
 credit: >-

@@ -1,11 +1,17 @@
 rule fit:
     """Fit one model's projection and head, for every seed."""
     input:
-        jobs.inputs("fit"),
+        activations=lambda w: activations_in(fit_scope(w)),
+        truth=lambda w: truth_in(*fit_scope(w).datasets),
+        scores=lambda w: scores_in(fit_scope(w)),
+        text=text_of,
     output:
-        jobs.manifests("fit"),
+        [
+            report(update(file), caption="../report/model.rst", category="Models", subcategory="{backbone}.{model}")
+            for file in model_files("{backbone}.{model}")
+        ],
     log:
-        jobs.logs("fit"),
+        result("logs/fit/{backbone}.{model}.log"),
     conda:
         ANALYSIS_ENV
     threads: ANALYSIS_THREADS
@@ -13,114 +19,73 @@ rule fit:
         mem_mb=8000,
         runtime=120,
     params:
-        command=jobs.command("fit"),
+        scope=fit_scope,
+        head=study.head,
+        runtime=study.runtime,
     shell:
-        RUN
+        plan.calls(fitting.fit)
 
 
-# Fit the reference directions on the task's true labels (B.3).
-use rule fit as fit_reference with:
+rule fit_reference:
+    """Fit the reference directions on the task's true labels (B.3)."""
     input:
-        jobs.inputs("fit_reference"),
+        activations=stored(f"activations/{{backbone}}.{study.task}.zarr"),
+        truth=lambda w: truth_of(study.task),
     output:
-        jobs.manifests("fit_reference"),
+        report(
+            update(result("references/{backbone}.safetensors")), caption="../report/reference.rst", category="Models"
+        ),
     log:
-        jobs.logs("fit_reference"),
+        result("logs/fit_reference/{backbone}.log"),
+    conda:
+        ANALYSIS_ENV
+    threads: ANALYSIS_THREADS
+    resources:
+        mem_mb=8000,
+        runtime=120,
     params:
-        command=jobs.command("fit_reference"),
+        task=study.task,
+    shell:
+        plan.calls(fitting.fit_reference)
 
 
-# Table 1.
-use rule fit as measure_faithfulness with:
-    input:
-        jobs.inputs("measure_faithfulness"),
-    output:
-        jobs.manifests("measure_faithfulness"),
-    log:
-        jobs.logs("measure_faithfulness"),
-    params:
-        command=jobs.command("measure_faithfulness"),
+# A rule for each kind in cbm_audit.experiments.kinds: measure_faithfulness, measure_random_baseline, measure_shift,
+# measure_surrogate_errors, measure_leakage, repair, audit and label_sheet. Each reads only what its kind `needs`.
+for kind in EXPERIMENT_KINDS:
 
-
-# Algorithm 1: Figs. 5 and 9.
-use rule fit as measure_shift with:
-    input:
-        jobs.inputs("measure_shift"),
-    output:
-        jobs.manifests("measure_shift"),
-    log:
-        jobs.logs("measure_shift"),
-    params:
-        command=jobs.command("measure_shift"),
-
-
-# Figs. 4 and 8.
-use rule fit as measure_random_baseline with:
-    input:
-        jobs.inputs("measure_random_baseline"),
-    output:
-        jobs.manifests("measure_random_baseline"),
-    log:
-        jobs.logs("measure_random_baseline"),
-    params:
-        command=jobs.command("measure_random_baseline"),
-
-
-# Figs. 6 and 10 to 13.
-use rule fit as measure_surrogate_errors with:
-    input:
-        jobs.inputs("measure_surrogate_errors"),
-    output:
-        jobs.manifests("measure_surrogate_errors"),
-    log:
-        jobs.logs("measure_surrogate_errors"),
-    params:
-        command=jobs.command("measure_surrogate_errors"),
-
-
-# Table 2.
-use rule fit as measure_leakage with:
-    input:
-        jobs.inputs("measure_leakage"),
-    output:
-        jobs.manifests("measure_leakage"),
-    log:
-        jobs.logs("measure_leakage"),
-    params:
-        command=jobs.command("measure_leakage"),
-
-
-# A verdict for each concept.
-use rule fit as audit with:
-    input:
-        jobs.inputs("audit"),
-    output:
-        jobs.manifests("audit"),
-    log:
-        jobs.logs("audit"),
-    params:
-        command=jobs.command("audit"),
-
-
-# Mend models, and compare them before and after.
-use rule fit as repair with:
-    input:
-        jobs.inputs("repair"),
-    output:
-        jobs.manifests("repair"),
-    log:
-        jobs.logs("repair"),
-    params:
-        command=jobs.command("repair"),
-
-
-# Draw images to label.
-use rule fit as label_sheet with:
-    input:
-        jobs.inputs("label_sheet"),
-    output:
-        jobs.manifests("label_sheet"),
-    log:
-        jobs.logs("label_sheet"),
-    params:
-        command=jobs.command("label_sheet"),
+    rule:
+        name:
+            kind.rule
+        input:
+            activations=lambda w: activations_in(SCOPES[w.experiment]),
+            truth=lambda w: truth_in(*SCOPES[w.experiment].datasets, *NEEDS[w.experiment].images),
+            scores=lambda w: scores_in(SCOPES[w.experiment]),
+            models=lambda w: models_in(SCOPES[w.experiment]),
+            images=lambda w: ByName({name: stored(f"images/{name}.zarr") for name in pictured(w)}),
+            concepts=lambda w: ByName({name: concept_list(name) for name in NEEDS[w.experiment].concepts}),
+            reference=reference_of,
+        output:
+            [
+                report(
+                    update(file), caption="../report/experiment.rst", category=kind.title, subcategory="{experiment}"
+                )
+                for file in files_of(kind, "{experiment}")
+            ],
+        log:
+            result(f"logs/{kind.rule}/{{experiment}}.log"),
+        wildcard_constraints:
+            experiment=named(study.experiments, kind),
+        conda:
+            ANALYSIS_ENV
+        threads: ANALYSIS_THREADS
+        resources:
+            mem_mb=8000,
+            runtime=120,
+        params:
+            experiment=lambda w: EXPERIMENTS[w.experiment],
+            scope=lambda w: SCOPES[w.experiment],
+            head=lambda w: study.head if NEEDS[w.experiment].head else None,
+            folders=lambda w: {name: folder_of(name) for name in pictured(w)},
+            runtime=study.runtime,
+        shell:
+            plan.calls(measuring.measure)

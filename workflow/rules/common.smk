@@ -1,13 +1,201 @@
-# Every rule runs one stage of cbm_audit.pipeline.stages, and declares a manifest instead of the output itself:
-# Snakemake deletes declared outputs before a rerun and after a failure.
-RUN = "{params.command} {threads} 2>&1 | tee {log:q}"
+# What the rules share. Each calls one function of cbm_audit.pipeline.stages, with its inputs and params as keywords.
+# Those with a `revision` are dear to redo, and it must be raised when the same settings would give another result.
+# The others run again whenever the code changes.
+import re
+
+from cbm_audit.datasets.arrays import Arrays
+from cbm_audit.datasets.cifar import Cifar
+from cbm_audit.datasets.concept_lists import TASK_CONCEPTS
+from cbm_audit.datasets.dataset import ImageFiles
+from cbm_audit.datasets.elements import Elements
+from cbm_audit.experiments.experiment import Needs
+from cbm_audit.experiments.kinds import EXPERIMENT_KINDS
+from cbm_audit.experiments.tables import table_names
+from cbm_audit.labellers.file import FileLabeller
+from cbm_audit.labellers.flips import Flips
+from cbm_audit.pipeline.config.study import ARRAYS
+from cbm_audit.pipeline.plan import ByName
+from cbm_audit.pipeline.records import marker_of
+from cbm_audit.pipeline.stages import backbones, checking, fitting, images, labellers, measuring, publishing, truth
+from cbm_audit.pipeline.stages.arguments import PixelFiles
+from cbm_audit.training.pcbm_text import TextPcbm
+from cbm_audit.vision.backbones.convnet import ConvNet
+from cbm_audit.vision.labellers.labeller import NetworkSettings
+
 ANALYSIS_ENV = "../../envs/analysis.yaml"
 VISION_ENV = "../../envs/vision.yaml"
-
+GPUS = int(study.runtime.device in ("auto", "cuda"))
 # Analysis jobs are many and short, so two share the cores.
 ANALYSIS_THREADS = max(1, min(8, (workflow.resource_settings.cores or 8) // 2))
 
 
+def result(path):
+    """A file of the study. As an output it is marked `update`, so that the last good one stays until it is replaced."""
+    return f"results/{study.study}/{path}"
+
+
+def stored(path, shard=None):
+    """A dear result. Snakemake deletes outputs before a rerun, so it is told only of a marker beside this one."""
+    return marker_of(result(path), shard or "record")
+
+
+def one_of(names):
+    """A wildcard's pattern."""
+    return "|".join(map(re.escape, names)) or "(?!)"
+
+
+def named(entries, kind):
+    return one_of(name for name, entry in entries.items() if isinstance(entry, kind))
+
+
 wildcard_constraints:
-    name=r"[\w.-]+",
-    key="[0-9a-f]{10}",
+    dataset=one_of(study.datasets),
+    backbone=one_of(study.backbones or [ARRAYS]),
+    labeller=one_of(study.labellers),
+    model=one_of(study.models),
+    shard=r"\d+of\d+",
+
+
+# Where a dataset's files are.
+
+DOWNLOADS = {f"dataset.{name}": data.download() for name, data in study.datasets.items() if data.download()}
+DOWNLOADS |= {f"concepts.{name}": (source.url, None) for name, source in study.concepts.items() if source.url}
+
+
+def is_archive(dataset):
+    location = study.datasets[dataset].location()
+    return f"dataset.{dataset}" in DOWNLOADS or (location is not None and location.is_file())
+
+
+def archive_of(wildcards):
+    return stored(f"downloads/{wildcards.dataset}") if is_archive(wildcards.dataset) else []
+
+
+def download_of(name):
+    return stored(f"downloads/{name}.download") if name in DOWNLOADS else []
+
+
+def folder_of(dataset):
+    return result(f"downloads/{dataset}") if is_archive(dataset) else study.datasets[dataset].location()
+
+
+def pixel_files(wildcards):
+    data = study.datasets[wildcards.dataset]
+    if is_archive(wildcards.dataset):
+        return None
+    return PixelFiles(folder=data.path, listing=getattr(data, "listing", None), all_files=isinstance(data, Cifar))
+
+
+def truth_of(dataset):
+    return [result(f"truth/{dataset}/concepts.csv"), result(f"truth/{dataset}/rows.csv")] if dataset else []
+
+
+def concept_list(name):
+    return result(f"concepts/{name or TASK_CONCEPTS}.list")
+
+
+# What networks need.
+
+TRAININGS = {net.training(): net for net in study.backbones.values() if isinstance(net, ConvNet)}
+
+
+def trained_weights(wildcards):
+    net = study.backbones[wildcards.backbone]
+    return stored(f"backbones/{net.training()}") if isinstance(net, ConvNet) else []
+
+
+def checked_space(wildcards):
+    return [] if trained_weights(wildcards) else stored(f"backbones/{wildcards.backbone}.space")
+
+
+def kept_embeddings(wildcards):
+    keeps = study.labellers[wildcards.labeller].keeps_embeddings()
+    return stored(f"embeddings/{wildcards.labeller}.zarr") if keeps else []
+
+
+# What fits and experiments read. A scope is the part of the config that one of them depends on.
+
+NEEDS = {name: study.needs(name) for name in study.experiments}
+SCOPES = {name: study.scope_of(name) for name in study.experiments}
+EXPERIMENTS = {name: study.experiment(name) for name in study.experiments}
+
+
+def fit_scope(wildcards):
+    return study.scope(wildcards.backbone, Needs(datasets=[study.task], models=[wildcards.model]))
+
+
+def activations_in(scope):
+    return ByName({name: stored(f"activations/{scope.backbone}.{name}.zarr") for name in scope.datasets})
+
+
+def truth_in(*datasets):
+    return ByName({name: truth_of(name) for name in datasets})
+
+
+def scores_in(scope):
+    names = [name for name, labelling in scope.labellers.items() if not isinstance(labelling, Flips)]
+    return ByName({name: stored(f"scores/{name}.zarr") for name in names})
+
+
+def model_files(name):
+    files = ["fits.csv", "dropped.csv", *(f"seed{seed}.safetensors" for seed in study.seeds)]
+    return [result(f"models/{name}/{file}") for file in files]
+
+
+def models_in(scope):
+    return ByName({name: model_files(f"{scope.backbone}.{name}") for name in scope.models})
+
+
+def text_of(wildcards):
+    from_text = isinstance(study.models[wildcards.model], TextPcbm)
+    return stored(f"embeddings/{wildcards.backbone}.{wildcards.model}.zarr") if from_text else []
+
+
+def pictured(wildcards):
+    return NEEDS[wildcards.experiment].images if study.has_images else []
+
+
+def reference_of(wildcards):
+    backbone = SCOPES[wildcards.experiment].backbone
+    return result(f"references/{backbone}.safetensors") if NEEDS[wildcards.experiment].reference else []
+
+
+# All that the experiments use between them.
+
+WHOLE = study.scope(
+    "",
+    Needs(
+        datasets=[study.task, *(name for needs in NEEDS.values() for name in (*needs.datasets, *needs.images))],
+        models=sorted({name for needs in NEEDS.values() for name in needs.models}),
+        labellers=[name for needs in NEEDS.values() for name in needs.labellers],
+    ),
+)
+SCORING = {name: study.labellers[name] for name in WHOLE.labellers if not isinstance(study.labellers[name], Flips)}
+CONCEPT_LISTS = {each.concepts or TASK_CONCEPTS for each in SCORING.values() if isinstance(each, NetworkSettings)}
+USED_BACKBONES = [study.backbones.get(scope.backbone) for scope in SCOPES.values() if scope.datasets]
+USED_TRAININGS = sorted({net.training() for net in USED_BACKBONES if isinstance(net, ConvNet)})
+
+
+# What is published.
+
+BESIDE_PAPER = isinstance(study.datasets[study.task], Elements) and study.datasets[study.task].domain == "task"
+TABLES = table_names(EXPERIMENTS, bool(USED_TRAININGS), BESIDE_PAPER)
+FIGURES = {
+    f"{name}{ending}": {"experiment": name, "ending": ending, "caption": caption}
+    for name, experiment in EXPERIMENTS.items()
+    for ending, caption in experiment.figures(study.has_images).items()
+}
+
+
+def files_of(kind, name):
+    """Those that every experiment of the kind writes."""
+    files = [*(f"{table}.csv" for table in kind.tables), *kind.other_files]
+    return [result(f"experiments/{name}/{file}") for file in files]
+
+
+def measured(wildcards):
+    return ByName({name: files_of(experiment, name) for name, experiment in EXPERIMENTS.items()})
+
+
+def figure_files(name):
+    return [result(f"figures/{name}.png"), result(f"figures/{name}.pdf")]

@@ -1,11 +1,11 @@
 rule download:
     """Fetch a dataset or a concept list. Local, since compute nodes are often offline."""
-    input:
-        jobs.inputs("download"),
     output:
-        jobs.manifests("download"),
+        stored("downloads/{name}.download"),
     log:
-        jobs.logs("download"),
+        result("logs/download/{name}.log"),
+    wildcard_constraints:
+        name=one_of(DOWNLOADS),
     localrule: True
     conda:
         ANALYSIS_ENV
@@ -14,19 +14,22 @@ rule download:
         mem_mb=500,
         runtime=120,
     params:
-        command=jobs.command("download"),
+        url=lambda w: DOWNLOADS[w.name][0],
+        md5=lambda w: DOWNLOADS[w.name][1],
+        revision=1,
+        reuse=True,
     shell:
-        RUN
+        plan.calls(images.download)
 
 
-rule render_elements:
-    """Draw one domain of Elements."""
+rule unpack:
+    """Unpack a dataset's archive."""
     input:
-        jobs.inputs("render_elements"),
+        download=lambda w: download_of(f"dataset.{w.dataset}"),
     output:
-        jobs.manifests("render_elements"),
+        stored("downloads/{dataset}"),
     log:
-        jobs.logs("render_elements"),
+        result("logs/unpack/{dataset}.log"),
     conda:
         ANALYSIS_ENV
     threads: 1
@@ -34,87 +37,189 @@ rule render_elements:
         mem_mb=1000,
         runtime=30,
     params:
-        command=jobs.command("render_elements"),
+        path=lambda w: study.datasets[w.dataset].location(),
+        revision=1,
+        reuse=True,
     shell:
-        RUN
+        plan.calls(images.unpack)
 
 
-# Unpack a dataset's archive.
-use rule render_elements as unpack with:
-    input:
-        jobs.inputs("unpack"),
+rule render_elements:
+    """Draw one domain of Elements."""
     output:
-        jobs.manifests("unpack"),
+        stored("images/{dataset}.zarr"),
     log:
-        jobs.logs("unpack"),
+        result("logs/render_elements/{dataset}.log"),
+    wildcard_constraints:
+        dataset=named(study.datasets, Elements),
+    conda:
+        ANALYSIS_ENV
+    threads: 1
+    resources:
+        mem_mb=1000,
+        runtime=30,
     params:
-        command=jobs.command("unpack"),
+        dataset=lambda w: study.datasets[w.dataset].without("test_share", "concept_map"),
+        revision=1,
+    shell:
+        plan.calls(images.render_elements)
 
 
-# Copy CIFAR's pixels into a store.
-use rule render_elements as import_cifar with:
+rule import_cifar:
+    """Copy CIFAR's pixels into a store."""
     input:
-        jobs.inputs("import_cifar"),
+        archive=archive_of,
     output:
-        jobs.manifests("import_cifar"),
+        stored("images/{dataset}.zarr"),
     log:
-        jobs.logs("import_cifar"),
+        result("logs/import_cifar/{dataset}.log"),
+    wildcard_constraints:
+        dataset=named(study.datasets, Cifar),
+    conda:
+        ANALYSIS_ENV
+    threads: 1
     resources:
         mem_mb=2000,
+        runtime=30,
     params:
-        command=jobs.command("import_cifar"),
+        kind=lambda w: study.datasets[w.dataset].kind,
+        files=pixel_files,
+        revision=1,
+    shell:
+        plan.calls(images.import_cifar)
 
 
-# List a folder's images and open each once.
-use rule render_elements as index_images with:
+rule index_images:
+    """List a folder's images and open each once."""
     input:
-        jobs.inputs("index_images"),
+        archive=archive_of,
     output:
-        jobs.manifests("index_images"),
+        stored("images/{dataset}.zarr"),
     log:
-        jobs.logs("index_images"),
+        result("logs/index_images/{dataset}.log"),
+    wildcard_constraints:
+        dataset=named(study.datasets, ImageFiles),
+    conda:
+        ANALYSIS_ENV
     threads: 8
     resources:
         mem_mb=2000,
         runtime=240,
     params:
-        command=jobs.command("index_images"),
+        kind=lambda w: study.datasets[w.dataset].kind,
+        files=pixel_files,
+        revision=1,
+    shell:
+        plan.calls(images.index_images)
 
 
-# Read a dataset's true concepts, classes and split.
-use rule render_elements as read_truth with:
-    input:
-        jobs.inputs("read_truth"),
+rule import_activations:
+    """Copy the user's own activations into a store."""
     output:
-        jobs.manifests("read_truth"),
+        stored("activations/{backbone}.{dataset}.zarr"),
     log:
-        jobs.logs("read_truth"),
+        result("logs/import_activations/{backbone}.{dataset}.log"),
+    wildcard_constraints:
+        dataset=named(study.datasets, Arrays),
+    conda:
+        ANALYSIS_ENV
+    threads: 1
+    resources:
+        mem_mb=8000,
+        runtime=120,
+    params:
+        path=lambda w: study.datasets[w.dataset].path,
+        revision=1,
+    shell:
+        plan.calls(truth.import_activations)
+
+
+rule read_truth:
+    """Read a dataset's true concepts, classes and split."""
+    input:
+        archive=archive_of,
+    output:
+        concepts=update(result("truth/{dataset}/concepts.csv")),
+        rows=update(result("truth/{dataset}/rows.csv")),
+    log:
+        result("logs/read_truth/{dataset}.log"),
+    conda:
+        ANALYSIS_ENV
+    threads: 1
     resources:
         mem_mb=4000,
         runtime=120,
     params:
-        command=jobs.command("read_truth"),
+        dataset=lambda w: study.datasets[w.dataset],
+        beside=lambda w: study.datasets[w.dataset].beside(),
+    shell:
+        plan.calls(truth.read_truth)
 
 
-# Read a concept list.
-use rule render_elements as list_concepts with:
+rule list_concepts:
+    """Read a concept list."""
     input:
-        jobs.inputs("list_concepts"),
+        truth=lambda w: truth_of(study.concept_source(w.name).dataset),
+        download=lambda w: download_of(f"concepts.{w.name}"),
     output:
-        jobs.manifests("list_concepts"),
+        update(concept_list("{name}")),
     log:
-        jobs.logs("list_concepts"),
+        result("logs/list_concepts/{name}.log"),
+    wildcard_constraints:
+        name=one_of([*study.concepts, TASK_CONCEPTS]),
+    conda:
+        ANALYSIS_ENV
+    threads: 1
+    resources:
+        mem_mb=1000,
+        runtime=30,
     params:
-        command=jobs.command("list_concepts"),
+        source=lambda w: study.concept_source(w.name),
+    shell:
+        plan.calls(truth.list_concepts)
 
 
-# Store surrogate labels from a file.
-use rule render_elements as import_labels with:
+rule import_labels:
+    """Store surrogate labels from a file."""
     input:
-        jobs.inputs("import_labels"),
+        truth=lambda w: truth_of(study.task),
     output:
-        jobs.manifests("import_labels"),
+        stored("scores/{labeller}.zarr"),
     log:
-        jobs.logs("import_labels"),
+        result("logs/import_labels/{labeller}.log"),
+    wildcard_constraints:
+        labeller=named(study.labellers, FileLabeller),
+    conda:
+        ANALYSIS_ENV
+    threads: 1
+    resources:
+        mem_mb=1000,
+        runtime=30,
     params:
-        command=jobs.command("import_labels"),
+        labeller=lambda w: study.labellers[w.labeller].without("threshold"),
+    shell:
+        plan.calls(truth.import_labels)
+
+
+rule check_study:
+    """Find every model and experiment that the labels can't support."""
+    input:
+        truth=lambda w: truth_in(*WHOLE.datasets),
+        concepts=lambda w: ByName({name: concept_list(name) for name in CONCEPT_LISTS}),
+    output:
+        update(result("logs/checked.txt")),
+    log:
+        result("logs/check_study.log"),
+    localrule: True
+    conda:
+        ANALYSIS_ENV
+    threads: 1
+    resources:
+        mem_mb=4000,
+        runtime=30,
+    params:
+        scope=WHOLE,
+        experiments=EXPERIMENTS,
+        labellers=SCORING,
+    shell:
+        plan.calls(checking.check_study)

@@ -1,11 +1,12 @@
+# A concept list is `ancient` here: it is written anew after every upgrade, which is no reason to run a network.
+
+
 rule check_backbone:
     """Download a backbone and try its layer, before any long work. Local, for the network."""
-    input:
-        jobs.inputs("check_backbone"),
     output:
-        jobs.manifests("check_backbone"),
+        stored("backbones/{backbone}.space"),
     log:
-        jobs.logs("check_backbone"),
+        result("logs/check_backbone/{backbone}.log"),
     localrule: True
     conda:
         VISION_ENV
@@ -14,122 +15,186 @@ rule check_backbone:
         mem_mb=4000,
         runtime=60,
     params:
-        command=jobs.command("check_backbone"),
+        backbone=lambda w: study.backbones[w.backbone],
+        code=lambda w: study.backbones[w.backbone].code(),
+        revision=1,
     shell:
-        RUN
+        plan.calls(backbones.check_backbone)
 
 
-# Download a labeller and try its prompts.
-use rule check_backbone as check_labeller with:
+rule check_labeller:
+    """Download a labeller and try its prompts."""
     input:
-        jobs.inputs("check_labeller"),
+        concepts=lambda w: ancient(concept_list(study.labellers[w.labeller].concepts)),
     output:
-        jobs.manifests("check_labeller"),
+        stored("scores/{labeller}.weights"),
     log:
-        jobs.logs("check_labeller"),
+        result("logs/check_labeller/{labeller}.log"),
+    localrule: True
+    conda:
+        VISION_ENV
+    threads: 1
+    resources:
+        mem_mb=4000,
+        runtime=60,
     params:
-        command=jobs.command("check_labeller"),
+        labeller=lambda w: study.labellers[w.labeller].for_scores().without("images"),
+        revision=1,
+    shell:
+        plan.calls(labellers.check_labeller)
 
 
-# Embed concept names with the backbone's text tower.
-use rule check_backbone as embed_text with:
+rule train_convnet:
+    """Train the ConvNet on multi-object Elements."""
     input:
-        jobs.inputs("embed_text"),
+        images=lambda w: stored(f"images/{TRAININGS[w.name].trained_on}.zarr"),
     output:
-        jobs.manifests("embed_text"),
+        stored("backbones/{name}"),
     log:
-        jobs.logs("embed_text"),
+        result("logs/train_convnet/{name}.log"),
+    wildcard_constraints:
+        name=one_of(TRAININGS),
+    conda:
+        VISION_ENV
+    threads: 2
+    resources:
+        mem_mb=8000,
+        runtime=480,
+        gpu=GPUS,
     params:
-        command=jobs.command("embed_text"),
+        dataset=lambda w: study.datasets[TRAININGS[w.name].trained_on].without("test_share", "concept_map"),
+        epochs=lambda w: TRAININGS[w.name].epochs,
+        seed=lambda w: TRAININGS[w.name].seed,
+        runtime=study.runtime,
+        revision=1,
+        reuse=True,
+    shell:
+        plan.calls(backbones.train_convnet)
 
 
 rule extract:
     """Read a backbone's activations of one dataset."""
     input:
-        jobs.inputs("extract"),
+        images=stored("images/{dataset}.zarr"),
+        weights=trained_weights,
+        space=checked_space,
     output:
-        jobs.manifests("extract"),
+        stored("activations/{backbone}.{dataset}.zarr"),
     log:
-        jobs.logs("extract"),
+        result("logs/extract/{backbone}.{dataset}.log"),
+    wildcard_constraints:
+        backbone=one_of(study.backbones),
     conda:
         VISION_ENV
     threads: 8
     resources:
         mem_mb=8000,
         runtime=480,
-        gpu=jobs.gpus,
+        gpu=GPUS,
     params:
-        command=jobs.command("extract"),
+        backbone=lambda w: study.backbones[w.backbone],
+        code=lambda w: study.backbones[w.backbone].code(),
+        folder=lambda w: folder_of(w.dataset),
+        runtime=study.runtime,
+        revision=1,
     shell:
-        RUN
+        plan.calls(backbones.extract)
 
 
-# Train the ConvNet on multi-object Elements.
-use rule extract as train_convnet with:
+rule embed_text:
+    """Embed concept names with the backbone's text tower."""
     input:
-        jobs.inputs("train_convnet"),
+        space=checked_space,
+        concepts=lambda w: ancient(concept_list(study.models[w.model].concepts)),
     output:
-        jobs.manifests("train_convnet"),
+        stored("embeddings/{backbone}.{model}.zarr"),
     log:
-        jobs.logs("train_convnet"),
-    threads: 2
+        result("logs/embed_text/{backbone}.{model}.log"),
+    localrule: True
+    conda:
+        VISION_ENV
+    threads: 1
+    resources:
+        mem_mb=4000,
+        runtime=60,
     params:
-        command=jobs.command("train_convnet"),
+        backbone=lambda w: study.backbones[w.backbone],
+        model=lambda w: study.models[w.model].without("threshold", "concepts"),
+        revision=1,
+    shell:
+        plan.calls(backbones.embed_text)
 
 
-# Keep a labeller's image embeddings, which no prompt changes.
-use rule extract as embed_images with:
+rule embed_images:
+    """Keep a labeller's image embeddings, which no prompt changes."""
     input:
-        jobs.inputs("embed_images"),
+        images=stored(f"images/{study.task}.zarr"),
     output:
-        jobs.manifests("embed_images"),
+        stored("embeddings/{labeller}.zarr"),
     log:
-        jobs.logs("embed_images"),
+        result("logs/embed_images/{labeller}.log"),
+    conda:
+        VISION_ENV
+    threads: 8
+    resources:
+        mem_mb=8000,
+        runtime=480,
+        gpu=GPUS,
     params:
-        command=jobs.command("embed_images"),
+        labeller=lambda w: study.labellers[w.labeller].for_embeddings(),
+        folder=lambda w: folder_of(study.task),
+        runtime=study.runtime,
+        revision=1,
+    shell:
+        plan.calls(labellers.embed_images)
 
 
-# Score each image for each concept.
-use rule extract as label with:
+rule label:
+    """Score each image for each concept."""
     input:
-        jobs.inputs("label"),
+        images=lambda w: [] if kept_embeddings(w) else stored(f"images/{study.task}.zarr"),
+        embeddings=kept_embeddings,
+        concepts=lambda w: ancient(concept_list(study.labellers[w.labeller].concepts)),
+        weights=stored("scores/{labeller}.weights"),
     output:
-        jobs.manifests("label"),
+        stored("scores/{labeller}.zarr"),
     log:
-        jobs.logs("label"),
+        result("logs/label/{labeller}.log"),
+    wildcard_constraints:
+        labeller=named(study.labellers, NetworkSettings),
+    conda:
+        VISION_ENV
+    threads: 8
+    resources:
+        mem_mb=8000,
+        runtime=480,
+        gpu=GPUS,
     params:
-        command=jobs.command("label"),
+        labeller=lambda w: study.labellers[w.labeller].for_scores(),
+        folder=lambda w: folder_of(study.task),
+        runtime=study.runtime,
+        revision=1,
+    shell:
+        plan.calls(labellers.label)
 
 
 # With runtime.shards above 1, these three fill the chunks, and the rules above only seal the store.
 use rule extract as extract_shard with:
-    input:
-        jobs.inputs("extract_shard"),
     output:
-        jobs.manifests("extract_shard"),
+        stored("activations/{backbone}.{dataset}.zarr", shard="{shard}"),
     log:
-        jobs.logs("extract_shard"),
-    params:
-        command=jobs.command("extract_shard"),
+        result("logs/extract_shard/{backbone}.{dataset}.{shard}.log"),
 
 
-use rule extract as embed_images_shard with:
-    input:
-        jobs.inputs("embed_images_shard"),
+use rule embed_images as embed_images_shard with:
     output:
-        jobs.manifests("embed_images_shard"),
+        stored("embeddings/{labeller}.zarr", shard="{shard}"),
     log:
-        jobs.logs("embed_images_shard"),
-    params:
-        command=jobs.command("embed_images_shard"),
+        result("logs/embed_images_shard/{labeller}.{shard}.log"),
 
 
-use rule extract as label_shard with:
-    input:
-        jobs.inputs("label_shard"),
+use rule label as label_shard with:
     output:
-        jobs.manifests("label_shard"),
+        stored("scores/{labeller}.zarr", shard="{shard}"),
     log:
-        jobs.logs("label_shard"),
-    params:
-        command=jobs.command("label_shard"),
+        result("logs/label_shard/{labeller}.{shard}.log"),

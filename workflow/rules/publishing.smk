@@ -1,12 +1,15 @@
 rule collect_tables:
     """Join the experiments' tables, and summarise them over seeds."""
     input:
-        jobs.inputs("collect_tables"),
+        measured=measured,
+        trainings=lambda w: ByName({name: stored(f"backbones/{name}") for name in USED_TRAININGS}),
     output:
-        jobs.manifest("collect_tables"),
-        jobs.main_tables(),
+        [
+            report(update(result(f"tables/{name}.csv")), caption="../report/table.rst", category="Tables")
+            for name in TABLES
+        ],
     log:
-        jobs.path("logs/collect_tables.log"),
+        result("logs/collect_tables.log"),
     conda:
         ANALYSIS_ENV
     threads: 1
@@ -14,19 +17,23 @@ rule collect_tables:
         mem_mb=2000,
         runtime=30,
     params:
-        command=jobs.command("collect_tables"),
+        experiments=EXPERIMENTS,
+        beside_paper=BESIDE_PAPER,
     shell:
-        RUN
+        plan.calls(publishing.collect_tables)
 
 
 rule draw_figures:
-    """Draw every figure as PNG and PDF."""
+    """Draw one figure, as PNG and PDF."""
     input:
-        jobs.inputs("draw_figures"),
+        measured=lambda w: measured(w).files[FIGURES[w.figure]["experiment"]],
     output:
-        jobs.manifest("draw_figures"),
+        png=report(update(result("figures/{figure}.png")), caption="../report/figure.rst", category="Figures"),
+        pdf=update(result("figures/{figure}.pdf")),
     log:
-        jobs.path("logs/draw_figures.log"),
+        result("logs/draw_figures/{figure}.log"),
+    wildcard_constraints:
+        figure=one_of(FIGURES),
     conda:
         ANALYSIS_ENV
     threads: 1
@@ -34,20 +41,24 @@ rule draw_figures:
         mem_mb=2000,
         runtime=30,
     params:
-        command=jobs.command("draw_figures"),
+        experiment=lambda w: EXPERIMENTS[FIGURES[w.figure]["experiment"]],
+        ending=lambda w: FIGURES[w.figure]["ending"],
+        caption=lambda w: FIGURES[w.figure]["caption"],
+        saved=lambda w: result(f"experiments/{FIGURES[w.figure]['experiment']}"),
     shell:
-        RUN
+        plan.calls(publishing.draw_figures)
 
 
 rule write_report:
     """Write the offline report."""
     input:
-        jobs.inputs("write_report"),
+        measured=measured,
+        tables=lambda w: [result(f"tables/{name}.csv") for name in TABLES],
+        figures=lambda w: ByName({name: figure_files(name) for name in FIGURES}),
     output:
-        jobs.manifest("write_report"),
-        jobs.path("report.html"),
+        report(update(result("report.html")), caption="../report/report.rst", category="Report"),
     log:
-        jobs.path("logs/write_report.log"),
+        result("logs/write_report.log"),
     conda:
         ANALYSIS_ENV
     threads: 1
@@ -55,6 +66,13 @@ rule write_report:
         mem_mb=2000,
         runtime=30,
     params:
-        command=jobs.command("write_report"),
+        study=lambda w: study.study,
+        credit=lambda w: study.credit,
+        seeds=study.seeds,
+        backbones=study.backbones,
+        labellers={name: labeller.without("keep_embeddings") for name, labeller in SCORING.items()},
+        experiments=EXPERIMENTS,
+        saved={name: result(f"experiments/{name}") for name in EXPERIMENTS},
+        has_images=study.has_images,
     shell:
-        RUN
+        plan.calls(publishing.write_report)

@@ -32,7 +32,7 @@ def _options(
 ) -> None:
     """Tells you, concept by concept, whether a post-hoc concept bottleneck model means what it says.
 
-    With arrays: check, sheet, repair. With images: init, run, status, verify.
+    For one audit: check, sheet, repair. For a study: init, run, status, verify.
     """
 
 
@@ -49,7 +49,7 @@ def main() -> None:
     except MemoryError:
         message = "Out of memory. Give large activations as .npy or Zarr, which are read in blocks."
     except ModuleNotFoundError as error:
-        if error.name not in ("snakemake", "pydantic", "pydantic_core", "yaml"):
+        if error.name not in ("snakemake", "yaml"):
             raise
         message = (
             "This command needs the workflow. Install cbm-audit with its extra: pip install '.[all]' in its folder."

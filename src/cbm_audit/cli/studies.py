@@ -1,4 +1,4 @@
-"""Commands for studies that start from images."""
+"""Commands for studies."""
 
 import shutil
 from pathlib import Path
@@ -11,6 +11,7 @@ from cbm_audit.core.errors import InputError
 
 def init(directory: Annotated[Path, typer.Argument(metavar="DIR", help="The study's folder.")]) -> None:
     """Write a commented study config to edit."""
+    from cbm_audit.pipeline.config import schema
     from cbm_audit.pipeline.launch import workflow_folder
 
     config = directory / "config.yaml"
@@ -18,21 +19,22 @@ def init(directory: Annotated[Path, typer.Argument(metavar="DIR", help="The stud
         raise InputError(f"{config}: exists already. Edit it, or choose another folder.")
     directory.mkdir(parents=True, exist_ok=True)
     shutil.copyfile(workflow_folder() / "workflow" / "configs" / "template.yaml", config)
+    if not (directory / schema.FILE_NAME).exists():
+        (directory / schema.FILE_NAME).write_text(schema.schema_text())
     print(f"Wrote {config}. Point it at your images, then run `cbm-audit run` in that folder.")
 
 
 def run(context: typer.Context) -> None:
-    """Run a study: run [CONFIG] [SNAKEMAKE FLAGS].
+    """Run a study: run [CONFIG] [FILES TO MAKE] [--verbose] [SNAKEMAKE FLAGS].
 
     CONFIG is ./config.yaml by default, or else the paper's Elements study. Results go to ./results/<study>.
-    Flags such as -n, --cores 4, --use-conda and --profile profiles/slurm go to Snakemake.
+    --verbose shows all that Snakemake and the jobs print. Flags such as -n, --cores 4, --use-conda and
+    --profile profiles/slurm go to Snakemake.
     """
-    import snakemake  # noqa: F401 (without it, say so before anything else)
-
     from cbm_audit.pipeline import launch
 
     flags = list(context.args)
-    config = Path(flags.pop(0)) if flags and not flags[0].startswith("-") else None
+    config = Path(flags.pop(0)) if flags and launch.is_config(flags[0]) else None
     raise typer.Exit(launch.run(config, flags))
 
 
@@ -48,19 +50,18 @@ def status(
     config: Annotated[Path | None, typer.Argument(help="By default, the one that `run` would take.")] = None,
 ) -> None:
     """Show what is cached, what is stale and why."""
-    from cbm_audit.pipeline.config.loading import load_config
-    from cbm_audit.pipeline.launch import default_config
-    from cbm_audit.pipeline.plan import plan
+    from cbm_audit.pipeline.launch import default_config, load_plan
     from cbm_audit.pipeline.status import status as entries_of
 
-    graph = plan(load_config(config or default_config()))
-    entries = entries_of(graph)
-    width = max(len(entry.output) for entry in entries)
-    for entry in entries:
-        size = _bytes(entry.size) if entry.state != "missing" else ""
-        print(f"{entry.state:9} {size:>7}  {entry.output:{width}}  {entry.reason}".rstrip())
+    plan = load_plan(config or default_config())
+    entries = entries_of(plan)
+    names = [entry.output.relative_to(plan.root).as_posix() for entry in entries]
+    sizes, width = [entry.size() for entry in entries], max(map(len, names))
+    for entry, name, size in zip(entries, names, sizes, strict=True):
+        shown = _bytes(size) if entry.state != "missing" else ""
+        print(f"{entry.state:9} {shown:>7}  {name:{width}}  {entry.reason}".rstrip())
     todo = sum(entry.state in ("stale", "missing") for entry in entries)
-    print(f"{graph.root} holds {_bytes(sum(entry.size for entry in entries))}; {todo} jobs to run.")
+    print(f"{plan.root} holds {_bytes(sum(sizes))}; {todo} jobs to run.")
 
 
 def verify(
@@ -70,7 +71,7 @@ def verify(
 ) -> None:
     """Read every stored chunk and file, and find damage.
 
-    A damaged output loses its manifest, so that the next run mends it. Exits with 2 if there was any.
+    The next run mends what it finds. Exits with 2 if there was any.
     """
     from cbm_audit.pipeline.verification import verify as find_faults
 
@@ -83,7 +84,8 @@ def verify(
         print(f"Damaged: {fault}")
     if faults:
         print(
-            f"{len(faults)} of {checked} outputs are damaged and now have no manifest. Run the workflow to mend them."
+            f"{len(faults)} of {checked} outputs are damaged. Run the workflow to mend them; it moves any file that "
+            "you edited to the study's kept/ folder."
         )
         raise typer.Exit(2)
     print(f"All {checked} outputs are sound.")

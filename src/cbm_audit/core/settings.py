@@ -1,7 +1,7 @@
-"""Field types that the config's sections share."""
+"""What the settings of every kind are made of: the base class, and checked field types."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, ValidationInfo
 
@@ -10,6 +10,14 @@ from cbm_audit.core.thresholds import parse_rule
 
 class Section(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+    # Keys that name other entries of the config, and what those must be: {"source": "dataset"}.
+    refers_to: ClassVar[dict[str, str]] = {}
+
+    def without(self, *keys: str) -> Self:
+        """With those keys at their defaults, for a job whose result doesn't depend on them."""
+        fields = type(self).model_fields
+        defaults = {key: fields[key].get_default(call_default_factory=True) for key in keys if key in fields}
+        return self.model_copy(update=defaults)
 
 
 def _find(path: Path, folders: list[Path]) -> Path | None:
@@ -27,7 +35,7 @@ def _existing(path: Path, info: ValidationInfo) -> Path:
 
 
 def _folder_or_name(name: str | Path, info: ValidationInfo) -> str | Path:
-    found = _find(Path(name), info.context["folders"]) if info.context else None
+    found = _find(Path(name), info.context["folders"] if info.context else [Path()])
     return found if found and found.is_dir() else str(name)
 
 
@@ -62,6 +70,8 @@ Seed = Annotated[int, Field(ge=0, lt=2**32, strict=True)]
 Share = Annotated[float, Field(ge=0, le=1, strict=True)]
 Positive = Annotated[float, Field(gt=0)]
 LocalPath = Annotated[Path, AfterValidator(_existing)]
+Precision = Literal["float32", "bfloat16", "float16"]
+Negatives = Literal["auxiliary", "target"]
 Url = Annotated[str, Field(pattern=r"^https?://")]
 ModelName = Annotated[str | Path, Field(union_mode="left_to_right"), AfterValidator(_folder_or_name)]
 Template = Annotated[str, AfterValidator(_template)]

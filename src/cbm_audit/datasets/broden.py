@@ -1,17 +1,42 @@
-"""Auxiliary concept sets: NetDissect's Broden, and folders of positives and negatives."""
+"""NetDissect's Broden, an auxiliary concept set."""
 
 import re
 from collections import defaultdict
-from pathlib import Path, PurePosixPath
+from pathlib import Path
+from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
 
-from cbm_audit.core.errors import InputError, reading
+from cbm_audit.core.errors import reading
+from cbm_audit.core.settings import (
+    Count,
+    Share,
+)
 from cbm_audit.datasets.annotations import Annotations, find_root
+from cbm_audit.datasets.dataset import ImageFiles
 from cbm_audit.io.images import load_image
 
 CATEGORIES = ("color", "object", "part", "material", "scene", "texture")
+
+
+class Broden(ImageFiles):
+    kind: Literal["broden"]
+    min_area: Share = 0.0
+    min_images: Count = 1
+
+    listing: ClassVar = "index.csv"
+
+    @classmethod
+    def root(cls, folder: Path, *, unpacked: bool) -> Path:
+        return root_of(folder)
+
+    @classmethod
+    def image_files(cls, root: Path) -> list[str]:
+        return image_files(root)
+
+    def annotate(self, unpacked: Path | None) -> Annotations:
+        return annotate(root_of(unpacked or self.path), self.min_area, self.min_images)
 
 
 def root_of(folder: Path) -> Path:
@@ -57,17 +82,3 @@ def annotate(root: Path, min_area: float, min_images: int) -> Annotations:
             values[row, [column_of[number] for number in found if number in column_of]] = 1
         concepts = pd.DataFrame(values, columns=list(labels["name"])).loc[:, np.nansum(values, axis=0) >= min_images]
         return Annotations.of(image_files(root), None, np.where(index["split"] == "train", "train", "test"), concepts)
-
-
-def annotate_concept_folders(ids: list[str], origin: str) -> Annotations:
-    """<concept>/positives/* and <concept>/negatives/*. An image says nothing about the other concepts."""
-    columns: dict[str, np.ndarray] = defaultdict(lambda: np.full(len(ids), np.nan, dtype=np.float32))
-    for row, name in enumerate(ids):
-        parts = PurePosixPath(name).parts
-        side = next((i for i in range(1, len(parts) - 1) if parts[i].lower() in ("positives", "negatives")), None)
-        if side is None:
-            raise InputError(
-                f"{origin}: {name} isn't in <concept>/positives or <concept>/negatives. Move or remove it."
-            )
-        columns[parts[side - 1]][row] = parts[side].lower() == "positives"
-    return Annotations.of(ids, concepts=pd.DataFrame(dict(columns)))

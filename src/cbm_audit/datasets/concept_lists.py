@@ -3,11 +3,38 @@
 import json
 import re
 from pathlib import Path
+from typing import Annotated, ClassVar, Self
+
+from pydantic import Field, model_validator
 
 from cbm_audit.core.errors import InputError, reading
+from cbm_audit.core.settings import (
+    Distinct,
+    LocalPath,
+    Name,
+    Section,
+    Url,
+)
 from cbm_audit.core.types import name_key
 from cbm_audit.io.names import without_numbering
 from cbm_audit.io.tables import read_text
+
+TASK_CONCEPTS = "task.truth"  # the list of the task's own concepts. No user's list can have this name.
+
+
+class ConceptSource(Section):
+    path: LocalPath | None = None
+    url: Url | None = None
+    names: Annotated[list[str], Field(min_length=1), Distinct] | None = None
+    dataset: Name | None = None
+
+    refers_to: ClassVar = {"dataset": "dataset"}
+
+    @model_validator(mode="after")
+    def _has_one_source(self) -> Self:
+        if sum(value is not None for value in dict(self).values()) != 1:
+            raise ValueError("give exactly one of path, url, names and dataset")
+        return self
 
 
 def read_concept_list(path: Path) -> list[str]:

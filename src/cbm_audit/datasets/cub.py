@@ -1,12 +1,14 @@
 """CUB-200-2011, with its 312 attributes or the 112 class-level ones of Koh et al. (2020)."""
 
 from pathlib import Path
+from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
 
 from cbm_audit.core.errors import InputError, reading
 from cbm_audit.datasets.annotations import Annotations, find_root
+from cbm_audit.datasets.dataset import ImageFiles
 from cbm_audit.io.tables import read_text
 
 # Counted from 0.
@@ -16,6 +18,29 @@ _KOH = """1 4 6 7 10 14 15 20 21 23 25 29 30 35 36 38 40 44 45 50 51 53 54 56 57
 277 283 289 292 293 294 298 299 304 305 308 309 310 311"""
 KOH_ATTRIBUTES = [int(number) for number in _KOH.split()]
 _NOT_VISIBLE = 1
+
+
+class Cub(ImageFiles):
+    kind: Literal["cub"]
+    attributes: Literal["all", "koh"] = "all"
+    not_visible: Literal["unknown", "absent"] = "unknown"
+
+    listing: ClassVar = "images.txt"
+
+    @classmethod
+    def root(cls, folder: Path, *, unpacked: bool) -> Path:
+        return root_of(folder)
+
+    @classmethod
+    def image_files(cls, root: Path) -> list[str]:
+        return image_files(root)
+
+    def beside(self) -> Path | None:
+        names = self.path.absolute().parent / "attributes.txt"
+        return names if names.is_file() else None
+
+    def annotate(self, unpacked: Path | None) -> Annotations:
+        return annotate(root_of(unpacked or self.path), self.attributes, self.not_visible)
 
 
 def root_of(folder: Path) -> Path:

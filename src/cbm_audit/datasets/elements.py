@@ -2,12 +2,19 @@
 
 from dataclasses import dataclass
 from itertools import combinations, product
+from pathlib import Path
+from typing import Annotated, Literal
 
 import numpy as np
 import pandas as pd
+from pydantic import Field
 
 from cbm_audit.core.seeds import generator
+from cbm_audit.core.settings import (
+    Seed,
+)
 from cbm_audit.datasets.annotations import Annotations
+from cbm_audit.datasets.dataset import Dataset
 
 SHAPES = ("circle", "square", "triangle", "plus")
 COLOURS = ("red", "green", "blue")
@@ -17,6 +24,17 @@ _GROUPS = (SHAPES, COLOURS, TEXTURES)
 # The backbone's 69 targets: every pair and triple of attributes that one object can have.
 TARGETS = [set(names) for size in (2, 3) for groups in combinations(_GROUPS, size) for names in product(*groups)]
 _OBJECTS = {"backbone": 4, "task": 1, "near_all": 4, "near_some": 4}
+
+
+class Elements(Dataset):
+    kind: Literal["elements"]
+    domain: Literal["backbone", "task", "near_all", "near_some", "ood"]
+    images: Annotated[int, Field(ge=20, strict=True)]
+    size: Annotated[int, Field(ge=32, le=1024, strict=True)] = 256
+    seed: Seed = 0
+
+    def annotate(self, unpacked: Path | None) -> Annotations:
+        return annotate(self.domain, self.seed, self.images)
 
 
 @dataclass(frozen=True)

@@ -3,18 +3,44 @@
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
+from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
+from pydantic import model_validator
 
 from cbm_audit.core.errors import InputError, choices, some
+from cbm_audit.core.settings import (
+    LocalPath,
+)
 from cbm_audit.core.types import Activations, Column, Labels, id_key, name_key
 from cbm_audit.datasets.annotations import Annotations
+from cbm_audit.datasets.dataset import Dataset, ImageFiles
 from cbm_audit.io import cells
 from cbm_audit.io.inputs import as_labels, as_split
 from cbm_audit.io.joins import RowJoin
 
 _SPLIT_FOLDERS = {"train": "train", "test": "test", "val": "test", "valid": "test", "validation": "test"}
+
+
+class LabelTable(Dataset):
+    """A dataset whose labels are in a table of the user's."""
+
+    labels: LocalPath | None = None
+    groups: str | None = None
+
+    @model_validator(mode="after")
+    def _has_a_table_for_groups(self) -> Self:
+        if self.groups is not None and self.labels is None:
+            raise ValueError("`groups` names a column of the label table, so give `labels` too")
+        return self
+
+
+class Folder(LabelTable, ImageFiles):
+    kind: Literal["folder"]
+
+    def annotate(self, unpacked: Path | None) -> Annotations:
+        return annotate(self.ids(unpacked), self.labels, self.groups)
 
 
 def _from_folders(ids: list[str]) -> tuple[list[str | None], list[str | None]]:

@@ -1,1 +1,1 @@
-"""The paper's protocols."""
+"""The experiments of a study, one a module: its settings, its protocol and its figures."""

@@ -1,20 +1,130 @@
-"""A study's model as the audit sees it: on its test rows, or cross-validated where those are too few."""
+"""The per-concept audit of a study's models: on their test rows, or cross-validated where those are too few."""
 
+import json
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
 
 import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from pydantic import Field
 
+from cbm_audit.auditing import examples
+from cbm_audit.auditing.run import audit_evidence, requested_checks
+from cbm_audit.core.errors import InputError
 from cbm_audit.core.groups import count_groups
 from cbm_audit.core.parallel import parallel_map
 from cbm_audit.core.seeds import fold_numbers, generator
+from cbm_audit.core.settings import (
+    Distinct,
+    Names,
+)
+from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.experiments.training import Trainer
+from cbm_audit.experiments.experiment import Needs, OnModels, Saved, Tables
+from cbm_audit.experiments.study_data import StudyData, labelled
+from cbm_audit.io.atomic import write_text
+from cbm_audit.io.images import thumbnail
+from cbm_audit.io.stored_images import Images
 from cbm_audit.methods.basis import spread_of
 from cbm_audit.methods.concept_model import ConceptModel
+from cbm_audit.report import audit_figures
+from cbm_audit.report.pages import jpeg_uri
+from cbm_audit.report.study_page import dropped_sentences
+from cbm_audit.report.style import short
+from cbm_audit.training.method import Trainer
 
 MIN_TEST_ROWS = 200
 _FOLDS = 5
+
+
+class Audit(OnModels):
+    kind: Literal["audit"]
+    labellers: Names = Field(default_factory=list)
+    rules: dict[str, float] = Field(default_factory=dict)
+    measures: Annotated[list[Literal["ois", "ctl", "icl", "nec"]], Distinct] = Field(default_factory=list)
+    examples: Annotated[int, Field(ge=0, le=20)] = 4
+
+    refers_to: ClassVar = OnModels.refers_to | {"labellers": "labeller"}
+    rule: ClassVar = "audit"
+    title: ClassVar = "Verdicts"
+    about: ClassVar = "A verdict for each concept of each model and labeller, for the first seed."
+    tables: ClassVar = ("audit", "interventions", "dropped_concepts")
+
+    def needs(self, task: str) -> Needs:
+        return replace(super().needs(task), labellers=self.labellers, images=[task])
+
+    def audited(self) -> list[str]:
+        return [*(self.models or []), *self.labellers]
+
+    def misfits(self) -> Iterator[str]:
+        try:
+            VerdictRules.of(self.rules, "rules")
+        except InputError as error:
+            yield str(error)
+        for name in sorted(set(self.labellers) & set(self.models or [])):
+            yield f"{name!r} names both a model and a labeller. Rename one"
+        if not self.labellers:
+            yield from super().misfits()
+
+    def run(self, data: StudyData, folder: Path) -> Tables:
+        seed, dropped, tables, curves = data.scope.seeds[0], data.dropped_concepts(), [], []
+        for name in self.audited():
+            print(f"Auditing {name}.", flush=True)
+            evidence = _subject(data, name, seed)
+            notes = dropped_sentences(dropped[(dropped["model"] == name) & (dropped["seed"] == seed)])
+            evidence = replace(evidence, notes=(*evidence.notes, *notes))
+            report = audit_evidence(evidence, VerdictRules.of(self.rules), seed, requested_checks(self.measures))
+            report.save(folder / name)
+            shown = _examples(evidence, data.images.get(data.scope.task), self.examples)
+            write_text(folder / name / "examples.json", json.dumps(shown))
+            tables.append(labelled(report.concepts, backbone=data.scope.backbone, subject=name, seed=seed))
+            curves += [] if report.interventions is None else [labelled(report.interventions, subject=name)]
+        no_curve = pd.DataFrame(columns=["subject", "replaced", "most_harmful_first", "random_order"])
+        return {"audit": pd.concat(tables), "interventions": pd.concat(curves or [no_curve])}
+
+    def figures(self, has_images: bool) -> dict[str, str]:
+        caption = "Class accuracy of {} as its predicted concepts are replaced by true ones, for the first seed."
+        return {f".interventions.{name}": caption.format(name) for name in self.models or []}
+
+    def draw(self, ending: str, saved: Saved) -> Figure:
+        name, curves = ending.removeprefix(".interventions."), saved.table("interventions")
+        if len(curve := curves[curves["subject"] == name]):
+            return audit_figures.interventions(curve, f"Interventions on {name}")
+        figure = Figure(figsize=(5, 1))
+        text = (
+            f"Interventions on {short(name)} were not measured.\nIts audit lists them among the checks that didn't run."
+        )
+        figure.text(0.5, 0.5, text, ha="center", va="center")
+        return figure
+
+
+def _subject(data: StudyData, name: str, seed: int) -> Evidence:
+    """A model, with the labels or the auxiliary set that it was learnt from; or a labeller by itself."""
+    if name not in data.scope.models:
+        return data.sources.labelled_task(name, seed)
+    method, model = data.scope.models[name], data.model(name, seed)
+    evidence = model_evidence(method.task(data.sources, seed), model, method.retrainer(data.sources, seed, model), seed)
+    if method.dataset and method.dataset != data.scope.task:
+        return evidence.with_auxiliary(data.sources.domain(method.dataset))
+    return evidence
+
+
+def _examples(evidence: Evidence, images: Images | None, count: int) -> dict[str, Any]:
+    if images is None:
+        return {"concepts": {}, "images": {}}
+    shown = examples.by_concept(evidence, count)
+    rows = sorted({row for groups in shown.values() for group in groups.values() for row, _ in group})
+    return {
+        "concepts": {
+            name: {kind: [(images.ids[row], note) for row, note in group] for kind, group in groups.items()}
+            for name, groups in shown.items()
+        },
+        "images": {images.ids[row]: jpeg_uri(thumbnail(images.load(row))) for row in rows},
+    }
 
 
 def model_evidence(task: Evidence, model: ConceptModel, train: Trainer, seed: int) -> Evidence:

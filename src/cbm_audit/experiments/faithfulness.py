@@ -1,19 +1,99 @@
-"""Tables 1 and 2: one trained model against the task's truth, as means of the audit's own measures."""
+"""Table 1: each trained model against the task's truth, as means of the audit's own measures."""
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import ClassVar, Literal
 
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
 
 from cbm_audit.auditing.checks.direction_alignment import alignments
-from cbm_audit.auditing.checks.oracle_head import CLASS_TABLE, oracle_accuracy, oracle_of
+from cbm_audit.auditing.checks.oracle_head import CLASS_TABLE, oracle_accuracy
 from cbm_audit.core.errors import InputError
-from cbm_audit.core.groups import groups_of
+from cbm_audit.core.parallel import run_all
 from cbm_audit.core.thresholds import presence
 from cbm_audit.core.types import known_mean
-from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.methods.concept_model import ConceptModel, Linear
+from cbm_audit.evidence.evidence import Evidence, unknown
+from cbm_audit.experiments.experiment import Needs, OnModels, Saved, Tables
+from cbm_audit.experiments.study_data import MODEL_COLUMNS, StudyData, labelled
+from cbm_audit.methods.concept_model import ConceptModel, Linear, load_saved
 from cbm_audit.metrics import classes
 from cbm_audit.metrics.agreement import auroc, rates
-from cbm_audit.metrics.leakage import leakage
+from cbm_audit.report.figure_parts import annotated_matrix, model_labels
+
+_TABLE_1 = {
+    "cosine": "Cosine to the\ntrue direction",
+    "acc_aux": "Concept accuracy,\nits own labels",
+    "acc_task": "Concept accuracy,\ntask truth",
+    "auroc_task": "Concept AUROC,\ntask truth",
+    "acc_head": "Class accuracy,\nlearned head h",
+    "acc_oracle": "Class accuracy,\noracle head h*",
+}
+
+
+class Faithfulness(OnModels):
+    kind: Literal["faithfulness"]
+
+    rule: ClassVar = "measure_faithfulness"
+    title: ClassVar = "Accuracy is not faithfulness"
+    about: ClassVar = (
+        "The learned head h can score well on concepts that don't mean what they say. The oracle head h* takes each "
+        "concept at its name, so it can't."
+    )
+    tables: ClassVar = ("faithfulness", "faithfulness_by_concept", "dropped_concepts")
+    summaries: ClassVar = {"faithfulness": MODEL_COLUMNS}
+    shown: ClassVar = ("faithfulness_summary",)
+
+    def needs(self, task: str) -> Needs:
+        return replace(super().needs(task), reference=True)
+
+    def check(self, data: StudyData) -> None:
+        reference_rows(data.task)
+
+    def run(self, data: StudyData, folder: Path) -> Tables:
+        reference = load_saved(Path(str(data.reference))).layers[0]
+        models = [data.model(*case) for case in data.cases]
+        tables = run_all(
+            partial(by_concept, model, data.task, reference, _own_data(data, *case))
+            for case, model in zip(data.cases, models, strict=True)
+        )
+        means = run_all(partial(summary, model, data.task, table) for model, table in zip(models, tables, strict=True))
+        fits = pd.concat(data.fit_record(name, "fits") for name in data.scope.models)
+        concepts = (
+            labelled(table, model=name, seed=seed) for (name, seed), table in zip(data.cases, tables, strict=True)
+        )
+        return {
+            "faithfulness": data.model_table(means).merge(fits, on=["model", "seed"]),
+            "faithfulness_by_concept": pd.concat(concepts),
+        }
+
+    def figures(self, has_images: bool) -> dict[str, str]:
+        return {"": "As the paper's Table 1. Means over concepts, then mean ± standard deviation over seeds."}
+
+    def draw(self, ending: str, saved: Saved) -> Figure:
+        return _figure(saved.table("faithfulness"))
+
+
+def reference_rows(task: Evidence) -> np.ndarray:
+    """Those that the reference directions are fitted on."""
+    rows = np.flatnonzero(task.is_train & task.has_true_labels)
+    if not len(rows):
+        raise InputError(
+            f"A faithfulness experiment needs true concept labels for training images, and {task.name!r} has none. "
+            "Give it a label table, or remove the experiment."
+        )
+    return rows
+
+
+def _own_data(data: StudyData, name: str, seed: int) -> Evidence:
+    """The rows that a model was trained on, with its training labels as their truth."""
+    method = data.scope.models[name]
+    if method.dataset:
+        return data.sources.domain(method.dataset)
+    task = method.task(data.sources, seed)
+    return replace(task, truth=task.surrogate.labels if task.surrogate else unknown(*task.truth.shape))
 
 
 def _rates(evidence: Evidence) -> pd.DataFrame:
@@ -54,18 +134,12 @@ def summary(model: ConceptModel, task: Evidence, concepts: pd.DataFrame) -> dict
     return means | {"acc_head": head_accuracy(model, task), "acc_oracle": oracle} | counts
 
 
-def leakage_measures(model: ConceptModel, task: Evidence, seed: int) -> dict[str, float]:
-    (train, test), seen = task.classified(), task.with_model(model)
-    if model.head is None or not seen.has_true_labels.any():
-        raise InputError(f"Leakage needs true labels of the model's concepts in {task.name!r}. Add them, or drop it.")
-    scores, table, rows = seen.scores, seen.class_table, train | test
-    errors = rates(presence(scores, model.thresholds)[test], seen.truth[test])["error"].to_numpy()
-    all_truth = task.truth[rows][:, task.n_truth > 0]
-    return {
-        "task_error": float(known_mean(errors)),
-        "irrelevant_share": classes.irrelevant_share(model.head, scores[test], scores[train].mean(axis=0), table),
-        "irrelevant_share_oracle": classes.irrelevant_share(
-            oracle_of(seen), scores[test], np.nan_to_num(model.thresholds), table
-        ),
-        "leakage_nats": leakage(scores[rows], all_truth, task.codes[rows], seed, groups_of(task.groups, rows)),
-    }
+def _figure(table: pd.DataFrame) -> Figure:
+    grouped = table[list(_TABLE_1)].groupby(model_labels(table), sort=False)
+    figure = Figure(figsize=(9.2, 0.7 + 0.36 * grouped.ngroups))
+    axes = figure.subplots()
+    annotated_matrix(axes, grouped.mean(), grouped.std(), 1.0, " ")
+    axes.xaxis.tick_top()
+    axes.set_xticks(range(len(_TABLE_1)), list(_TABLE_1.values()))
+    axes.tick_params(length=0)
+    return figure

@@ -1,18 +1,96 @@
 """Algorithm 1: the divergence and generalisation error between a source and a target domain."""
 
+from collections.abc import Mapping
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Annotated, ClassVar, Literal
+
 import numpy as np
 import pandas as pd
+from matplotlib.figure import Figure
+from PIL import Image
+from pydantic import Field
 
 from cbm_audit.core.errors import InputError, some
-from cbm_audit.core.groups import one_row_each
+from cbm_audit.core.groups import one_row_each, separate_groups
+from cbm_audit.core.parallel import run_all
 from cbm_audit.core.seeds import generator
+from cbm_audit.core.settings import (
+    Names,
+    Negatives,
+    Positive,
+)
 from cbm_audit.core.types import name_key
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.experiments.experiment import Needs, OnActivations, Saved, Tables
+from cbm_audit.experiments.study_data import StudyData, labelled
+from cbm_audit.io.images import load_image
 from cbm_audit.methods.concept_vectors import concept_vector
 from cbm_audit.metrics.agreement import rates
+from cbm_audit.metrics.divergence import divergence as label_free_divergence
 from cbm_audit.metrics.divergence import fit_discriminators
+from cbm_audit.report.figure_parts import annotated_matrix
+from cbm_audit.report.style import short
 
 _MIN_EXAMPLES = 4
+
+
+class Shift(OnActivations):
+    kind: Literal["shift"]
+    domains: Annotated[Names, Field(min_length=2)]
+    examples: Annotated[int, Field(ge=5, strict=True)] = 100
+    c: Positive = 0.1
+    negatives: Negatives = "target"
+    target_sample: Literal["natural", "balanced"] = "natural"
+
+    refers_to: ClassVar = OnActivations.refers_to | {"domains": "dataset"}
+    rule: ClassVar = "measure_shift"
+    title: ClassVar = "Covariate shift"
+    about: ClassVar = (
+        "A concept learnt on one domain and used on another, by Algorithm 1. The bound is the measurable part of "
+        "Eq. 6: the auxiliary error plus half the divergence."
+    )
+    tables: ClassVar = ("shift", "shift_by_concept", "shift_correlation", "label_free_divergence")
+    summaries: ClassVar = {"shift": ["backbone", "negatives", "target_sample", "source", "target"]}
+    shown: ClassVar = ("shift_correlation", "label_free_divergence", "shift_summary")
+
+    def needs(self, task: str) -> Needs:
+        return Needs(datasets=self.domains, images=self.domains)
+
+    def check(self, data: StudyData) -> None:
+        shared_concepts([data.sources.domain(name) for name in self.domains])
+
+    def run(self, data: StudyData, folder: Path) -> Tables:
+        domains = [data.sources.domain(name) for name in self.domains]
+        concepts, cases = shared_concepts(domains), list(product(domains, domains, data.scope.seeds))
+        options = self.model_dump(include={"examples", "c", "negatives", "target_sample"})
+        tables = run_all(partial(shift_by_concept, a, b, concepts, seed=seed, **options) for a, b, seed in cases)
+        about = {"backbone": data.scope.backbone, "negatives": self.negatives, "target_sample": self.target_sample}
+        by_concept = pd.concat(
+            labelled(table, **about, source=a.name, target=b.name, seed=seed)
+            for (a, b, seed), table in zip(cases, tables, strict=True)
+        )
+        grouped = by_concept.drop(columns="concept").groupby([*about, "source", "target", "seed"], sort=False)
+        table = grouped.mean().assign(n_concepts=grouped["divergence"].count()).reset_index()
+        _save_samples(data, _pictured_concept(by_concept), folder)
+        return {
+            "shift": table,
+            "shift_by_concept": by_concept,
+            "shift_correlation": shift_correlations(table),
+            "label_free_divergence": _divergences_from_task(data, domains),
+        }
+
+    def figures(self, has_images: bool) -> dict[str, str]:
+        samples = {".domains": "As Fig. 3."} if has_images else {}
+        return samples | {"": "As Figs. 5 and 9. Mean ± standard deviation over seeds."}
+
+    def draw(self, ending: str, saved: Saved) -> Figure:
+        if ending == "":
+            return _matrices(saved.table("shift"))
+        files = {name: sorted(saved.folder.glob(f"samples/{name}.[01].png")) for name in self.domains}
+        samples = {name: list(map(load_image, found)) for name, found in files.items()}
+        return _samples(_pictured_concept(saved.table("shift_by_concept")), samples)
 
 
 def shared_concepts(domains: list[Evidence]) -> list[str]:
@@ -117,3 +195,63 @@ def shift_correlations(table: pd.DataFrame) -> pd.DataFrame:
     return pd.DataFrame(
         [{"error": e, "with_diagonal": pearson(means, e), "without_diagonal": pearson(apart, e)} for e in errors]
     )
+
+
+def _divergences_from_task(data: StudyData, domains: list[Evidence]) -> pd.DataFrame:
+    """No rows unless the task is one of the domains."""
+    rows = []
+    if data.scope.task in (domain.name for domain in domains):
+        task, seed = data.task, data.scope.seeds[0]
+        others = [domain for domain in domains if domain.name != task.name]
+        found = run_all(
+            partial(
+                label_free_divergence,
+                d.activations.values,
+                task.activations.values,
+                seed,
+                separate_groups(d.groups, task.groups),
+            )
+            for d in others
+        )
+        rows = [(d.name, task.name, each.estimate, each.low, each.high) for d, each in zip(others, found, strict=True)]
+    return pd.DataFrame(rows, columns=["source", "target", "estimate", "low", "high"])
+
+
+def _pictured_concept(by_concept: pd.DataFrame) -> str:
+    measured = list(by_concept.dropna(subset="divergence")["concept"])
+    return "striped" if "striped" in measured else measured[0]
+
+
+def _save_samples(data: StudyData, concept: str, folder: Path) -> None:
+    for name, images in data.images.items():
+        (folder / "samples").mkdir(exist_ok=True)
+        for number, row in enumerate(np.flatnonzero(data.sources.domain(name).truth_of([concept])[:, 0] == 1)[:2]):
+            image = images.load(int(row))
+            image.thumbnail((512, 512))
+            image.save(folder / "samples" / f"{name}.{number}.png")
+
+
+def _samples(concept: str, samples: Mapping[str, list[Image.Image]]) -> Figure:
+    rows = max(map(len, samples.values()))
+    figure = Figure(figsize=(1.7 * len(samples), 1.7 * rows + 0.5))
+    grid = figure.subplots(rows, len(samples), squeeze=False, subplot_kw={"xticks": [], "yticks": []})
+    for column, (name, images) in zip(grid.T, samples.items(), strict=True):
+        column[0].set_title(short(name))
+        for row, axes in enumerate(column):
+            axes.spines[:].set_visible(row < len(images))
+            if row < len(images):
+                axes.imshow(images[row])
+    figure.suptitle(f"Images with the concept '{short(concept)}'")
+    return figure
+
+
+def _matrices(table: pd.DataFrame) -> Figure:
+    names = list(table["source"].unique())
+    figure = Figure(figsize=(3.4 + 1.5 * len(names), 1.2 + 0.62 * len(names)))
+    titles = {"divergence": "(a) Estimated HΔH-divergence", "generalization_error": "(b) Generalisation error"}
+    for axes, (measure, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
+        grouped = table.groupby(["source", "target"])[measure]
+        means, spreads = (values.unstack().loc[names, names] for values in (grouped.mean(), grouped.std()))
+        figure.colorbar(annotated_matrix(axes, means, spreads, max(means.max().max(), 0.05), "\n"))
+        axes.set(title=title, xlabel="Target domain", ylabel="Source domain")
+    return figure

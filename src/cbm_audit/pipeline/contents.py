@@ -1,4 +1,4 @@
-"""Digests of the user's files, remembered so that planning doesn't read every image every time."""
+"""Digests of files, remembered so that planning doesn't read every image every time."""
 
 import json
 import time
@@ -10,22 +10,23 @@ from cbm_audit.core.digests import file_digest, path_digest
 from cbm_audit.core.errors import reading
 from cbm_audit.io.atomic import write_text
 
+_CACHE = Path(".snakemake/cbm-audit-digests.json")
 _CLOCK_STEP_NS = 2 * 10**9
 
 
 class Contents:
-    def __init__(self, cache: Path) -> None:
-        self.cache = cache
+    def __init__(self) -> None:
+        self.cache = _CACHE.absolute()
         self.known: dict[str, list[int | str]] = {}
         with suppress(OSError, ValueError, TypeError):
-            self.known = dict(json.loads(cache.read_bytes()))
+            self.known = dict(json.loads(self.cache.read_bytes()))
         self.changed = False
 
     def digest(self, path: Path, keep: Callable[[str], bool] = lambda name: True) -> str:
         with reading(path, "a file or folder", "Check its permissions."):
-            return path_digest(path, keep, self._of_file)
+            return path_digest(path, keep, self.of_file)
 
-    def _of_file(self, path: Path) -> str:
+    def of_file(self, path: Path) -> str:
         status = path.stat()
         # ctime moves with every write, even one that restores the size and mtime.
         stamp: list[int | str] = [status.st_size, status.st_mtime_ns, status.st_ctime_ns]
@@ -41,3 +42,4 @@ class Contents:
         if self.changed:
             with suppress(OSError):  # only a cache
                 write_text(self.cache, json.dumps(self.known))
+            self.changed = False

@@ -1,122 +1,155 @@
-"""A job as a stage sees it, and the manifests by which jobs hand results on.
+"""One call of a stage, as a rule describes it, and whether its results are still right.
 
-A job's *key* digests its settings and its inputs' keys. It is known before anything runs and is part of the manifest's
-name, so Snakemake sees a changed setting as a missing file. Its *identity* digests its settings and its inputs'
-contents, and decides whether stored chunks can be used again.
+A job's *identity* digests its settings and its inputs' contents. Results are current if they were made under the same
+identity and are whole. Times and places don't enter, so neither a move nor a lost `.snakemake/` fools it.
 """
 
-import json
-import re
-from dataclasses import asdict, dataclass, field
+import inspect
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache
+from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, get_type_hints
 
-from cbm_audit.core.digests import digest_of, file_digest, list_files
-from cbm_audit.core.errors import StoreError
-from cbm_audit.pipeline.rules import RULES
+from pydantic import BaseModel, TypeAdapter
 
-MANIFEST_VERSION = 1
+from cbm_audit.core.digests import digest_of, path_digest
+from cbm_audit.core.errors import InputError, StoreError
+from cbm_audit.pipeline.contents import Contents
+from cbm_audit.pipeline.records import RECEIPTS, Manifest, Receipt, behind
+from cbm_audit.pipeline.stages.arguments import PixelFiles
 
-
-def output_path(root: Path, rule: str, name: str) -> Path:
-    return root / RULES[rule].output.format(name=name)
-
-
-def manifest_path(root: Path, rule: str, name: str, key: str) -> Path:
-    return output_path(root, rule, name).parent / f"{name}.{rule}-{key}.json"
+# Params that say how or where the work is done. They are no part of an identity.
+_INCIDENTAL = ("runtime", "folder", "folders")
 
 
-def is_manifest(name: str) -> bool:
-    return bool(re.fullmatch(r".+\.[a-z_]+-[0-9a-f]{10}\.json", name))
+@cache
+def code_digest() -> str:
+    return path_digest(Path(__file__).parents[1], keep=lambda name: name.endswith((".py", ".html")))
 
 
-@dataclass(frozen=True)
-class Manifest:
-    """Says that an output is complete, and what it held."""
-
-    output: str  # a sibling of the manifest
-    identity: str
-    digest: str
-    files: dict[str, str]  # name within the output -> digest; empty for a store, which has checksums of its own
-    settings: dict[str, Any]
-    format_version: int = MANIFEST_VERSION
-
-    @classmethod
-    def describe(cls, output: Path, identity: str, settings: dict[str, Any]) -> "Manifest":
-        if output.suffix == ".zarr":
-            return cls(output.name, identity, _store_digest(output), {}, settings)
-        files = {name: file_digest(output / name) for name in (list_files(output) if output.is_dir() else ["."])}
-        return cls(output.name, identity, digest_of(files), files, settings)
-
-    @classmethod
-    def read(cls, path: Path) -> "Manifest | None":
-        try:
-            return cls(**json.loads(path.read_bytes()))
-        except (OSError, ValueError, TypeError):
-            return None
-
-    def to_json(self) -> str:
-        return json.dumps(asdict(self), indent=1, sort_keys=True)
-
-    def fault(self, folder: Path, *, contents: bool) -> str | None:
-        """What is wrong with the output, if anything. With `contents`, files are read too (not a store's chunks)."""
-        output = folder / self.output
-        if not output.exists():
-            return "it is missing"
-        if output.suffix == ".zarr" and _store_digest(output) != self.digest:
-            return "it is not the store that its manifest describes"
-        for name, digest in self.files.items():
-            if not (output / name).is_file():
-                return f"{name} is missing"
-            if contents and file_digest(output / name) != digest:
-                return f"{(output / name).name} has changed since it was written"
-        return None
+@cache
+def _adapter(stage: Callable[..., None], parameter: str) -> TypeAdapter[Any]:
+    return TypeAdapter(get_type_hints(stage, include_extras=True)[parameter])
 
 
-def _store_digest(store: Path) -> str:
-    try:
-        return str(json.loads((store / "zarr.json").read_bytes())["attributes"]["digest"])
-    except (OSError, ValueError, KeyError, TypeError):
-        return "unreadable"
+def map_files(function: Callable[[str], Any], files: Any) -> Any:
+    """An input is a file, a list of files, or a mapping of names to either."""
+    if isinstance(files, dict):
+        return {name: map_files(function, part) for name, part in files.items()}
+    return [map_files(function, part) for part in files] if isinstance(files, list) else function(files)
+
+
+def _portable(value: Any, contents: Contents) -> Any:
+    """Files count by content, not place. Defaults are left out, so that a newly added key reruns nothing."""
+    if isinstance(value, PixelFiles):
+        return contents.digest(value.folder, value.holds_pixels)
+    if isinstance(value, BaseModel):
+        value = value.model_dump(exclude_defaults=True)
+    if isinstance(value, dict):
+        return {key: _portable(item, contents) for key, item in value.items()}
+    return contents.digest(value) if isinstance(value, Path) else value
+
+
+def _input_digest(path: str, contents: Contents) -> str:
+    output = behind(path)
+    if output == Path(path):
+        return digest_of({".": contents.digest(output)})  # as a manifest of one file has it
+    manifest = Manifest.of(output)
+    if manifest is None or (fault := manifest.fault(output.parent, contents)):
+        raise StoreError(f"{output}: {fault if manifest else 'it has no manifest'}. Run the workflow again.")
+    return manifest.digest
+
+
+def _changes(old: Any, new: Any, place: str = "") -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        for key in sorted(old.keys() & new.keys() - set(_INCIDENTAL)):
+            yield from _changes(old[key], new[key], f"{place}.{key}".lstrip("."))
+    elif old != new and place != "files":
+        yield f"{place} changed from {old!r:.40} to {new!r:.40}"
 
 
 @dataclass(frozen=True)
+class Stale:
+    reason: str
+    only_code: bool = False  # nothing is known to have changed but cbm-audit itself
+
+
+@dataclass(frozen=True, eq=False)
 class Job:
-    root: str
+    """Plain data, which travels to the job's process as JSON."""
+
+    root: str  # the study's folder
     rule: str
-    name: str
-    key: str
-    fingerprint: str  # digest of the rule, its revision and the settings, with paths replaced by their contents
+    name: str  # the rule's wildcards
+    stage: str  # module.function, within pipeline.stages
     settings: dict[str, Any]
-    inputs: dict[str, str]  # role -> manifest
-    context: dict[str, Any] = field(default_factory=dict)  # what doesn't change the result: locations, device, batches
-    threads: int = 1
+    inputs: dict[str, Any]
+    outputs: list[str]
+    revision: int | None  # of a dear stage; a cheap one has none, and reruns whenever the code changes
+    reuse: bool  # skip the stage, even if forced, while its result is current
+
+    @property
+    def function(self) -> Callable[..., None]:
+        module, name = self.stage.split(".")
+        return getattr(import_module(f"cbm_audit.pipeline.stages.{module}"), name)
 
     @property
     def output(self) -> Path:
-        return output_path(Path(self.root), self.rule, self.name)
+        """The main result."""
+        return behind(self.outputs[0])
 
     @property
-    def manifest(self) -> Path:
-        return manifest_path(Path(self.root), self.rule, self.name, self.key)
+    def has_manifest(self) -> bool:
+        return self.output != Path(self.outputs[0])
 
     @property
-    def identity(self) -> str:
-        return digest_of([self.fingerprint, {role: self._manifest_of(role).digest for role in self.inputs}])
+    def receipt(self) -> Path:
+        return Path(self.root) / RECEIPTS / f"{self.rule}.{self.name}.json"
 
-    def _manifest_of(self, role: str) -> Manifest:
-        if (manifest := Manifest.read(Path(self.inputs[role]))) is None:
-            raise StoreError(f"{self.inputs[role]}: this manifest is missing or damaged. Run the workflow again.")
-        return manifest
+    def typed(self, values: dict[str, Any]) -> dict[str, Any]:
+        """As the stage's signature declares them."""
+        return {name: _adapter(self.function, name).validate_python(value) for name, value in values.items()}
 
-    def input(self, role: str) -> Path:
-        manifest, folder = self._manifest_of(role), Path(self.inputs[role]).parent
-        if fault := manifest.fault(folder, contents=role != "archive"):
-            raise StoreError(f"{folder / manifest.output}: {fault}. Run `cbm-audit verify`, then the workflow again.")
-        return folder / manifest.output
+    def identity(self, contents: Contents) -> str:
+        parameters = inspect.signature(self.function).parameters
+        settings = {
+            name: value
+            for name, value in self.typed(self.settings).items()
+            if name not in _INCIDENTAL and value != parameters[name].default
+        }
+        # A receipt notes the code apart, so that a change of code can be told from any other.
+        version = self.revision or (code_digest() if self.has_manifest else None)
+        fingerprint = digest_of([self.function.__name__, version, _portable(settings, contents)])
+        return digest_of([fingerprint, map_files(lambda path: _input_digest(path, contents), self.inputs)])
 
+    def record(self) -> Manifest | Receipt | None:
+        return Manifest.of(self.output) if self.has_manifest else Receipt.read(self.receipt)
 
-def manifests_of(job: Job) -> dict[Path, Manifest]:
-    """Every manifest of this job's output, whichever settings it was written under."""
-    found = {path: Manifest.read(path) for path in job.output.parent.glob(f"{job.name}.*.json")}
-    return {path: manifest for path, manifest in found.items() if manifest and manifest.output == job.output.name}
+    def recorded_files(self) -> list[Path]:
+        folder, record = self.output if self.has_manifest else Path(self.root), self.record()
+        return [folder / name for name in record.files] if record else []
+
+    def stale(self, contents: Contents) -> Stale | None:
+        """Why the results need making again, judged by the inputs as they are now."""
+        try:
+            return self._stale(contents)
+        except InputError as error:  # the job will say so again if it still holds when it runs
+            return Stale(str(error))
+
+    def _stale(self, contents: Contents) -> Stale | None:
+        if not self.output.exists():
+            return Stale("it is missing")
+        if (record := self.record()) is None:
+            if self.has_manifest:
+                return Stale("it has no manifest; the next run checks it and keeps what is sound")
+            return Stale("it was written by another release, or by hand", only_code=True)
+        if fault := record.fault(self.output.parent if self.has_manifest else Path(self.root), contents):
+            return Stale(fault)
+        if record.identity != self.identity(contents):
+            changes = list(_changes(record.settings, self.settings))[:3]
+            return Stale("; ".join(changes) or "a file that it reads, a setting or the code of its stage changed")
+        if isinstance(record, Receipt) and record.code != code_digest():
+            return Stale("cbm-audit has changed", only_code=True)
+        return None

@@ -1,13 +1,25 @@
 """Starting the packaged workflow from any folder."""
 
+import io
 import os
-import subprocess
 import sys
+from argparse import ArgumentParser, Namespace
+from contextlib import nullcontext, redirect_stderr
 from pathlib import Path
 
+from snakemake import cli
+from snakemake.api import SnakemakeApi
+from snakemake.logging import logger
+from snakemake.settings.types import ConfigSettings, OutputSettings, ResourceSettings
+
+from cbm_audit.core.errors import InputError
 from cbm_audit.pipeline.config.loading import load_config
+from cbm_audit.pipeline.console import Console
+from cbm_audit.pipeline.outcome import outcome
+from cbm_audit.pipeline.plan import Plan
 
 _PACKAGE = Path(__file__).parents[1]
+_RESULT_SUFFIXES = (".png", ".pdf", ".csv", ".html", ".safetensors", ".xlsx", ".zarr")
 
 
 def workflow_folder() -> Path:
@@ -20,11 +32,27 @@ def default_config() -> Path:
     return Path("config.yaml") if Path("config.yaml").is_file() else workflow_folder() / "config.yaml"
 
 
+def is_config(argument: str) -> bool:
+    """As opposed to a flag, a rule's name, or a result to make."""
+    path = Path(argument)
+    if path.suffix.lower() in (".yaml", ".yml"):
+        return True
+    return path.is_file() and path.suffix.lower() not in _RESULT_SUFFIXES and path.parts[0] != "results"
+
+
+def load_plan(config: Path) -> Plan:
+    load_config(config)  # for its plainer errors
+    with redirect_stderr(io.StringIO()), SnakemakeApi(OutputSettings(dryrun=True)) as api:
+        settings = ConfigSettings(configfiles=[config])
+        loaded = api.workflow(ResourceSettings(cores=1), settings, snakefile=workflow_folder() / "Snakefile")
+        return loaded._workflow.globals["plan"]
+
+
 def _has(flags: list[str], *names: str) -> bool:
     return any(flag.split("=")[0] in names or (not flag.startswith("--") and flag[:2] in names) for flag in flags)
 
 
-def run(config: Path | None, flags: list[str]) -> int:
+def _arguments(config: Path | None, flags: list[str]) -> list[str]:
     folder = workflow_folder()
     if not _has(flags, "--configfile", "--configfiles"):
         config = config or default_config()
@@ -34,7 +62,35 @@ def run(config: Path | None, flags: list[str]) -> int:
     flags = [str(folder / flag) if flag == "profiles/slurm" and not Path(flag).exists() else flag for flag in flags]
     cores = [] if _has(flags, "--cores", "-c", "--jobs", "-j", "--profile") else ["--cores", "all"]
     files = ["--configfile", str(config.absolute())] if config else []
-    command = [sys.executable, "-m", "snakemake", *files, *cores, "--snakefile", str(folder / "Snakefile"), *flags]
-    if os.name == "posix":  # so that a scheduler's signals reach Snakemake itself
-        os.execv(sys.executable, command)
-    return subprocess.run(command, check=False).returncode
+    return [*files, *cores, "--snakefile", str(folder / "Snakefile"), *flags]
+
+
+def _parse(arguments: list[str]) -> tuple[ArgumentParser, Namespace]:
+    said = io.StringIO()
+    try:
+        with redirect_stderr(said):
+            return cli.parse_args(arguments)
+    except SystemExit as stop:
+        if not stop.code:  # as after --version
+            raise
+        cause = said.getvalue().strip().rpartition("\n")[2].rpartition("error: ")[2]  # it follows pages of usage
+        raise InputError(f"{cause}. `snakemake --help` lists the flags.") from None
+
+
+def run(config: Path | None, flags: list[str]) -> int:
+    """With --verbose, Snakemake's own output and every job's is shown."""
+    arguments = _arguments(config, [flag for flag in flags if flag != "--verbose"])
+    parser, parsed = _parse(arguments)
+    is_brief = not ("--verbose" in flags or parsed.dryrun or parsed.printshellcmds or parsed.lint or parsed.report)
+    console = Console(sys.stderr, shown=is_brief)
+    Plan.echo_logs = not is_brief
+    logger.addFilter(console)
+    with console.showing_progress(), redirect_stderr(io.StringIO()) if is_brief else nullcontext():
+        succeeded = cli.args_to_api(parsed, parser)
+    if not succeeded:
+        for error in console.errors() or ["The run was stopped. Finished work is kept, so run it again to go on."]:
+            print(f"Error: {error}", file=sys.stderr)
+        return 1
+    if (plan := console.plan) and plan.reached_report():
+        print(outcome(Path(os.path.relpath(plan.directory / plan.root))))
+    return 0

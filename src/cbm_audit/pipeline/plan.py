@@ -1,245 +1,200 @@
-"""From a config to its jobs. Each job gets only the settings that its result depends on."""
+"""Reads the rules of workflow/rules as jobs, and tells Snakemake which of them must run again.
 
-from dataclasses import replace
+The graph is in the rules alone. Snakemake judges results by their times and by notes in `.snakemake/`, so it would miss
+an edited image, a truncated table, new code, or a changed setting once the notes are lost.
+"""
+
+import json
+import shlex
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from functools import cache, cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from types import SimpleNamespace
+from typing import Any
 
-from cbm_audit.core.settings import Section
-from cbm_audit.io.images import is_image
-from cbm_audit.pipeline.config import sections as s
-from cbm_audit.pipeline.config.study import Study
-from cbm_audit.pipeline.graph import Graph, Node
+from filelock import FileLock, Timeout
+from pydantic_core import to_jsonable_python
+from snakemake.exceptions import WorkflowError
+from snakemake.io import apply_wildcards
+from snakemake.logging import logger
 
-_CIFAR = {
-    "cifar10": ("https://www.cs.toronto.edu/~kriz/cifar-10-python.tar.gz", "c58f30108f718f92721af3b95e74349a"),
-    "cifar100": ("https://www.cs.toronto.edu/~kriz/cifar-100-python.tar.gz", "eb9058c3a382ffc7106e4002c42a8d85"),
-}
-_LONG_RULES = ("train_convnet", "extract", "embed_images", "label")
-Spec = TypeVar("Spec", bound=Section)
-Inputs = dict[str, Node]
-
-
-def _without(spec: Spec, *names: str) -> Spec:
-    """The section with those keys at their defaults, so that changing them doesn't change a job's key."""
-    fields = type(spec).model_fields
-    defaults = {name: fields[name].get_default(call_default_factory=True) for name in names if name in fields}
-    return spec.model_copy(update=defaults)
+from cbm_audit.core.errors import InputError
+from cbm_audit.io.store_writer import WORK
+from cbm_audit.pipeline.config.loading import check_config, read_yaml
+from cbm_audit.pipeline.contents import Contents
+from cbm_audit.pipeline.job import Job, Stale, map_files
+from cbm_audit.pipeline.outcome import outcome
+from cbm_audit.pipeline.records import marker_of, shard_of
 
 
-class Planner:
-    def __init__(self, study: Study, root: Path) -> None:
-        self.study, self.graph = study, Graph(root)
-        self.add = self.graph.add
-        self.runtime: dict[str, Any] = {"runtime": study.runtime}
-        self.fitting = {"seeds": study.seeds, "head": study.head}
-
-    def _source(self, name: str) -> tuple[Inputs, dict[str, Any]]:
-        """Where a dataset's files are: the job that unpacks them, or else their folder."""
-        spec = self.study.datasets[name]
-        if isinstance(spec, s.Elements):
-            return {}, {}
-        if spec.path is None:
-            assert isinstance(spec, s.Cifar)
-            url, md5 = (spec.url, None) if spec.url else _CIFAR[spec.kind]
-            archive = self.add("download", f"dataset.{name}", {"url": url, "md5": md5})
-            return {"archive": self.add("unpack", name, {}, {"download": archive})}, {}
-        if spec.path.is_file():
-            return {"archive": self.add("unpack", name, {"path": spec.path})}, {}
-        return {}, {"folder": spec.path}
-
-    def images(self, name: str) -> Node:
-        spec = self.study.datasets[name]
-        if isinstance(spec, s.Elements):
-            return self.add("render_elements", name, {"dataset": _without(spec, "test_share", "concept_map")})
-        rule = "import_cifar" if isinstance(spec, s.Cifar) else "index_images"
-        if known := self.graph.nodes.get((rule, name)):
-            return known
-        inputs, place = self._source(name)
-        lists = {"cub": "images.txt", "broden": "index.csv"}
-
-        def holds_pixels(file: str) -> bool:
-            return rule == "import_cifar" or is_image(file) or Path(file).name == lists.get(spec.kind)
-
-        files = self.graph.contents.digest(place["folder"], holds_pixels) if place else None
-        return self.add(rule, name, {"kind": spec.kind, "files": files}, inputs, place)
-
-    def _pixels(self, name: str) -> tuple[Inputs, dict[str, Any]]:
-        """The inputs and context of a job that opens a dataset's images."""
-        inputs, place = self._source(name)
-        folder = inputs["archive"].job.output if inputs else place.get("folder")
-        return {"images": self.images(name)}, {**self.runtime, "folder": folder}
-
-    def truth(self, name: str) -> Node:
-        if known := self.graph.nodes.get(("read_truth", name)):
-            return known
-        spec, (inputs, _) = self.study.datasets[name], self._source(name)
-        settings: dict[str, Any] = {"dataset": spec}
-        if isinstance(spec, s.Cub) and (beside := spec.path.absolute().parent / "attributes.txt").is_file():
-            settings["attribute_names"] = beside
-        return self.add("read_truth", name, settings, {**inputs, "images": self.images(name)})
-
-    def concepts(self, name: str | None) -> Node:
-        source = self.study.concepts[name] if name else s.ConceptSource(dataset=self.study.task)
-        inputs = {"truth": self.truth(source.dataset)} if source.dataset else {}
-        if source.url:
-            inputs["download"] = self.add("download", f"concepts.{name}", {"url": source.url, "md5": None})
-        return self.add("list_concepts", name or "task.truth", {"source": source}, inputs)
-
-    def backbone(self, name: str) -> tuple[dict[str, Any], Inputs]:
-        spec = self.study.backbones[name]
-        settings: dict[str, Any] = {"backbone": spec}
-        inputs = {}
-        if isinstance(spec, s.ConvNet):
-            data = _without(self.study.datasets[spec.trained_on], "test_share", "concept_map")
-            training = {"dataset": data, "epochs": spec.epochs, "seed": spec.seed}
-            label = f"convnet-{spec.trained_on}-epochs{spec.epochs}-seed{spec.seed}"
-            images = {"images": self.images(spec.trained_on)}
-            inputs["weights"] = self.add("train_convnet", label, training, images, self.runtime)
-            return settings, inputs
-        if isinstance(spec, s.CustomBackbone):
-            code = Path(spec.factory.partition(":")[0].replace(".", "/") + ".py")
-            settings["code"] = code if code.is_file() else None
-        return settings, {"space": self.add("check_backbone", name, settings)}
-
-    def activations(self, backbone: str, dataset: str) -> Node:
-        (settings, network), (images, context) = self.backbone(backbone), self._pixels(dataset)
-        return self.add("extract", f"{backbone}.{dataset}", settings, network | images, context)
-
-    def scores(self, name: str) -> Inputs:
-        spec = self.study.labellers[name]
-        if isinstance(spec, s.Flips):  # drawn where they are used, since they differ by seed
-            return {}
-        images, context = self._pixels(self.study.task)
-        if isinstance(spec, s.FileLabeller):
-            inputs = {**images, "truth": self.truth(self.study.task)}
-            return {f"scores.{name}": self.add("import_labels", name, {"path": spec.path}, inputs)}
-        scoring = _without(spec, "threshold", "keep_embeddings", "concepts")
-        concepts = {"concepts": self.concepts(spec.concepts)}
-        check = self.add("check_labeller", name, {"labeller": _without(scoring, "images")}, concepts)
-        if isinstance(spec, s.EmbeddingLabeller) or (isinstance(spec, s.OwlViT) and spec.keep_embeddings):
-            seeing = _without(scoring, "template", "prompts", "similarity")
-            images = {"embeddings": self.add("embed_images", name, {"labeller": seeing}, images, context)}
-        inputs = {**images, **concepts, "weights": check}
-        return {f"scores.{name}": self.add("label", name, {"labeller": scoring}, inputs, context)}
-
-    def _labelling(self, names: list[str]) -> tuple[dict[str, Any], Inputs]:
-        """How each labeller's scores become labels."""
-        specs = {name: self.study.labellers[name] for name in names}
-        settings = {
-            n: {"rate": v.rate} if isinstance(v, s.Flips) else {"threshold": v.threshold} for n, v in specs.items()
-        }
-        return {"labellers": settings}, {role: node for name in names for role, node in self.scores(name).items()}
-
-    def _domains(self, backbone: str, names: list[str]) -> Inputs:
-        return {
-            role: node
-            for name in names
-            for role, node in (
-                (f"activations.{name}", self.activations(backbone, name)),
-                (f"truth.{name}", self.truth(name)),
-            )
-        }
-
-    def _training_data(self, backbone: str, models: list[str], labellers: list[str]) -> tuple[dict[str, Any], Inputs]:
-        """The task, and whatever those models were trained on."""
-        specs = {name: self.study.models[name] for name in models}
-        domains = [spec.source for spec in specs.values() if isinstance(spec, s.Pcbm)]
-        sources = [spec.source for spec in specs.values() if isinstance(spec, s.Lfcbm | s.Vlgcbm)]
-        settings, scores = self._labelling(labellers + sources)
-        settings |= {"task": self.study.task, "backbone": backbone, "seeds": self.study.seeds, "models": specs}
-        return settings, self._domains(backbone, [self.study.task, *domains]) | scores
-
-    def model(self, backbone: str, name: str) -> Node:
-        spec = self.study.models[name]
-        settings, inputs = self._training_data(backbone, [name], [])
-        if isinstance(spec, s.TextPcbm):
-            network_settings, network = self.backbone(backbone)
-            text_settings = {**network_settings, "model": _without(spec, "threshold", "concepts")}
-            text_inputs = {**network, "concepts": self.concepts(spec.concepts)}
-            inputs["text"] = self.add("embed_text", f"{backbone}.{name}", text_settings, text_inputs)
-        return self.add("fit", f"{backbone}.{name}", settings | {"head": self.study.head}, inputs, self.runtime)
-
-    def _concept_source(self, model: str) -> str:
-        spec: Any = self.study.models[model]
-        if isinstance(spec, s.Pcbm):
-            return spec.source
-        prompting = spec if isinstance(spec, s.TextPcbm) else self.study.labellers[spec.source]
-        return getattr(prompting, "concepts", None) or self.study.task
-
-    def experiment(self, name: str) -> Node:
-        spec, task = self.study.experiments[name], self.study.task
-        pixels, context = self._pixels(task)
-        if isinstance(spec, s.LabelSheet):
-            settings: dict[str, Any] = {"experiment": spec, "seed": self.study.seeds[0]}
-            return self.add(
-                "label_sheet", name, settings, {**pixels, "concepts": self.concepts(spec.concepts)}, context
-            )
-        backbone = self.study.backbone_of(spec)
-        models = self.study.models_of(spec) if isinstance(spec, s.OnModels) else []
-        settings, inputs = self._training_data(backbone, models, getattr(spec, "labellers", []))
-        settings |= {"experiment": _without(spec, "backbone"), "order": models}
-        settings["concept_sources"] = {model: self._concept_source(model) for model in models}
-        inputs |= {f"model.{model}": self.model(backbone, model) for model in models}
-        if isinstance(spec, s.Shift):
-            inputs = self._domains(backbone, spec.domains)
-        elif isinstance(spec, s.Faithfulness):
-            domain = self._domains(backbone, [task])
-            inputs["reference"] = self.add("fit_reference", backbone, {"task": task}, domain, self.runtime)
-        elif isinstance(spec, s.RandomBaseline):
-            settings["head"] = self.study.head
-        elif isinstance(spec, s.Audit):
-            inputs |= pixels
-        rule = spec.kind if isinstance(spec, s.Audit | s.Repair) else f"measure_{spec.kind}"
-        return self.add(rule, name, settings, inputs, context)
-
-    def _publish(self) -> None:
-        study = self.study
-        experiments = {f"experiment.{name}": self.experiment(name) for name in sorted(study.experiments)}
-        trained = {
-            f"training.{name}": node for (rule, name), node in self.graph.nodes.items() if rule == "train_convnet"
-        }
-        task = study.datasets[study.task]
-        beside_paper = isinstance(task, s.Elements) and task.domain == "task"
-        tables = self.add("collect_tables", "tables", {"beside_paper": beside_paper}, experiments | trained)
-        domains = {name for spec in study.experiments.values() if isinstance(spec, s.Shift) for name in spec.domains}
-        samples = {f"images.{name}": self.images(name) for name in domains}
-        samples |= {f"truth.{name}": self.truth(name) for name in domains}
-        folders = {name: self._pixels(name)[1]["folder"] for name in domains}
-        figures = self.add("draw_figures", "figures", {}, {"tables": tables, **samples}, {"folders": folders})
-        used = {name for rule, name in self.graph.nodes if rule in ("label", "import_labels")}
-        about = {
-            "study": study.study,
-            "credit": study.credit,
-            "seeds": study.seeds,
-            "backbones": study.backbones,
-            "labellers": {name: _without(study.labellers[name], "keep_embeddings") for name in used},
-        }
-        self.add("write_report", "report", about, {"tables": tables, "figures": figures, **experiments})
-
-    def _order_long_jobs(self) -> None:
-        """No long job starts before every model has loaded and every image has been opened. Then split them."""
-        nodes = list(self.graph.nodes.values())
-        checks = [n for n in nodes if n.job.rule in ("check_backbone", "check_labeller", "index_images", "read_truth")]
-        shards = self.study.runtime.shards
-        for node in (node for node in nodes if node.job.rule in _LONG_RULES):
-            node.after = list(checks)
-            if shards == 1 or node.job.rule == "train_convnet" or "embeddings" in node.job.inputs:
-                continue
-            for shard in range(shards):
-                context = {**node.job.context, "shard": [shard, shards], "store": str(node.job.output)}
-                name = f"{node.job.name}.{shard + 1}of{shards}"
-                part = Node(
-                    replace(node.job, rule=f"{node.job.rule}_shard", name=name, context=context), node.inputs, checks
-                )
-                self.graph.nodes[part.job.rule, name] = part
-                node.after.append(part)
-
-    def plan(self) -> Graph:
-        self._publish()
-        self._order_long_jobs()
-        self.graph.contents.save()
-        return self.graph
+def _flat(files: Any) -> list[str]:
+    found: list[str] = []
+    map_files(found.append, files)
+    return found
 
 
-def plan(study: Study) -> Graph:
-    return Planner(study, Path("results") / study.study).plan()
+class ByName(list[str]):
+    """An input that is a list of files to Snakemake, and a mapping of names to files to the stage."""
+
+    def __init__(self, files: dict[str, Any]) -> None:
+        super().__init__(_flat(files))
+        self.files = files
+
+
+def _input_files(declared: Any, wildcards: SimpleNamespace) -> Any:
+    if not callable(declared):
+        return apply_wildcards(declared, vars(wildcards))
+    files = declared(wildcards)
+    return map_files(str, files.files if isinstance(files, ByName) else files)
+
+
+class Plan:
+    echo_logs = True  # `cbm-audit run` turns this off, and shows progress instead
+
+    def __init__(self, config: dict[str, Any], workflow: Any) -> None:
+        files = list(dict.fromkeys(map(Path, workflow.configfiles)))
+        try:
+            for file in files:
+                read_yaml(file)  # Snakemake's own reader lets a repeated key pass
+            self.study = check_config(config, files)
+        except InputError as error:
+            raise WorkflowError(str(error)) from None
+        self.workflow, self.directory, self.root = workflow, Path.cwd(), Path("results", self.study.study)
+        self.contents = Contents()
+        self._stages: dict[str, str] = {}  # a rule's shell command -> its stage
+        self._check_rules: tuple[str, ...] = ()
+        self._lock = FileLock(self.directory / self.root / WORK / "run.lock", thread_local=False)
+        self.job_making, self.stale, self._waits = cache(self._job_making), cache(self._stale), cache(self._wait)
+        logger.info(f"The results go to {self.root}", extra={"plan": self})
+
+    def calls(self, stage: Callable[..., None]) -> str:
+        """The shell command of a rule. It calls the stage with the rule's inputs and params as keywords."""
+        uses_conda = any(method.name == "CONDA" for method in self.workflow.deployment_settings.deployment_method)
+        script = Path(self.workflow.basedir) / "workflow" / "scripts" / "run_job.py"
+        launcher = shlex.join(["python" if uses_conda else sys.executable, str(script), str(Path(__file__).parents[1])])
+        name = f"{stage.__module__.rpartition('.')[2]}.{stage.__name__}"
+        logged = "2>&1 | tee {log:q}" if self.echo_logs else "> {log:q} 2>&1"
+        command = f"{launcher.replace('{', '{{').replace('}', '}}')} {{params.job:q}} {{threads}} {logged}  # {name}"
+        self._stages[command] = name
+        return command
+
+    def connect(self, checks: Iterable[str]) -> None:
+        """Call this after the last rule. No other job starts before those of the rules named in `checks` succeed."""
+        self._check_rules = tuple(checks)
+        for rule in self.workflow.rules:
+            if rule.shellcmd in self._stages:
+                rule.set_input(partial(self._prepare, rule))
+                rule.set_params(job=partial(self._as_json, rule))
+
+    def _job_of(self, rule: Any, wildcards: Any) -> Job:
+        return self.job_making(apply_wildcards(rule.output[0], dict(wildcards.items())))
+
+    def _as_json(self, rule: Any, wildcards: Any) -> str:
+        return json.dumps(asdict(self._job_of(rule, wildcards)))
+
+    def _job_making(self, file: str) -> Job:
+        rule = next(rule for rule in self.workflow.rules if rule.is_producer(file))
+        values = dict(sorted(rule.get_wildcards(file).items()))
+        outputs = [apply_wildcards(output, values) for output in rule.output]
+        if file != outputs[0]:
+            return self.job_making(outputs[0])
+        wildcards = SimpleNamespace(**values)
+        params = {name: v(wildcards) if callable(v) else v for name, v in rule.params.items() if name != "job"}
+        inputs = {name: _input_files(declared, wildcards) for name, declared in rule.input.items()}
+        revision, reuse = params.pop("revision", None), params.pop("reuse", False)
+        given = {name: files for name, files in inputs.items() if files != []}
+        name, stage = ".".join(values.values()) or "study", self._stages[rule.shellcmd]
+        return Job(str(self.root), rule.name, name, stage, to_jsonable_python(params), given, outputs, revision, reuse)
+
+    def upstream(self, job: Job) -> list[Job]:
+        return list(dict.fromkeys(map(self.job_making, _flat(job.inputs))))
+
+    def leading_to(self, jobs: Iterable[Job]) -> list[Job]:
+        """Those jobs and all that they need, each after its inputs."""
+        ordered: dict[Job, None] = {}
+
+        def visit(job: Job) -> None:
+            if job not in ordered:
+                for earlier in self.upstream(job):
+                    visit(earlier)
+                ordered[job] = None
+
+        for job in jobs:
+            visit(job)
+        return list(ordered)
+
+    @cached_property
+    def jobs(self) -> list[Job]:
+        """Those of the whole study."""
+        return self.leading_to(map(self.job_making, map(str, self.workflow.get_rule("all").input)))
+
+    @cached_property
+    def checks(self) -> list[Job]:
+        """The study's jobs of the checking rules, and those rules' jobs that nothing else needs."""
+        single = [rule for rule in map(self.workflow.get_rule, self._check_rules) if not rule.has_wildcards()]
+        needed = [job for job in self.jobs if job.rule in self._check_rules]
+        return [*needed, *(self.job_making(str(rule.output[0])) for rule in single)]
+
+    @cached_property
+    def _checking(self) -> set[Job]:
+        return set(self.leading_to(self.checks))
+
+    def _stale(self, job: Job) -> Stale | None:
+        """Why the job will run, if it will."""
+        found = [job.stale(self.contents)]
+        for earlier in self.upstream(job):
+            # New code is no reason for dear work. Should it change a dear job's input after all, `finish` says so.
+            if (cause := self.stale(earlier)) and not (cause.only_code and job.revision):
+                found.append(Stale(f"waits for {earlier.output.relative_to(self.root)}", cause.only_code))
+        causes = list(filter(None, found))
+        return Stale(causes[0].reason, all(cause.only_code for cause in causes)) if causes else None
+
+    def _wait(self, job: Job) -> bool:
+        """Whether the job runs, and only after the checks."""
+        return job not in self._checking and self.stale(job) is not None
+
+    def _prepare(self, rule: Any, wildcards: Any) -> list[str]:
+        """Snakemake calls this as an input function. It forces a stale job, and returns what has to run before it."""
+        if not self.workflow.is_main_process:  # a cluster's node runs the job that it was sent
+            return []
+        self._take_turn()
+        job = self._job_of(rule, wildcards)
+        is_shard = shard_of(job.outputs[0]) is not None
+        stale = is_shard or self.stale(job)
+        self.contents.save()
+        if not stale:
+            return []
+        self.workflow.dag.forcefiles.update(job.outputs)
+        waits_already = job in self._checking or any(map(self._waits, self.upstream(job)))
+        checks = [] if waits_already else [check.outputs[0] for check in self.checks]
+        return checks + ([] if is_shard else self._shards(job))
+
+    def _shards(self, job: Job) -> list[str]:
+        count = self.study.runtime.shards
+        if count == 1 or "images" not in job.inputs or not self.workflow.is_rule(f"{job.rule}_shard"):
+            return []
+        return [marker_of(job.output.as_posix(), f"{shard}of{count}") for shard in range(1, count + 1)]
+
+    def _take_turn(self) -> None:
+        """One run of a study at a time. The lock goes with the process, so a killed run leaves nothing to unlock."""
+        if self._lock.is_locked or self.workflow.execution_settings is None or self.workflow.dryrun:
+            return
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            logger.warning(f"Another run is working on {self.root}; waiting for it.")
+            self._lock.acquire()
+
+    def finish(self) -> None:
+        """After a run that succeeded: the jobs that it skipped must still be current."""
+        for job in (self.job_making(str(run.output[0])) for run in self.workflow.dag.jobs if run.output):
+            if not shard_of(job.outputs[0]) and not self.stale(job) and (stale := job.stale(self.contents)):
+                raise WorkflowError(f"{job.output} went out of date during this run ({stale.reason}). Run again.")
+        if self.reached_report():
+            logger.info(outcome(self.root))
+
+    def reached_report(self) -> bool:
+        """After a run that succeeded: whether the report was among its targets."""
+        return self._lock.is_locked and any(run.rule.name == "write_report" for run in self.workflow.dag.jobs)

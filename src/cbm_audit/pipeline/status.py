@@ -4,65 +4,56 @@ import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from cbm_audit.io.store_writer import WORK
-from cbm_audit.pipeline.graph import Graph, Node
-from cbm_audit.pipeline.job import Manifest, manifests_of
+from cbm_audit.pipeline.job import Job
+from cbm_audit.pipeline.placing import KEPT
+from cbm_audit.pipeline.plan import Plan
+from cbm_audit.pipeline.records import is_manifest
 
 
 @dataclass(frozen=True)
 class Entry:
-    output: str
-    state: str  # cached, stale, missing, or set aside
-    size: int
+    output: Path
+    state: str  # cached, stale, missing, set aside, kept or unused
     reason: str = ""
 
-
-def _size(path: Path) -> int:
-    if path.is_file():
-        return path.stat().st_size
-    return sum(Path(parent, name).stat().st_size for parent, _, names in os.walk(path) for name in names)
-
-
-def _changes(old: Any, new: Any, place: str = "") -> Iterator[str]:
-    if isinstance(old, dict) and isinstance(new, dict):
-        for key in sorted(old.keys() | new.keys()):
-            yield from _changes(old.get(key), new.get(key), f"{place}.{key}".lstrip("."))
-    elif old != new:
-        yield "its image files changed" if place == "files" else f"{place} changed from {old!r:.40} to {new!r:.40}"
+    def size(self) -> int:
+        if self.output.is_file():
+            return self.output.stat().st_size
+        walked = os.walk(self.output)
+        return sum(Path(parent, name).lstat().st_size for parent, _, names in walked for name in names)
 
 
-def _entry(node: Node, root: Path, pending: set[Node]) -> Entry:
-    job = node.job
-    name, size = job.output.relative_to(root).as_posix(), _size(job.output)
-    waiting = [other.job.output.relative_to(root).as_posix() for other in node.inputs if other in pending]
-    if current := Manifest.read(job.manifest):
-        fault = current.fault(job.output.parent, contents=False)
-        if not fault and not waiting:
-            return Entry(name, "cached", size)
-        return Entry(name, "stale" if job.output.exists() else "missing", size, fault or f"waits for {waiting[0]}")
+def _shown_output(job: Job) -> Path:
+    """The folder of a job that has one to itself."""
+    has_folder = job.rule == "collect_tables" or len(job.output.relative_to(job.root).parts) > 2
+    return job.output.parent if has_folder else job.output
+
+
+def _entry(plan: Plan, job: Job) -> Entry:
+    if (stale := plan.stale(job)) is None:
+        return Entry(_shown_output(job), "cached")
     if not job.output.exists():
-        return Entry(name, "missing", size)
-    earlier = next(iter(manifests_of(job).values()), None)
-    if earlier is None:
-        return Entry(name, "stale", size, "it has no manifest; the next run checks it and keeps what is sound")
-    reasons = list(_changes(earlier.settings, job.settings))[:3] or [f"waits for {other}" for other in waiting[:1]]
-    return Entry(name, "stale", size, "; ".join(reasons) or "a file that it reads, or the code of its stage, changed")
+        return Entry(_shown_output(job), "missing")
+    return Entry(_shown_output(job), "stale", stale.reason)
 
 
-def status(graph: Graph) -> list[Entry]:
-    entries: list[Entry] = []
-    pending: set[Node] = set()
-    for node in graph.nodes.values():  # inputs come first
-        if "shard" not in node.job.context:
-            entries.append(_entry(node, graph.root, pending))
-            pending |= set() if entries[-1].state == "cached" else {node}
+def _unclaimed(folder: Path, claimed: set[Path], holding: set[Path]) -> Iterator[Path]:
+    for path in sorted(folder.iterdir()):
+        if path in claimed or path.name.startswith(".") or is_manifest(path.name):
+            continue
+        yield from _unclaimed(path, claimed, holding) if path in holding else [path]
+
+
+def status(plan: Plan) -> list[Entry]:
+    root, entries = plan.root, [_entry(plan, job) for job in plan.jobs]
     reason = "unfinished, or made with earlier settings; reused if needed, safe to delete"
-    aside = sorted(path for path in graph.root.glob(f"*/{WORK}/*") if path.is_dir())
-    entries += [Entry(path.relative_to(graph.root).as_posix(), "set aside", _size(path), reason) for path in aside]
-    planned = {node.job.output for node in graph.nodes.values()}
-    unused = sorted(set(graph.root.glob("*/*.zarr")) - planned)
-    return entries + [
-        Entry(path.relative_to(graph.root).as_posix(), "unused", _size(path), "not in this config") for path in unused
-    ]
+    entries += [Entry(path, "set aside", reason) for path in sorted(root.glob(f"*/{WORK}/*")) if path.is_dir()]
+    if (root / KEPT).exists():
+        entries.append(Entry(root / KEPT, "kept", "edited or damaged files, moved here when they were written anew"))
+    claimed = {root / "logs", *(entry.output for entry in entries)}
+    claimed |= {Path(file) for job in plan.jobs for file in job.outputs}
+    holding = {parent for path in claimed for parent in path.parents}
+    unused = _unclaimed(root, claimed, holding) if root.exists() else []
+    return entries + [Entry(path, "unused", "not made by this config") for path in unused]

@@ -1,44 +1,52 @@
-"""Reads everything that a study stored, and withdraws the manifests of what is damaged."""
+"""Reads everything that a study stored, and withdraws the manifests of damaged stores."""
 
 import os
 from collections.abc import Iterator
 from pathlib import Path
 
+from cbm_audit.core.digests import file_digest
 from cbm_audit.core.errors import InputError, StoreError
 from cbm_audit.io.store import FIX, open_store
-from cbm_audit.pipeline.job import Manifest, is_manifest
+from cbm_audit.pipeline.placing import KEPT
+from cbm_audit.pipeline.records import Manifest, is_sheet, written_files
 
 
-def _stored(folder: Path) -> Iterator[Path]:
-    for parent, folders, files in os.walk(folder):
-        yield from (Path(parent, name) for name in sorted(folders) if name.endswith(".zarr"))
-        yield from (Path(parent, name) for name in sorted(files) if is_manifest(name))
-        folders[:] = sorted(name for name in folders if not name.endswith(".zarr") and not name.startswith("."))
+def _folders(target: Path) -> Iterator[Path]:
+    for parent, folders, _ in os.walk(target):
+        yield Path(parent)
+        is_store = parent.endswith(".zarr")
+        folders[:] = [] if is_store else sorted(name for name in folders if name != KEPT and name[0] != ".")
 
 
 def _store_fault(path: Path) -> str | None:
+    """Only reading a store shows damage to its chunks, so its manifest has to go for the next run to know."""
+    manifests = Manifest.all_of(path)
     try:
-        open_store(path).verify()
+        store = open_store(path)
+        store.verify()
+        if any(manifest.digest != store.attributes["digest"] for manifest in manifests.values()):
+            raise StoreError(f"{path}: it is not the store that its manifest describes.")
     except StoreError as error:
+        for manifest in manifests:
+            manifest.unlink()
         return str(error).removesuffix(FIX).strip()
     return None
 
 
 def verify(target: Path) -> tuple[int, list[str]]:
-    """The number of outputs checked, and a line for each that is damaged."""
+    """The number of stores and files checked, and a line for each that is damaged."""
     if not target.is_dir():
         raise InputError(f"{target}: no such folder. Give a results folder, a study's folder or a store.")
-    found = list(_stored(target))
-    if target.suffix == ".zarr":
-        found = [target, *(path for path in target.parent.glob(f"{target.stem}.*.json") if is_manifest(path.name))]
-    faults = {path: _store_fault(path) for path in found if path.is_dir()}
-    for path in (path for path in found if path.is_file()):
-        manifest = Manifest.read(path)
-        output = path.parent / manifest.output if manifest else path
-        cause = manifest.fault(path.parent, contents=True) if manifest else "this manifest is damaged"
-        faults[output] = faults.get(output) or (cause and f"{output}: {cause}.")
-        if faults[output]:
-            path.unlink()
+    faults: dict[Path, str | None] = {}
+    written: dict[Path, set[str]] = {}
+    for folder in _folders(target):
+        if folder.suffix == ".zarr":
+            faults[folder] = _store_fault(folder)
+        else:
+            written = written_files(folder) | written  # a study's own folder comes first, and knows all its files
+    for file, digests in written.items():
+        if file.is_file() and not is_sheet(file):
+            faults[file] = None if file_digest(file) in digests else f"{file}: has changed since it was written."
     if not faults:
         raise InputError(f"{target}: holds no results. Give a results folder, a study's folder or a store.")
     return len(faults), [fault for fault in faults.values() if fault]

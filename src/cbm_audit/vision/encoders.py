@@ -1,14 +1,16 @@
 """A frozen network read at a named layer and pooled to one vector an image."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import torch
 from PIL import Image
 
 from cbm_audit.core.digests import digest_of
 from cbm_audit.core.errors import InputError, choices
+from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.runtime import probe_image, weights_digest
 
 OUTPUT = "output"

@@ -1,5 +1,7 @@
 """Devices, precision and batching, shared by everything that runs a network."""
 
+from __future__ import annotations
+
 import hashlib
 import os
 import tempfile
@@ -8,18 +10,16 @@ from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import torch
 from filelock import FileLock, Timeout
 from PIL import Image
 
 from cbm_audit.core.errors import InputError, first_line
-
-CPU = torch.device("cpu")
+from cbm_audit.vision.deferred import torch
 
 
 @contextmanager
@@ -89,7 +89,7 @@ def weights_digest(network: torch.nn.Module) -> str:
 class Runner:
     """Sends images through a network in batches."""
 
-    device: torch.device = CPU
+    device: torch.device = field(default_factory=lambda: torch.device("cpu"))
     precision: str = "float32"
     batch_size: int = 32
     threads: int = 1
@@ -141,3 +141,10 @@ class Runner:
             raise InputError("The preprocessing gives images of different sizes. Make it resize and crop them.")
         stacked = torch.stack(batch)
         return (stacked.pin_memory() if self.device.type == "cuda" else stacked).to(self.device, non_blocking=True)
+
+
+@contextmanager
+def running(wanted: str, precision: str, batch_size: int, threads: int) -> Iterator[Runner]:
+    with claim_device(wanted) as device:
+        print(f"Running on {device} in {precision}.", flush=True)
+        yield Runner(device, precision, batch_size, threads)

@@ -76,7 +76,7 @@ def check_config(raw: Any, files: Sequence[Path] = ()) -> Study:
     except ValidationError as error:
         problems = list(dict.fromkeys(_describe(problem) for problem in error.errors()))
         origin = ", ".join(map(str, files)) or "config"
-        raise InputError(f"{origin}: " + "\n  ".join(problems[:10])) from None
+        raise InputError(f"{origin}: " + "\n  ".join(problems)) from None
 
 
 def load_config(path: Path) -> Study:

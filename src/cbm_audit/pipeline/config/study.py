@@ -1,19 +1,32 @@
-"""A whole study, and the check that every name in it refers to something."""
+"""A whole study, the check that every name in it refers to something, and the parts of it that single jobs read."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterator
 from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
 from cbm_audit.core.errors import choices
 from cbm_audit.core.settings import Distinct, Name, Section, Seed
-from cbm_audit.core.verdict_rules import VerdictRules
-from cbm_audit.pipeline.config import sections as s
+from cbm_audit.datasets.arrays import Arrays
+from cbm_audit.datasets.concept_lists import TASK_CONCEPTS, ConceptSource
+from cbm_audit.datasets.elements import Elements
+from cbm_audit.datasets.kinds import AnyDataset
+from cbm_audit.experiments.experiment import Needs, OnActivations, OnModels
+from cbm_audit.experiments.kinds import AnyExperiment
+from cbm_audit.experiments.study_data import Scope
+from cbm_audit.labellers.flips import Flips
+from cbm_audit.labellers.kinds import AnyLabeller
+from cbm_audit.pipeline.stages.arguments import Runtime
+from cbm_audit.training.heads import HeadSettings
+from cbm_audit.training.kinds import AnyMethod
+from cbm_audit.training.pcbm_text import TextPcbm
+from cbm_audit.training.sources import Labelling
+from cbm_audit.vision.backbones import convnet
+from cbm_audit.vision.backbones.kinds import AnyBackbone
+from cbm_audit.vision.labellers.labeller import NetworkSettings
 
-
-def _require(place: str, name: str | None, what: str, valid: Iterable[str]) -> None:
-    if name is not None and name not in valid:
-        raise ValueError(f"{place}: there is no {what} named {name!r}. {choices(name, valid)}")
+ARRAYS = "arrays"  # stands for the backbone in a study that starts from arrays
+_PARTS = ("concepts", "backbones", "labellers", "models", "experiments")
 
 
 class Study(Section):
@@ -21,70 +34,118 @@ class Study(Section):
     credit: str = ""
     task: Name = "task"
     seeds: Annotated[list[Seed], Field(min_length=1), Distinct] = Field(default=[0, 1, 2, 3, 4])
-    datasets: dict[Name, s.Dataset]
-    backbones: Annotated[dict[Name, s.Backbone], Field(min_length=1)]
-    concepts: dict[Name, s.ConceptSource] = Field(default_factory=dict)
-    labellers: dict[Name, s.Labeller] = Field(default_factory=dict)
-    models: dict[Name, s.Model] = Field(default_factory=dict)
-    head: s.Head = s.Head()
-    experiments: Annotated[dict[Name, s.Experiment], Field(min_length=1)]
-    runtime: s.Runtime = s.Runtime()
+    datasets: dict[Name, AnyDataset]
+    backbones: dict[Name, AnyBackbone] = Field(default_factory=dict)
+    concepts: dict[Name, ConceptSource] = Field(default_factory=dict)
+    labellers: dict[Name, AnyLabeller] = Field(default_factory=dict)
+    models: dict[Name, AnyMethod] = Field(default_factory=dict)
+    head: HeadSettings = HeadSettings()
+    experiments: Annotated[dict[Name, AnyExperiment], Field(min_length=1)]
+    runtime: Runtime = Runtime()
 
-    def backbone_of(self, experiment: s.BaseExperiment) -> str:
-        return experiment.backbone or next(iter(self.backbones))
+    @property
+    def has_images(self) -> bool:
+        return not any(isinstance(dataset, Arrays) for dataset in self.datasets.values())
 
-    def models_of(self, experiment: s.OnModels) -> list[str]:
-        return sorted(self.models) if experiment.models is None else experiment.models
+    def experiment(self, name: str) -> AnyExperiment:
+        """With `models` filled in."""
+        experiment = self.experiments[name]
+        if isinstance(experiment, OnModels) and experiment.models is None:
+            return experiment.model_copy(update={"models": sorted(self.models)})
+        return experiment
+
+    def needs(self, experiment: str) -> Needs:
+        return self.experiment(experiment).needs(self.task)
+
+    def backbone_of(self, name: str) -> str:
+        experiment = self.experiments[name]
+        chosen = experiment.backbone if isinstance(experiment, OnActivations) else None
+        return chosen or next(iter(self.backbones), ARRAYS)
+
+    def concept_source(self, name: str) -> ConceptSource:
+        return ConceptSource(dataset=self.task) if name == TASK_CONCEPTS else self.concepts[name]
+
+    def scope_of(self, experiment: str) -> Scope:
+        return self.scope(self.backbone_of(experiment), self.needs(experiment))
+
+    def scope(self, backbone: str, needs: Needs) -> Scope:
+        """What is needed, and whatever the needed models learn from."""
+        models = {name: self.models[name] for name in needs.models}
+        datasets = {*needs.datasets, *filter(None, (model.dataset for model in models.values()))}
+        labellers = {*needs.labellers, *filter(None, (model.labeller for model in models.values()))}
+        return Scope(
+            task=self.task,
+            backbone=backbone,
+            seeds=self.seeds,
+            datasets=sorted(datasets),
+            labellers={name: self._labelling(name) for name in sorted(labellers)},
+            models=models,
+            concept_sources={name: self._concepts_of(model) for name, model in models.items()},
+        )
+
+    def _labelling(self, name: str) -> Labelling:
+        labeller = self.labellers[name]
+        return labeller if isinstance(labeller, Flips) else labeller.threshold
+
+    def _concepts_of(self, model: AnyMethod) -> str:
+        """The concept list or dataset that a model's concepts come from."""
+        prompting = self.labellers[model.labeller] if model.labeller else model
+        return model.dataset or getattr(prompting, "concepts", None) or self.task
 
     @model_validator(mode="after")
-    def _check_names(self) -> Self:
-        if self.study.lower() == "reference":
-            raise ValueError("study: results/reference holds the published results. Choose another name")
-        _require("task", self.task, "dataset", self.datasets)
-        for name, source in self.concepts.items():
-            _require(f"concepts.{name}.dataset", source.dataset, "dataset", self.datasets)
-        for name, backbone in self.backbones.items():
-            if isinstance(backbone, s.ConvNet):
-                scenes = [n for n, d in self.datasets.items() if isinstance(d, s.Elements) and d.domain != "ood"]
-                _require(f"backbones.{name}.trained_on", backbone.trained_on, "Elements dataset of objects", scenes)
-                layers = [f"block{number}" for number in range(1, 6)] + ["pool", "output"]
-                _require(f"backbones.{name}.layer", backbone.layer, "layer", layers)
-        for section in ("labellers", "models", "experiments"):
-            for name, spec in getattr(self, section).items():
-                _require(f"{section}.{name}.concepts", getattr(spec, "concepts", None), "concept list", self.concepts)
-        for name, model in self.models.items():
-            if isinstance(model, s.Pcbm):
-                _require(f"models.{name}.source", model.source, "dataset", self.datasets)
-            elif not isinstance(model, s.TextPcbm):
-                _require(f"models.{name}.source", model.source, "labeller", self.labellers)
-        for name, experiment in self.experiments.items():
-            if isinstance(experiment, s.BaseExperiment):
-                self._check_experiment(f"experiments.{name}", experiment)
+    def _check(self) -> Self:
+        problems = list(self._unknown_names())
+        problems += self._misfits() if not problems else []
+        if problems:
+            raise ValueError("\n  ".join(problem.rstrip(".") + "." for problem in problems))
         return self
 
-    def _check_experiment(self, place: str, experiment: s.BaseExperiment) -> None:
-        _require(f"{place}.backbone", experiment.backbone, "backbone", self.backbones)
-        if experiment.backbone is None and len(self.backbones) > 1:
-            raise ValueError(f"{place}.backbone: is needed when there are several. {choices('', self.backbones)}")
-        for key, what, valid in (
-            ("models", "model", self.models),
-            ("labellers", "labeller", self.labellers),
-            ("domains", "dataset", self.datasets),
-        ):
-            for name in getattr(experiment, key, None) or []:
-                _require(f"{place}.{key}", name, what, valid)
-        if isinstance(experiment, s.Audit):
-            VerdictRules.of(experiment.rules, f"{place}.rules")
-            if both := set(experiment.labellers) & set(self.models_of(experiment)):
-                raise ValueError(f"{place}: {both.pop()!r} names both a model and a labeller. Rename one")
-        if not isinstance(experiment, s.OnModels):
-            return
-        models = self.models_of(experiment)
-        if not models and not isinstance(experiment, s.RandomBaseline) and not getattr(experiment, "labellers", None):
-            raise ValueError(f"{place}: has no model to work on. Define one under `models`")
-        backbone = self.backbones[self.backbone_of(experiment)]
-        has_text = isinstance(backbone, s.OpenClipBackbone | s.Dinov3Backbone) and backbone.layer == "output"
-        if not has_text and (text := [name for name in models if isinstance(self.models[name], s.TextPcbm)]):
-            raise ValueError(
-                f"{place}: the model {text[0]!r} needs an open_clip or dinov3 backbone with layer 'output'"
-            )
+    def _unknown_names(self) -> Iterator[str]:
+        scenes = [n for n, data in self.datasets.items() if isinstance(data, Elements) and data.domain != "ood"]
+        valid: dict[str, Collection[str]] = {
+            "dataset": self.datasets,
+            "backbone": self.backbones,
+            "concept list": self.concepts,
+            "labeller": self.labellers,
+            "model": self.models,
+            "Elements dataset of objects": scenes,
+            "ConvNet layer": convnet.LAYERS,
+        }
+        references = [("task", self.task, "dataset")]
+        for part in _PARTS:
+            for name, entry in getattr(self, part).items():
+                for key, what in entry.refers_to.items():
+                    given = getattr(entry, key)
+                    names = [given] if isinstance(given, str) else given or []
+                    references += [(f"{part}.{name}.{key}", each, what) for each in names]
+        for place, name, what in references:
+            if name not in valid[what]:
+                yield f"{place}: there is no {what} named {name!r}. {choices(name, valid[what])}"
+
+    def _misfits(self) -> Iterator[str]:
+        if self.study.lower() == "reference":
+            yield "study: results/reference holds the published results. Choose another name"
+        if self.has_images and not self.backbones:
+            yield "backbones: is missing. Images need one; only datasets of the kind `arrays` don't"
+        if not self.has_images:
+            yield from self._needs_images()
+        for name in self.experiments:
+            place, experiment = f"experiments.{name}", self.experiment(name)
+            if isinstance(experiment, OnActivations) and experiment.backbone is None and len(self.backbones) > 1:
+                yield f"{place}.backbone: is needed when there are several. {choices('', self.backbones)}"
+            yield from (f"{place}: {problem}" for problem in experiment.misfits())
+            backbone = self.backbones.get(self.backbone_of(name))
+            for model in self.needs(name).models:
+                if isinstance(self.models[model], TextPcbm) and not (backbone and backbone.embeds_text()):
+                    yield f"{place}: the model {model!r} needs an open_clip or dinov3 backbone with layer 'output'"
+
+    def _needs_images(self) -> Iterator[str]:
+        cause = "and this study starts from arrays"
+        for name, dataset in self.datasets.items():
+            if not isinstance(dataset, Arrays):
+                yield f"datasets.{name}: holds images, {cause}. Give its activations too"
+        for name in self.backbones:
+            yield f"backbones.{name}: needs images, {cause}. Remove it"
+        for name, labeller in self.labellers.items():
+            if isinstance(labeller, NetworkSettings):
+                yield f"labellers.{name}: needs images, {cause}. Give its scores with `kind: file`"

@@ -1,1 +1,1 @@
-"""One function a rule. Each reads its inputs, calls the library and writes its output."""
+"""What the rules call. A stage reads its inputs, calls the layers below, and writes; it computes no statistics."""

@@ -1,7 +1,8 @@
-"""Training, checking and running backbones."""
+"""Training, checking and running backbones. A network is loaded only when there is work for it."""
 
+import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -9,94 +10,99 @@ import pandas as pd
 from cbm_audit.core.digests import digest_of, file_digest
 from cbm_audit.core.errors import InputError
 from cbm_audit.datasets import elements
-from cbm_audit.io.atomic import replacing, write_text
+from cbm_audit.io.atomic import write_bytes, write_text
 from cbm_audit.io.store import open_store
+from cbm_audit.io.stored_images import open_images
 from cbm_audit.io.tables import write_csv
-from cbm_audit.pipeline.config import sections as s
-from cbm_audit.pipeline.job import Job
-from cbm_audit.pipeline.stages.networks import fill, load_network, running
-from cbm_audit.pipeline.stages.reading import concepts_of, images_of, parse, prompts_for, writer_for
-
-if TYPE_CHECKING:
-    from cbm_audit.vision.encoders import Encoder
+from cbm_audit.pipeline.stages.arguments import Runtime, StoreTarget
+from cbm_audit.training.pcbm_text import TextPcbm
+from cbm_audit.vision.backbones import convnet
+from cbm_audit.vision.backbones.backbone import Code
+from cbm_audit.vision.backbones.kinds import AnyBackbone
+from cbm_audit.vision.deferred import torch
+from cbm_audit.vision.encoders import Encoder
+from cbm_audit.vision.runtime import loading, running
 
 # Training amplifies rounding, and rounding depends on how sums are split over threads.
 _TRAINING_THREADS = 2
+_WEIGHTS = "weights.safetensors"
 
 
-def train_convnet(job: Job) -> None:
-    import torch
+def train_convnet(
+    dataset: elements.Elements, epochs: int, seed: int, runtime: Runtime, images: Path, out: Path
+) -> None:
     from safetensors.torch import save
 
-    from cbm_audit.vision import convnet
-
     torch.set_num_threads(_TRAINING_THREADS)
-    data, epochs = s.Elements(**job.settings["dataset"]), job.settings["epochs"]
-    pixels = open_store(job.input("images")).read()
-    targets = elements.backbone_targets(data.domain, data.seed, data.images)
-    with running(job, "float32") as runner:
-        network, f1 = convnet.train_convnet(
-            pixels, targets, epochs=epochs, seed=job.settings["seed"], device=runner.device
-        )
+    pixels, targets = open_store(images).read(), elements.backbone_targets(dataset.domain, dataset.seed, dataset.images)
+    with running(runtime.device, "float32", runtime.batch_size, _TRAINING_THREADS) as runner:
+        network, f1 = convnet.train_convnet(pixels, targets, epochs=epochs, seed=seed, device=runner.device)
     print(f"Held-out F1: {f1:.4f}")
-    with replacing(job.output) as draft:
-        write_csv(pd.DataFrame([{"images": data.images, "epochs": epochs, "held_out_f1": f1}]), draft / "backbone.csv")
-        (draft / "weights.safetensors").write_bytes(save({k: v.contiguous() for k, v in network.state_dict().items()}))
+    write_csv(pd.DataFrame([{"images": dataset.images, "epochs": epochs, "held_out_f1": f1}]), out / "backbone.csv")
+    write_bytes(out / _WEIGHTS, save({name: tensor.contiguous() for name, tensor in network.state_dict().items()}))
 
 
-def _encoder(job: Job, spec: s.Backbone) -> "Encoder":
-    from cbm_audit.vision.encoders import Encoder
+def _encoder(backbone: AnyBackbone, trained: Path | None) -> Encoder:
+    if isinstance(backbone, convnet.ConvNet):
+        return Encoder(convnet.load_convnet(Path(str(trained), _WEIGHTS)), backbone.layer, backbone.pooling)
+    return Encoder(backbone.load(), backbone.layer, backbone.pooling)
 
-    return Encoder(load_network(spec, job), spec.layer, spec.pooling)
 
-
-def check_backbone(job: Job) -> None:
-    from cbm_audit.vision.runtime import loading
-
-    encoder = _encoder(job, parse(s.Backbone, job.settings["backbone"]))
-    with loading(job.name):
+def check_backbone(backbone: AnyBackbone, out: Path, code: Code = "built in") -> None:
+    encoder = _encoder(backbone, None)
+    with loading(out.stem):
         print(f"The layer {encoder.layer!r} gives {encoder.width()} features.")
-    write_text(job.output, encoder.space())
+    write_text(out, encoder.space())
 
 
-def _space(job: Job, spec: s.Backbone) -> str:
-    if isinstance(spec, s.ConvNet):
-        return digest_of([file_digest(job.input("weights") / "weights.safetensors"), spec.layer, spec.pooling])
-    return job.input("space").read_text()
-
-
-def _checked_encoder(job: Job, spec: s.Backbone) -> "Encoder":
-    encoder = _encoder(job, spec)
-    if "space" in job.inputs and encoder.space() != _space(job, spec):
+def _checked_encoder(backbone: AnyBackbone, trained: Path | None, space: Path | None) -> Encoder:
+    encoder = _encoder(backbone, trained)
+    if space and encoder.space() != space.read_text():
         raise InputError(
-            f"The weights or preprocessing behind {job.name} differ from those checked earlier. If that is meant, run "
-            "again with `--forcerun check_backbone`. A custom backbone needs `weights`, or a factory that loads them."
+            f"The weights or preprocessing behind {space.stem} differ from those checked earlier. If that is meant, "
+            "run again with `--forcerun check_backbone`. A custom backbone needs `weights`, or a factory that loads "
+            "them."
         )
     return encoder
 
 
-def extract(job: Job) -> None:
-    spec, images = parse(s.Backbone, job.settings["backbone"]), images_of(job)
+def extract(
+    backbone: AnyBackbone,
+    folder: Path | None,
+    runtime: Runtime,
+    images: Path,
+    store: StoreTarget,
+    threads: int,
+    code: Code = "built in",
+    weights: Path | None = None,
+    space: Path | None = None,
+) -> None:
+    """A ConvNet comes with its trained `weights`, and any other backbone with the `space` that its check found."""
+    pictures = open_images(images, folder)
 
     def compute(todo: list[slice]) -> Iterator[np.ndarray]:
-        encoder = _checked_encoder(job, spec)
-        with running(job, spec.precision) as runner:
+        encoder = _checked_encoder(backbone, weights, space)
+        with running(runtime.device, backbone.precision, runtime.batch_size, threads) as runner:
             encoder.network.module.to(runner.device)
             chunks = (range(rows.start, rows.stop) for rows in todo)
-            yield from runner.run(encoder, lambda row: encoder.network.prepare(images.load(row)), chunks)
+            yield from runner.run(encoder, lambda row: encoder.network.prepare(pictures.load(row)), chunks)
 
-    fill(job, writer_for(job, images.ids, 256, space=_space(job, spec)), compute)
+    if space:
+        feature_space = space.read_text()
+    else:
+        feature_space = digest_of([file_digest(Path(str(weights), _WEIGHTS)), backbone.layer, backbone.pooling])
+    store.fill(pictures.ids, runtime.chunk_rows or 256, compute, space=feature_space)
 
 
-extract_shard = extract
+def embed_text(backbone: AnyBackbone, model: TextPcbm, space: Path, concepts: Path, store: StoreTarget) -> None:
+    names = json.loads(concepts.read_bytes())
+    prompts = model.prompts_for(names, store.path.stem)
 
+    def compute(todo: list[slice]) -> Iterator[np.ndarray]:
+        embed = _checked_encoder(backbone, None, space).network.embed_text
+        assert embed is not None  # the config's check saw to that
+        with torch.inference_mode():
+            vectors = embed(prompts).float().numpy()
+        return (vectors[rows] for rows in todo)
 
-def embed_text(job: Job) -> None:
-    import torch
-
-    spec = parse(s.Backbone, job.settings["backbone"])
-    embed = _checked_encoder(job, spec).network.embed_text
-    assert embed is not None
-    with torch.inference_mode():
-        vectors = embed(prompts_for(job, s.TextPcbm(**job.settings["model"]))).float().numpy()
-    writer_for(job, concepts_of(job), 4096, space=_space(job, spec)).write_array(vectors)
+    store.fill(names, 4096, compute, space=space.read_text())

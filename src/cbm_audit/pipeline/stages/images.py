@@ -6,59 +6,63 @@ from pathlib import Path
 
 import numpy as np
 
-from cbm_audit.datasets import broden, cifar, cub, elements
+from cbm_audit.core.errors import InputError
+from cbm_audit.datasets import cifar, elements
+from cbm_audit.datasets.kinds import image_files_kind
 from cbm_audit.io import downloads
-from cbm_audit.io.images import list_images, load_image
-from cbm_audit.pipeline.config import sections as s
-from cbm_audit.pipeline.job import Job
-from cbm_audit.pipeline.stages.reading import file_mark, writer_for
+from cbm_audit.io.images import load_image
+from cbm_audit.io.stored_images import file_mark
+from cbm_audit.pipeline.stages.arguments import PixelFiles, StoreTarget
+
+_FAULTS_SHOWN = 20
 
 
-def download(job: Job) -> None:
-    downloads.download(job.settings["url"], job.output, job.settings["md5"])
+def download(url: str, md5: str | None, out: Path) -> None:
+    downloads.download(url, out, md5)
 
 
-def unpack(job: Job) -> None:
-    downloads.unpack(job.input("download") if job.inputs else Path(job.settings["path"]), job.output)
+def unpack(out: Path, download: Path | None = None, path: Path | None = None) -> None:
+    """The archive was downloaded, or else is the user's."""
+    downloads.unpack(Path(str(download or path)), out)
 
 
-def render_elements(job: Job) -> None:
-    spec = s.Elements(**job.settings["dataset"])
-
+def render_elements(dataset: elements.Elements, store: StoreTarget) -> None:
     def render(todo: list[slice]) -> Iterator[np.ndarray]:
         for rows in todo:
-            scenes = (elements.scene(spec.domain, spec.seed, index) for index in range(rows.start, rows.stop))
-            yield np.stack([elements.render(scene, spec.size) for scene in scenes])
+            scenes = (elements.scene(dataset.domain, dataset.seed, index) for index in range(rows.start, rows.stop))
+            yield np.stack([elements.render(scene, dataset.size) for scene in scenes])
 
-    writer_for(job, elements.image_ids(spec.domain, spec.images), 16).write(render)
-
-
-def _folder(job: Job) -> Path:
-    return job.input("archive") if job.inputs else Path(job.context["folder"])
+    store.fill(elements.image_ids(dataset.domain, dataset.images), 16, render)
 
 
-def import_cifar(job: Job) -> None:
-    pixels, annotations = cifar.load(_folder(job), job.settings["kind"])
-    writer_for(job, list(annotations.rows.index), 256).write_array(pixels)
+def import_cifar(kind: str, files: PixelFiles | None, store: StoreTarget, archive: Path | None = None) -> None:
+    pixels, annotations = cifar.load(files.folder if files else Path(str(archive)), kind)
+    store.fill_with(list(annotations.rows.index), 256, pixels)
 
 
-def dataset_root(folder: Path, kind: str, unpacked: bool) -> Path:
-    if kind in ("cub", "broden"):
-        return cub.root_of(folder) if kind == "cub" else broden.root_of(folder)
-    entries = [entry for entry in folder.iterdir() if entry.name != "__MACOSX" and not entry.name.startswith(".")]
-    return entries[0] if unpacked and len(entries) == 1 and entries[0].is_dir() else folder
+def index_images(
+    kind: str, files: PixelFiles | None, store: StoreTarget, threads: int, archive: Path | None = None
+) -> None:
+    """Decode every file once, so that the bad ones are all named before the long work."""
+    layout, folder = image_files_kind(kind), files.folder if files else Path(str(archive))
+    root = layout.root(folder, unpacked=files is None)
+    ids = layout.image_files(root)
 
-
-def index_images(job: Job) -> None:
-    """Decode every file once, so that a bad one stops the study before the long work."""
-    folder, kind = _folder(job), job.settings["kind"]
-    root = dataset_root(folder, kind, unpacked=bool(job.inputs))
-    ids = {"cub": cub.image_files, "broden": broden.image_files}.get(kind, list_images)(root)
-
-    def mark(name: str) -> np.ndarray:
-        load_image(root / name)
+    def mark_or_fault(name: str) -> np.ndarray | str:
+        try:
+            load_image(root / name)
+        except InputError as error:
+            return str(error)
         return file_mark(root / name)
 
-    with ThreadPoolExecutor(job.threads) as pool:
-        writer = writer_for(job, ids, 1024, within=root.relative_to(folder).as_posix())
-        writer.write(lambda todo: (np.stack(list(pool.map(mark, ids[rows]))) for rows in todo))
+    def marks(todo: list[slice]) -> Iterator[np.ndarray]:
+        chunks = (list(pool.map(mark_or_fault, ids[rows])) for rows in todo)
+        for chunk in chunks:
+            if any(isinstance(mark, str) for mark in chunk):
+                faults = [mark for later in (chunk, *chunks) for mark in later if isinstance(mark, str)]
+                more = [f"{len(faults) - _FAULTS_SHOWN} more images can't be read."] * (len(faults) > _FAULTS_SHOWN)
+                raise InputError("\n  ".join(faults[:_FAULTS_SHOWN] + more))
+            yield np.stack(chunk)
+
+    with ThreadPoolExecutor(threads) as pool:
+        store.fill(ids, 1024, marks, within=root.relative_to(folder).as_posix())

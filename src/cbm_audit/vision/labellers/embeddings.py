@@ -1,12 +1,38 @@
 """Similarity of image and text embeddings (Eq. 16): CLIP, SigLIP and DINOv3's text head."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import ClassVar, Literal
 
-import torch
 from PIL import Image
-from torch.nn.functional import normalize
 
+from cbm_audit.core.settings import Threshold
+from cbm_audit.vision.backbones.dinov3 import Dinov3Weights
+from cbm_audit.vision.backbones.open_clip import OpenClipWeights
+from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.encoders import Network
+from cbm_audit.vision.labellers.labeller import NetworkSettings
+
+
+class _SimilaritySettings(NetworkSettings):
+    similarity: Literal["cosine", "cos_cubed"] = "cosine"
+    threshold: Threshold = "median"
+
+    chunk_rows: ClassVar = 256
+
+    def keeps_embeddings(self) -> bool:
+        return True
+
+
+class OpenClipSettings(OpenClipWeights, _SimilaritySettings):
+    def load(self) -> EmbeddingLabeller:
+        return EmbeddingLabeller(self.network(), self.similarity)
+
+
+class Dinov3Settings(Dinov3Weights, _SimilaritySettings):
+    def load(self) -> EmbeddingLabeller:
+        return EmbeddingLabeller(self.network(), self.similarity)
 
 
 def _cubed(vectors: torch.Tensor) -> torch.Tensor:
@@ -27,6 +53,7 @@ class EmbeddingLabeller:
 
     def scorer(self, prompts: list[str]) -> Callable[[torch.Tensor], torch.Tensor]:
         assert self.network.embed_text is not None
+        normalize = torch.nn.functional.normalize
         texts = normalize(self.sharpen(self.network.embed_text(prompts).float()))
 
         def score(embeddings: torch.Tensor) -> torch.Tensor:

@@ -1,15 +1,30 @@
 """Grounding DINO. A concept's score is the highest of any box on any of its own tokens."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
-import torch
 from PIL import Image
-from transformers import AutoProcessor, GroundingDinoForObjectDetection
 
 from cbm_audit.core.errors import InputError
-from cbm_audit.vision.networks import too_long
+from cbm_audit.core.settings import Count, ModelName, Threshold
+from cbm_audit.vision.deferred import torch
+from cbm_audit.vision.labellers.labeller import NetworkSettings
+from cbm_audit.vision.runtime import loading
+from cbm_audit.vision.text import too_long
+
+
+class GroundingDinoSettings(NetworkSettings):
+    kind: Literal["grounding_dino"]
+    model: ModelName = "IDEA-Research/grounding-dino-base"
+    concepts_per_prompt: Count | None = None
+    threshold: Threshold = 0.15
+
+    def load(self) -> GroundingDino:
+        with loading(self.model):
+            return GroundingDino(str(self.model), self.concepts_per_prompt)
 
 
 @dataclass
@@ -22,6 +37,8 @@ class Caption:
 
 class GroundingDino:
     def __init__(self, name: str, concepts_per_prompt: int | None) -> None:
+        from transformers import AutoProcessor, GroundingDinoForObjectDetection
+
         self.processor = AutoProcessor.from_pretrained(name)
         self.module = GroundingDinoForObjectDetection.from_pretrained(name, dtype=torch.float32).eval()
         self.concepts_per_prompt = concepts_per_prompt

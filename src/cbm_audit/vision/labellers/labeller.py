@@ -1,10 +1,16 @@
-"""Vision-language models that score images for concepts (the paper's Appendix A.4)."""
+"""What every labeller that runs a network has: its settings, and the network that they load."""
 
+from __future__ import annotations
+
+from abc import abstractmethod
 from collections.abc import Callable
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol, Self
 
-import torch
 from PIL import Image
+
+from cbm_audit.core.prompting import Prompting
+from cbm_audit.core.settings import Count, Precision, Threshold
+from cbm_audit.vision.deferred import torch
 
 
 class Labeller(Protocol):
@@ -19,3 +25,25 @@ class Labeller(Protocol):
     def scorer(self, prompts: list[str]) -> Callable[[Any], torch.Tensor]:
         """Raises InputError for a prompt that the model can't read whole."""
         ...
+
+
+class NetworkSettings(Prompting):
+    images: Count | None = None
+    precision: Precision = "float32"
+    threshold: Threshold = 0.5
+
+    # Under a minute's work on a laptop, which is the most that a kill can cost.
+    chunk_rows: ClassVar[int] = 16
+
+    @abstractmethod
+    def load(self) -> Labeller: ...
+
+    def keeps_embeddings(self) -> bool:
+        """Whether the output of `embed` is stored, so that a new prompt sends no image through the network."""
+        return False
+
+    def for_scores(self) -> Self:
+        return self.without("threshold", "keep_embeddings", "concepts")
+
+    def for_embeddings(self) -> Self:
+        return self.for_scores().without("template", "prompts", "similarity")

@@ -1,17 +1,37 @@
 """OWL-ViT. A concept's score is that of its best box (Eq. 18 thresholds it)."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
+from typing import Literal
 
-import torch
 from PIL import Image
-from torch.nn.functional import normalize
-from transformers import AutoProcessor, OwlViTForObjectDetection
 
-from cbm_audit.vision.networks import too_long
+from cbm_audit.core.settings import ModelName, Threshold
+from cbm_audit.vision.deferred import torch
+from cbm_audit.vision.labellers.labeller import NetworkSettings
+from cbm_audit.vision.runtime import loading
+from cbm_audit.vision.text import too_long
+
+
+class OwlViTSettings(NetworkSettings):
+    kind: Literal["owlvit"]
+    model: ModelName = "google/owlvit-base-patch32"
+    keep_embeddings: bool = False
+    threshold: Threshold = 0.1
+
+    def load(self) -> OwlViT:
+        with loading(self.model):
+            return OwlViT(str(self.model))
+
+    def keeps_embeddings(self) -> bool:
+        return self.keep_embeddings
 
 
 class OwlViT:
     def __init__(self, name: str) -> None:
+        from transformers import AutoProcessor, OwlViTForObjectDetection
+
         self.processor = AutoProcessor.from_pretrained(name)
         self.module = OwlViTForObjectDetection.from_pretrained(name, dtype=torch.float32).eval()
 
@@ -25,7 +45,8 @@ class OwlViT:
         with torch.autocast(batch.device.type, enabled=False):
             features = features.float()
             scale = head.elu(head.logit_scale(features)) + 1
-            return torch.cat([normalize(head.dense0(features), dim=-1), head.logit_shift(features)], dim=-1) * scale
+            boxes = torch.nn.functional.normalize(head.dense0(features), dim=-1)
+            return torch.cat([boxes, head.logit_shift(features)], dim=-1) * scale
 
     def scorer(self, prompts: list[str]) -> Callable[[torch.Tensor], torch.Tensor]:
         tokenizer = self.processor.tokenizer
@@ -35,7 +56,7 @@ class OwlViT:
                 raise too_long(prompt, length, limit)
         tokens = tokenizer(prompts, padding="max_length", max_length=limit, return_tensors="pt").to(self.module.device)
         encoded = self.module.owlvit.text_model(input_ids=tokens["input_ids"], attention_mask=tokens["attention_mask"])
-        texts = normalize(self.module.owlvit.text_projection(encoded.pooler_output))
+        texts = torch.nn.functional.normalize(self.module.owlvit.text_projection(encoded.pooler_output))
 
         def score(boxes: torch.Tensor) -> torch.Tensor:
             with torch.autocast(boxes.device.type, enabled=False):

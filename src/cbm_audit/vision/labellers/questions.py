@@ -1,19 +1,32 @@
 """P(yes) from a generative vision-language model (Eq. 20), as a share of P(yes) + P(no)."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
 from itertools import takewhile
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
-import torch
 from PIL import Image
-from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from cbm_audit.core.errors import InputError
-from cbm_audit.vision.runtime import probe_image
+from cbm_audit.core.settings import ModelName, Template
+from cbm_audit.vision.deferred import torch
+from cbm_audit.vision.labellers.labeller import NetworkSettings
+from cbm_audit.vision.runtime import loading, probe_image
 
 _QUESTIONS_PER_PASS = 64
+
+
+class QuestionSettings(NetworkSettings):
+    kind: Literal["vqa"]
+    model: ModelName = "HuggingFaceTB/SmolVLM-256M-Instruct"
+    template: Template = "Is the concept '{concept}' present in this image? Answer Yes or No."
+
+    def load(self) -> QuestionAnswerer:
+        with loading(self.model):
+            return QuestionAnswerer(str(self.model))
 
 
 @dataclass(frozen=True)
@@ -26,6 +39,8 @@ class _Packing:
 
 class QuestionAnswerer:
     def __init__(self, name: str) -> None:
+        from transformers import AutoModelForImageTextToText, AutoProcessor
+
         self.processor = AutoProcessor.from_pretrained(name)
         if hasattr(self.processor.image_processor, "do_image_splitting"):
             self.processor.image_processor.do_image_splitting = False  # tiles would cost 17 times as much

@@ -1,0 +1,30 @@
+"""Labels or scores that the user already has."""
+
+from typing import Literal
+
+import pandas as pd
+
+from cbm_audit.core.errors import InputError
+from cbm_audit.core.settings import LocalPath, Section, Threshold
+from cbm_audit.core.types import name_key
+from cbm_audit.datasets.annotations import Annotations
+from cbm_audit.datasets.folder import labels_for_images
+from cbm_audit.io.inputs import as_labels
+
+
+class FileLabeller(Section):
+    kind: Literal["file"]
+    path: LocalPath
+    threshold: Threshold = 0.5
+
+    def scores(self, task: Annotations) -> pd.DataFrame:
+        """A row for each of the task's images that has any, indexed by id."""
+        ids, known = list(task.rows.index), list(task.concepts.columns)
+        labels = as_labels(self.path, "surrogate", concepts=known)
+        # A value of a categorical column that this labeller never chose is a concept all the same.
+        listed = set(map(name_key, labels.names or []))
+        unused = [n for n in known if name_key(n) not in listed and name_key(n).split("=")[0] in labels.categorical]
+        table = labels_for_images(labels, ids, (labels.names or []) + unused).set_axis(ids).dropna(how="all")
+        if table.empty:
+            raise InputError(f"{labels.origin}: every label in it is unknown. Fill it in.")
+        return table

@@ -1,0 +1,105 @@
+"""What every method has."""
+
+from abc import abstractmethod
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import ClassVar
+
+import numpy as np
+
+from cbm_audit.core.errors import InputError
+from cbm_audit.core.seeds import at_most, generator
+from cbm_audit.core.settings import Name, Section
+from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.methods.concept_model import ConceptModel, Linear
+from cbm_audit.training.sources import Sources
+
+_VALIDATION_SHARE = 0.2
+
+
+@dataclass(frozen=True)
+class Trained:
+    model: ConceptModel
+    dropped: dict[str, str] = field(default_factory=dict)  # concept -> why
+
+
+Trainer = Callable[[Evidence], Trained]  # from the task, of which it may use the training rows
+
+
+class Method(Section):
+    @property
+    def dataset(self) -> str | None:
+        """The dataset whose true labels it learns from, if it does."""
+        return None
+
+    @property
+    def labeller(self) -> str | None:
+        """The labeller that it learns from, if it does."""
+        return None
+
+    def task(self, sources: Sources, seed: int) -> Evidence:
+        """The task, with that labeller's scores."""
+        return sources.labelled_task(self.labeller, seed) if self.labeller else sources.task
+
+    @abstractmethod
+    def trainer(self, sources: Sources, seed: int) -> Trainer:
+        """With its inputs opened, so that a dask worker gets arrays and needs no config."""
+
+    def retrainer(self, sources: Sources, seed: int, fitted: ConceptModel) -> Trainer:
+        """For fitting the model again on other rows."""
+        return self.trainer(sources, seed)
+
+    @abstractmethod
+    def describe(self, sources: Sources, seed: int) -> dict[str, str]:
+        """The tables' columns `method`, `source`, `threshold_rule` and optionally `negatives`."""
+
+    def check(self, sources: Sources) -> None:
+        """Raise InputError if the labels can't support it. There are no activations or scores yet."""
+        if len(sources.task.class_names) > 1:
+            sources.task.classified()
+
+
+class FromLabeller(Method):
+    source: Name
+
+    refers_to: ClassVar = {"source": "labeller"}
+
+    @property
+    def labeller(self) -> str:
+        return self.source
+
+    def check(self, sources: Sources) -> None:
+        labelled_rows(self.task(sources, 0), 0)
+        super().check(sources)
+
+
+def linear_model(
+    task: Evidence, names: list[str], layer: Linear, thresholds: np.ndarray, dropped: dict[str, str]
+) -> Trained:
+    return Trained(ConceptModel(names, (layer,), thresholds, space=task.activations.space), dropped)
+
+
+def require_some(kept: list[str], dropped: dict[str, str], source: str) -> None:
+    if not kept:
+        cause = (
+            f"For example, {next(iter(dropped))!r}: {next(iter(dropped.values()))}" if dropped else "It has no concepts"
+        )
+        raise InputError(
+            f"No concept is left to learn from {source!r}. {cause}. Give more labels, or relax the filters."
+        )
+
+
+def labelled_rows(task: Evidence, seed: int) -> tuple[np.ndarray, np.ndarray]:
+    """The labelled training rows, split by the seed into those to fit and those to validate on. Groups stay whole."""
+    surrogate = task.labeller()
+    rows = np.flatnonzero(task.is_train & ~np.isnan(surrogate.scores).all(axis=1))
+    groups = rows if task.groups is None else task.groups[rows]
+    distinct = np.unique(groups)
+    if len(rows) < 15 or len(distinct) < 5:
+        raise InputError(
+            f"The labeller {surrogate.name!r} labelled {len(rows)} training images. Give it at least 15, and if they "
+            "come in groups, 5 groups."
+        )
+    chosen = at_most(distinct, round(len(distinct) * _VALIDATION_SHARE), generator("validation", surrogate.name, seed))
+    validates = np.isin(groups, chosen)
+    return rows[~validates], rows[validates]

@@ -1,0 +1,46 @@
+"""VLG-CBM: a logistic regression for each concept, on a labeller's labels."""
+
+from functools import partial
+from typing import Literal
+
+import numpy as np
+
+from cbm_audit.core.errors import InputError
+from cbm_audit.core.settings import Positive
+from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.methods.classifiers import fit_logistic
+from cbm_audit.training.method import FromLabeller, Trained, Trainer, labelled_rows, linear_model, require_some
+from cbm_audit.training.sources import Sources
+
+
+class Vlgcbm(FromLabeller):
+    method: Literal["vlgcbm"]
+    soft_labels: bool = False
+    positive_weight: Positive = 1.0
+    l2: Positive = 1e-3
+
+    def trainer(self, sources: Sources, seed: int) -> Trainer:
+        return partial(
+            train_vlgcbm, soft_labels=self.soft_labels, positive_weight=self.positive_weight, l2=self.l2, seed=seed
+        )
+
+    def describe(self, sources: Sources, seed: int) -> dict[str, str]:
+        rule = "soft" if self.soft_labels else self.task(sources, seed).labeller().threshold_rule
+        return {
+            "method": "vlgcbm",
+            "source": self.source,
+            "threshold_rule": f"probability 0.5, trained on labels: {rule}",
+        }
+
+
+def train_vlgcbm(task: Evidence, *, soft_labels: bool, positive_weight: float, l2: float, seed: int) -> Trained:
+    surrogate, (rows, _) = task.labeller(), labelled_rows(task, seed)
+    targets = (surrogate.scores if soft_labels else surrogate.labels)[rows]
+    if ((targets < 0) | (targets > 1)).any():
+        raise InputError(f"The scores of {surrogate.name!r} aren't probabilities. Set soft_labels to false.")
+    kept = ~np.isnan(targets).all(axis=0)
+    names = [name for name, keep in zip(task.concepts, kept, strict=True) if keep]
+    dropped = dict.fromkeys(sorted(set(task.concepts) - set(names)), "no training image has a label for it")
+    require_some(names, dropped, surrogate.name)
+    layer = fit_logistic(task.rows(rows), targets[:, kept], l2=l2, positive_weight=positive_weight)
+    return linear_model(task, names, layer, np.zeros(len(names)), dropped)

@@ -1,0 +1,1 @@
+"""Backbones, one kind a module. Each takes its architecture and preprocessing from the weights' own config."""

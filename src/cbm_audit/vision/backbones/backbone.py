@@ -1,0 +1,31 @@
+"""What every kind of backbone has."""
+
+from abc import abstractmethod
+from pathlib import Path
+from typing import Literal
+
+from cbm_audit.core.settings import Precision, Section
+from cbm_audit.vision.encoders import Network
+
+# The user's file that defines a network; None if it is installed elsewhere, where edits aren't watched.
+Code = Literal["built in"] | Path | None
+
+
+class Backbone(Section):
+    layer: str = "output"
+    pooling: Literal["mean", "max", "cls", "flatten"] = "mean"
+    precision: Precision = "float32"
+
+    def code(self) -> Code:
+        return "built in"
+
+    def embeds_text(self) -> bool:
+        """Whether text can be embedded in the space of its activations."""
+        return False
+
+
+class Pretrained(Backbone):
+    """A backbone that the study doesn't train."""
+
+    @abstractmethod
+    def load(self) -> Network: ...
