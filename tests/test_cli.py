@@ -28,13 +28,18 @@ def run(here, monkeypatch, capsys):
     return call
 
 
-def test_check_writes_its_three_files_and_fails_only_when_asked(run):
+def test_check_writes_its_files_and_fails_only_when_asked(run):
     status, printed, _ = run("check", *INPUTS, "--out", "out")
     assert (status, printed.splitlines()[0]) == (
         0,
         "5 concepts on 2,000 rows: 2 unfaithful, 1 not measurable, 2 faithful",
     )
-    assert sorted(path.name for path in Path("out").iterdir()) == ["concepts.csv", "report.html", "report.json"]
+    assert sorted(path.name for path in Path("out").iterdir()) == [
+        "concepts.csv",
+        "figures",
+        "report.html",
+        "report.json",
+    ]
     assert run("check", *INPUTS, "--out", "out", "--fail-on-unfaithful")[0] == 1
     assert run("check", *INPUTS, "--out", "out", "--fail-on-unfaithful", "--rule", "min_truth=500")[0] == 0
 
@@ -89,3 +94,9 @@ def test_run_passes_flags_to_snakemake_and_refuses_a_bad_config(here):
     refused = studies.cli("run", "my config.yaml", "-n")
     assert refused.returncode == 2
     assert refused.stderr.startswith("Error: my config.yaml: datasets: is missing")
+
+
+def test_a_repeated_model_is_refused_and_another_repeat_is_warned_of(run):
+    status, _, error = run("check", *INPUTS, "--model", "a", "--model=b", "--out", "out")
+    assert (status, "use `cbm-audit compare`" in error) == (2, True)
+    assert "--seed is given 2 times" in run("check", *INPUTS, "--seed", "1", "--seed", "2", "--out", "out")[1]

@@ -31,6 +31,7 @@ SIGNATURES = {
     "Review": "directory, *, scores=None, activations=None, model=None, split=None, classes=None, seed=0, top=None, "
     "images=None",
     "compare": "reports",
+    "fit_model": "activations, labels, *, method, classes=None, split=None, seed=0",
 }
 ADDED_KEYWORDS = {
     "audit": ", scores=None, predictions=None, groups=None, auxiliary_groups=None, measures=(), "
@@ -49,6 +50,7 @@ FLAGS = {
     "images id-column ignore class-column split-code",
     "repair": f"{_INPUTS} groups auxiliary-groups",
     "review": "images out scores activations model split classes top port seed",
+    "fit": "activations labels method out classes split seed",
     "compare": "out truth model scores surrogate activations classes split groups seed",
     "explain": "activations model id out images truth classes split groups seed",
     "sheet": "activations out budget surrogate model concepts images seed split",

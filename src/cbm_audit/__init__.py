@@ -20,6 +20,7 @@ if TYPE_CHECKING:
     from cbm_audit.repairs.shift import repair_shift
     from cbm_audit.review.session import Review
     from cbm_audit.review.sheet import label_sheet
+    from cbm_audit.training.from_arrays import fit_model
 
 # Loaded on first use, so that a workflow job imports only what it needs.
 _HOMES = {
@@ -31,6 +32,7 @@ _HOMES = {
     "domain_divergence": "auditing.single_calls",
     "example_data": "datasets.example",
     "fit_head": "auditing.single_calls",
+    "fit_model": "training.from_arrays",
     "label_sheet": "review.sheet",
     "load_model": "importers",
     "repair": "repairs.labels",
@@ -46,6 +48,7 @@ __all__ = [
     "domain_divergence",
     "example_data",
     "fit_head",
+    "fit_model",
     "label_sheet",
     "load_model",
     "repair",

@@ -12,7 +12,15 @@ from cbm_audit.cli.options import OnceEach
 from cbm_audit.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
-for command in (arrays.check, reviewing.review, arrays.sheet, arrays.repair, models.compare, models.explain):
+for command in (
+    arrays.check,
+    reviewing.review,
+    arrays.sheet,
+    arrays.repair,
+    models.fit,
+    models.compare,
+    models.explain,
+):
     app.command(cls=OnceEach)(command)
 app.command()(studies.init)
 app.command(context_settings={"allow_extra_args": True, "ignore_unknown_options": True})(studies.run)
@@ -32,7 +40,7 @@ def _options(
 ) -> None:
     """Tells you, concept by concept, whether a post-hoc concept bottleneck model means what it says.
 
-    For one audit: check, sheet, repair. For a study: init, run, status, verify.
+    For one audit: check, review, sheet, repair, fit, compare, explain. For a study: init, run, status, verify.
     """
 
 

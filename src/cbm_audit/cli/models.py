@@ -9,6 +9,29 @@ from cbm_audit.cli import options
 from cbm_audit.core.errors import InputError, some
 
 
+def fit(
+    activations: options.Activations,
+    labels: Annotated[Path, options.file_option("Concept labels, or a labeller's scores.")],
+    method: Annotated[str, typer.Option(metavar="NAME", help="pcbm, lfcbm or vlgcbm.", show_default=False)],
+    out: options.Out,
+    classes: options.Classes = None,
+    split: options.Split = None,
+    seed: options.Seed = 0,
+) -> None:
+    """Fit a concept bottleneck model.
+
+    It gets a head if --classes is given. Writes model.safetensors; give its folder to --model.
+    """
+    from cbm_audit import fit_model
+    from cbm_audit.methods.concept_model import FILE_NAME
+
+    options.check_out(out)
+    model = fit_model(activations, labels, method=method, classes=classes, split=split, seed=seed)
+    model.save(out / FILE_NAME)
+    head = " and a head" if model.head else ""
+    print(f"Fitted {len(model.concept_names)} concepts{head}. The model is {out / FILE_NAME}")
+
+
 def _several(text: str) -> Any:
     return typer.Option(metavar="[NAME=]PATH", help=f"{text} Repeatable.", show_default=False)
 

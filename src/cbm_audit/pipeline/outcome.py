@@ -12,9 +12,9 @@ def outcome(root: Path) -> str:
     if (dropped := root / "tables" / "dropped_concepts.csv").exists():
         lines += study_page.dropped_sentences(read_own_csv(dropped, text=("model", "concept")))
     if (audit := root / "tables" / "audit.csv").exists():
-        verdicts = read_own_csv(audit, text=("experiment", "subject"))
+        verdicts = read_own_csv(audit, text=("experiment", "subject", "concept"))
         for (experiment, subject), rows in verdicts.groupby(["experiment", "subject"], sort=False):
-            counts = rows["verdict"].value_counts()
-            tally = ", ".join(f"{counts[verdict]} {verdict}" for verdict in wording.ORDER if verdict in counts)
+            counts = wording.counts({"concepts": rows.to_dict("records")})
+            tally = ", ".join(f"{count} {verdict}" for verdict, count in counts.items() if count)
             lines.append(f"{subject} ({experiment}): {tally}")
     return "\n".join([*lines, f"The report is {root / 'report.html'}"])

@@ -12,6 +12,7 @@ from cbm_audit.report import audit_page, pages, wording
 from cbm_audit.report.style import data_uri
 
 _HIDDEN = ("experiment", "backbone", "method", "concept_source")
+_STRIPS = {"highest": "Highest scores", "wrong": "Most wrongly labelled"}
 
 
 @dataclass(frozen=True)
@@ -59,17 +60,26 @@ def _section_view(section: Section) -> dict[str, Any]:
     }
 
 
+def _audit_view(folder: Path, examples: dict[str, Any], numbers: dict[str, int]) -> dict[str, Any]:
+    """`numbers` are those of the page's thumbnails, by image id."""
+    content = json.loads((folder / "report.json").read_bytes())
+    strips = {
+        position: {
+            _STRIPS[kind]: [(numbers[image], note) for image, note in strip]
+            for kind, strip in examples.get(row["concept"], {}).items()
+        }
+        for position, row in enumerate(content["concepts"])
+    }
+    audit = audit_page.view(content, audit_page.Pictures(strips, {}))
+    return {"name": folder.name, "experiment": folder.parent.name, "audit": audit}
+
+
 def render(about: dict[str, Any], sections: list[Section], audits: list[Path], tables: dict[str, pd.DataFrame]) -> str:
     """`audits` are folders that an audit was saved in."""
-    views = []
-    thumbnails: dict[str, str] = {}
-    for folder in audits:
-        examples = json.loads((folder / "examples.json").read_bytes())
-        thumbnails |= examples["images"]
-        audit = audit_page.view(json.loads((folder / "report.json").read_bytes()))
-        views.append(
-            {"name": folder.name, "experiment": folder.parent.name, "audit": audit, "examples": examples["concepts"]}
-        )
+    examples = [json.loads((folder / "examples.json").read_bytes()) for folder in audits]
+    thumbnails = {image: uri for shown in examples for image, uri in shown["images"].items()}
+    numbers = {image: number for number, image in enumerate(thumbnails)}
+    views = [_audit_view(folder, shown["concepts"], numbers) for folder, shown in zip(audits, examples, strict=True)]
     filled = {name: table for name, table in tables.items() if len(table)}
     dropped = filled.get("dropped_concepts", pd.DataFrame(columns=["model", "concept", "reason"]))
     return pages.render(
@@ -78,8 +88,7 @@ def render(about: dict[str, Any], sections: list[Section], audits: list[Path], t
         sections=list(map(_section_view, sections)),
         audits=views,
         order=wording.ORDER,
-        thumbnails=thumbnails,
-        thumbnail_numbers={name: number for number, name in enumerate(thumbnails)},
+        thumbnails=list(thumbnails.values()),
         dropped=dropped.drop_duplicates(["model", "concept"])[["model", "concept", "reason"]],
         dropped_sentences=dropped_sentences(dropped),
         comparison=_shown(filled["paper_comparison"], ()) if "paper_comparison" in filled else None,

@@ -89,7 +89,11 @@ def _run(case: Case) -> Found[Shift]:
     rows = [_along(concept, scores, samples, case.seed) for concept in range(len(evidence.concepts))]
     shifted = [concept for concept, row in enumerate(rows) if row.divergence.low > 0]
     names = [evidence.concepts[concept] for concept in sorted(shifted, key=lambda k: -rows[k].shift_risk)]
-    sentences = [f"The concepts most at risk from shift are, in order: {some(names, 3)}."] if names else []
+    sentences = (
+        [f"The concepts whose scores moved most from the auxiliary set are, in order: {some(names, 3)}."]
+        if names
+        else []
+    )
     return Found(rows, sentences=sentences, warnings=_warnings(case, rows))
 
 
