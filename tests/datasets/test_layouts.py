@@ -76,6 +76,35 @@ def test_a_folder_takes_classes_from_folders_and_partial_truth_from_a_table(here
     np.testing.assert_array_equal(known.concepts, [[np.nan] * 3, [0, 1, np.nan], [1, 0, 1]])
 
 
+def test_a_folders_table_is_read_by_its_settings(here):
+    ids = [f"{view}/{row}.png" for view in ("side", "top") for row in range(12)]
+    rows = np.arange(12)[::-1]
+    table = pd.DataFrame({"case": range(1, 13), "a": ids[:12][::-1], "b": ids[12:][::-1], "y": rows % 2})
+    table.assign(partition=rows % 3, grade=rows % 3, wet=rows < 4).to_csv("t.csv", index=False)
+    keys = {"kind": "folder", "path": ".", "labels": "t.csv", "ignore": ["grade"], "class_column": "y"}
+    keys["split_codes"] = {0: "train", 1: "test", 2: "test"}
+    with pytest.raises(InputError, match="the ids could be in 'a', 'b'"):
+        folder.Folder(**keys).annotate_rows(ids)
+    with pytest.warns(UserWarning, match="'case' .a counter., 'a' .names."):
+        known = folder.Folder(**keys, id_column="b").annotate_rows(ids)
+    assert known.rows.iloc[12:14].to_numpy().tolist() == [["0", "train"], ["1", "test"]]
+    assert list(known.concepts) == ["wet"]
+    np.testing.assert_array_equal(known.concepts["wet"], [np.nan] * 12 + [1] * 4 + [0] * 8)
+
+
+def test_a_column_named_id_may_hold_stems_beside_the_paths_of_masks(here):
+    Path("t.csv").write_text("id,mask,wet\na,masks/a.png,1\nb,masks/b.png,0\n")
+    with pytest.warns(UserWarning, match="mask"):
+        assert folder.annotate(["b.png", "a.png"], Path("t.csv")).concepts["wet"].tolist() == [0, 1]
+
+
+def test_a_folders_table_may_hold_classes_and_no_concept(here):
+    Path("t.csv").write_text("photo,label,mask\n1.png,cat,m1.png\n2.png,dog,m2.png\n")
+    with pytest.warns(UserWarning, match="mask"):
+        known = folder.annotate(["2.png", "1.png"], Path("t.csv"))
+    assert (known.rows["class"].tolist(), list(known.concepts)) == (["dog", "cat"], [])
+
+
 @pytest.mark.parametrize(("name", "cause"), [("1.png", "fits several images"), ("9.png", "is not among the images")])
 def test_an_image_name_is_never_guessed(name, cause):
     with pytest.raises(InputError, match=cause):

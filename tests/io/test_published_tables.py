@@ -99,7 +99,7 @@ def test_the_settings_settle_the_rest(saved):
     for name in settings:
         with pytest.raises(InputError, match="--" + name.replace("_", "-").removesuffix("s")):
             gather(FEATURES, **given, **(settings | {name: None}))
-    with pytest.raises(InputError, match="--id-column: no table has a column 'foto'. Did you mean 'photo'"):
+    with pytest.raises(InputError, match="--id-column .*: no table has a column 'foto'. Did you mean 'photo'"):
         gather(FEATURES, **given, **settings, id_column="foto")
 
 

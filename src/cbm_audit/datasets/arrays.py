@@ -16,7 +16,7 @@ class Arrays(folder.LabelTable):
     path: LocalPath
 
     def annotate(self, unpacked: Path | None) -> Annotations:
-        return folder.annotate(read_activations(self.path).ids or [], self.labels, self.groups)
+        return self.annotate_rows(read_activations(self.path).ids or [])
 
 
 def read_activations(path: Path) -> Activations:

@@ -1,5 +1,6 @@
 """A user's own images: class folders, a label table, or both."""
 
+import warnings
 from collections import Counter
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
@@ -7,7 +8,7 @@ from typing import Literal, Self
 
 import numpy as np
 import pandas as pd
-from pydantic import model_validator
+from pydantic import Field, model_validator
 
 from cbm_audit.core.errors import InputError, choices, some
 from cbm_audit.core.settings import (
@@ -16,9 +17,11 @@ from cbm_audit.core.settings import (
 from cbm_audit.core.types import Activations, Column, Labels, id_key, name_key
 from cbm_audit.datasets.annotations import Annotations
 from cbm_audit.datasets.dataset import Dataset, ImageFiles
-from cbm_audit.io import cells
-from cbm_audit.io.inputs import as_labels, as_split
+from cbm_audit.io import cells, words
+from cbm_audit.io.concept_columns import NoConceptsError
+from cbm_audit.io.inputs import as_classes, as_labels, as_split
 from cbm_audit.io.joins import RowJoin
+from cbm_audit.io.settings import TableSettings
 
 _SPLIT_FOLDERS = {"train": "train", "test": "test", "val": "test", "valid": "test", "validation": "test"}
 
@@ -28,19 +31,29 @@ class LabelTable(Dataset):
 
     labels: LocalPath | None = None
     groups: str | None = None
+    id_column: str | None = None
+    ignore: list[str] = Field(default_factory=list)
+    class_column: str | None = None
+    split_codes: dict[str | int, Literal["train", "test"]] = Field(default_factory=dict)
 
     @model_validator(mode="after")
-    def _has_a_table_for_groups(self) -> Self:
-        if self.groups is not None and self.labels is None:
-            raise ValueError("`groups` names a column of the label table, so give `labels` too")
+    def _has_a_table_for_its_settings(self) -> Self:
+        for key in ("groups", "id_column", "ignore", "class_column", "split_codes"):
+            if getattr(self, key) and self.labels is None:
+                raise ValueError(f"`{key}` is about the label table, so give `labels` too")
         return self
+
+    def annotate_rows(self, ids: list[str]) -> Annotations:
+        codes = {str(code): part for code, part in self.split_codes.items()}
+        settings = TableSettings.of(self.id_column, self.ignore, self.class_column, codes)
+        return annotate(ids, self.labels, self.groups, settings)
 
 
 class Folder(LabelTable, ImageFiles):
     kind: Literal["folder"]
 
     def annotate(self, unpacked: Path | None) -> Annotations:
-        return annotate(self.ids(unpacked), self.labels, self.groups)
+        return self.annotate_rows(self.ids(unpacked))
 
 
 def _from_folders(ids: list[str]) -> tuple[list[str | None], list[str | None]]:
@@ -55,7 +68,7 @@ def _from_folders(ids: list[str]) -> tuple[list[str | None], list[str | None]]:
 def match_image_ids(table_ids: list[str] | None, ids: list[str], origin: str) -> list[str]:
     """A table may name an image by a longer path, a shorter one or its stem, as long as only one image fits."""
     if table_ids is None:
-        raise InputError(f"{origin}: has no column of image names. Add one named 'path'.")
+        raise InputError(f"{origin}: has no column of image names. Add one, or name it as `id_column`.")
     exact = {id_key(name) for name in ids}
     fits: dict[str, set[str]] = {}
     for name in exact:
@@ -88,24 +101,56 @@ def labels_for_images(labels: Labels, ids: list[str], concepts: list[str] | None
     return pd.DataFrame(_join(ids).labels(matched, concepts or labels.names), columns=concepts or labels.names)
 
 
-def annotate(ids: list[str], table: Path | None, groups: str | None = None) -> Annotations:
-    """`groups` names the table's column that says which images belong together."""
+def _has_split(frame: cells.Frame, settings: TableSettings) -> bool:
+    """A column such as 'set' may also be a concept."""
+    name = frame.find(words.SPLIT_COLUMNS)
+    if name is None:
+        return False
+    values = words.known_words(frame.columns[name])
+    return name_key(name) == "split" or bool(values and values <= {*words.SPLITS, *settings.split_codes})
+
+
+def annotate(
+    ids: list[str], table: Path | None, groups: str | None = None, settings: TableSettings | None = None
+) -> Annotations:
+    """`groups` names the table's column that says which images belong together. Assumptions become warnings."""
     classes, split = _from_folders(ids)
     if table is None:
         return Annotations.of(ids, classes, split)
-    frame = cells.frame_from_file(table)
-    join, matched = _join(ids), match_image_ids(frame.ids, ids, frame.origin)
-    if name := frame.find(("class", "label")):
-        classes = list(join.column(Column(cells.texts(frame.columns[name]), matched)))
-    if frame.find(("split",)):
-        split = list(join.column(replace(as_split(table), ids=matched)))
+    join = _join(ids)
+    settings = (settings or TableSettings()).for_rows(join.ids, None)
+    frame = cells.frame_from_file(table, settings=settings)
+    settings.check_all_used()
+    matched, used = match_image_ids(frame.ids, ids, frame.origin), []
+
+    def take(column: Column) -> np.ndarray:
+        used.append(str(column.name))
+        return join.column(replace(column, ids=matched, ids_are_index=False))
+
+    if settings.class_column or frame.find(("class", "label")):
+        classes = list(take(as_classes(frame, settings)))
+    if _has_split(frame, settings):
+        split = list(take(as_split(frame, settings)))
     group_names = None
     if groups is not None:
         if (name := frame.find((name_key(groups),))) is None:
             raise InputError(f"{table}: has no column {groups!r} to take groups from. {choices(groups, frame.columns)}")
-        group_names = join.column(Column(cells.texts(frame.columns[name]), matched))
+        group_names = take(Column(cells.texts(frame.columns[name]), name=name))
+    for name in used:
         frame = cells.without_column(frame, name)
-    has_concepts = any(name_key(name) not in cells.NOT_CONCEPTS for name in frame.columns)
-    concepts = labels_for_images(as_labels(frame, "truth", binary=True), ids) if has_concepts else None
-    annotations = Annotations.of(ids, classes, split, concepts)
+    annotations = Annotations.of(ids, classes, split, _concepts(frame, ids, is_optional=bool(used)))
     return annotations if group_names is None else annotations.with_groups(group_names)
+
+
+def _concepts(frame: cells.Frame, ids: list[str], *, is_optional: bool) -> pd.DataFrame | None:
+    try:
+        labels = as_labels(frame, "truth", binary=True)
+    except NoConceptsError as error:
+        if not is_optional:
+            raise
+        if frame.columns:
+            warnings.warn(str(error), stacklevel=3)
+        return None
+    for note in labels.notes:
+        warnings.warn(note, stacklevel=3)
+    return labels_for_images(labels, ids)

@@ -22,6 +22,10 @@ _ODD_NUMBER = re.compile(r"\(?[-+]?\d[\d.,'\s]*\)?-?")  # such as 1,234.5 or (3)
 _SEPARATORS = re.compile(r"\s*[;|,]\s*")
 
 
+class NoConceptsError(InputError):
+    """The table is sound, but none of its columns is a concept."""
+
+
 def _serves_otherwise(name: str, values: np.ndarray, settings: TableSettings) -> bool:
     key = name_key(name)
     if settings.class_column is not None and key == name_key(settings.class_column):
@@ -166,7 +170,9 @@ def labels_from_frame(frame: Frame, settings: TableSettings, binary: bool, wante
     if not concepts:
         refuse(problems, frame.origin)
         found = f" It has {some(f'{name} ({why})' for name, why in left_out.items())}." if left_out else ""
-        raise InputError(f"{frame.origin}: has no column of concept labels.{found} Give one a concept, with 1 and 0.")
+        raise NoConceptsError(
+            f"{frame.origin}: has no column of concept labels.{found} Give one a concept, with 1 and 0."
+        )
     labels = with_minus_one_as_absent(replace(_labels(frame, concepts, left_out), categorical=categorical))
     refuse(problems + value_problems(labels, frame.place, "truth" if binary else "labels"), frame.origin)
     return labels

@@ -94,7 +94,8 @@ def _matching(columns: Columns, known: list[str], origin: str, named: str | None
     if not any(most):
         return None
     best = [name for name in fits if fits[name] == most]
-    if named in best:
+    has_the_stems = named in fits.keys() - numeric and most[0] == 0 and fits[str(named)][-1] >= most[-1]
+    if named in best or has_the_stems:
         return named
     if numeric.issuperset(best):
         best += [name for name in fits if name in numeric and name not in best and fits[name][0]]

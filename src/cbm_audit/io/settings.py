@@ -47,7 +47,10 @@ class TableSettings:
 
     def check_all_used(self) -> None:
         """A misspelt name would otherwise do nothing, silently."""
-        named = [("--id-column", self.id_column), ("--class-column", self.class_column)]
-        for option, name in [*named, *(("--ignore", name) for name in self.ignore)]:
+        named = [("id_column", self.id_column), ("class_column", self.class_column)]
+        for key, name in [*named, *(("ignore", name) for name in self.ignore)]:
             if name is not None and name_key(name) not in self.seen:
-                raise InputError(f"{option}: no table has a column {name!r}. {choices(name, self.seen.values(), 20)}")
+                raise InputError(
+                    f"--{key.replace('_', '-')} ({key}): no table has a column {name!r}. "
+                    + choices(name, self.seen.values(), 20)
+                )

@@ -1,6 +1,9 @@
 """What comes from the user's files: truth, classes and splits, concept lists, surrogate labels and activations."""
 
 import json
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -12,13 +15,24 @@ from cbm_audit.datasets.concept_lists import ConceptSource, read_concept_list
 from cbm_audit.datasets.kinds import AnyDataset
 from cbm_audit.io.atomic import write_text
 from cbm_audit.labellers.file import FileLabeller
+from cbm_audit.pipeline.placing import NOTE
 from cbm_audit.pipeline.stages.arguments import Folder, StoreTarget
+
+
+@contextmanager
+def _showing_notes() -> Iterator[None]:
+    """What a reader assumed or left out goes to the user's terminal, and not only to the job's log."""
+    with warnings.catch_warnings(record=True, action="always", category=UserWarning) as caught:
+        yield
+    for warning in caught:
+        print(f"{NOTE}{warning.message}")
 
 
 def read_truth(dataset: AnyDataset, beside: Path | None, out_folder: Path, archive: Path | None = None) -> None:
     """`beside` is a file outside the dataset's own that it reads too."""
     mapping = {name: [old] if isinstance(old, str) else old for name, old in dataset.concept_map.items()}
-    annotations = dataset.annotate(archive).with_split(dataset.test_share)
+    with _showing_notes():
+        annotations = dataset.annotate(archive).with_split(dataset.test_share)
     annotations.with_concept_map(mapping, f"datasets.{out_folder.name}.concept_map").save(out_folder)
 
 
@@ -36,7 +50,8 @@ def list_concepts(source: ConceptSource, out: Path, truth: Folder | None = None,
 
 
 def import_labels(labeller: FileLabeller, truth: Folder, store: StoreTarget) -> None:
-    table = labeller.scores(Annotations.load(truth))
+    with _showing_notes():
+        table = labeller.scores(Annotations.load(truth))
     store.fill_with(list(table.index), 4096, table.to_numpy(np.float32), concepts=list(table.columns))
 
 
