@@ -81,6 +81,7 @@ def test_what_is_no_concept_is_left_out_with_one_note(saved, role):
         "shelf": [f"{row}c" if row % 3 == 0 else row if row % 3 == 1 else "" for row in ROWS],
         "seen": [f"2021-03-0{row % 4 + 1}" for row in ROWS],
         "why": ["too dark to be sure", *[""] * 39],
+        "Remarks": ["checked", "ok"] * 20,
         "fold": ["train", "val"] * 20,
     }
     evidence = gather(FEATURES, **{role: saved(photo=IDS, wet=WET, rim=["flat", "flared"] * 20, **others)})

@@ -16,7 +16,7 @@ from cbm_audit.io.settings import TableSettings
 
 MAX_CATEGORIES = 100
 _FEWEST_GROUPS = 10
-_REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks", "description", "caption")
+_REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks")
 _DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}([ t].*)?")
 _ODD_NUMBER = re.compile(r"\(?[-+]?\d[\d.,'\s]*\)?-?")  # such as 1,234.5 or (3): to be corrected, not left out
 _SEPARATORS = re.compile(r"\s*[;|,]\s*")
@@ -51,7 +51,7 @@ def _why_text_is_no_concept(name: str, values: np.ndarray) -> str | None:
     plain = {word for word in distinct if words.number(word) is None}
     known = np.array([token.casefold() not in words.UNKNOWN for token in tokens])[codes].sum()
     is_sparse = known < len(values) / 2
-    if name_key(name) in _REMARKS and (plain or not distinct) and (is_sparse or len(distinct) > FEW_ROWS):
+    if name_key(name) in _REMARKS and (plain or not distinct):
         return "free text"
     if plain and all(map(_DATE.fullmatch, distinct)):
         return "dates"
