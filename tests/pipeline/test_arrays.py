@@ -72,6 +72,20 @@ def test_the_other_experiments_run_on_arrays_too(config):
         studies.run_here(config)
 
 
+def test_tables_of_activations_with_their_columns_in_another_order_are_refused(config):
+    with np.load("pots.npz") as pots:
+        table = pd.DataFrame(pots["activations"], pd.Index(pots["ids"], name="id")).add_prefix("f")
+    table.to_csv("pots.csv")
+    table.iloc[:, ::-1].to_csv("reversed.csv")
+    config["datasets"] = {
+        name: config["datasets"]["task"] | {"path": path}
+        for name, path in (("task", "pots.csv"), ("far", "reversed.csv"))
+    }
+    config["experiments"] = {"shift": {"kind": "shift", "domains": ["task", "far"]}}
+    with pytest.raises(InputError, match="another order of them"):
+        studies.run_here(config)
+
+
 def test_arrays_without_ids_are_refused(config):
     np.savez("pots.npz", activations=np.ones((900, 6)))
     with pytest.raises(InputError, match="pots.npz: has no ids"):

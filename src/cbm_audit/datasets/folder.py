@@ -82,7 +82,10 @@ def match_image_ids(table_ids: list[str] | None, ids: list[str], origin: str) ->
         found = {longer} if longer else fits.get(row_id, set())
         if len(found) != 1:
             cause = f"fits several images ({some(sorted(found), 3)})" if found else "is not among the images"
-            raise InputError(f"{origin}: {row_id!r} {cause}. Write its path within the image folder, like {ids[0]!r}.")
+            raise InputError(
+                f"{origin}: {row_id!r} {cause}. Write its path within the image folder, or its id in the "
+                f"activations, like {ids[0]!r}."
+            )
         matched.append(found.pop())
     if repeated := [name for name, count in Counter(matched).items() if count > 1]:
         raise InputError(f"{origin}: several rows name the image {some(repeated)}. Keep one row an image.")

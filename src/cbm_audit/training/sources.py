@@ -61,19 +61,31 @@ class Sources:
         store = open_store(self.activations[name])
         if store.ids != ids:
             raise StoreError(f"{store.path}: its ids aren't those of the dataset {name!r}. Run the workflow again.")
-        space, width = store.details["space"], store.values.shape[1]
-        for other in self._domains.values():  # only the user's own arrays can differ
-            if other.activations.values.shape[1] != width or len({space, other.activations.space} - {None}) > 1:
-                raise InputError(
-                    f"The activations of {name!r} ({width} features) and of {other.name!r} "
-                    f"({other.activations.values.shape[1]}) aren't from the same layer. Compute both with one network."
-                )
         values = store.read() if np.prod(store.values.shape) <= IN_MEMORY_CELLS else store.values
-        return Activations(values, store.ids, space, f"activations/{store.path.name}")
+        origin, features = f"activations/{store.path.name}", store.details.get("features")
+        activations = Activations(values, store.ids, store.details["space"], origin, features=features)
+        for other in self._domains.values():
+            _require_same_features(name, activations, other)
+        return activations
 
     def _scores_of(self, name: str) -> Labels:
         store = open_store(self.scores[name])
         return Labels(store.read(), store.ids, store.details["concepts"])
+
+
+def _require_same_features(name: str, ours: Activations, other: Evidence) -> None:
+    """Only the user's own arrays can differ."""
+    theirs = other.activations
+    if ours.values.shape[1] != theirs.values.shape[1] or len({ours.space, theirs.space} - {None}) > 1:
+        raise InputError(
+            f"The activations of {name!r} ({ours.values.shape[1]} features) and of {other.name!r} "
+            f"({theirs.values.shape[1]}) aren't from the same layer. Compute both with one network."
+        )
+    if ours.features and theirs.features and ours.features != theirs.features:
+        raise InputError(
+            f"The activations of {name!r} and of {other.name!r} have other columns, or another order of them. "
+            "Give both tables the same header."
+        )
 
 
 def _evidence(name: str, activations: Activations, known: Annotations) -> Evidence:

@@ -57,4 +57,4 @@ def import_labels(labeller: FileLabeller, truth: Folder, store: StoreTarget) -> 
 
 def import_activations(path: Path, store: StoreTarget) -> None:
     found = read_activations(path)
-    store.fill_with(found.ids or [], 256, found.values, space=found.space)
+    store.fill_with(found.ids or [], 256, found.values, space=found.space, features=found.features)
