@@ -14,6 +14,8 @@ from cbm_audit.pipeline.execute import ERROR
 from cbm_audit.pipeline.placing import NOTE
 from cbm_audit.pipeline.plan import Plan
 
+STOPPED = "The run was stopped. Finished work is kept, so run it again to go on."
+
 
 def _read(log: Path) -> str:
     with suppress(OSError):
@@ -29,6 +31,8 @@ def _failure(rule: str, log: Path) -> str:
     _, found, message = f"\n{_read(log)}".partition(f"\n{ERROR}")
     if found:
         return message.strip()
+    if _last_line(log) == "KeyboardInterrupt":
+        return STOPPED
     return f"The stage {rule} stopped ({_last_line(log) or 'it was killed'}). Its log is {log}."
 
 

@@ -14,7 +14,7 @@ from snakemake.settings.types import ConfigSettings, OutputSettings, ResourceSet
 
 from cbm_audit.core.errors import InputError
 from cbm_audit.pipeline.config.loading import load_config
-from cbm_audit.pipeline.console import Console
+from cbm_audit.pipeline.console import STOPPED, Console
 from cbm_audit.pipeline.outcome import outcome
 from cbm_audit.pipeline.plan import Plan
 
@@ -88,7 +88,7 @@ def run(config: Path | None, flags: list[str]) -> int:
     with console.showing_progress(), redirect_stderr(io.StringIO()) if is_brief else nullcontext():
         succeeded = cli.args_to_api(parsed, parser)
     if not succeeded:
-        for error in console.errors() or ["The run was stopped. Finished work is kept, so run it again to go on."]:
+        for error in console.errors() or [STOPPED]:
             print(f"Error: {error}", file=sys.stderr)
         return 1
     if (plan := console.plan) and plan.reached_report():
