@@ -65,7 +65,7 @@ def test_the_library_imports_neither_torch_nor_the_workflow(written):
 import sys, cbm_audit
 cbm_audit.load_model({str(written[0] / "pcbm_hybrid.ckpt")!r})
 [getattr(cbm_audit, name) for name in cbm_audit.__all__]
-print({{"torch", "snakemake", "pydantic"}} & set(sys.modules))
+print({{"torch", "snakemake", "pyarrow.parquet", "h5py"}} & set(sys.modules))
 """
     assert (
         subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, check=True).stdout == "set()\n"
