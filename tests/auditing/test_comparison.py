@@ -27,6 +27,13 @@ def test_the_paired_interval_matches_a_bootstrap_whatever_the_order_of_rows_and_
     assert table["n_shared"].tolist() == [3, 3]
 
 
+def test_a_concept_with_too_few_labels_is_in_no_mean():
+    truth = TRUTH.assign(c=np.arange(500) < 3)
+    table = compare({"weak": audit(scores=WEAK, truth=truth), "better": audit(scores=BETTER, truth=truth)}).table
+    assert table["n_shared"].tolist() == [2, 2]
+    assert table["auroc"].diff()[1] == pytest.approx(table["auroc_gain"][1])
+
+
 def test_labellers_compare_with_models_and_names_stay_text(tmp_path):
     values = pd.DataFrame(WEAK.values, IDS)
     name = "=50% of a_b & \\input{x}"

@@ -1,6 +1,7 @@
 """Differences in AUROC between audits. They are paired wherever the audits were judged on the same labels."""
 
 from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
@@ -113,17 +114,27 @@ def _with_reviews(first: Subject, other: Subject, keys: list[str]) -> Difference
     return Difference(table, mean_of_independent(gains), is_paired=all(paired))
 
 
+def _against_first(subjects: list[Subject], keys: list[str]) -> list[Difference]:
+    if not keys:
+        raise InputError(
+            f"compare: {some(s.name for s in subjects)} share no measured concept. Name their concepts alike, and give "
+            "each at least five true labels on either side."
+        )
+    if any(subject.evidence.review for subject in subjects):
+        return [_with_reviews(subjects[0], subject, keys) for subject in subjects]
+    return _on_shared_labels(subjects, keys)
+
+
 def differences(subjects: list[Subject]) -> list[Difference]:
-    """Each subject against the first, which has no gain over itself."""
+    """Each subject against the first, which has no gain over itself. Every mean is over the same concepts."""
     first = subjects[0]
     keys = [
         key for key in sorted(first.columns, key=first.columns.__getitem__) if all(key in s.columns for s in subjects)
     ]
-    if not keys:
-        raise InputError(f"compare: {some(s.name for s in subjects)} share no measured concept. Name them alike.")
-    if any(subject.evidence.review for subject in subjects):
-        found = [_with_reviews(first, subject, keys) for subject in subjects]
-    else:
-        found = _on_shared_labels(subjects, keys)
+    found = _against_first(subjects, keys)
+    is_defined = np.all([other.concepts["auroc_gain"].notna() for other in found[1:]], axis=0)
+    if not is_defined.all():
+        keys = list(compress(keys, is_defined))
+        found = _against_first(subjects, keys)
     itself = _table(first, keys, found[0].concepts["auroc"].to_numpy(), [Estimate()] * len(keys))
     return [Difference(itself, Estimate(), all(other.is_paired for other in found[1:])), *found[1:]]
