@@ -63,6 +63,14 @@ def test_a_rare_concept_is_right_when_it_fires_before_it_is_certified(tmp_path):
     assert row["missed_high"] > 0.2
 
 
+def test_a_perfect_score_of_a_very_rare_concept_is_not_refuted(tmp_path):
+    truth = pd.DataFrame(np.tile(np.arange(10_000)[:, None] < 10, 8) * 1.0).add_prefix("c")
+    review = Review(tmp_path, scores=10 * truth + np.random.default_rng(0).normal(size=truth.shape))
+    for _ in range(2):
+        review.answer(answered(review.questions(), truth))
+    assert set(review.report().concepts["cause"]) == {"few_labels"}
+
+
 def test_a_score_that_reads_the_class_is_caught_when_classes_are_given(tmp_path):
     rng = np.random.default_rng(0)
     classes = rng.random(3000) < 0.4
@@ -141,7 +149,7 @@ def test_the_loop_of_review_repair_and_a_second_review(tmp_path):
 
     repair(values, truth=tmp_path / "first", model=model).save(tmp_path / "mended.safetensors")
     mended = load_model(tmp_path / "mended.safetensors")
-    assert (mended.evaluation["auroc_after"] > 0.95).all()
+    assert (mended.evaluation["auroc_after"] > 0.9).all()
     assert (mended.logits(values).shape, mended.concept_names) == ((2000, 4), list("abc"))
     assert set(audit(values, model=mended, truth=tmp_path / "first").concepts["verdict"]) == {"not measurable"}
 

@@ -44,7 +44,10 @@ def progress_of(concept: Concept, draws: list[Draw], codes: np.ndarray, is_visib
     limit = min(_MOST if facts.ranks_well else FIRST_PASS, (concept.strata >= 0).sum())
     looks_bad = facts.auroc.value < rules.bad_auroc or facts.average_precision.value < rules.bad_average_precision
     may_yet_be_refuted = verdict.grade == "at risk" and looks_bad
-    if asked < limit and (verdict.cause == "few_labels" or may_yet_be_refuted):
+    # An inverted score is easily mended, so it is worth telling from a useless one.
+    looks_inverted = facts.auroc.value < 1 - rules.good_auroc
+    may_be_inverted = verdict.cause == "no_signal" and looks_inverted
+    if asked < limit and (verdict.cause == "few_labels" or may_yet_be_refuted or may_be_inverted):
         return Progress("open", asked, answered)
     return Progress("undecided" if verdict.cause == "few_labels" else "settled", asked, answered, verdict)
 

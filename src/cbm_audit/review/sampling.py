@@ -6,7 +6,8 @@ from cbm_audit.metrics.stratified import Sample
 
 TOP_SHARES = (0.01, 0.03, 0.08, 0.2, 0.5, 1.0)  # where the strata end, from the highest score down
 ROUND = 24
-_TO_REFUTE = np.array([5, 5, 5, 4, 3, 2])
+_VERY_TOP = 3  # rows that are always asked about: a very rare concept may be there and nowhere else
+_TO_REFUTE = np.array([5, 5, 5, 5, 4, 3, 2])
 
 
 def strata_of(scores: np.ndarray, rng: np.random.Generator, top_shares: tuple[float, ...] = TOP_SHARES) -> np.ndarray:
@@ -14,6 +15,8 @@ def strata_of(scores: np.ndarray, rng: np.random.Generator, top_shares: tuple[fl
     known = rng.permutation(np.flatnonzero(~np.isnan(scores)))
     ranked = known[np.argsort(-scores[known], kind="stable")]
     ends = np.unique(np.ceil(np.array(top_shares) * len(ranked)))
+    if len(ends) > 1 and ends[0] > _VERY_TOP:
+        ends = np.append(_VERY_TOP, ends)
     strata = np.full(len(scores), -1, dtype=np.int8)
     strata[ranked] = np.searchsorted(ends, np.arange(len(ranked)), side="right")
     return strata
@@ -25,8 +28,8 @@ def _wanted_shares(sizes: np.ndarray, answers: Sample) -> np.ndarray:
     if not asked.all():
         return np.ones(len(sizes))
     present = np.bincount(answers.strata, answers.present, minlength=len(sizes))
-    if present[:3].sum() < 0.3 * asked[:3].sum():
-        return _TO_REFUTE[: len(sizes)]
+    if present[:-3].sum() < 0.3 * asked[:-3].sum():  # the top 8%
+        return _TO_REFUTE[-len(sizes) :]
     prevalence = (present + 0.5) / (asked + 1)
     return sizes**0.75 * np.sqrt(prevalence * (1 - prevalence))  # Neyman's rule, leaning to the small top strata
 
