@@ -33,7 +33,9 @@ def test_the_readme_shows_what_its_example_prints(here):
     assert run_examples("README.md").startswith(shown.removesuffix("  ...\n"))
 
 
-@pytest.mark.parametrize(("page", "expected"), [("own-arrays.md", "2 unfaithful"), ("repair.md", "gain")])
+@pytest.mark.parametrize(
+    ("page", "expected"), [("own-arrays.md", "2 unfaithful"), ("repair.md", "gain"), ("review.md", "1 faithful")]
+)
 def test_examples(here, page, expected):
     assert expected in run_examples(f"docs/{page}")
 

@@ -18,7 +18,7 @@ from cbm_audit.auditing.checks.surrogate_errors import SURROGATE_ERRORS
 from cbm_audit.auditing.verdicts.facts import LabelFacts, ScoreFacts, ShiftFacts
 from cbm_audit.auditing.verdicts.of_labels import judge_labels
 from cbm_audit.auditing.verdicts.of_scores import judge_score
-from cbm_audit.auditing.verdicts.outcomes import NOT_VISIBLE, REVIEW_IT, Verdict, sentences
+from cbm_audit.auditing.verdicts.outcomes import MORE_CLASSES, NOT_VISIBLE, REVIEW_IT, Verdict, sentences
 from cbm_audit.report.wording import NO_LABELS
 
 
@@ -102,7 +102,9 @@ def judge(case: Case, concept: int) -> Verdict:
     labels, shift = _label_facts(case, concept), _shift_facts(case, concept)
     model = _model_facts(case, concept, labels, shift)
     if model and not model.too_few:
-        return judge_score(model)
+        verdict = judge_score(model)
+        needs_classes = verdict.cause == "few_labels" and case.evidence.truth_is_class_level
+        return replace(verdict, next_step=MORE_CLASSES) if needs_classes else verdict
     verdict = _without_direct_measurement(case, concept, model, labels)
     if shift and shift.is_large and verdict.grade != "unfaithful":
         return Verdict("at risk", "shift", sentences(verdict.reason, shift.stated))

@@ -55,6 +55,7 @@ NOT_VISIBLE = Verdict(
 )
 REPAIR_FROM_REVIEW = "Drop it, or give the model and this review to `cbm-audit repair`."
 REVIEW_MORE = "Go on with the review. If it asks no more, the concept is too close to the bar for a few answers."
+MORE_CLASSES = "Label images of more classes. True labels are the same within a class, so more of these add little."
 REVIEW_IT = "Judge a few of its images with `cbm-audit review`, or give true labels."
 
 
