@@ -12,11 +12,13 @@ dependencies:
   - open-clip-torch>=3.2
   - pandas>=2.2
   - pillow>=11
+  - protobuf>=4.25
   - pydantic>=2.9
   - pytorch>=2.6
   - safetensors>=0.4
   - scikit-learn>=1.6
   - scipy>=1.13
+  - sentencepiece>=0.2
   - threadpoolctl>=3.5
   - timm>=1.0.20
   - torchvision>=0.21

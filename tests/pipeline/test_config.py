@@ -37,7 +37,7 @@ from cbm_audit.pipeline.launch import is_config
             "odd",
             "models.pcbm_ood.source: there is no dataset named 'odd'. Did you mean 'ood'",
         ),
-        ("models.text", {"method": "pcbm_text"}, "needs an open_clip or dinov3 backbone"),
+        ("models.text", {"method": "pcbm_text"}, "needs a backbone with a text tower"),
         ("experiments.shift.domains", ["task", "far"], "no dataset named 'far'.*'scenes'"),
         ("experiments.audit.rules", {"alfa": 0.1}, "Did you mean 'alpha'"),
         ("datasets.mine", {"kind": "folder", "path": "nowhere"}, "datasets.mine.path: nowhere doesn't exist"),

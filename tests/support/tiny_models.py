@@ -8,6 +8,8 @@ import torch
 from safetensors.torch import save_file
 
 _LAYERS = {"hidden_size": 16, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+_VISION = _LAYERS | {"image_size": 32, "patch_size": 8}
+_SQUARE = {"height": 32, "width": 32}
 _CHARACTERS = string.ascii_lowercase + string.digits + string.punctuation
 
 # DINOv3's text head is in no package. This is a fake of its interface, not the model.
@@ -37,6 +39,13 @@ def dinov3_vitl16_dinotxt_tet1280d20h24l(*, weights, backbone_weights):
 """
 
 
+def _clip_tokenizer():
+    from transformers import CLIPTokenizer
+
+    tokens = [*_CHARACTERS, *(f"{c}</w>" for c in _CHARACTERS), "<|startoftext|>", "<|endoftext|>"]
+    return CLIPTokenizer(vocab={token: i for i, token in enumerate(tokens)}, merges=[], pad_token="!")
+
+
 class TinyModels:
     def __init__(self, folder):
         self.folder = folder
@@ -53,13 +62,38 @@ class TinyModels:
         return str(folder)
 
     @cached_property
+    def transformers_clip(self):
+        import transformers as t
+
+        tokenizer = _clip_tokenizer()
+        text = {"vocab_size": len(tokenizer), "max_position_embeddings": 32, "eos_token_id": tokenizer.eos_token_id}
+        config = t.CLIPConfig(text_config=_LAYERS | text, vision_config=_VISION, projection_dim=8)
+        images = t.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size=_SQUARE)
+        return self._save("transformers_clip", lambda: t.CLIPModel(config), t.CLIPProcessor(images, tokenizer))
+
+    @cached_property
+    def transformers_siglip(self):
+        import sentencepiece
+        import transformers as t
+
+        pieces = self.folder / "spiece.model"
+        with pieces.open("wb") as file:
+            sentencepiece.SentencePieceTrainer.train(
+                sentence_iterator=iter(string.ascii_lowercase), model_writer=file, model_type="char", minloglevel=2
+            )
+        tokenizer = t.SiglipTokenizer(str(pieces), model_max_length=32)
+        text = {"vocab_size": len(tokenizer), "max_position_embeddings": 32}
+        config = t.SiglipConfig(text_config=_LAYERS | text, vision_config=_VISION)
+        processor = t.SiglipProcessor(t.SiglipImageProcessor(size=_SQUARE), tokenizer)
+        return self._save("transformers_siglip", lambda: t.SiglipModel(config), processor)
+
+    @cached_property
     def owlvit(self):
         import transformers as t
 
-        tokens = [*_CHARACTERS, *(f"{c}</w>" for c in _CHARACTERS), "<|startoftext|>", "<|endoftext|>"]
-        tokenizer = t.CLIPTokenizer(vocab={token: i for i, token in enumerate(tokens)}, merges=[], pad_token="!")
+        tokenizer = _clip_tokenizer()
         config = t.OwlViTConfig(
-            text_config=_LAYERS | {"vocab_size": len(tokens), "max_position_embeddings": 16},
+            text_config=_LAYERS | {"vocab_size": len(tokenizer), "max_position_embeddings": 16},
             vision_config=_LAYERS | {"image_size": 32, "patch_size": 8},
             projection_dim=16,
         )

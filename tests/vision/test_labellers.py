@@ -7,6 +7,7 @@ from support.layouts import noise
 from cbm_audit import InputError
 from cbm_audit.vision.backbones.dinov3 import load_dinov3
 from cbm_audit.vision.backbones.open_clip import load_open_clip
+from cbm_audit.vision.backbones.transformers import load_transformers
 from cbm_audit.vision.labellers.embeddings import EmbeddingLabeller
 from cbm_audit.vision.labellers.grounding_dino import GroundingDino
 from cbm_audit.vision.labellers.owlvit import OwlViT
@@ -147,3 +148,24 @@ def test_openai_weights_get_quick_gelu(monkeypatch, name, tag, quick):
 def test_open_clip_without_weights_is_refused():
     with pytest.raises(InputError, match="random weights"):
         load_open_clip("ViT-B-16", None)
+
+
+@pytest.mark.parametrize("model", ["transformers_clip", "transformers_siglip"])
+def test_a_dual_encoder_gives_the_cosines_of_the_librarys_own_forward_pass(tiny, images, model):
+    from transformers import AutoModel, AutoProcessor
+
+    name = getattr(tiny, model)
+    processor = AutoProcessor.from_pretrained(name)
+    inputs = processor(text=PROMPTS, images=images, padding="max_length", max_length=32, return_tensors="pt")
+    output = AutoModel.from_pretrained(name)(input_ids=inputs["input_ids"], pixel_values=inputs["pixel_values"])
+    expected = (output.image_embeds @ output.text_embeds.T).detach().numpy()
+    labeller = EmbeddingLabeller(load_transformers(name), "cosine")
+    assert np.ptp(expected, axis=1).min() > 1e-3
+    np.testing.assert_allclose(scores(labeller, PROMPTS, images), expected, atol=1e-5)
+    with pytest.raises(InputError, match="'xxxx.* tokens.* at most 32"):
+        labeller.scorer(["red", "x" * 31])
+
+
+def test_a_model_without_a_text_tower_is_no_labeller(tiny):
+    with pytest.raises(InputError, match="DINOv3ViTModel has no text tower"):
+        EmbeddingLabeller(load_transformers(tiny.dinov3_vit), "cosine").scorer(PROMPTS)

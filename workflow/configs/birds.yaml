@@ -11,8 +11,16 @@ datasets:
 backbones:
   resnet18: {kind: timm, model: resnet18.a1_in1k}
 
+labellers:
+  siglip:
+    kind: transformers
+    model: google/siglip-base-patch16-224
+    precision: auto
+    template: "a photo of a bird with {concept}"
+
 models:
   pcbm: {method: pcbm, source: task}
+  lfcbm_siglip: {method: lfcbm, source: siglip}
 
 experiments:
   audit: {kind: audit, examples: 0}

@@ -6,11 +6,12 @@ from pydantic import Field
 
 from cbm_audit.labellers.file import FileLabeller
 from cbm_audit.labellers.flips import Flips
-from cbm_audit.vision.labellers.embeddings import Dinov3Settings, OpenClipSettings
+from cbm_audit.vision.labellers.embeddings import Dinov3Settings, OpenClipSettings, TransformersSettings
 from cbm_audit.vision.labellers.grounding_dino import GroundingDinoSettings
 from cbm_audit.vision.labellers.owlvit import OwlViTSettings
 from cbm_audit.vision.labellers.questions import QuestionSettings
 
-_Networks = OpenClipSettings | Dinov3Settings | OwlViTSettings | GroundingDinoSettings | QuestionSettings
+_Similarities = TransformersSettings | OpenClipSettings | Dinov3Settings
+_Networks = _Similarities | OwlViTSettings | GroundingDinoSettings | QuestionSettings
 NetworkLabeller = Annotated[_Networks, Field(discriminator="kind")]
 AnyLabeller = Annotated[_Networks | FileLabeller | Flips, Field(discriminator="kind")]

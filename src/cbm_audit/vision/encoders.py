@@ -24,6 +24,14 @@ class Network:
     embed_text: Callable[[list[str]], torch.Tensor] | None = None  # into the space of `forward`'s output
     text_module: torch.nn.Module | None = None
 
+    def embedded(self, texts: list[str]) -> torch.Tensor:
+        if self.embed_text is None:
+            raise InputError(
+                f"A {type(self.module).__name__} has no text tower, so it can't read concept names. Use a dual "
+                "encoder, such as google/siglip-base-patch16-224."
+            )
+        return self.embed_text(texts).float()
+
 
 class _Reached(Exception):
     """Ends the forward pass at the wanted layer."""

@@ -36,14 +36,19 @@ def loading(name: object) -> Iterator[None]:
         ) from error
 
 
-@contextmanager
-def claim_device(wanted: str) -> Iterator[torch.device]:
-    """CUDA, else MPS, else the CPU. A card is held for the block, so that jobs on one machine never share one."""
+def device_kind(wanted: str) -> str:
+    """CUDA, else MPS, else the CPU."""
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     kind = next(name for name in present if present[name]) if wanted == "auto" else wanted
     if not present[kind]:
         raise InputError(f"runtime.device is {kind!r}, but torch finds no such device. Use 'auto' or 'cpu'.")
-    if kind != "cuda":
+    return kind
+
+
+@contextmanager
+def claim_device(wanted: str) -> Iterator[torch.device]:
+    """A card is held for the block, so that jobs on one machine never share one."""
+    if (kind := device_kind(wanted)) != "cuda":
         yield torch.device(kind)
         return
     # TF32 would make "float32" results differ from the CPU's in the third digit.

@@ -8,7 +8,7 @@ from typing import Any
 from cbm_audit.core.errors import InputError
 from cbm_audit.vision.deferred import torch
 
-_TEXT_BATCH = 128
+TEXT_BATCH = 128
 
 
 def too_long(text: str, tokens: int, limit: int) -> InputError:
@@ -24,6 +24,6 @@ def text_embedder(
             if (longer[limit:] != longer[-1]).any():
                 raise too_long(text, int((longer != longer[-1]).sum()), limit)
         tokens = tokenize(texts, context_length=limit).to(next(module.parameters()).device)
-        return torch.cat([module.encode_text(batch) for batch in tokens.split(_TEXT_BATCH)])
+        return torch.cat([module.encode_text(batch) for batch in tokens.split(TEXT_BATCH)])
 
     return embed_text

@@ -137,7 +137,7 @@ class Study(Section):
             backbone = self.backbones.get(self.backbone_of(name))
             for model in self.needs(name).models:
                 if isinstance(self.models[model], TextPcbm) and not (backbone and backbone.embeds_text()):
-                    yield f"{place}: the model {model!r} needs an open_clip or dinov3 backbone with layer 'output'"
+                    yield f"{place}: the model {model!r} needs a backbone with a text tower, at layer 'output'"
 
     def _needs_images(self) -> Iterator[str]:
         cause = "and this study starts from arrays"

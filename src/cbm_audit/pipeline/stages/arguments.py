@@ -1,15 +1,19 @@
 """Types of the arguments that stages share."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
+from filelock import FileLock
 from pydantic import BeforeValidator
 
 from cbm_audit.core.settings import Count, Section
+from cbm_audit.io.atomic import write_text
 from cbm_audit.io.images import is_image
-from cbm_audit.io.store_writer import Compute, StoreWriter
+from cbm_audit.io.store import read_attributes
+from cbm_audit.io.store_writer import WORK, Compute, StoreWriter
 
 # An input of several files, which a stage takes as the folder that holds them.
 Folder = Annotated[Path, BeforeValidator(lambda files: files[0].parent)]
@@ -51,6 +55,18 @@ class StoreTarget:
             writer.write_shard(compute, *self.shard)
         else:
             writer.write(compute)
+
+    def settle(self, detail: str, choose: Callable[[], str]) -> str:
+        """A choice that is no part of the identity. The first holds for every chunk, whichever machine makes it."""
+        made = read_attributes(self.path)
+        if made.get("identity") == self.identity and detail in made.get("details", {}):
+            return made["details"][detail]
+        note = self.path.parent / WORK / f"{self.path.stem}.{self.identity}.{detail}"
+        note.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(f"{note}.lock"):
+            if not note.exists():
+                write_text(note, choose())
+        return note.read_text()
 
     def fill_with(self, ids: list[str], chunk_rows: int, values: Any, **details: Any) -> None:
         self.fill(ids, chunk_rows, lambda todo: (np.asarray(values[rows]) for rows in todo), **details)

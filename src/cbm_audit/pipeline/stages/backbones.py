@@ -15,6 +15,7 @@ from cbm_audit.io.store import open_store
 from cbm_audit.io.stored_images import open_images
 from cbm_audit.io.tables import write_csv
 from cbm_audit.pipeline.stages.arguments import Runtime, StoreTarget
+from cbm_audit.pipeline.stages.running import Arithmetic, row_ranges
 from cbm_audit.training.pcbm_text import TextPcbm
 from cbm_audit.vision.backbones import convnet
 from cbm_audit.vision.backbones.backbone import Code
@@ -78,20 +79,19 @@ def extract(
     space: Path | None = None,
 ) -> None:
     """A ConvNet comes with its trained `weights`, and any other backbone with the `space` that its check found."""
-    pictures = open_images(images, folder)
+    pictures, arithmetic = open_images(images, folder), Arithmetic.of(store, backbone.precision, runtime)
 
     def compute(todo: list[slice]) -> Iterator[np.ndarray]:
         encoder = _checked_encoder(backbone, weights, space)
-        with running(runtime.device, backbone.precision, runtime.batch_size, threads) as runner:
-            encoder.network.module.to(runner.device)
-            chunks = (range(rows.start, rows.stop) for rows in todo)
-            yield from runner.run(encoder, lambda row: encoder.network.prepare(pictures.load(row)), chunks)
+        with arithmetic.running(runtime, threads) as runner:
+            arithmetic.round_weights(encoder.network.module.to(runner.device))
+            yield from runner.run(encoder, lambda row: encoder.network.prepare(pictures.load(row)), row_ranges(todo))
 
     if space:
         feature_space = space.read_text()
     else:
         feature_space = digest_of([file_digest(Path(str(weights), _WEIGHTS)), backbone.layer, backbone.pooling])
-    store.fill(pictures.ids, runtime.chunk_rows or 256, compute, space=feature_space)
+    store.fill(pictures.ids, runtime.chunk_rows or 256, compute, space=feature_space, **arithmetic.details)
 
 
 def embed_text(backbone: AnyBackbone, model: TextPcbm, space: Path, concepts: Path, store: StoreTarget) -> None:
@@ -99,10 +99,9 @@ def embed_text(backbone: AnyBackbone, model: TextPcbm, space: Path, concepts: Pa
     prompts = model.prompts_for(names, store.path.stem)
 
     def compute(todo: list[slice]) -> Iterator[np.ndarray]:
-        embed = _checked_encoder(backbone, None, space).network.embed_text
-        assert embed is not None  # the config's check saw to that
+        network = _checked_encoder(backbone, None, space).network
         with torch.inference_mode():
-            vectors = embed(prompts).float().numpy()
+            vectors = network.embedded(prompts).numpy()
         return (vectors[rows] for rows in todo)
 
     store.fill(names, 4096, compute, space=space.read_text())

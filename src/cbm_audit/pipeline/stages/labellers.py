@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Iterator
-from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -14,9 +13,10 @@ from cbm_audit.io.store import open_store
 from cbm_audit.io.stored_images import Images, open_images
 from cbm_audit.labellers.kinds import NetworkLabeller
 from cbm_audit.pipeline.stages.arguments import Runtime, StoreTarget
+from cbm_audit.pipeline.stages.running import Arithmetic, row_ranges
 from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.labellers.labeller import Labeller
-from cbm_audit.vision.runtime import Runner, running, weights_digest
+from cbm_audit.vision.runtime import weights_digest
 
 
 def check_labeller(labeller: NetworkLabeller, concepts: Path, out: Path) -> None:
@@ -32,28 +32,18 @@ def _sample(images: Path, folder: Path | None, count: int | None) -> Images:
     return pictures.select(sample_by_id(pictures.ids, count, "labelled"))
 
 
-def _chunks(todo: list[slice]) -> Iterator[range]:
-    return (range(rows.start, rows.stop) for rows in todo)
-
-
-@contextmanager
-def _on_device(network: Labeller, precision: str, runtime: Runtime, threads: int) -> Iterator[Runner]:
-    with running(runtime.device, precision, runtime.batch_size, threads) as runner:
-        network.module.to(runner.device)
-        yield runner
-
-
 def embed_images(
     labeller: NetworkLabeller, folder: Path | None, runtime: Runtime, images: Path, store: StoreTarget, threads: int
 ) -> None:
-    pictures = _sample(images, folder, labeller.images)
+    pictures, arithmetic = _sample(images, folder, labeller.images), Arithmetic.of(store, labeller.precision, runtime)
 
     def compute(todo: list[slice]) -> Iterator[np.ndarray]:
         network: Labeller = labeller.load()
-        with _on_device(network, labeller.precision, runtime, threads) as runner:
-            yield from runner.run(network.embed, lambda row: network.prepare(pictures.load(row)), _chunks(todo))
+        with arithmetic.running(runtime, threads) as runner:
+            arithmetic.round_weights(network.module.to(runner.device))
+            yield from runner.run(network.embed, lambda row: network.prepare(pictures.load(row)), row_ranges(todo))
 
-    store.fill(pictures.ids, runtime.chunk_rows or labeller.chunk_rows, compute)
+    store.fill(pictures.ids, runtime.chunk_rows or labeller.chunk_rows, compute, **arithmetic.details)
 
 
 def label(
@@ -70,6 +60,10 @@ def label(
     """From the kept `embeddings`, or else from the `images`. `weights` holds the digest that the check found."""
     names = json.loads(concepts.read_bytes())
     source = open_store(embeddings) if embeddings else _sample(Path(str(images)), folder, labeller.images)
+    if isinstance(source, Images) or labeller.precision != "auto":
+        arithmetic = Arithmetic.of(store, labeller.precision, runtime)
+    else:  # the choice was made when the images went through the network
+        arithmetic = Arithmetic(source.details["precision"], is_auto=True)
 
     def compute(todo: list[slice]) -> Iterator[np.ndarray]:
         network: Labeller = labeller.load()
@@ -78,16 +72,18 @@ def label(
                 f"The weights of the labeller {weights.stem} differ from those checked earlier. If that is meant, "
                 "delete its stores and run again with `--forcerun check_labeller`."
             )
-        with _on_device(network, labeller.precision, runtime, threads) as runner:
+        with arithmetic.running(runtime, threads) as runner:
+            network.module.to(runner.device)
             with torch.inference_mode():
                 score = network.scorer(labeller.prompts_for(names, weights.stem))
             if isinstance(source, Images):
+                arithmetic.round_weights(network.module)
                 load = source.load
                 yield from runner.run(
-                    lambda batch: score(network.embed(batch)), lambda row: network.prepare(load(row)), _chunks(todo)
+                    lambda batch: score(network.embed(batch)), lambda row: network.prepare(load(row)), row_ranges(todo)
                 )
             else:
                 read = source.values.row_reader()
-                yield from runner.run(score, lambda row: torch.from_numpy(read(row)), _chunks(todo))
+                yield from runner.run(score, lambda row: torch.from_numpy(read(row)), row_ranges(todo))
 
-    store.fill(source.ids, runtime.chunk_rows or labeller.chunk_rows, compute, concepts=names)
+    store.fill(source.ids, runtime.chunk_rows or labeller.chunk_rows, compute, concepts=names, **arithmetic.details)

@@ -10,6 +10,7 @@ from PIL import Image
 from cbm_audit.core.settings import Threshold
 from cbm_audit.vision.backbones.dinov3 import Dinov3Weights
 from cbm_audit.vision.backbones.open_clip import OpenClipWeights
+from cbm_audit.vision.backbones.transformers import TransformersWeights
 from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.encoders import Network
 from cbm_audit.vision.labellers.labeller import NetworkSettings
@@ -26,6 +27,11 @@ class _SimilaritySettings(NetworkSettings):
 
 
 class OpenClipSettings(OpenClipWeights, _SimilaritySettings):
+    def load(self) -> EmbeddingLabeller:
+        return EmbeddingLabeller(self.network(), self.similarity)
+
+
+class TransformersSettings(TransformersWeights, _SimilaritySettings):
     def load(self) -> EmbeddingLabeller:
         return EmbeddingLabeller(self.network(), self.similarity)
 
@@ -52,9 +58,8 @@ class EmbeddingLabeller:
         return self.network.forward(batch)
 
     def scorer(self, prompts: list[str]) -> Callable[[torch.Tensor], torch.Tensor]:
-        assert self.network.embed_text is not None
         normalize = torch.nn.functional.normalize
-        texts = normalize(self.sharpen(self.network.embed_text(prompts).float()))
+        texts = normalize(self.sharpen(self.network.embedded(prompts)))
 
         def score(embeddings: torch.Tensor) -> torch.Tensor:
             with torch.autocast(embeddings.device.type, enabled=False):

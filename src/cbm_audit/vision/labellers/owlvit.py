@@ -10,6 +10,7 @@ from PIL import Image
 from cbm_audit.core.settings import ModelName, Threshold
 from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.labellers.labeller import NetworkSettings
+from cbm_audit.vision.precision import KEEP_FLOAT32
 from cbm_audit.vision.runtime import loading
 from cbm_audit.vision.text import too_long
 
@@ -34,6 +35,7 @@ class OwlViT:
 
         self.processor = AutoProcessor.from_pretrained(name)
         self.module = OwlViTForObjectDetection.from_pretrained(name, dtype=torch.float32).eval()
+        setattr(self.module.class_head, KEEP_FLOAT32, True)
 
     def prepare(self, image: Image.Image) -> torch.Tensor:
         return self.processor.image_processor(images=image, return_tensors="pt")["pixel_values"][0]
