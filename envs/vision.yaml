@@ -12,6 +12,7 @@ dependencies:
   - open-clip-torch>=3.2
   - pandas>=2.2
   - pillow>=11
+  - pip
   - protobuf>=4.25
   - pydantic>=2.9
   - pytorch>=2.6
@@ -19,9 +20,13 @@ dependencies:
   - scikit-learn>=1.6
   - scipy>=1.13
   - sentencepiece>=0.2
+  - termcolor>=2
   - threadpoolctl>=3.5
   - timm>=1.0.20
+  - torchmetrics>=1.4
   - torchvision>=0.21
   - tqdm>=4.66
-  - transformers>=5.0,<6
   - zarr>=3.1
+  # conda-forge's transformers is older, and gives Grounding DINO other scores.
+  - pip:
+      - transformers>=5.23,<6

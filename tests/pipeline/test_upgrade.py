@@ -2,6 +2,7 @@
 
 import json
 import tarfile
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -70,5 +71,10 @@ def test_every_dear_job_has_the_identity_that_it_was_released_with(here, monkeyp
     monkeypatch.setattr(job, "_input_digest", lambda path, contents: "x")
     fixtures = studies.ROOT / "tests/fixtures"
     plan = studies.plan_of(yaml.safe_load((fixtures / "every_kind.yaml").read_text()))
-    identities = {each.output.as_posix(): each.identity(plan.contents) for each in plan.jobs if each.revision}
-    assert identities == json.loads((fixtures / "identities_v1.json").read_text())
+    dear = {each.output.as_posix(): each for each in plan.jobs if each.revision}
+    # Only the transformers backbone (h), DINOv3 (d, ld) and Grounding DINO (lg) have been corrected since.
+    assert {each.output.name.split(".")[0] for each in dear.values() if each.corrections} == {"h", "d", "ld", "lg"}
+    identities = {name: replace(each, corrections=[]).identity(plan.contents) for name, each in dear.items()}
+    released = json.loads((fixtures / "identities_v1.json").read_text())
+    del released["results/s/embeddings/ld.zarr"]  # ld now reads the activations of d
+    assert identities == released

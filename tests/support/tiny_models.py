@@ -19,23 +19,22 @@ import torch
 class Fake(torch.nn.Module):
     def __init__(self):
         super().__init__()
-        self.image, self.text = torch.nn.Conv2d(3, 8, 32, 32), torch.nn.EmbeddingBag(256, 8)
+        self.visual_model = torch.nn.ModuleDict({"backbone": torch.nn.Conv2d(3, 8, 32, 32)})
+        self.text_model = torch.nn.EmbeddingBag(256, 8)
 
     def encode_image(self, images):
-        return self.image(images).relu().mean((2, 3))
+        return self.visual_model.backbone(images).relu().mean((2, 3))
 
     def encode_text(self, tokens):
-        return self.text(tokens)
+        return self.text_model(tokens)
 
 class Tokenizer:
     def tokenize(self, texts, context_length=77):
         return torch.tensor([list(text.encode()[:context_length].ljust(context_length, b"\\0")) for text in texts])
 
-def dinov3_vitl16_dinotxt_tet1280d20h24l(*, weights, backbone_weights):
-    model = Fake()
-    model.text.load_state_dict(torch.load(weights))
-    model.image.load_state_dict(torch.load(backbone_weights))
-    return model, Tokenizer()
+def dinov3_vitl16_dinotxt_tet1280d20h24l(*, pretrained, bpe_path_or_url):
+    assert not pretrained and open(bpe_path_or_url, "rb").read(2) == b"\\x1f\\x8b"
+    return Fake(), Tokenizer()
 """
 
 
@@ -44,6 +43,27 @@ def _clip_tokenizer():
 
     tokens = [*_CHARACTERS, *(f"{c}</w>" for c in _CHARACTERS), "<|startoftext|>", "<|endoftext|>"]
     return CLIPTokenizer(vocab={token: i for i, token in enumerate(tokens)}, merges=[], pad_token="!")
+
+
+def _word_tokenizer(*marks):
+    import tokenizers
+    from transformers import PreTrainedTokenizerFast
+
+    text = "Yes No yes no User Assistant : ? Is it very red blue round"
+    words = ["<pad>", "<unk>", *marks, *text.split()]
+    core = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: i for i, word in enumerate(words)}, "<unk>"))
+    core.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=core, pad_token="<pad>", unk_token="<unk>")
+    tokenizer.add_special_tokens({"additional_special_tokens": list(marks)})
+    return tokenizer
+
+
+def _language_model(tokenizer):
+    return _LAYERS | {"vocab_size": len(tokenizer), "num_hidden_layers": 2, "initializer_range": 0.3, "pad_token_id": 0}
+
+
+def _chat(image):
+    return f"User:{image}" + "{{ messages[0]['content'][1]['text'] }}<end_of_utterance> Assistant:"
 
 
 class TinyModels:
@@ -89,24 +109,30 @@ class TinyModels:
 
     @cached_property
     def owlvit(self):
+        return self._owl("OwlViT")
+
+    @cached_property
+    def owlv2(self):
+        return self._owl("Owlv2")
+
+    def _owl(self, family):
         import transformers as t
 
         tokenizer = _clip_tokenizer()
-        config = t.OwlViTConfig(
+        config = getattr(t, f"{family}Config")(
             text_config=_LAYERS | {"vocab_size": len(tokenizer), "max_position_embeddings": 16},
             vision_config=_LAYERS | {"image_size": 32, "patch_size": 8},
             projection_dim=16,
         )
 
         def make():
-            model = t.OwlViTForObjectDetection(config)
+            model = getattr(t, f"{family}ForObjectDetection")(config)
             for parameter in model.class_head.parameters():  # else every score saturates
                 parameter.data.normal_(0, 0.1)
             return model
 
-        return self._save(
-            "owlvit", make, t.OwlViTProcessor(t.OwlViTImageProcessor(size={"height": 32, "width": 32}), tokenizer)
-        )
+        images = getattr(t, f"{family}ImageProcessor")(size=_SQUARE)
+        return self._save(family, make, getattr(t, f"{family}Processor")(images, tokenizer))
 
     @cached_property
     def grounding_dino(self):
@@ -143,49 +169,76 @@ class TinyModels:
 
     @cached_property
     def smolvlm(self):
-        import tokenizers
         import transformers as t
 
-        marks = ["<pad>", "<unk>", "<image>", "<fake_token_around_image>", "<global-img>", "<end_of_utterance>"]
-        words = [
-            *marks,
-            "Yes",
-            "No",
-            "yes",
-            "no",
-            "User",
-            "Assistant",
-            ":",
-            "?",
-            "Is",
-            "it",
-            "very",
-            "red",
-            "blue",
-            "round",
-        ]
-        core = tokenizers.Tokenizer(tokenizers.models.WordLevel({word: i for i, word in enumerate(words)}, "<unk>"))
-        core.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
-        tokenizer = t.PreTrainedTokenizerFast(tokenizer_object=core, pad_token="<pad>", unk_token="<unk>")
-        tokenizer.add_special_tokens({"additional_special_tokens": marks[2:]})
-        template = "User:<image>{{ messages[0]['content'][1]['text'] }}<end_of_utterance> Assistant:"
+        tokenizer = _word_tokenizer("<image>", "<fake_token_around_image>", "<global-img>", "<end_of_utterance>")
         images = t.Idefics3ImageProcessor(size={"longest_edge": 64}, max_image_size={"longest_edge": 32})
-        text = {
-            "model_type": "llama",
-            "vocab_size": len(words),
-            "num_hidden_layers": 2,
-            "initializer_range": 0.3,
-            "pad_token_id": 0,
-        }
+        text = _language_model(tokenizer) | {"model_type": "llama"}
         config = t.Idefics3Config(
-            vision_config=_LAYERS | {"image_size": 32, "patch_size": 8},
-            text_config=_LAYERS | text,
-            image_token_id=2,
-            scale_factor=2,
-            pad_token_id=0,
+            vision_config=_VISION, text_config=text, image_token_id=2, scale_factor=2, pad_token_id=0
         )
-        processor = t.Idefics3Processor(images, tokenizer, image_seq_len=4, chat_template=template)
+        processor = t.Idefics3Processor(images, tokenizer, image_seq_len=4, chat_template=_chat("<image>"))
         return self._save("smolvlm", lambda: t.Idefics3ForConditionalGeneration(config), processor)
+
+    @cached_property
+    def idefics2(self):
+        import transformers as t
+
+        tokenizer = _word_tokenizer("<image>", "<fake_token_around_image>", "<end_of_utterance>")
+        images = t.Idefics2ImageProcessor(size={"shortest_edge": 32, "longest_edge": 32})
+        text = _language_model(tokenizer) | {"model_type": "mistral", "num_key_value_heads": 2}
+        resampler = {"hidden_size": 16, "resampler_n_latents": 4, "resampler_depth": 1, "resampler_head_dim": 4}
+        config = t.Idefics2Config(vision_config=_VISION, text_config=text, perceiver_config=resampler, image_token_id=2)
+        processor = t.Idefics2Processor(images, tokenizer, image_seq_len=4, chat_template=_chat("<image>"))
+        return self._save("idefics2", lambda: t.Idefics2ForConditionalGeneration(config), processor)
+
+    @cached_property
+    def qwen(self):
+        import transformers as t
+
+        marks = ["<|image_pad|>", "<|video_pad|>", "<|vision_start|>", "<|vision_end|>", "<end_of_utterance>"]
+        tokenizer = _word_tokenizer(*marks)
+        rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [2, 1, 1]}
+        config = t.Qwen2_5_VLConfig(
+            text_config=_language_model(tokenizer) | {"num_key_value_heads": 2, "rope_parameters": rope},
+            vision_config={
+                "depth": 1,
+                "hidden_size": 16,
+                "intermediate_size": 16,
+                "num_heads": 2,
+                "out_hidden_size": 16,
+            },
+            image_token_id=2,
+            video_token_id=3,
+            vision_start_token_id=4,
+            vision_end_token_id=5,
+        )
+        template = _chat("<|vision_start|><|image_pad|><|vision_end|>")
+        processor = t.Qwen2_5_VLProcessor(t.Qwen2VLImageProcessor(), tokenizer, t.Qwen2VLVideoProcessor(), template)
+        return self._save("qwen", lambda: t.Qwen2_5_VLForConditionalGeneration(config), processor)
+
+    @cached_property
+    def blip(self):
+        import transformers as t
+
+        tokenizer = _word_tokenizer()
+        config = t.BlipConfig(text_config=_LAYERS | {"vocab_size": len(tokenizer)}, vision_config=_VISION)
+        processor = t.BlipProcessor(t.BlipImageProcessor(size=_SQUARE), tokenizer)
+        return self._save("blip", lambda: t.BlipForConditionalGeneration(config), processor)
+
+    @cached_property
+    def vit_classifier(self):
+        import transformers as t
+
+        images = t.ViTImageProcessor(size=_SQUARE)
+        return self._save("vit_classifier", lambda: t.ViTForImageClassification(t.ViTConfig(**_VISION)), images)
+
+    @cached_property
+    def vit_mae(self):
+        import transformers as t
+
+        images = t.ViTImageProcessor(size=_SQUARE)
+        return self._save("vit_mae", lambda: t.ViTMAEModel(t.ViTMAEConfig(**_VISION)), images)
 
     @cached_property
     def dinov3_vit(self):
@@ -200,7 +253,7 @@ class TinyModels:
     def dinov3_text_fake(self):
         folder = self._place("dinov3_text")
         (folder / "hubconf.py").write_text(_FAKE_DINOV3)
-        torch.save(torch.nn.EmbeddingBag(256, 8).state_dict(), folder / "text.pth")
+        torch.save(torch.nn.EmbeddingBag(256, 8).state_dict(prefix="text_model."), folder / "text.pth")
         torch.save(torch.nn.Conv2d(3, 8, 32, 32).state_dict(), folder / "image.pth")
         return {
             "repository": str(folder),

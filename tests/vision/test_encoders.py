@@ -1,4 +1,5 @@
 import threading
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -9,7 +10,7 @@ from cbm_audit.vision.backbones.convnet import as_input, build_convnet
 from cbm_audit.vision.backbones.custom import load_custom
 from cbm_audit.vision.backbones.timm import load_timm
 from cbm_audit.vision.backbones.transformers import load_transformers
-from cbm_audit.vision.encoders import Encoder, pool
+from cbm_audit.vision.encoders import Encoder, Network, pool
 from cbm_audit.vision.runtime import Runner, claim_device, claim_one, probe_image
 
 pytestmark = pytest.mark.xdist_group("vision")
@@ -40,11 +41,52 @@ def test_a_wrong_layer_lists_the_right_ones(tiny):
         Encoder(load_timm(tiny.timm_resnet), "layer_4", "mean")
 
 
-def test_pooling_knows_where_the_channels_are():
-    maps = torch.rand(2, 5, 3, 3)
-    torch.testing.assert_close(pool(maps.permute(0, 2, 3, 1), "mean", 2), maps.mean((2, 3)))
+@torch.inference_mode()
+@pytest.mark.parametrize(("size", "channels"), [((32, 32), 8), ((32, 32), 12), ((32, 64), 8), ((32, 64), 16)])
+def test_pooling_knows_where_the_channels_are(size, channels):
+    from timm.models.swin_transformer import SwinTransformer
+
+    torch.manual_seed(0)
+    swin = SwinTransformer(size, embed_dim=channels, depths=(1,), num_heads=(1,), window_size=4).eval()
+    network, batch = Network(swin, None, swin), torch.rand(2, 3, *size)
+    first, last = swin.patch_embed.proj(batch), swin.layers(swin.patch_embed(batch))
+    torch.testing.assert_close(Encoder(network, "patch_embed.proj", "mean")(batch), first.mean((2, 3)))
+    torch.testing.assert_close(Encoder(network, "layers.0", "mean")(batch), last.mean((1, 2)))
+    assert Encoder(network, "layers.0", "mean")._was_pooled_wrongly(batch) == ((size, channels) != ((32, 32), 12))
     with pytest.raises(InputError, match="needs a layer of tokens"):
-        pool(maps, "cls", 2)
+        Encoder(network, "layers.0", "cls")(batch)
+
+
+def test_a_vit_classifier_has_the_same_feature_space_every_time(tiny):
+    assert len({Encoder(load_transformers(tiny.vit_classifier), "output", "mean").space() for _ in range(2)}) == 1
+
+
+@torch.inference_mode()
+def test_vit_mae_sees_every_patch_in_order(tiny):
+    from transformers import ViTMAEModel
+
+    network = load_transformers(tiny.vit_mae)
+    batch = network.prepare(probe_image())[None]
+    expected = ViTMAEModel.from_pretrained(tiny.vit_mae, mask_ratio=0.0)(batch, noise=torch.arange(16.0)[None])
+    torch.testing.assert_close(network.forward(batch), expected.last_hidden_state)
+
+
+def test_only_pinned_memory_is_copied_without_blocking(monkeypatch):
+    copies = []
+    monkeypatch.setattr(torch.Tensor, "pin_memory", lambda tensor: tensor)
+    monkeypatch.setattr(torch.Tensor, "to", lambda tensor, device, non_blocking=False: copies.append(non_blocking))
+    for device in ("mps", "cuda"):
+        Runner(torch.device(device))._on_device([torch.zeros(1)])
+    assert copies == [False, True]
+
+
+def test_the_claimed_card_becomes_the_current_one(monkeypatch, tmp_path):
+    current, cards = [], [SimpleNamespace(uuid=f"{tmp_path.name}-{number}") for number in range(2)]
+    fakes = {"is_available": lambda: True, "device_count": cards.__len__, "get_device_properties": cards.__getitem__}
+    for name, fake in (fakes | {"set_device": current.append}).items():
+        monkeypatch.setattr(torch.cuda, name, fake)
+    with claim_device("auto"), claim_device("auto") as second:
+        assert (current, second.index) == ([0, 1], 1)
 
 
 def test_the_feature_space_follows_weights_layer_and_pooling(tiny):
@@ -123,7 +165,7 @@ def test_devices_and_precisions_agree_with_the_cpu(device, precision, tolerance)
         found = np.concatenate(
             list(
                 run(
-                    lambda b: pool(network(b), "mean", len(b)),
+                    lambda b: pool(network(b), "mean"),
                     lambda row: as_input(pixels[row]),
                     [range(6), range(6, 12)],
                 )

@@ -11,7 +11,7 @@ from cbm_audit.vision.backbones.transformers import load_transformers
 from cbm_audit.vision.labellers.embeddings import EmbeddingLabeller
 from cbm_audit.vision.labellers.grounding_dino import GroundingDino
 from cbm_audit.vision.labellers.owlvit import OwlViT
-from cbm_audit.vision.labellers.questions import QuestionAnswerer
+from cbm_audit.vision.labellers.questions import QuestionAnswerer, QuestionSettings
 from cbm_audit.vision.runtime import Runner
 
 pytestmark = pytest.mark.xdist_group("vision")
@@ -33,8 +33,10 @@ def scores(labeller, prompts, images, batch_size=8):
     )
 
 
-def test_owlvit_gives_the_best_box_of_the_librarys_own_forward_pass(tiny, images):
-    labeller = OwlViT(tiny.owlvit)
+@pytest.mark.parametrize("model", ["owlvit", "owlv2"])
+def test_owlvit_gives_the_best_box_of_the_librarys_own_forward_pass(tiny, images, model):
+    labeller = OwlViT(getattr(tiny, model))
+    assert labeller.module.config.model_type == model
     inputs = labeller.processor(
         text=[PROMPTS] * 3, images=images, return_tensors="pt", padding="max_length", max_length=16
     )
@@ -71,11 +73,18 @@ def test_grounding_dino_scores_every_concept_past_256_tokens(tiny, images):
 
 def test_grounding_dino_scores_each_concept_on_its_own_tokens(tiny, images):
     labeller = GroundingDino(tiny.grounding_dino, None)
-    inputs = labeller.processor(images=images[0], text="red. a long beak. blue.", return_tensors="pt")
-    best = labeller.module(**inputs).logits[0].sigmoid().amax(dim=0).detach().numpy()
-    expected = [best[1:4].max(), best[5:14].max(), best[15:19].max()]  # a token a letter
+    inputs = labeller.processor(images=images[0], text="red. long beak. blue.", return_tensors="pt")
+    boxes = labeller.module(**inputs).logits[0].sigmoid().detach().numpy()
+    spans = boxes[:, 1:4], boxes[:, 5:13], boxes[:, 14:18]  # a token a letter
+    expected = [(span.prod(axis=1) ** (1 / span.shape[1])).max() for span in spans]
     assert np.ptp(expected) > 1e-3
-    np.testing.assert_allclose(scores(labeller, PROMPTS, images[:1])[0], expected, atol=1e-5)
+    np.testing.assert_allclose(scores(labeller, ["Red,", "A long-beak", "(blue)"], images[:1])[0], expected, atol=1e-5)
+
+
+def test_grounding_dino_refuses_a_transformers_that_gives_other_scores(monkeypatch):
+    monkeypatch.setattr("transformers.__version__", "5.17.0")
+    with pytest.raises(InputError, match="transformers>=5.23"):
+        GroundingDino("unread", None)
 
 
 def test_grounding_dino_batched_equals_one_by_one(tiny, images):
@@ -102,7 +111,7 @@ def test_questions_share_one_pass_and_give_the_same_probabilities(tiny, images):
 def test_a_model_that_answers_packed_questions_differently_is_asked_one_by_one(tiny, images, monkeypatch):
     labeller, questions = QuestionAnswerer(tiny.smolvlm), ["Is it red?", "Is it blue?"]
     expected = scores(labeller, questions, images)
-    monkeypatch.setattr(labeller, "_ask_together", lambda image, packing: torch.zeros(2))
+    monkeypatch.setattr(labeller, "_logits_together", lambda image, packing: torch.zeros(2, 1))
     np.testing.assert_allclose(scores(labeller, questions, images), expected, atol=1e-5)
 
 
@@ -169,3 +178,34 @@ def test_a_dual_encoder_gives_the_cosines_of_the_librarys_own_forward_pass(tiny,
 def test_a_model_without_a_text_tower_is_no_labeller(tiny):
     with pytest.raises(InputError, match="DINOv3ViTModel has no text tower"):
         EmbeddingLabeller(load_transformers(tiny.dinov3_vit), "cosine").scorer(PROMPTS)
+
+
+@torch.inference_mode()
+def test_a_confident_no_does_not_hide_that_packing_breaks_qwens_positions(tiny, images):
+    labeller, questions = QuestionAnswerer(tiny.qwen), ["Is it red?", "Is it very blue?"]
+    expected = torch.stack([labeller.ask_one_by_one(image, questions) for image in images])
+    lean = torch.zeros(labeller.module.lm_head.out_features).index_fill(0, torch.tensor(labeller.no), 20)
+    with labeller.module.lm_head.register_forward_hook(lambda module, inputs, logits: logits + lean):
+        packed = labeller._yes_share(labeller._logits_together(images[0], labeller._packing(questions)))
+        assert torch.allclose(packed, labeller.ask_one_by_one(images[0], questions), atol=1e-4)
+        assert not labeller.can_share(questions)
+    np.testing.assert_allclose(scores(labeller, questions, images), expected, atol=1e-5)
+
+
+@torch.inference_mode()
+def test_idefics2_answers_and_blip_is_refused_at_once(tiny, images):
+    labeller, questions = QuestionAnswerer(tiny.idefics2), ["Is it red?", "Is it very blue?"]
+    expected = torch.stack([labeller.ask_one_by_one(image, questions) for image in images])
+    assert np.ptp(expected.numpy(), axis=1).min() > 1e-3
+    np.testing.assert_allclose(scores(labeller, questions, images), expected, atol=1e-5)
+    with pytest.raises(InputError, match="no chat template"):
+        QuestionAnswerer(tiny.blip)
+
+
+@pytest.mark.parametrize(
+    ("model", "memory", "is_corrected"),
+    [("HuggingFaceTB/SmolVLM-256M-Instruct", 0, False), ("Qwen/Qwen2.5-VL-3B-Instruct", 12000, True)],
+)
+def test_a_question_models_name_sets_its_memory_and_revision(model, memory, is_corrected):
+    settings = QuestionSettings(kind="vqa", model=model)
+    assert (settings.extra_memory_mb(), bool(settings.corrections())) == (memory, is_corrected)

@@ -4,9 +4,11 @@ import numpy as np
 import pytest
 from support import layouts, studies
 
+from cbm_audit.core import prompting
 from cbm_audit.io.store import open_store
 from cbm_audit.pipeline.stages import running
 from cbm_audit.pipeline.stages.arguments import Runtime, StoreTarget
+from cbm_audit.vision.labellers.grounding_dino import GroundingDinoSettings
 
 pytestmark = pytest.mark.xdist_group("vision")
 
@@ -55,3 +57,41 @@ def test_shards_on_different_machines_use_one_precision(tmp_path, monkeypatch):
         store = StoreTarget(tmp_path / "a.zarr", "abc", {}, (shard, 2))
         found.append(running.Arithmetic.of(store, "auto", Runtime()).precision)
     assert found == ["bfloat16", "bfloat16"]
+
+
+def test_status_says_what_an_earlier_release_got_wrong(study, tiny, monkeypatch):
+    config = study({"dino": {"kind": "grounding_dino", "model": tiny.grounding_dino, "images": 4}})
+    with monkeypatch.context() as earlier:
+        earlier.setattr(GroundingDinoSettings, "corrections", lambda self: [])
+        root = studies.run_here(config, until="label")
+    assert "an earlier release scored a concept by its best token" in stale(config)["label dino"]
+    assert open_store(root / "scores/dino.zarr").read().shape == (4, 2)
+
+
+def test_only_stores_whose_prompts_the_rule_changes_are_stale(study, tiny, monkeypatch):
+    labeller = {"kind": "owlvit", "model": tiny.owlvit, "images": 4, "concepts": "odd"}
+    labellers = {"raw": labeller, "worded": labeller | {"prompts": {"has_dots": "dots"}}}
+    config = study(labellers, concepts={"odd": {"names": ["has_dots", "round"]}})
+    with monkeypatch.context() as earlier:
+        earlier.setattr(prompting, "in_words", str)
+        root = studies.run_here(config, until="label")
+    reasons = stale(config)
+    assert ("now reworded" in reasons["label raw"], "label worded" in reasons) == (True, False)
+    assert "label raw" not in stale(config | {"labellers": labellers | {"raw": labeller | {"reword": False}}})
+    raw, worded = (open_store(root / f"scores/{name}.zarr").read() for name in labellers)
+    assert not np.array_equal(raw, worded)
+    reworded = open_store(studies.run_here(config, until="label") / "scores/raw.zarr")
+    assert reworded.details["reworded"] == {"has_dots": "dots"}
+    np.testing.assert_array_equal(reworded.read(), worded)
+
+
+def test_one_pass_serves_a_model_that_is_backbone_and_labeller(study, tiny):
+    model = {"kind": "transformers", "model": tiny.transformers_siglip}
+    found = []
+    for name, layer in (("once", "output"), ("twice", "vision_model.encoder")):
+        config = study({"text": model | {"images": 9}}, study=name, backbones={"net": model | {"layer": layer}})
+        root = studies.run_here(config, until="label")
+        assert (root / "embeddings/text.zarr").exists() == (name == "twice")
+        found.append(open_store(root / "scores/text.zarr"))
+    assert (found[0].ids, len(found[0].ids)) == (found[1].ids, 9)
+    np.testing.assert_allclose(found[0].read(), found[1].read(), atol=1e-5)

@@ -11,10 +11,10 @@ concepts:
   gpt: {url: "https://raw.githubusercontent.com/Trustworthy-ML-Lab/Label-free-CBM/main/data/concept_sets/cub_filtered.txt"}
   broden: {dataset: broden}
 
-backbones:
+backbones:                  # a stand-in: the paper's is imgclsmob's ResNet-18 (pytorchcv), read at features.final_pool
   resnet18: {kind: timm, model: resnet18.tv_in1k}
 
-labellers:                  # those without `concepts` are asked about CUB's own attributes
+labellers:                  # those without `concepts` are asked about CUB's own attributes, put into words
   clip: {kind: open_clip, model: ViT-B-16, pretrained: openai}
   dinov3: {kind: dinov3, weights: data/dinov3/text_head.pth, backbone_weights: data/dinov3/backbone.pth}
   grounding_dino: {kind: grounding_dino, threshold: 0.15}

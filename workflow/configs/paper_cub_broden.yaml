@@ -22,7 +22,7 @@ datasets:
     path: data/broden1_224
     concept_map: {beak: beak, body: body, eye: eye, head: head, leg: leg, tail: tail, wing: wing}
 
-backbones:
+backbones:                  # a stand-in: the paper's is imgclsmob's ResNet-18 (pytorchcv), read at features.final_pool
   resnet18: {kind: timm, model: resnet18.tv_in1k}
 
 experiments:

@@ -19,13 +19,15 @@ backbones:
     layer: output           # or a layer's name, such as layer3; a wrong one lists the right ones
     pooling: mean
 
-# With no concept labels at all, name the concepts here, and give a labeller `concepts: mine`.
+# With no concept labels at all, name the concepts here, and uncomment `siglip` and `lfcbm_siglip` below.
 # concepts:
 #   mine: {names: [stripes, fur, wheels]}               # or {path: concepts.txt}
 
 labellers:
   noise25: {kind: flips, rate: 0.25}                    # a control: the true labels, flipped at random
-  # A vision-language model. Without a GPU, each of these takes about a second an image.
+  # SigLIP scores concepts that have no labels, at a few images a second without a GPU.
+  # siglip: {kind: transformers, model: google/siglip-base-patch16-224, precision: auto, concepts: mine, template: "a photo with {concept}"}
+  # Other vision-language models. Without a GPU, each of these takes about a second an image.
   # owlvit: {kind: owlvit, images: 500, template: "a {concept}", threshold: 0.1}
   # smolvlm: {kind: vqa, images: 500, template: "Does the image show {concept}? Answer Yes or No."}
   # mine: {kind: file, path: model_labels.csv}
@@ -33,6 +35,7 @@ labellers:
 models:                     # `source` is a dataset for pcbm, and a labeller for the others
   pcbm: {method: pcbm, source: task}
   lfcbm_noise25: {method: lfcbm, source: noise25}
+  # lfcbm_siglip: {method: lfcbm, source: siglip}
   # vlgcbm: {method: vlgcbm, source: owlvit}
 
 experiments:

@@ -1,6 +1,6 @@
 # What the rules share. Each calls one function of cbm_audit.pipeline.stages, with its inputs and params as keywords.
 # Those with a `revision` are dear to redo, and it must be raised when the same settings would give another result.
-# The others run again whenever the code changes.
+# `corrections` raise it for one kind of network. The others run again whenever the code changes.
 import re
 
 from cbm_audit.datasets.arrays import Arrays
@@ -109,8 +109,12 @@ def checked_space(wildcards):
 
 
 def kept_embeddings(wildcards):
-    keeps = study.labellers[wildcards.labeller].keeps_embeddings()
-    return stored(f"embeddings/{wildcards.labeller}.zarr") if keeps else []
+    """A backbone's activations serve where they are the same numbers and are extracted anyway."""
+    labeller = study.labellers[wildcards.labeller]
+    for name in sorted({scope.backbone for scope in SCOPES.values() if study.task in scope.datasets}):
+        if labeller.can_read(study.backbones[name]):
+            return stored(f"activations/{name}.{study.task}.zarr")
+    return stored(f"embeddings/{wildcards.labeller}.zarr") if labeller.keeps_embeddings() else []
 
 
 # What fits and experiments read. A scope is the part of the config that one of them depends on.

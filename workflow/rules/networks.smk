@@ -18,6 +18,7 @@ rule check_backbone:
         backbone=lambda w: study.backbones[w.backbone],
         code=lambda w: study.backbones[w.backbone].code(),
         revision=1,
+        corrections=lambda w: study.backbones[w.backbone].corrections(),
     shell:
         plan.calls(backbones.check_backbone)
 
@@ -35,11 +36,12 @@ rule check_labeller:
         VISION_ENV
     threads: 1
     resources:
-        mem_mb=4000,
+        mem_mb=lambda w: 4000 + study.labellers[w.labeller].extra_memory_mb(),
         runtime=60,
     params:
         labeller=lambda w: study.labellers[w.labeller].for_scores().without("images"),
         revision=1,
+        corrections=lambda w: study.labellers[w.labeller].corrections(),
     shell:
         plan.calls(labellers.check_labeller)
 
@@ -97,6 +99,7 @@ rule extract:
         folder=lambda w: folder_of(w.dataset),
         runtime=study.runtime,
         revision=1,
+        corrections=lambda w: study.backbones[w.backbone].corrections(),
     shell:
         plan.calls(backbones.extract)
 
@@ -121,6 +124,7 @@ rule embed_text:
         backbone=lambda w: study.backbones[w.backbone],
         model=lambda w: study.models[w.model].without("threshold", "concepts"),
         revision=1,
+        corrections=lambda w: study.backbones[w.backbone].corrections(),
     shell:
         plan.calls(backbones.embed_text)
 
@@ -145,6 +149,7 @@ rule embed_images:
         folder=lambda w: folder_of(study.task),
         runtime=study.runtime,
         revision=1,
+        corrections=lambda w: study.labellers[w.labeller].corrections(),
     shell:
         plan.calls(labellers.embed_images)
 
@@ -166,7 +171,7 @@ rule label:
         VISION_ENV
     threads: 8
     resources:
-        mem_mb=8000,
+        mem_mb=lambda w: 8000 + study.labellers[w.labeller].extra_memory_mb(),
         runtime=480,
         gpu=GPUS,
     params:
@@ -174,6 +179,7 @@ rule label:
         folder=lambda w: folder_of(study.task),
         runtime=study.runtime,
         revision=1,
+        corrections=lambda w: study.labellers[w.labeller].corrections(),
     shell:
         plan.calls(labellers.label)
 

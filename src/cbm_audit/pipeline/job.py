@@ -5,10 +5,12 @@ identity and are whole. Times and places don't enter, so neither a move nor a lo
 """
 
 import inspect
+import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cache
 from importlib import import_module
+from itertools import product
 from pathlib import Path
 from typing import Any, get_type_hints
 
@@ -16,6 +18,7 @@ from pydantic import BaseModel, TypeAdapter
 
 from cbm_audit.core.digests import digest_of, path_digest
 from cbm_audit.core.errors import InputError, StoreError
+from cbm_audit.core.prompting import Prompting
 from cbm_audit.pipeline.contents import Contents
 from cbm_audit.pipeline.records import RECEIPTS, Manifest, Receipt, behind
 from cbm_audit.pipeline.stages.arguments import PixelFiles
@@ -89,6 +92,7 @@ class Job:
     outputs: list[str]
     revision: int | None  # of a dear stage; a cheap one has none, and reruns whenever the code changes
     reuse: bool  # skip the stage, even if forced, while its result is current
+    corrections: list[str] = field(default_factory=list)  # of this kind of network; each raises the revision
 
     @property
     def function(self) -> Callable[..., None]:
@@ -112,15 +116,28 @@ class Job:
         """As the stage's signature declares them."""
         return {name: _adapter(self.function, name).validate_python(value) for name, value in values.items()}
 
-    def identity(self, contents: Contents) -> str:
+    def _reworded(self, prompting: Prompting) -> dict[str, str]:
+        try:
+            return prompting.reworded(json.loads(Path(self.inputs["concepts"]).read_bytes()))
+        except (KeyError, OSError, ValueError, TypeError):  # a list that is missing or damaged makes the job stale
+            return {}
+
+    def identity(self, contents: Contents, reworded: bool = True) -> str:
         parameters = inspect.signature(self.function).parameters
         settings = {
             name: value
             for name, value in self.typed(self.settings).items()
             if name not in _INCIDENTAL and value != parameters[name].default
         }
+        # Rewording counts by what it does to these concepts, which for plain words is nothing.
+        for name, value in list(settings.items()):
+            if isinstance(value, Prompting):
+                settings[name] = value.without("reword")
+                if reworded and (changed := self._reworded(value)):
+                    settings["reworded"] = changed
         # A receipt notes the code apart, so that a change of code can be told from any other.
-        version = self.revision or (code_digest() if self.has_manifest else None)
+        code = code_digest() if self.has_manifest else None
+        version = self.revision + len(self.corrections) if self.revision else code
         fingerprint = digest_of([self.function.__name__, version, _portable(settings, contents)])
         return digest_of([fingerprint, map_files(lambda path: _input_digest(path, contents), self.inputs)])
 
@@ -138,6 +155,14 @@ class Job:
         except InputError as error:  # the job will say so again if it still holds when it runs
             return Stale(str(error))
 
+    def _corrected(self, made_as: str, contents: Contents) -> list[str]:
+        """What the release that made the result did otherwise, if that is all that has changed."""
+        for known, reworded in product(range(len(self.corrections) + 1), (True, False)):
+            if replace(self, corrections=self.corrections[:known]).identity(contents, reworded) == made_as:
+                faults = [f"an earlier release {fault}" for fault in self.corrections[known:]]
+                return faults + ([] if reworded else ["names are now reworded for prompts, unless `reword` is false"])
+        return []
+
     def _stale(self, contents: Contents) -> Stale | None:
         if not self.output.exists():
             return Stale("it is missing")
@@ -148,7 +173,7 @@ class Job:
         if fault := record.fault(self.output.parent if self.has_manifest else Path(self.root), contents):
             return Stale(fault)
         if record.identity != self.identity(contents):
-            changes = list(_changes(record.settings, self.settings))[:3]
+            changes = list(_changes(record.settings, self.settings))[:3] or self._corrected(record.identity, contents)
             return Stale("; ".join(changes) or "a file that it reads, a setting or the code of its stage changed")
         if isinstance(record, Receipt) and record.code != code_digest():
             return Stale("cbm-audit has changed", only_code=True)

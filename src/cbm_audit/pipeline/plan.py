@@ -104,9 +104,11 @@ class Plan:
         params = {name: v(wildcards) if callable(v) else v for name, v in rule.params.items() if name != "job"}
         inputs = {name: _input_files(declared, wildcards) for name, declared in rule.input.items()}
         revision, reuse = params.pop("revision", None), params.pop("reuse", False)
+        corrections = params.pop("corrections", [])
         given = {name: files for name, files in inputs.items() if files != []}
         name, stage = ".".join(values.values()) or "study", self._stages[rule.shellcmd]
-        return Job(str(self.root), rule.name, name, stage, to_jsonable_python(params), given, outputs, revision, reuse)
+        settings = to_jsonable_python(params)
+        return Job(str(self.root), rule.name, name, stage, settings, given, outputs, revision, reuse, corrections)
 
     def upstream(self, job: Job) -> list[Job]:
         return list(dict.fromkeys(map(self.job_making, _flat(job.inputs))))

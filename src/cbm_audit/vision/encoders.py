@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from PIL import Image
@@ -37,17 +37,12 @@ class _Reached(Exception):
     """Ends the forward pass at the wanted layer."""
 
 
-def pool(output: Any, pooling: str, images: int) -> torch.Tensor:
-    while not isinstance(output, torch.Tensor):
-        output = next(iter(output.values())) if isinstance(output, Mapping) else output[0]
-    if output.shape[0] != images or not 2 <= output.ndim <= 4:
-        raise InputError(f"This layer gives the shape {tuple(output.shape)} for {images} images. Choose another layer.")
+def pool(output: torch.Tensor, pooling: str, channels_last: bool = False) -> torch.Tensor:
     if output.ndim == 2 or pooling == "flatten":
         return output.flatten(1)
     if output.ndim == 4:
         if pooling == "cls":
             raise InputError("Pooling 'cls' needs a layer of tokens, and this is a feature map. Use 'mean' or 'max'.")
-        channels_last = output.shape[1] == output.shape[2] != output.shape[3]  # as in Swin
         output = output.flatten(1, 2) if channels_last else output.flatten(2).transpose(1, 2)
     tokens = output.float()
     return tokens[:, 0] if pooling == "cls" else tokens.amax(1) if pooling == "max" else tokens.mean(1)
@@ -58,6 +53,7 @@ class Encoder:
     network: Network
     layer: str
     pooling: str
+    _layouts: dict[torch.Size, bool] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
         names = [OUTPUT, *(name for name, _ in self.network.module.named_modules() if name)]
@@ -66,8 +62,37 @@ class Encoder:
             raise InputError(f"The backbone has no layer {self.layer!r}. {choices(self.layer, outermost_first, 80)}")
 
     def __call__(self, batch: torch.Tensor) -> torch.Tensor:
+        output = self._read(batch)
+        return pool(output, self.pooling, self._channels_last(batch, output))
+
+    def _channels_last(self, batch: torch.Tensor, output: torch.Tensor) -> bool:
+        """As in Swin. The two axes of positions have the image's proportions."""
+        if output.ndim != 4 or batch.ndim != 4 or self.pooling not in ("mean", "max"):
+            return False
+        (height, width), (_, one, two, three) = batch.shape[2:], output.shape
+        # Strides round each side by less than one position.
+        slack = 0 if height == width else height + width
+        last, first = (abs(rows * width - columns * height) <= slack for rows, columns in ((one, two), (two, three)))
+        if not (last and first):
+            return last
+        if output.shape[1:] not in self._layouts:
+            # The shape fits both. A blank image's values differ between channels, and hardly between positions.
+            blank = self._read(torch.ones_like(batch[:1])).float()
+            self._layouts[output.shape[1:]] = bool(blank.diff(dim=1).abs().mean() < blank.diff(dim=3).abs().mean())
+        return self._layouts[output.shape[1:]]
+
+    def _read(self, batch: torch.Tensor) -> torch.Tensor:
+        output = self._run_to_layer(batch)
+        while not isinstance(output, torch.Tensor):
+            output = next(iter(output.values())) if isinstance(output, Mapping) else output[0]
+        if output.shape[0] != len(batch) or not 2 <= output.ndim <= 4:
+            shape = tuple(output.shape)
+            raise InputError(f"This layer gives the shape {shape} for {len(batch)} images. Choose another layer.")
+        return output
+
+    def _run_to_layer(self, batch: torch.Tensor) -> Any:
         if self.layer == OUTPUT:
-            return pool(self.network.forward(batch), self.pooling, len(batch))
+            return self.network.forward(batch)
 
         def stop(module: torch.nn.Module, inputs: Any, output: Any) -> None:
             raise _Reached(output)
@@ -76,7 +101,7 @@ class Encoder:
             try:
                 self.network.forward(batch)
             except _Reached as reached:
-                return pool(reached.args[0], self.pooling, len(batch))
+                return reached.args[0]
         raise InputError(f"The layer {self.layer!r} isn't called when an image goes through. Choose another.")
 
     def width(self) -> int:
@@ -87,4 +112,13 @@ class Encoder:
         """Digest of all that gives the features their meaning. Preprocessing counts by what it does to one image."""
         prepared = self.network.prepare(probe_image())
         preprocessing = [list(prepared.shape), [f"{float(channel.mean()):.2f}" for channel in prepared]]
-        return digest_of([weights_digest(self.network.module), self.layer, self.pooling, preprocessing])
+        parts = [weights_digest(self.network.module), self.layer, self.pooling, preprocessing]
+        return digest_of(parts + ["pooled over positions"] * self._was_pooled_wrongly(prepared[None]))
+
+    def _was_pooled_wrongly(self, batch: torch.Tensor) -> bool:
+        """Release 0.1.0 knew a channels-last map only by a shape like (7, 7, 96). Its features must not match."""
+        if not any(isinstance(part, torch.nn.LayerNorm) for part in self.network.module.modules()):
+            return False  # only networks with layer norms have such maps, and this spares the rest a pass
+        with torch.inference_mode():
+            output = self._read(batch)
+            return self._channels_last(batch, output) and not output.shape[1] == output.shape[2] != output.shape[3]

@@ -55,6 +55,7 @@ def claim_device(wanted: str) -> Iterator[torch.device]:
     torch.backends.cudnn.allow_tf32 = False
     cards = [str(torch.cuda.get_device_properties(card).uuid) for card in range(torch.cuda.device_count())]
     with claim_one(cards) as card:
+        torch.cuda.set_device(card)  # or pinned memory and bare "cuda" tensors would land on another job's card
         yield torch.device("cuda", card)
 
 
@@ -145,7 +146,9 @@ class Runner:
         if len({item.shape for item in batch}) > 1:
             raise InputError("The preprocessing gives images of different sizes. Make it resize and crop them.")
         stacked = torch.stack(batch)
-        return (stacked.pin_memory() if self.device.type == "cuda" else stacked).to(self.device, non_blocking=True)
+        if self.device.type != "cuda":  # from pageable memory, a copy that doesn't block can corrupt the batch
+            return stacked.to(self.device)
+        return stacked.pin_memory().to(self.device, non_blocking=True)
 
 
 @contextmanager

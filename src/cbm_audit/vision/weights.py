@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
 from typing import Any
 
 from cbm_audit.core.errors import InputError
@@ -15,6 +17,25 @@ def refuse_missing(source: object, module: torch.nn.Module, missing: Collection[
             f"{source} lacks {len(missing)} of the weights of {type(module).__name__}, such as {min(missing)!r}, "
             "and they would be random. Check that it is a whole checkpoint of a model of this kind."
         )
+
+
+@contextmanager
+def noting_missing() -> Iterator[set[str]]:
+    """Collects the weights that were missing when the networks built within the block were loaded."""
+    missing: set[str] = set()
+
+    def watch(parent: torch.nn.Module, name: str, child: torch.nn.Module) -> None:
+        parent.register_load_state_dict_post_hook(lambda module, keys: missing.update(keys.missing_keys))
+
+    with torch.nn.modules.module.register_module_module_registration_hook(watch):
+        yield missing
+
+
+def read_state(path: Path) -> Any:
+    from safetensors.torch import load_file
+
+    state = load_file(path) if path.suffix == ".safetensors" else torch.load(path, "cpu", weights_only=True)
+    return state.get("state_dict", state)
 
 
 def from_pretrained(model_class: Any, name: str) -> Any:

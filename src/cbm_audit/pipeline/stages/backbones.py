@@ -97,6 +97,7 @@ def extract(
 def embed_text(backbone: AnyBackbone, model: TextPcbm, space: Path, concepts: Path, store: StoreTarget) -> None:
     names = json.loads(concepts.read_bytes())
     prompts = model.prompts_for(names, store.path.stem)
+    print(*(f"{name}: {prompt!r}" for name, prompt in zip(names, prompts, strict=True)), sep="\n", flush=True)
 
     def compute(todo: list[slice]) -> Iterator[np.ndarray]:
         network = _checked_encoder(backbone, None, space).network

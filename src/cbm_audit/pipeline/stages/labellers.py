@@ -20,7 +20,9 @@ from cbm_audit.vision.runtime import weights_digest
 
 
 def check_labeller(labeller: NetworkLabeller, concepts: Path, out: Path) -> None:
-    prompts = labeller.prompts_for(json.loads(concepts.read_bytes()), out.stem)
+    names = json.loads(concepts.read_bytes())
+    prompts = labeller.prompts_for(names, out.stem)
+    print(*(f"{name}: {prompt!r}" for name, prompt in zip(names, prompts, strict=True)), sep="\n", flush=True)
     network = labeller.load()
     with torch.inference_mode():
         network.scorer(prompts)
@@ -60,6 +62,7 @@ def label(
     """From the kept `embeddings`, or else from the `images`. `weights` holds the digest that the check found."""
     names = json.loads(concepts.read_bytes())
     source = open_store(embeddings) if embeddings else _sample(Path(str(images)), folder, labeller.images)
+    rows = sample_by_id(source.ids, labeller.images, "labelled")  # a backbone's activations cover every image
     if isinstance(source, Images) or labeller.precision != "auto":
         arithmetic = Arithmetic.of(store, labeller.precision, runtime)
     else:  # the choice was made when the images went through the network
@@ -80,10 +83,14 @@ def label(
                 arithmetic.round_weights(network.module)
                 load = source.load
                 yield from runner.run(
-                    lambda batch: score(network.embed(batch)), lambda row: network.prepare(load(row)), row_ranges(todo)
+                    lambda batch: score(network.embed(batch)),
+                    lambda row: network.prepare(load(rows[row])),
+                    row_ranges(todo),
                 )
             else:
                 read = source.values.row_reader()
-                yield from runner.run(score, lambda row: torch.from_numpy(read(row)), row_ranges(todo))
+                yield from runner.run(score, lambda row: torch.from_numpy(read(rows[row])), row_ranges(todo))
 
-    store.fill(source.ids, runtime.chunk_rows or labeller.chunk_rows, compute, concepts=names, **arithmetic.details)
+    ids, reworded = [source.ids[row] for row in rows], labeller.reworded(names)
+    details = arithmetic.details | ({"reworded": reworded} if reworded else {})
+    store.fill(ids, runtime.chunk_rows or labeller.chunk_rows, compute, concepts=names, **details)

@@ -4,14 +4,15 @@ from abc import abstractmethod
 from pathlib import Path
 from typing import Literal
 
-from cbm_audit.core.settings import Precision, Section
+from cbm_audit.core.settings import Precision
+from cbm_audit.vision.corrections import Correctable
 from cbm_audit.vision.encoders import Network
 
 # The user's file that defines a network; None if it is installed elsewhere, where edits aren't watched.
 Code = Literal["built in"] | Path | None
 
 
-class Backbone(Section):
+class Backbone(Correctable):
     layer: str = "output"
     pooling: Literal["mean", "max", "cls", "flatten"] = "mean"
     precision: Precision = "float32"

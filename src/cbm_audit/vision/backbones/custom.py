@@ -15,6 +15,7 @@ from cbm_audit.vision.backbones.backbone import Code, Pretrained
 from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.encoders import Network
 from cbm_audit.vision.runtime import loading
+from cbm_audit.vision.weights import read_state
 
 
 class Custom(Pretrained):
@@ -33,8 +34,6 @@ class Custom(Pretrained):
 
 def load_custom(factory: str, weights: Path | None) -> Network:
     """`factory` is "module:function". The function returns a torch module and its preprocessing."""
-    from safetensors.torch import load_file
-
     sys.path.insert(0, str(Path.cwd()))
     module_name, _, function = factory.partition(":")
     made = getattr(importlib.import_module(module_name), function)()
@@ -44,8 +43,5 @@ def load_custom(factory: str, weights: Path | None) -> Network:
         )
     module, prepare = made
     if weights is not None:
-        state = (
-            load_file(weights) if weights.suffix == ".safetensors" else torch.load(weights, "cpu", weights_only=True)
-        )
-        module.load_state_dict(state.get("state_dict", state))
+        module.load_state_dict(read_state(weights))
     return Network(module.eval(), prepare, module)

@@ -29,6 +29,9 @@ class Transformers(TransformersWeights, Pretrained):
     def load(self) -> Network:
         return self.network()
 
+    def corrections(self) -> list[str]:
+        return ["let ViT-MAE mask patches at random"]
+
     def embeds_text(self) -> bool:
         return self.layer == "output"  # whether it has a text tower shows only once it is loaded
 
@@ -38,6 +41,8 @@ def load_transformers(name: str) -> Network:
 
     processor = AutoImageProcessor.from_pretrained(name)
     module = from_pretrained(AutoModel, name)
+    if module.config.model_type == "vit_mae":  # it drops and shuffles patches even in evaluation mode
+        module.embeddings.random_masking = lambda patches, noise=None: (patches, None, None)
 
     def prepare(image: Image.Image) -> torch.Tensor:
         return processor(images=image, return_tensors="pt")["pixel_values"][0]

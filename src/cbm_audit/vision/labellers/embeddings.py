@@ -8,6 +8,7 @@ from typing import ClassVar, Literal
 from PIL import Image
 
 from cbm_audit.core.settings import Threshold
+from cbm_audit.vision.backbones.backbone import Backbone
 from cbm_audit.vision.backbones.dinov3 import Dinov3Weights
 from cbm_audit.vision.backbones.open_clip import OpenClipWeights
 from cbm_audit.vision.backbones.transformers import TransformersWeights
@@ -25,10 +26,18 @@ class _SimilaritySettings(NetworkSettings):
     def keeps_embeddings(self) -> bool:
         return True
 
+    def can_read(self, backbone: Backbone) -> bool:
+        # Every key that the two have in common names the weights or the precision.
+        common = type(self).model_fields.keys() & type(backbone).model_fields.keys()
+        return backbone.layer == "output" and all(getattr(self, key) == getattr(backbone, key) for key in common)
+
 
 class OpenClipSettings(OpenClipWeights, _SimilaritySettings):
     def load(self) -> EmbeddingLabeller:
         return EmbeddingLabeller(self.network(), self.similarity)
+
+    def can_read(self, backbone: Backbone) -> bool:
+        return False  # another input would make the stores of release 0.1.0 stale
 
 
 class TransformersSettings(TransformersWeights, _SimilaritySettings):

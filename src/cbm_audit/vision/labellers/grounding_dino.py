@@ -1,7 +1,8 @@
-"""Grounding DINO. A concept's score is the highest of any box on any of its own tokens."""
+"""Grounding DINO. As in VLG-CBM, a box's score is the geometric mean over a concept's tokens, and the best counts."""
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, Literal
@@ -14,6 +15,7 @@ from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.labellers.labeller import NetworkSettings
 from cbm_audit.vision.runtime import loading
 from cbm_audit.vision.text import too_long
+from cbm_audit.vision.weights import from_pretrained
 
 
 class GroundingDinoSettings(NetworkSettings):
@@ -26,6 +28,14 @@ class GroundingDinoSettings(NetworkSettings):
         with loading(self.model):
             return GroundingDino(str(self.model), self.concepts_per_prompt)
 
+    def corrections(self) -> list[str]:
+        return ["scored a concept by its best token, even an article, and not by its tokens' geometric mean"]
+
+
+def _phrase(prompt: str) -> str:
+    """Without the marks and the leading article that VLG-CBM strips. The model also ends a phrase at "?"."""
+    return re.sub(r"^an? ", "", " ".join(re.sub(r"[-,().?]", " ", prompt.lower()).split()))
+
 
 @dataclass
 class Caption:
@@ -37,10 +47,15 @@ class Caption:
 
 class GroundingDino:
     def __init__(self, name: str, concepts_per_prompt: int | None) -> None:
-        from transformers import AutoProcessor, GroundingDinoForObjectDetection
+        from transformers import AutoProcessor, GroundingDinoForObjectDetection, __version__
 
+        if tuple(map(int, __version__.split(".")[:2])) < (5, 23):
+            raise InputError(
+                f"transformers {__version__} puts Grounding DINO's full stops at the wrong position, which changes its "
+                "scores. Run pip install 'transformers>=5.23'."
+            )
         self.processor = AutoProcessor.from_pretrained(name)
-        self.module = GroundingDinoForObjectDetection.from_pretrained(name, dtype=torch.float32).eval()
+        self.module = from_pretrained(GroundingDinoForObjectDetection, name)
         self.concepts_per_prompt = concepts_per_prompt
 
     def prepare(self, image: Image.Image) -> Any:
@@ -55,8 +70,7 @@ class GroundingDino:
         stop = tokenizer.convert_tokens_to_ids(".")
         captions: list[Caption] = []
         for prompt in prompts:
-            # The model ends a phrase at each of these marks.
-            words = tokenizer(prompt.lower().replace(".", " ").replace("?", " "), add_special_tokens=False)["input_ids"]
+            words = tokenizer(_phrase(prompt), add_special_tokens=False)["input_ids"]
             if not words:
                 raise InputError(f"The prompt {prompt!r} has no words. Reword it.")
             if len(words) + 3 > limit:
@@ -86,5 +100,5 @@ class GroundingDino:
 
     def _score_caption(self, pixels: torch.Tensor, caption: Caption) -> torch.Tensor:
         tokens = torch.tensor([caption.tokens] * len(pixels), device=pixels.device)
-        best = self.module(pixel_values=pixels, input_ids=tokens).logits.float().amax(dim=1).sigmoid()
-        return torch.stack([best[:, span].amax(dim=1) for span in caption.spans], dim=1)
+        logs = torch.nn.functional.logsigmoid(self.module(pixel_values=pixels, input_ids=tokens).logits.float())
+        return torch.stack([logs[..., span].mean(dim=2).amax(dim=1).exp() for span in caption.spans], dim=1)

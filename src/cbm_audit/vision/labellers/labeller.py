@@ -10,6 +10,8 @@ from PIL import Image
 
 from cbm_audit.core.prompting import Prompting
 from cbm_audit.core.settings import Count, Precision, Threshold
+from cbm_audit.vision.backbones.backbone import Backbone
+from cbm_audit.vision.corrections import Correctable
 from cbm_audit.vision.deferred import torch
 
 
@@ -27,7 +29,7 @@ class Labeller(Protocol):
         ...
 
 
-class NetworkSettings(Prompting):
+class NetworkSettings(Prompting, Correctable):
     images: Count | None = None
     precision: Precision = "float32"
     threshold: Threshold = 0.5
@@ -42,8 +44,16 @@ class NetworkSettings(Prompting):
         """Whether the output of `embed` is stored, so that a new prompt sends no image through the network."""
         return False
 
+    def can_read(self, backbone: Backbone) -> bool:
+        """Whether that backbone's activations are this labeller's image embeddings."""
+        return False
+
+    def extra_memory_mb(self) -> int:
+        """To ask a cluster for, beyond what suits a small model."""
+        return 0
+
     def for_scores(self) -> Self:
         return self.without("threshold", "keep_embeddings", "concepts")
 
     def for_embeddings(self) -> Self:
-        return self.for_scores().without("template", "prompts", "similarity")
+        return self.for_scores().without("template", "prompts", "reword", "similarity")

@@ -1,4 +1,4 @@
-"""OWL-ViT. A concept's score is that of its best box (Eq. 18 thresholds it)."""
+"""OWL-ViT and OWLv2. A concept's score is that of its best box (Eq. 18 thresholds it)."""
 
 from __future__ import annotations
 
@@ -7,12 +7,14 @@ from typing import Literal
 
 from PIL import Image
 
+from cbm_audit.core.errors import InputError
 from cbm_audit.core.settings import ModelName, Threshold
 from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.labellers.labeller import NetworkSettings
 from cbm_audit.vision.precision import KEEP_FLOAT32
 from cbm_audit.vision.runtime import loading
 from cbm_audit.vision.text import too_long
+from cbm_audit.vision.weights import from_pretrained
 
 
 class OwlViTSettings(NetworkSettings):
@@ -31,10 +33,13 @@ class OwlViTSettings(NetworkSettings):
 
 class OwlViT:
     def __init__(self, name: str) -> None:
-        from transformers import AutoProcessor, OwlViTForObjectDetection
+        from transformers import AutoConfig, AutoModelForZeroShotObjectDetection, AutoProcessor
 
+        if (family := AutoConfig.from_pretrained(name).model_type) not in ("owlvit", "owlv2"):
+            raise InputError(f"{name} is a {family} model. `kind: owlvit` takes OWL-ViT or OWLv2; change either.")
         self.processor = AutoProcessor.from_pretrained(name)
-        self.module = OwlViTForObjectDetection.from_pretrained(name, dtype=torch.float32).eval()
+        self.module = from_pretrained(AutoModelForZeroShotObjectDetection, name)
+        self.towers = getattr(self.module, family)
         setattr(self.module.class_head, KEEP_FLOAT32, True)
 
     def prepare(self, image: Image.Image) -> torch.Tensor:
@@ -57,8 +62,8 @@ class OwlViT:
             if (length := len(tokenizer(prompt, verbose=False)["input_ids"])) > limit:
                 raise too_long(prompt, length, limit)
         tokens = tokenizer(prompts, padding="max_length", max_length=limit, return_tensors="pt").to(self.module.device)
-        encoded = self.module.owlvit.text_model(input_ids=tokens["input_ids"], attention_mask=tokens["attention_mask"])
-        texts = torch.nn.functional.normalize(self.module.owlvit.text_projection(encoded.pooler_output))
+        encoded = self.towers.text_model(input_ids=tokens["input_ids"], attention_mask=tokens["attention_mask"])
+        texts = torch.nn.functional.normalize(self.towers.text_projection(encoded.pooler_output))
 
         def score(boxes: torch.Tensor) -> torch.Tensor:
             with torch.autocast(boxes.device.type, enabled=False):

@@ -2,9 +2,13 @@
 
 from __future__ import annotations
 
+import json
+import re
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import takewhile
+from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
@@ -15,6 +19,7 @@ from cbm_audit.core.settings import ModelName, Template
 from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.labellers.labeller import NetworkSettings
 from cbm_audit.vision.runtime import loading, probe_image
+from cbm_audit.vision.weights import from_pretrained
 
 _QUESTIONS_PER_PASS = 64
 
@@ -27,6 +32,19 @@ class QuestionSettings(NetworkSettings):
     def load(self) -> QuestionAnswerer:
         with loading(self.model):
             return QuestionAnswerer(str(self.model))
+
+    def corrections(self) -> list[str]:
+        return [] if self._is_smolvlm() else ["could pack questions for a model that then answers otherwise"]
+
+    def _is_smolvlm(self) -> bool:
+        with suppress(OSError, ValueError, KeyError):
+            return json.loads(Path(self.model, "config.json").read_bytes())["model_type"] in ("idefics3", "smolvlm")
+        return "smolvlm" in str(self.model).lower()
+
+    def extra_memory_mb(self) -> int:
+        """Four bytes a weight, where the name says how many billions there are."""
+        billions = re.search(r"(?i)(\d+(?:\.\d+)?)b\b", Path(self.model).name)
+        return round(4000 * float(billions[1])) if billions else 0
 
 
 @dataclass(frozen=True)
@@ -42,10 +60,14 @@ class QuestionAnswerer:
         from transformers import AutoModelForImageTextToText, AutoProcessor
 
         self.processor = AutoProcessor.from_pretrained(name)
-        if hasattr(self.processor.image_processor, "do_image_splitting"):
-            self.processor.image_processor.do_image_splitting = False  # tiles would cost 17 times as much
-            self.processor.image_processor.size = dict(self.processor.image_processor.max_image_size)
-        self.module = AutoModelForImageTextToText.from_pretrained(name, dtype=torch.float32).eval()
+        if not getattr(self.processor, "chat_template", None):
+            raise InputError(f"{name} has no chat template, so it can't be asked questions. Use an instruct model.")
+        images = self.processor.image_processor
+        if hasattr(images, "do_image_splitting"):
+            images.do_image_splitting = False  # tiles would cost 17 times as much
+            if hasattr(images, "max_image_size"):
+                images.size = dict(images.max_image_size)
+        self.module = from_pretrained(AutoModelForImageTextToText, name)
         self.yes, self.no = self._answer_tokens("yes"), self._answer_tokens("no")
 
     def _answer_tokens(self, word: str) -> list[int]:
@@ -72,9 +94,12 @@ class QuestionAnswerer:
         logits = logits.float()
         return (logits[:, self.yes].logsumexp(1) - logits[:, self.no].logsumexp(1)).sigmoid()
 
-    def ask_one_by_one(self, image: Image.Image, questions: list[str]) -> torch.Tensor:
+    def _logits_one_by_one(self, image: Image.Image, questions: list[str]) -> torch.Tensor:
         logits = [self.module(**self._inputs(image, question), logits_to_keep=1).logits[0] for question in questions]
-        return self._yes_share(torch.cat(logits))
+        return torch.cat(logits)
+
+    def ask_one_by_one(self, image: Image.Image, questions: list[str]) -> torch.Tensor:
+        return self._yes_share(self._logits_one_by_one(image, questions))
 
     def _packing(self, questions: list[str]) -> _Packing:
         tokens = [self.processor.tokenizer(self._chat(question))["input_ids"] for question in questions]
@@ -83,7 +108,7 @@ class QuestionAnswerer:
         )
         return _Packing(questions[0], [ids[shared:] for ids in tokens])
 
-    def _ask_together(self, image: Image.Image, packing: _Packing) -> torch.Tensor:
+    def _logits_together(self, image: Image.Image, packing: _Packing) -> torch.Tensor:
         """One pass. Each ending attends to the shared part and to itself, at the positions it would have alone."""
         inputs, device = self._inputs(image, packing.first), self.module.device
         parts = [inputs["input_ids"][0, : -len(packing.endings[0])].tolist(), *packing.endings]
@@ -98,23 +123,26 @@ class QuestionAnswerer:
         output = self.module(
             **inputs, position_ids=torch.tensor([positions], device=device), logits_to_keep=last, use_cache=False
         )
-        return self._yes_share(output.logits[0])
+        return output.logits[0]
 
     def can_share(self, questions: list[str]) -> bool:
         """Models with other position or attention schemes can't take packed questions. Try, and compare."""
         image, probe = probe_image(), [questions[0], questions[-1]]
         try:
-            together = self._ask_together(image, self._packing(probe))
+            together = self._logits_together(image, self._packing(probe))
         except (RuntimeError, ValueError, TypeError, IndexError):
             return False
-        return torch.allclose(together, self.ask_one_by_one(image, probe), atol=1e-4)
+        # Logits, since a confident answer has the same probability however wrong they are.
+        return torch.allclose(together, self._logits_one_by_one(image, probe), rtol=0, atol=2e-3)
 
     def scorer(self, prompts: list[str]) -> Callable[[list[Image.Image]], torch.Tensor]:
+        with loading(self.module.name_or_path):  # a model that can't answer at all fails here, before any long job
+            self.ask_one_by_one(probe_image(), prompts[:1])
         if len(prompts) == 1 or not self.can_share(prompts):
             print("Asking each question in a pass of its own.", flush=True)
             return lambda batch: torch.stack([self.ask_one_by_one(image, prompts) for image in batch])
         groups = np.array_split(np.array(prompts, dtype=object), -(-len(prompts) // _QUESTIONS_PER_PASS))
         packings = [self._packing(list(group)) for group in groups]
         return lambda batch: torch.stack(
-            [torch.cat([self._ask_together(image, packing) for packing in packings]) for image in batch]
+            [self._yes_share(torch.cat([self._logits_together(image, each) for each in packings])) for image in batch]
         )
