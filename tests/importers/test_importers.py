@@ -1,3 +1,4 @@
+import shutil
 import subprocess
 import sys
 import zipfile
@@ -113,3 +114,19 @@ def test_activations_of_another_width_are_refused(written):
 def test_one_file_of_a_model_folder_is_refused(written):
     with pytest.raises(InputError, match="Give its folder"):
         load_model(next(written[0].glob("*/W_c.pt")))
+
+
+@pytest.mark.parametrize("name", ["lfcbm", "vlgcbm"])
+def test_a_folders_sparse_heads_open_and_its_backbone_is_named(written, name, tmp_path):
+    folder = shutil.copytree(written[0] / name, tmp_path / name)
+    (folder / "args.txt").write_text('{"backbone": "resnet50", "feature_layer": "layer4"}')
+    torch.save(torch.eye(2, 3), folder / "W_g@NEC=1.pt")
+    with pytest.raises(InputError, match="b_g@NEC=1.pt, isn't beside it"):
+        load_model(folder / "W_g@NEC=1.pt")
+    torch.save(torch.ones(2), folder / "b_g@NEC=1.pt")
+    model = load_model(folder / "W_g@NEC=1.pt")
+    np.testing.assert_allclose(model.logits(peers.ACTIVATIONS), written[1][name][0][:, :2] + 1, atol=1e-5)
+    with pytest.raises(InputError, match="trained on: resnet50 at layer4"):
+        model.concept_scores(np.zeros((2, 9)))
+    others = np.random.default_rng(0).normal(50, 20, (40, 5))
+    assert any("trained on resnet50 at layer4" in text for text in audit(activations=others, model=model).warnings)

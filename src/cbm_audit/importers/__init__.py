@@ -40,6 +40,8 @@ def _from_folder(folder: Path) -> ConceptModel:
 def _from_file(file: Path) -> ConceptModel:
     if file.name in ("W_c.pt", "cbl.pt"):
         raise InputError(f"{file}: is one part of a model, without its names, scaling and head. Give its folder.")
+    if file.name.startswith("W_g@NEC="):
+        return replace(_from_folder(file.parent), head=folders.sparse_head(file))
     if saved_metadata(file):
         return load_saved(file)
     if file.suffix.lower() in (".npy", ".npz", ".safetensors", *HDF5_SUFFIXES):

@@ -56,6 +56,7 @@ class ConceptModel:
     origin: str = "the model"
     head_rows: frozenset[str] = frozenset()  # marks of a sample of the rows that a repair fitted its head on
     fitted_by_concept: tuple[frozenset[str], ...] = ()  # `fitted_rows`, where each concept had rows of its own
+    backbone: str | None = None  # as another tool's folder names it, for messages
 
     def __post_init__(self) -> None:
         count = len(self.concept_names)
@@ -91,7 +92,7 @@ class ConceptModel:
         if width != given:
             raise InputError(
                 f"{self.origin} reads {width} features, but {activations.origin} has {given}. "
-                "Use the backbone and layer that it was trained on."
+                f"Use the backbone and layer that it was trained on{f': {self.backbone}' if self.backbone else ''}."
             )
         if self.space and activations.space and self.space != activations.space:
             raise InputError(

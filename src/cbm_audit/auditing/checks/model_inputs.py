@@ -18,6 +18,7 @@ def _scale_warning(evidence: Evidence, model: ConceptModel) -> str | None:
     return (
         f"The model's scores don't match the mean and spread that it stored: they are typically {offset:.2g} off, with "
         f"a spread of {spread:.2g} instead of 1. Are these activations from another backbone or dataset?"
+        + (f" It was trained on {model.backbone}." if model.backbone else "")
     )
 
 
