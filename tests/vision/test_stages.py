@@ -1,9 +1,13 @@
 """Networks within a study: what the stores record, and when they are stale."""
 
+import re
+
 import numpy as np
 import pytest
+import yaml
 from support import layouts, studies
 
+from cbm_audit import load_model
 from cbm_audit.core import prompting
 from cbm_audit.io.store import open_store
 from cbm_audit.pipeline.stages import running
@@ -32,7 +36,8 @@ def stale(config):
 
 
 def test_auto_precision_is_recorded_and_another_machine_redoes_nothing(study, tiny, monkeypatch):
-    models = {"transformers": tiny.transformers_siglip, "owlvit": tiny.owlvit}
+    models = {"transformers": tiny.transformers_siglip, "owlvit": tiny.owlvit, "open_clip": tiny.clip_vit}
+    models |= {"grounding_dino": tiny.grounding_dino, "vqa": tiny.smolvlm}
     config = study(
         {
             f"{kind}_{precision}": {"kind": kind, "model": model, "precision": precision, "images": 8}
@@ -95,3 +100,16 @@ def test_one_pass_serves_a_model_that_is_backbone_and_labeller(study, tiny):
         found.append(open_store(root / "scores/text.zarr"))
     assert (found[0].ids, len(found[0].ids)) == (found[1].ids, 9)
     np.testing.assert_allclose(found[0].read(), found[1].read(), atol=1e-5)
+
+
+def test_the_templates_siglip_lines_and_a_text_pcbm_fit_concepts_without_labels(study, tiny):
+    text = (studies.ROOT / "workflow/configs/template.yaml").read_text()
+    config = yaml.safe_load(re.sub(r"(?m)^( *)# (concepts:| +mine: \{names|siglip:|lfcbm_siglip:)", r"\1\2", text))
+    model = {"kind": "transformers", "model": tiny.transformers_siglip}
+    config["labellers"]["siglip"] |= model
+    config |= {"seeds": [0], "backbones": {"net": model | {"precision": "auto"}}, "head": {"lam": 0.05}}
+    config["models"]["text"] = {"method": "pcbm_text", "concepts": "mine"}
+    config["experiments"] = {"audit": {"kind": "audit", "models": ["lfcbm_siglip", "text"]}}
+    root = studies.run_here(config, until="fit")
+    for name in ("lfcbm_siglip", "text"):
+        assert load_model(root / f"models/net.{name}/seed0.safetensors").concept_names == ["stripes", "fur", "wheels"]
