@@ -25,7 +25,7 @@ def test_a_thousand_concepts_sort_and_filter_with_no_error_or_request(tmp_path):
             return page.locator(f"table.concepts td:nth-child({number})").all_text_contents()
 
         assert set(column(1)) == set(names)
-        assert (column(2)[0], column(2)[-1]) == ("unfaithful", "faithful")
+        assert list(dict.fromkeys(column(2))) == ["unfaithful", "at risk", "not measurable"]  # 8 features hold none
         assert page.locator("table.concepts b, table.concepts img").count() == 0
         misses = report.concepts.set_index("concept")["miss_rate"]
         for ascending in (True, False):

@@ -95,6 +95,10 @@ def test_only_held_out_rows_of_the_most_relied_on_concepts_are_asked_about(tmp_p
     assert set(questions["id"]) <= set(IDS[2000:])
 
 
+def test_bare_activations_take_the_ids_of_the_scores(tmp_path):
+    assert set(Review(tmp_path, scores=SCORES, activations=np.ones((3000, 2))).questions()["id"]) <= set(IDS)
+
+
 def test_a_review_continues_from_its_folder_and_refuses_other_scores(tmp_path):
     first = Review(tmp_path, scores=SCORES)
     questions = first.questions()

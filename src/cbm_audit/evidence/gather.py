@@ -226,6 +226,8 @@ def gather(activations: Any, **given: Any) -> Evidence:
     join = RowJoin.of(values, [tables.scores, tables.surrogate, tables.truth, classes, split, groups, predictions])
     notes = join.notes
     notes += [note for table in (*tables.given(), classes, split, groups) if table for note in table.notes]
+    if tables.scores and tables.scores.ids:  # bare activations take the ids of the scores
+        values = replace(values, ids=join.ids)
     evidence = Evidence.of("task", values, _all_concepts(model, tables.given()))
     evidence = _with_concept_tables(evidence, join, tables, model)
     if classes:

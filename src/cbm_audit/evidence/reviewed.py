@@ -11,7 +11,6 @@ from cbm_audit.core.types import name_key
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.gather import gather
 from cbm_audit.io.answers import AnswerFile, Concept, Draw, is_review
-from cbm_audit.io.inputs import as_scores
 from cbm_audit.metrics.stratified import Sample
 
 
@@ -67,10 +66,6 @@ def with_review(evidence: Evidence, answers: AnswerFile) -> Evidence:
 
 
 def gather_with_review(activations: Any, *, truth: Any = None, **given: Any) -> Evidence:
-    """As `gather`, but `truth` may be a review's folder, and bare activations take the ids of the scores."""
+    """As `gather`, but `truth` may be a review's folder."""
     evidence = gather(activations, truth=None if is_review(truth) else truth, **given)
-    if evidence.activations.ids is None and activations is not None and given.get("scores") is not None:
-        ids = as_scores(given["scores"]).ids
-        if ids and len(ids) == len(evidence):
-            evidence = replace(evidence, activations=replace(evidence.activations, ids=ids))
     return with_review(evidence, AnswerFile(Path(truth))) if is_review(truth) else evidence
