@@ -11,12 +11,10 @@ NAMES = ["<b>x</b>", "=1+1", "</script><img src=x onerror=alert(1)>", "$\\frac{$
 
 @pytest.mark.skipif(not BROWSER, reason="needs chromium")
 def test_a_thousand_concepts_sort_and_filter_with_no_error_or_request(tmp_path):
-    values, truth, rng = concepts_in_features(rows=80, width=8, count=1000)
-    labels = np.where(rng.random(truth.shape) < np.linspace(0.9, 0, 1000), 1 - truth, truth)
+    _, truth, rng = concepts_in_features(rows=80, width=8, count=1000)
+    scores = truth * np.linspace(-1, 6, 1000) + rng.normal(size=truth.shape)
     names = NAMES + [f"concept {number}" for number in range(995)]
-    report = audit(
-        values, surrogate=pd.DataFrame(labels, columns=names), truth=pd.DataFrame(truth, columns=names).iloc[:, :-3]
-    )
+    report = audit(scores=pd.DataFrame(scores, columns=names), truth=pd.DataFrame(truth, columns=names).iloc[:, :-3])
     report.save(tmp_path)
     assert pd.read_csv(tmp_path / "concepts.csv")["concept"][:2].tolist() == ["<b>x</b>", "'=1+1"]
     with opened(tmp_path / "report.html") as page:
@@ -25,11 +23,11 @@ def test_a_thousand_concepts_sort_and_filter_with_no_error_or_request(tmp_path):
             return page.locator(f"table.concepts td:nth-child({number})").all_text_contents()
 
         assert set(column(1)) == set(names)
-        assert list(dict.fromkeys(column(2))) == ["unfaithful", "at risk", "not measurable"]  # 8 features hold none
+        assert list(dict.fromkeys(column(2))) == ["unfaithful", "at risk", "not measurable", "faithful"]
         assert page.locator("table.concepts b, table.concepts img").count() == 0
-        misses = report.concepts.set_index("concept")["miss_rate"]
+        found = report.concepts.set_index("concept")["average_precision"]
         for ascending in (True, False):
-            page.locator("th button", has_text="Misses").click()
-            np.testing.assert_array_equal(misses[column(1)], misses.sort_values(ascending=ascending))  # missing last
+            page.locator("th button", has_text="Average precision").click()
+            np.testing.assert_array_equal(found[column(1)], found.sort_values(ascending=ascending))  # missing last
         page.locator("input").fill("=1+")
         assert page.locator("table.concepts tbody tr:not([hidden])").count() == 1
