@@ -122,6 +122,14 @@ def test_batches_are_halved_when_memory_runs_out():
     assert runner.batch_size == 2
 
 
+def test_an_image_a_core_gives_what_batches_give():
+    network, rows = torch.nn.Linear(3, 2), torch.randn(13, 3)
+    runner = Runner(threads=2, thread_safe=True)
+    found = list(runner.run(network, rows.__getitem__, [range(10), range(10, 13)]))
+    assert [len(chunk) for chunk in found] == [10, 3]
+    np.testing.assert_allclose(np.concatenate(found), network(rows).detach(), atol=1e-6)
+
+
 def test_overflow_is_an_error_and_not_a_stored_nan():
     with pytest.raises(InputError, match="NaN or infinity"):
         list(Runner().run(lambda batch: batch / 0, lambda row: torch.zeros(1), [range(2)]))

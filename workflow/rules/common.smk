@@ -109,12 +109,13 @@ def checked_space(wildcards):
 
 
 def kept_embeddings(wildcards):
-    """A backbone's activations serve where they are the same numbers and are extracted anyway."""
+    """A backbone's activations, or an earlier labeller's embeddings, serve where they are the same numbers."""
     labeller = study.labellers[wildcards.labeller]
     for name in sorted({scope.backbone for scope in SCOPES.values() if study.task in scope.datasets}):
         if labeller.can_read(study.backbones[name]):
             return stored(f"activations/{name}.{study.task}.zarr")
-    return stored(f"embeddings/{wildcards.labeller}.zarr") if labeller.keeps_embeddings() else []
+    first = next((name for name, other in study.labellers.items() if labeller.can_share(other)), wildcards.labeller)
+    return stored(f"embeddings/{first}.zarr") if labeller.keeps_embeddings() else []
 
 
 # What fits and experiments read. A scope is the part of the config that one of them depends on.

@@ -99,6 +99,7 @@ class Runner:
     precision: str = "float32"
     batch_size: int = 32
     threads: int = 1
+    thread_safe: bool = False  # whether several threads may call the network at once
 
     def autocast(self) -> AbstractContextManager[Any]:
         mixed = self.precision != "float32"
@@ -111,6 +112,11 @@ class Runner:
         # A GPU leaves the cores free to decode ahead. On the CPU that would only slow the network down.
         ahead = 0 if self.device.type == "cpu" else 1
         with ThreadPoolExecutor(self.threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:
+            if self.thread_safe and self.device.type == "cpu":
+                # One image's activations fit a core's cache, and no core waits for another.
+                for rows in chunks:
+                    yield np.concatenate(list(pool.map(lambda row: self._forward(forward, [prepare(row)]), rows)))
+                return
             pending: deque[list[Future[Any]]] = deque()
             for rows in chunks:
                 pending.append([pool.submit(prepare, row) for row in rows])
@@ -126,8 +132,7 @@ class Runner:
         while done < len(items):
             batch = items[done : done + self.batch_size]
             try:
-                with torch.inference_mode(), self.autocast():
-                    outputs.append(forward(self._on_device(batch)).float().cpu().numpy())
+                outputs.append(self._forward(forward, batch))
             except RuntimeError as error:
                 if "out of memory" not in str(error).lower() or len(batch) == 1:
                     raise
@@ -135,7 +140,11 @@ class Runner:
                 print(f"Out of device memory; going on with batches of {self.batch_size}.", flush=True)
                 continue
             done += len(batch)
-        result = np.concatenate(outputs)
+        return np.concatenate(outputs)
+
+    def _forward(self, forward: Callable[[Any], torch.Tensor], batch: list[Any]) -> np.ndarray:
+        with torch.inference_mode(), self.autocast():
+            result = forward(self._on_device(batch)).float().cpu().numpy()
         if not np.isfinite(result).all():
             raise InputError(f"The model gave NaN or infinity in {self.precision}. Check its weights, or use float32.")
         return result
@@ -152,7 +161,7 @@ class Runner:
 
 
 @contextmanager
-def running(wanted: str, precision: str, batch_size: int, threads: int) -> Iterator[Runner]:
+def running(wanted: str, precision: str, batch_size: int, threads: int, thread_safe: bool = False) -> Iterator[Runner]:
     with claim_device(wanted) as device:
         print(f"Running on {device} in {precision}.", flush=True)
-        yield Runner(device, precision, batch_size, threads)
+        yield Runner(device, precision, batch_size, threads, thread_safe)

@@ -83,7 +83,7 @@ def extract(
 
     def compute(todo: list[slice]) -> Iterator[np.ndarray]:
         encoder = _checked_encoder(backbone, weights, space)
-        with arithmetic.running(runtime, threads) as runner:
+        with arithmetic.running(runtime, threads, backbone.is_thread_safe()) as runner:
             arithmetic.round_weights(encoder.network.module.to(runner.device))
             yield from runner.run(encoder, lambda row: encoder.network.prepare(pictures.load(row)), row_ranges(todo))
 

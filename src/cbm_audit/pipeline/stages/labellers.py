@@ -41,7 +41,7 @@ def embed_images(
 
     def compute(todo: list[slice]) -> Iterator[np.ndarray]:
         network: Labeller = labeller.load()
-        with arithmetic.running(runtime, threads) as runner:
+        with arithmetic.running(runtime, threads, labeller.thread_safe) as runner:
             arithmetic.round_weights(network.module.to(runner.device))
             yield from runner.run(network.embed, lambda row: network.prepare(pictures.load(row)), row_ranges(todo))
 
@@ -75,7 +75,7 @@ def label(
                 f"The weights of the labeller {weights.stem} differ from those checked earlier. If that is meant, "
                 "delete its stores and run again with `--forcerun check_labeller`."
             )
-        with arithmetic.running(runtime, threads) as runner:
+        with arithmetic.running(runtime, threads, labeller.thread_safe and isinstance(source, Images)) as runner:
             network.module.to(runner.device)
             with torch.inference_mode():
                 score = network.scorer(labeller.prompts_for(names, weights.stem))

@@ -34,8 +34,8 @@ class Arithmetic:
         """What the store must record beyond its settings."""
         return {"precision": self.precision} if self.is_auto else {}
 
-    def running(self, runtime: Runtime, threads: int) -> AbstractContextManager[Runner]:
-        return running(runtime.device, self.precision, runtime.batch_size, threads)
+    def running(self, runtime: Runtime, threads: int, thread_safe: bool) -> AbstractContextManager[Runner]:
+        return running(runtime.device, self.precision, runtime.batch_size, threads, thread_safe)
 
     def round_weights(self, module: torch.nn.Module) -> None:
         """Call this last: digests and text embeddings come from the float32 weights."""

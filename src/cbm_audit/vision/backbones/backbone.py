@@ -24,6 +24,10 @@ class Backbone(Correctable):
         """Whether text can be embedded in the space of its activations."""
         return False
 
+    def is_thread_safe(self) -> bool:
+        """Whether several threads may send images through it at once."""
+        return False
+
 
 class Pretrained(Backbone):
     """A backbone that the study doesn't train."""

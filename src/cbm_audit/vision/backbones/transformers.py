@@ -35,6 +35,9 @@ class Transformers(TransformersWeights, Pretrained):
     def embeds_text(self) -> bool:
         return self.layer == "output"  # whether it has a text tower shows only once it is loaded
 
+    def is_thread_safe(self) -> bool:
+        return self.layer == "output"  # an inner layer is read by a hook that each call adds and removes
+
 
 def load_transformers(name: str) -> Network:
     from transformers import AutoImageProcessor, AutoModel

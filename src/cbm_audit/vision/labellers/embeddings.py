@@ -41,8 +41,13 @@ class OpenClipSettings(OpenClipWeights, _SimilaritySettings):
 
 
 class TransformersSettings(TransformersWeights, _SimilaritySettings):
+    thread_safe: ClassVar = True
+
     def load(self) -> EmbeddingLabeller:
         return EmbeddingLabeller(self.network(), self.similarity)
+
+    def can_share(self, other: object) -> bool:
+        return isinstance(other, TransformersSettings) and self.for_embeddings() == other.for_embeddings()
 
 
 class Dinov3Settings(Dinov3Weights, _SimilaritySettings):

@@ -36,6 +36,7 @@ class NetworkSettings(Prompting, Correctable):
 
     # Under a minute's work on a laptop, which is the most that a kill can cost.
     chunk_rows: ClassVar[int] = 16
+    thread_safe: ClassVar[bool] = False  # whether several threads may send images through it at once
 
     @abstractmethod
     def load(self) -> Labeller: ...
@@ -46,6 +47,10 @@ class NetworkSettings(Prompting, Correctable):
 
     def can_read(self, backbone: Backbone) -> bool:
         """Whether that backbone's activations are this labeller's image embeddings."""
+        return False
+
+    def can_share(self, other: object) -> bool:
+        """Whether that labeller's image embeddings are this one's."""
         return False
 
     def extra_memory_mb(self) -> int:

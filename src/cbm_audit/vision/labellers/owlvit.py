@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Literal
+from typing import ClassVar, Literal
 
 from PIL import Image
 
@@ -22,6 +22,8 @@ class OwlViTSettings(NetworkSettings):
     model: ModelName = "google/owlvit-base-patch32"
     keep_embeddings: bool = False
     threshold: Threshold = 0.1
+
+    thread_safe: ClassVar = True
 
     def load(self) -> OwlViT:
         with loading(self.model):
