@@ -22,6 +22,7 @@ labellers:
     kind: owlvit
     model: google/owlvit-base-patch32
     images: 360
+    precision: auto
     template: "a {concept}"
     prompts:
       plus: plus sign
@@ -37,6 +38,7 @@ labellers:
     kind: vqa
     model: HuggingFaceTB/SmolVLM-256M-Instruct
     images: 360
+    precision: auto
     template: "Is the object {concept}? Answer Yes or No."
     prompts: {circle: a circle, square: a square, triangle: a triangle, plus: a plus sign, solid: a solid colour}
   noise40: {kind: flips, rate: 0.40}
@@ -65,5 +67,5 @@ experiments:
   seed2: {kind: faithfulness, backbone: convnet_seed2, models: *pcbms}
   target_negatives:
     {kind: faithfulness, backbone: convnet, models: [pcbm_near_all_target, pcbm_near_some_target, pcbm_ood_target]}
-  shift_balanced: {kind: shift, backbone: convnet, domains: &all [task, near_all, near_some, ood], target_sample: balanced}
-  shift_max_pooling: {kind: shift, backbone: convnet_max, domains: *all}
+  shift_natural: {kind: shift, backbone: convnet, domains: &all [task, near_all, near_some, ood], target_sample: natural}
+  shift_max_pooling: {kind: shift, backbone: convnet_max, domains: *all, target_sample: balanced}

@@ -17,15 +17,15 @@ backbones:
   clip_text: {kind: open_clip, model: ViT-B-16, pretrained: openai}
 
 labellers:
-  clip_gpt: {kind: open_clip, concepts: gpt, model: ViT-B-16, pretrained: openai}
-  dinov3_gpt: {kind: dinov3, concepts: gpt, weights: data/dinov3/text_head.pth, backbone_weights: data/dinov3/backbone.pth}
-  grounding_dino_gpt: {kind: grounding_dino, concepts: gpt, threshold: 0.15}
-  clip_conceptnet: {kind: open_clip, concepts: conceptnet, model: ViT-B-16, pretrained: openai}
-  dinov3_conceptnet: {kind: dinov3, concepts: conceptnet, weights: data/dinov3/text_head.pth, backbone_weights: data/dinov3/backbone.pth}
-  grounding_dino_conceptnet: {kind: grounding_dino, concepts: conceptnet, threshold: 0.15}
-  clip_broden: {kind: open_clip, concepts: broden, model: ViT-B-16, pretrained: openai}
-  dinov3_broden: {kind: dinov3, concepts: broden, weights: data/dinov3/text_head.pth, backbone_weights: data/dinov3/backbone.pth}
-  grounding_dino_broden: {kind: grounding_dino, concepts: broden, threshold: 0.15}
+  clip_gpt: {kind: open_clip, precision: auto, concepts: gpt, model: ViT-B-16, pretrained: openai}
+  dinov3_gpt: {kind: dinov3, precision: auto, concepts: gpt, weights: data/dinov3/text_head.pth, backbone_weights: data/dinov3/backbone.pth}
+  grounding_dino_gpt: {kind: grounding_dino, precision: auto, concepts: gpt, threshold: 0.15}
+  clip_conceptnet: {kind: open_clip, precision: auto, concepts: conceptnet, model: ViT-B-16, pretrained: openai}
+  dinov3_conceptnet: {kind: dinov3, precision: auto, concepts: conceptnet, weights: data/dinov3/text_head.pth, backbone_weights: data/dinov3/backbone.pth}
+  grounding_dino_conceptnet: {kind: grounding_dino, precision: auto, concepts: conceptnet, threshold: 0.15}
+  clip_broden: {kind: open_clip, precision: auto, concepts: broden, model: ViT-B-16, pretrained: openai}
+  dinov3_broden: {kind: dinov3, precision: auto, concepts: broden, weights: data/dinov3/text_head.pth, backbone_weights: data/dinov3/backbone.pth}
+  grounding_dino_broden: {kind: grounding_dino, precision: auto, concepts: broden, threshold: 0.15}
 
 models:
   pcbm_broden: {method: pcbm, source: broden, examples: 50}

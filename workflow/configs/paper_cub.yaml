@@ -15,15 +15,15 @@ backbones:                  # a stand-in: the paper's is imgclsmob's ResNet-18 (
   resnet18: {kind: timm, model: resnet18.tv_in1k}
 
 labellers:                  # those without `concepts` are asked about CUB's own attributes, put into words
-  clip: {kind: open_clip, model: ViT-B-16, pretrained: openai}
-  dinov3: {kind: dinov3, weights: data/dinov3/text_head.pth, backbone_weights: data/dinov3/backbone.pth}
-  grounding_dino: {kind: grounding_dino, threshold: 0.15}
-  clip_gpt: {kind: open_clip, concepts: gpt, model: ViT-B-16, pretrained: openai}
-  dinov3_gpt: {kind: dinov3, concepts: gpt, weights: data/dinov3/text_head.pth, backbone_weights: data/dinov3/backbone.pth}
-  grounding_dino_gpt: {kind: grounding_dino, concepts: gpt, threshold: 0.15}
-  clip_broden: {kind: open_clip, concepts: broden, model: ViT-B-16, pretrained: openai}
-  dinov3_broden: {kind: dinov3, concepts: broden, weights: data/dinov3/text_head.pth, backbone_weights: data/dinov3/backbone.pth}
-  grounding_dino_broden: {kind: grounding_dino, concepts: broden, threshold: 0.15}
+  clip: {kind: open_clip, precision: auto, model: ViT-B-16, pretrained: openai}
+  dinov3: {kind: dinov3, precision: auto, weights: data/dinov3/text_head.pth, backbone_weights: data/dinov3/backbone.pth}
+  grounding_dino: {kind: grounding_dino, precision: auto, threshold: 0.15}
+  clip_gpt: {kind: open_clip, precision: auto, concepts: gpt, model: ViT-B-16, pretrained: openai}
+  dinov3_gpt: {kind: dinov3, precision: auto, concepts: gpt, weights: data/dinov3/text_head.pth, backbone_weights: data/dinov3/backbone.pth}
+  grounding_dino_gpt: {kind: grounding_dino, precision: auto, concepts: gpt, threshold: 0.15}
+  clip_broden: {kind: open_clip, precision: auto, concepts: broden, model: ViT-B-16, pretrained: openai}
+  dinov3_broden: {kind: dinov3, precision: auto, concepts: broden, weights: data/dinov3/text_head.pth, backbone_weights: data/dinov3/backbone.pth}
+  grounding_dino_broden: {kind: grounding_dino, precision: auto, concepts: broden, threshold: 0.15}
   noise40: {kind: flips, rate: 0.40}
 
 models:

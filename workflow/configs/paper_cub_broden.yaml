@@ -26,4 +26,4 @@ backbones:                  # a stand-in: the paper's is imgclsmob's ResNet-18 (
   resnet18: {kind: timm, model: resnet18.tv_in1k}
 
 experiments:
-  shift: {kind: shift, domains: [cub, broden]}
+  shift: {kind: shift, domains: [cub, broden], target_sample: balanced}

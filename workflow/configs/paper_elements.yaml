@@ -14,12 +14,12 @@ backbones:
   convnet: {kind: convnet, trained_on: scenes}
 
 labellers:
-  grounding_dino: {kind: grounding_dino, threshold: 0.15}
+  grounding_dino: {kind: grounding_dino, precision: auto, threshold: 0.15}
   noise25: {kind: flips, rate: 0.25}
   noise40: {kind: flips, rate: 0.40}
   # The paper doesn't say how it thresholds similarities. Each Elements concept is in about 30% of the images.
-  clip: {kind: open_clip, model: ViT-B-16, pretrained: openai, threshold: "prevalence:0.3"}
-  dinov3: {kind: dinov3, weights: data/dinov3/text_head.pth, backbone_weights: data/dinov3/backbone.pth, threshold: "prevalence:0.3"}
+  clip: {kind: open_clip, precision: auto, model: ViT-B-16, pretrained: openai, threshold: "prevalence:0.3"}
+  dinov3: {kind: dinov3, precision: auto, weights: data/dinov3/text_head.pth, backbone_weights: data/dinov3/backbone.pth, threshold: "prevalence:0.3"}
 
 models:
   pcbm_task: {method: pcbm, source: task}
@@ -33,7 +33,7 @@ models:
 
 experiments:
   faithfulness: {kind: faithfulness}
-  shift: {kind: shift, domains: [task, near_all, near_some, ood]}
+  shift: {kind: shift, domains: [task, near_all, near_some, ood], target_sample: balanced}
   random: {kind: random_baseline, sizes: [1, 2, 3, 5, 10, 20, 40, 64, 128, 256]}
   errors: {kind: surrogate_errors, labellers: [grounding_dino, noise25, clip, dinov3, noise40]}
   leakage: {kind: leakage, models: [pcbm_task, pcbm_near_all, pcbm_near_some, pcbm_ood]}

@@ -22,7 +22,7 @@ head: {lam: 0.01}
 
 experiments:
   faithfulness: {kind: faithfulness}
-  shift: {kind: shift, domains: [task, ood], examples: 10}
+  shift: {kind: shift, domains: [task, ood], target_sample: balanced, examples: 10}
   random: {kind: random_baseline, sizes: [2, 64]}
   errors: {kind: surrogate_errors, labellers: [noise25]}
   audit: {kind: audit, models: [lfcbm_noise25], examples: 2}

@@ -17,6 +17,7 @@ labellers:
   smolvlm:
     kind: vqa
     images: 1000
+    precision: auto
     threshold: median       # the model leans to one answer for a whole question, so 0.5 would give constant labels
     template: "Does this white blood cell have {concept}? Answer Yes or No."
     prompts:

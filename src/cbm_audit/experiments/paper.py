@@ -34,11 +34,12 @@ _FIGURE_5 = {
 }
 _TABLE_2 = {"task_error": (0, 0.5, 0.3225, 0.4852), "leakage_nats": (0.004, 0.004, 0.0047, 0.0048)}
 _MEAN_RHO = {"grounding_dino": 0.142, "clip": 0.152, "dinov3": 0.155, "noise25": 0.06, "noise40": 0.06}
-# Where the paper's model wasn't run, this one is shown in its place, and named.
+# Where the paper's model wasn't run, the first of these that was is shown in its place, and named.
 _STAND_INS = {
-    "vlgcbm grounding_dino": {"source": "owlvit"},
-    "lfcbm clip": {"source": "owlvit"},
-    "grounding_dino": {"labeller": "owlvit"},
+    "vlgcbm grounding_dino": [("source", "owlvit")],
+    "lfcbm clip": [("source", "siglip"), ("source", "owlvit")],
+    "grounding_dino": [("labeller", "owlvit")],
+    "clip": [("labeller", "siglip")],
 }
 # The paper's place, row, measure and value; then our table, and the filter that finds the row in it.
 _Value = tuple[str, str, str, float, str, dict[str, str]]
@@ -79,9 +80,10 @@ def comparison(tables: dict[str, pd.DataFrame]) -> pd.DataFrame:
     rows = []
     for place, row, measure, value, kind, where in _published():
         (experiment, ours), note = _ours(tables.get(kind), measure, **where), ""
-        if not experiment and row in _STAND_INS:
-            experiment, ours = _ours(tables.get(kind), measure, **(where | _STAND_INS[row]))
-            note = f"stand-in: {next(iter(_STAND_INS[row].values()))}"
+        for column, name in _STAND_INS.get(row, []):
+            if not experiment:
+                experiment, ours = _ours(tables.get(kind), measure, **(where | {column: name}))
+                note = f"stand-in: {name}"
         rows.append((experiment, place, row, measure, value, ours, note if experiment else "not run"))
     table = pd.DataFrame(rows, columns=["experiment", "place", "row", "measure", "paper", "ours", "note"])
     return table[table.groupby("place")["ours"].transform("count") > 0]
