@@ -7,7 +7,9 @@ from support import layouts
 from support.planted import concepts_in_features, first_rows, named
 
 from cbm_audit import InputError, audit, label_sheet, load_model, repair, repair_shift
+from cbm_audit.methods import stacking
 from cbm_audit.methods.concept_model import ConceptModel, Linear
+from cbm_audit.metrics.agreement import score_correlations
 from cbm_audit.repairs.evaluation import in_words
 from cbm_audit.review.sheet import draw_rows, what_it_detects
 
@@ -44,6 +46,23 @@ def test_a_useless_labeller_costs_little_and_a_good_one_is_kept():
 
     assert score(rng.random((2000, 10)) < 0.5) > baseline(60) - 0.015
     assert score(truth[:2000]) > baseline(2000) - 0.015 > baseline(60)
+
+
+@pytest.mark.parametrize("rows", [60, 600])
+def test_scattered_unknown_labels_give_what_a_fit_for_each_concept_gives(monkeypatch, rows):
+    values, truth, rng = concepts_in_features(rows=3000, width=100, count=10, strength=0.3)
+    confused = np.where(rng.random(truth.shape) < 0.5, np.roll(truth, 1, axis=1), truth)[:2000]
+    labels, known = (np.where(rng.random((2000, 10)) < 0.08, np.nan, part) for part in (confused, truth[:2000]))
+
+    def scores():
+        return repair(values[:2000], labels, first_rows(known, rows)).concept_scores(values[2000:])
+
+    together = scores()
+    monkeypatch.setattr(stacking, "_NEARLY_COMPLETE", 1.1)
+    apart = scores()
+    assert not np.array_equal(together, apart)
+    assert score_correlations(together, apart).min() > 0.97
+    assert roc_auc_score(truth[2000:], together) == pytest.approx(roc_auc_score(truth[2000:], apart), abs=0.005)
 
 
 def test_pure_noise_shows_no_gain_and_cannot_pass_on_its_own_labels():

@@ -11,7 +11,7 @@ from cbm_audit.core.types import known_mean, ratio
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.methods.basis import spread_of
 from cbm_audit.methods.concept_model import Linear
-from cbm_audit.methods.stacking import RidgeFit, fit_ridge
+from cbm_audit.methods.stacking import RidgeFit, are_nearly_complete, by_known_rows, fit_ridge
 from cbm_audit.metrics.probes import fit_ridge_by_folds
 
 _FOLDS = 5
@@ -41,9 +41,10 @@ def _fit(evidence: Evidence, used: np.ndarray, values: np.ndarray, seed: int) ->
         weights = np.nan_to_num(evidence.widen(directions.T).T)
         layer = Linear(weights, -weights @ values.mean(axis=0, dtype=float))
         return RidgeFit(layer, layer(values))
-    if evidence.groups is None:
+    has_scattered_gaps = are_nearly_complete(targets).all() and len(by_known_rows(targets)) > _FOLDS
+    if evidence.groups is None and not has_scattered_gaps:
         return fit_ridge(values, targets)
-    # Leaving one row out isn't enough where the rest of its group stays in.
+    # Leaving one row out isn't enough where the rest of its group stays in, and takes a fit for each pattern of gaps.
     rng = generator("surrogate folds", seed)
     fold = fold_numbers(np.zeros(len(used)), _FOLDS, rng, groups_of(evidence.groups, used))
     return RidgeFit(*fit_ridge_by_folds(values, targets, fold))
