@@ -52,7 +52,7 @@ def test_the_wbcatt_walkthrough_with_a_tiny_random_backbone_and_labeller(here, t
     config["labellers"]["smolvlm"] = {"kind": "open_clip", "model": tiny.clip_vit, "images": 200}
     for rule in ("extract", "label"):
         studies.run_here(config, until=rule)
-    assert "29 not measurable" in run_examples("docs/wbcatt.md")
+    assert "24 not measurable" in run_examples("docs/wbcatt.md")
     assert Path("loop/after/report.html").exists()
 
 

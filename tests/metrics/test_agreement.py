@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 from scipy import stats
+from scipy.stats import rankdata
 from sklearn import metrics as sk
 from sklearn.linear_model import LinearRegression
 from support.planted import concepts_in_features, flip
@@ -9,6 +10,7 @@ from cbm_audit.methods.concept_model import Linear
 from cbm_audit.metrics import agreement, classes, reconstruction
 from cbm_audit.metrics.intervals import holm
 from cbm_audit.metrics.leakage import leakage
+from cbm_audit.metrics.ranks import ranks
 
 
 def test_rates_and_auroc_are_scikit_learns():
@@ -62,7 +64,7 @@ def test_the_decoder_is_least_squares_and_eq_2_is_exact_on_a_subspace():
 
 def test_the_oracle_is_right_on_true_concepts_even_when_one_class_holds_anothers():
     table = np.array([[1.0, 0, 0], [1, 1, 0], [0, 0, 0]])
-    oracle = classes.oracle_head(table, np.full(3, 0.5))
+    oracle = classes.oracle_head(table, np.full(3, 0.5), table)
     assert classes.accuracy(oracle(table), np.arange(3)) == 1
     assert classes.irrelevant_share(oracle, table, np.full(3, 0.5), table) == 0
 
@@ -78,3 +80,9 @@ def test_leakage_is_the_planted_information():
     codes = (2 * truth + hidden).astype(int)[:, 0]
     assert leakage(truth + hidden / 10, truth, codes, 0) == pytest.approx(np.log(2), abs=0.03)
     assert leakage(truth + rng.normal(size=truth.shape), truth, codes, 0) == pytest.approx(0, abs=0.03)
+
+
+@pytest.mark.parametrize("size", [0, 1, 500])
+def test_ranks_are_scipys(size):
+    values = np.random.default_rng(0).integers(40, size=size) / 3
+    np.testing.assert_array_equal(ranks(values), rankdata(values))

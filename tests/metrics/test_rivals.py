@@ -39,6 +39,9 @@ def test_a_rival_that_fixes_the_concept_leaves_nothing_to_measure():
     assert (np.isnan(found.auroc.value), found.effective_rows) == (True, 0)
     expected = auroc_apart(SCORES[:, 1], TRUTH[:, 1], TRUTH[:, 2].astype(int)).effective_rows
     assert effective_rows(TRUTH, TRUTH)[1, 1:] == pytest.approx([0, expected])
+    complete = np.nan_to_num(TRUTH)
+    with_a_gap = np.column_stack([complete, np.full(len(TRUTH), np.nan)])
+    assert effective_rows(complete, complete) == pytest.approx(effective_rows(complete, with_a_gap)[:, :-1])
 
 
 def test_correlations_use_each_pairs_known_rows():

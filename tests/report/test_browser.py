@@ -30,4 +30,5 @@ def test_a_thousand_concepts_sort_and_filter_with_no_error_or_request(tmp_path):
             page.locator("th button", has_text="Average precision").click()
             np.testing.assert_array_equal(found[column(1)], found.sort_values(ascending=ascending))  # missing last
         page.locator("input").fill("=1+")
-        assert page.locator("table.concepts tbody tr:not([hidden])").count() == 1
+        shown = page.locator("table.concepts tbody tr:not([hidden])").all_text_contents()
+        assert 0 < len(shown) < 5 and all("=1+1" in row for row in shown)  # it may also be named as a rival

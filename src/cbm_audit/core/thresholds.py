@@ -44,7 +44,7 @@ def parse_rule(rule: object) -> ThresholdRule:
 
 def best_thresholds(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """For each column, the cut with the highest balanced accuracy; NaN if its labels lack a side."""
-    cuts = np.full(scores.shape[1], np.nan)
+    cuts, scores, labels = np.full(scores.shape[1], np.nan), np.asfortranarray(scores), np.asfortranarray(labels)
     for concept in range(scores.shape[1]):
         known = ~np.isnan(scores[:, concept] + labels[:, concept])
         order = np.argsort(scores[known, concept])

@@ -6,8 +6,11 @@ import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, logit
 
+from cbm_audit.core.parallel import parallel_map
 from cbm_audit.methods.basis import Basis
 from cbm_audit.methods.concept_model import Linear
+
+_BATCH = 64  # concepts that are fitted together; more would leave the cache
 
 # (outputs, targets in [0, 1]) -> each entry's loss and its slope
 Loss = Callable[[np.ndarray, np.ndarray], tuple[np.ndarray, np.ndarray]]
@@ -79,11 +82,18 @@ def fit_logistic(values: np.ndarray, targets: np.ndarray, *, l2: float = 1e-3, p
     return Linear(layer.weights * ~constant[:, None], np.where(constant, prior, layer.bias))
 
 
-def fit_reference(values: np.ndarray, truth: np.ndarray, c: float = 0.1) -> Linear:
+def fit_reference(values: np.ndarray, truth: np.ndarray, c: float = 0.1, max_steps: int = 500) -> Linear:
     """B.3's ground-truth directions: a linear SVM a concept on all rows. Zero where the labels lack a side."""
     counts = np.maximum((~np.isnan(truth)).sum(axis=0), 1)
-    layer = fit_classifiers(Basis.of(values, per_feature=False), truth, squared_hinge, 1 / (c * counts))
-    return Linear(layer.weights * has_both_sides(truth)[:, None], layer.bias)
+    basis, batches = Basis.of(values, per_feature=False), range(0, truth.shape[1], _BATCH)
+
+    def fit(start: int) -> Linear:
+        columns = slice(start, start + _BATCH)
+        return fit_classifiers(basis, truth[:, columns], squared_hinge, 1 / (c * counts[columns]), max_steps=max_steps)
+
+    layers = parallel_map(fit, batches)
+    weights, bias = np.vstack([layer.weights for layer in layers]), np.hstack([layer.bias for layer in layers])
+    return Linear(weights * has_both_sides(truth)[:, None], bias)
 
 
 def has_both_sides(labels: np.ndarray, at_least: float = 1) -> np.ndarray:

@@ -168,21 +168,24 @@ def fit_elastic_net(
 ) -> Head:
     """With `nec`, `lam` is lowered along a warm-started path until the head has about that many weights a class."""
     problem = HeadProblem(scores, codes, class_count, l1_ratio)
-    lam, start = (lam, problem.warm_start(lam)) if nec is None else _lam_for(problem, nec)
+    lam, start = (lam, problem.warm_start(lam)) if nec is None else _lam_for(problem, nec, tolerance)
     coefficients, converged = problem.solve(lam, start, tolerance)
     return problem.head(coefficients, lam, converged)
 
 
-def _lam_for(problem: HeadProblem, nec: float) -> tuple[float, np.ndarray]:
-    """Halve lam until there are too many weights, then bisect. A head may stay sparser than asked even at 1e-5."""
-    sparse, dense = max(problem.largest_useful_lam(), 1e-5), 0.0
-    coefficients, best = problem.start, (nec, sparse, problem.start)
+def _lam_for(problem: HeadProblem, nec: float, tolerance: float) -> tuple[float, np.ndarray]:
+    """Halve lam until there are too many weights, then interpolate. A head may stay sparser than asked even at 1e-5."""
+    sparse, dense = (max(problem.largest_useful_lam(), 1e-5), 0.0), None  # each a lam and its NEC
+    coefficients, best = problem.start, (nec, sparse[0], problem.start)
     for _ in range(25):
-        lam = (sparse * dense) ** 0.5 if dense else sparse / 2
-        coefficients, _ = problem.solve(lam, coefficients, lam / 100)
+        lam = sparse[0] / 2
+        if dense:
+            share = np.clip((nec - sparse[1]) / max(dense[1] - sparse[1], 1e-9), 0.2, 0.8)
+            lam = float(sparse[0] * (dense[0] / sparse[0]) ** share)
+        coefficients, _ = problem.solve(lam, coefficients, float(np.clip(tolerance, lam / 100, lam / 10)))
         found = np.count_nonzero(coefficients[:, :-1]) / len(coefficients)
         best = min((abs(found - nec), lam, coefficients), best, key=lambda tried: tried[0])
-        sparse, dense = (lam, dense) if found < nec else (sparse, lam)
-        if best[0] <= 0.02 * nec or sparse < 1e-5 or sparse < 1.02 * dense:
+        sparse, dense = ((lam, found), dense) if found < nec else (sparse, (lam, found))
+        if best[0] <= 0.02 * nec or sparse[0] < 1e-5 or (dense and sparse[0] < 1.02 * dense[0]):
             break
     return best[1], best[2]

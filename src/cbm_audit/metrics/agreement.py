@@ -2,7 +2,6 @@
 
 import numpy as np
 import pandas as pd
-from scipy.stats import rankdata
 
 from cbm_audit.core.groups import Groups
 from cbm_audit.core.types import ratio
@@ -15,6 +14,7 @@ from cbm_audit.metrics.intervals import (
     mean_of_two,
     share,
 )
+from cbm_audit.metrics.ranks import ranks
 
 _MIN_PER_SIDE_FOR_GAIN = 5
 
@@ -45,10 +45,10 @@ def rates(labels: np.ndarray, truth: np.ndarray, groups: Groups = None) -> pd.Da
 
 def placements(positives: np.ndarray, negatives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """For each example, the share of the other side that it is ordered rightly against. Ties count half."""
-    ranks = rankdata(np.concatenate([positives, negatives]))
+    joint = ranks(np.concatenate([positives, negatives]))
     return (
-        (ranks[: len(positives)] - rankdata(positives)) / len(negatives),
-        1 - (ranks[len(positives) :] - rankdata(negatives)) / len(positives),
+        (joint[: len(positives)] - ranks(positives)) / len(negatives),
+        1 - (joint[len(positives) :] - ranks(negatives)) / len(positives),
     )
 
 
@@ -77,7 +77,7 @@ def independent_sides(scores: np.ndarray, truth: np.ndarray, groups: Groups) -> 
         values = [scores[mask, concept] for mask in masks]
         for side, placed in enumerate(placements(*values)):
             own_groups = groups[masks[side]]
-            counts[side, concept] /= max(design_effect(part, own_groups) for part in (placed, rankdata(values[side])))
+            counts[side, concept] /= max(design_effect(part, own_groups) for part in (placed, ranks(values[side])))
     return counts[0], counts[1]
 
 

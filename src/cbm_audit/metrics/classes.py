@@ -19,7 +19,7 @@ def oracle_head(table: np.ndarray, thresholds: np.ndarray, scores: np.ndarray) -
 
 def accuracy(logits: np.ndarray, codes: np.ndarray) -> float:
     known = codes >= 0
-    return float(ratio((predict(logits[known]) == codes[known]).sum(), known.sum()))
+    return float(ratio((predict(logits) == codes).sum(), known.sum()))
 
 
 def reliance(head: Linear, scores: np.ndarray) -> np.ndarray:
@@ -37,10 +37,10 @@ def irrelevant_share(head: Linear, scores: np.ndarray, centre: np.ndarray, table
 
 def true_scores(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
     """Truth on the scores' scale: "present" is the mean of as many top scores as there are true positives."""
-    replaced = scores.copy()
+    replaced, truth = np.array(scores, order="F"), np.asfortranarray(truth)
     for concept in range(scores.shape[1]):
         known = ~np.isnan(truth[:, concept])
-        present, ranked = truth[known, concept] == 1, np.sort(scores[known, concept])
+        present, ranked = truth[known, concept] == 1, np.sort(replaced[known, concept])
         if present.any() and not present.all():
             absent = (~present).sum()
             replaced[known, concept] = np.where(present, ranked[absent:].mean(), ranked[:absent].mean())
@@ -52,8 +52,9 @@ def intervention_curve(
 ) -> np.ndarray:
     """Accuracy once the first `count` concepts in `order` have moved by `change`."""
     accuracies, done = [], 0
+    logits, moves, weights = logits.astype(np.float32), change.T[order].astype(np.float32), head.weights.T[order]
     for count in counts:
-        logits = logits + change[:, order[done:count]] @ head.weights[:, order[done:count]].T
+        logits += moves[done:count].T @ weights[done:count].astype(np.float32)
         accuracies.append(accuracy(logits, codes))
         done = count
     return np.array(accuracies)

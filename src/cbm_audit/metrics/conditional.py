@@ -19,6 +19,7 @@ POOL = 512  # rows of a side that are permuted; with no more than this, the test
 _POOL_CELLS = 2**25
 _FIRST_DRAWS, _DRAWS, _MOST_DRAWS = 128, 1024, 32768
 _ENOUGH_ERRORS = 30  # with fewer, the null is too lumpy for a fitted tail
+_FAR = 20  # standard deviations above the first draws, where more of them would change nothing that matters
 
 
 @dataclass(frozen=True)
@@ -121,7 +122,8 @@ def _p_value(concept: _Concept, parts: list[np.ndarray], seed: int) -> float:
         return int((null >= concept.observed * (1 - 1e-4)).sum())  # float32 must not break ties
 
     null = draw(0, _FIRST_DRAWS)
-    if count(null) < _FIRST_DRAWS // 4:
+    is_far = concept.effective_errors >= _ENOUGH_ERRORS and concept.observed > null.mean() + _FAR * null.std()
+    if count(null) < _FIRST_DRAWS // 4 and not (is_far and null.std() > 0):
         null = np.append(null, draw(_FIRST_DRAWS, _DRAWS))
     if count(null) == 0 and concept.effective_errors >= _ENOUGH_ERRORS and null.std() > 0:
         mean, spread = null.mean(dtype=np.float64), null.std(dtype=np.float64)

@@ -2,9 +2,11 @@
 
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 from scipy.stats import rankdata
 
 from cbm_audit.core.groups import Groups, one_row_each
@@ -17,6 +19,9 @@ from cbm_audit.metrics.surrogate import flags
 
 _CELLS_PER_SIDE = 1000
 _DRAWS = 499
+_LOOKS = (16, 48, 128, _DRAWS)  # after so many draws, the test stops if its answer is certain
+_CERTAIN = 1e-3
+_FAR = 30  # each 2 of deviance divides the tail by e, so a draw is a million times less likely to get this much further
 _TIE = 1e-2  # deviances closer than this are equal but for float32
 
 
@@ -28,25 +33,38 @@ class Confusion:
     p_value: float  # corrected for the number of candidates
 
 
+@dataclass(frozen=True)
+class _Candidates:
+    present: np.ndarray  # (N, M) masks
+    known: np.ndarray | None  # None if all are
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "_Candidates":
+        return cls(values == 1, ~np.isnan(values) if np.isnan(values).any() else None)
+
+
 class _Side:
     """The cells with one value of the true label. A cell is a row or, with groups, some like rows of one group."""
 
-    def __init__(self, labels: np.ndarray, cells: np.ndarray, candidates: np.ndarray) -> None:
-        """From the (n,) labels and cell numbers of some rows, and their (n, M) candidates."""
+    def __init__(self, labels: np.ndarray, cells: np.ndarray, candidates: _Candidates, rows: np.ndarray) -> None:
+        """From the (n,) labels and cell numbers of those rows."""
         _, first_rows, cell_of_row, sizes = np.unique(cells, return_index=True, return_inverse=True, return_counts=True)
-        is_binary = np.isin(labels, (0, 1)).all()
+        is_binary = ((labels == 0) | (labels == 1)).all()
         levels = labels if is_binary else rankdata(labels) / (len(labels) + 1)
         self.raw = np.bincount(cell_of_row, labels) / sizes
         self.labels = (np.bincount(cell_of_row, levels) / sizes).astype(np.float32)
-        self.known = (~np.isnan(candidates[first_rows])).astype(np.float32)
-        self.present = np.nan_to_num(candidates[first_rows])
-        self.rows, self.hits = self.known.sum(axis=0), self.present.sum(axis=0)
+        self.present = candidates.present[rows[first_rows]].astype(np.float32)
+        self.known = None if candidates.known is None else candidates.known[rows[first_rows]].astype(np.float32)
+        ones = np.ones((1, len(sizes)), dtype=np.float32)
+        self.rows, self.hits = self._over_known(ones), ones @ self.present
         self.dispersion = self.labels.var() / (self.labels.mean() * (1 - self.labels.mean()))  # 1 for binary labels
+
+    def _over_known(self, values: np.ndarray) -> np.ndarray:
+        return values[:1].sum(keepdims=True) if self.known is None else values @ self.known
 
     def deviances(self, labels: np.ndarray) -> np.ndarray:
         """(draws, M) likelihood ratios. Unlike a correlation, they don't blow up on one error in a rare candidate."""
-        total = labels @ self.known if not self.known.all() else labels[:1].sum()
-        inside = labels @ self.present
+        total, inside = self._over_known(labels), labels @ self.present
         gain = (
             _entropy(total, self.rows) - _entropy(inside, self.hits) - _entropy(total - inside, self.rows - self.hits)
         )
@@ -54,7 +72,7 @@ class _Side:
 
     def difference(self, candidate: int) -> float:
         inside = self.present[:, candidate] == 1
-        outside = self.known[:, candidate] > self.present[:, candidate]
+        outside = ~inside if self.known is None else ~inside & (self.known[:, candidate] == 1)
         return float(self.raw[inside].mean() - self.raw[outside].mean())
 
 
@@ -72,7 +90,7 @@ def _cells(candidates: np.ndarray, groups: Groups) -> np.ndarray:
 
 
 def _sides(
-    candidates: np.ndarray, cells: np.ndarray, groups: Groups, seed: int, labels: np.ndarray, truth: np.ndarray
+    candidates: _Candidates, cells: np.ndarray, groups: Groups, seed: int, labels: np.ndarray, truth: np.ndarray
 ) -> dict[int, _Side]:
     """The sides on which the label varies. Each group gives one cell, so that cells can be permuted."""
     rng = generator("confusion", seed)
@@ -81,13 +99,32 @@ def _sides(
     sides = {}
     for value in (0, 1):
         sample = at_most(chosen[truth[chosen] == value], _CELLS_PER_SIDE, rng)
-        rows = known[np.isin(cells[known], cells[sample])]
+        rows = sample if groups is None else known[np.isin(cells[known], cells[sample])]
         if len(rows) and np.ptp(labels[rows]) > 0:
-            sides[value] = _Side(labels[rows], cells[rows], candidates[rows])
+            sides[value] = _Side(labels[rows], cells[rows], candidates, rows)
     return {value: side for value, side in sides.items() if np.ptp(side.labels) > 0}
 
 
-def _confusion(by_truth: dict[int, _Side], handicaps: np.ndarray, seed: int, alpha: float) -> Confusion | None:
+def _p_value(sides: list[_Side], observed: float, handicaps: np.ndarray, seed: int, alpha: float, far: float) -> float:
+    """Of the best candidate, against the best of each permutation (Westfall and Young)."""
+    null = np.empty(0)
+    for start, stop in pairwise((0, *_LOOKS)):
+        draws = [
+            side.deviances(side.labels[permutations(len(side.labels), start, stop, seed, "confusion", number)])
+            for number, side in enumerate(sides)
+        ]
+        null = np.append(null, (np.sum(draws, axis=0) - handicaps).max(axis=1))
+        exceeded = int((null >= observed - _TIE).sum())
+        if observed > null.max() + far:
+            break
+        if exceeded and bdtrc(exceeded - 1, stop, alpha) < _CERTAIN:
+            return (exceeded + 1) / (stop + 1)
+    return (exceeded + 1) / (_DRAWS + 1)
+
+
+def _confusion(
+    by_truth: dict[int, _Side], handicaps: np.ndarray, seed: int, alpha: float, far: float
+) -> Confusion | None:
     if not by_truth:
         return None
     values, sides = list(by_truth), list(by_truth.values())
@@ -96,12 +133,7 @@ def _confusion(by_truth: dict[int, _Side], handicaps: np.ndarray, seed: int, alp
     observed = deviances - handicaps
     if deviances.max() < 4:  # not even significant by itself
         return None
-    draws = [
-        side.deviances(side.labels[permutations(len(side.labels), 0, _DRAWS, seed, "confusion", number)])
-        for number, side in enumerate(sides)
-    ]
-    exceeded = ((np.sum(draws, axis=0) - handicaps).max(axis=1) >= observed.max() - _TIE).sum()  # Westfall and Young
-    if (p_value := (exceeded + 1) / (_DRAWS + 1)) > alpha:
+    if (p_value := _p_value(sides, observed.max(), handicaps, seed, alpha, far)) > alpha:
         return None
     tied = []
     for candidate in np.flatnonzero((observed >= observed.max() - _TIE) & (deviances > _TIE)).tolist():
@@ -122,12 +154,13 @@ def find_confusions(
     counts = [truth.shape[1], classes.shape[1]]
     handicaps = 2 * np.log(np.repeat([counts[0], max(counts[1], counts[0] + 1)], counts))  # a tie goes to the concept
     candidates = np.hstack([truth, classes]).astype(np.float32)
-    sides = partial(_sides, candidates, _cells(candidates, groups), groups, seed)
+    sides = partial(_sides, _Candidates.of(candidates), _cells(candidates, groups), groups, seed)
+    far = _FAR if groups is None else np.inf  # the means of groups can have a long tail
 
     def find(own_labels: np.ndarray, own_truth: np.ndarray) -> Confusion | None:
-        return _confusion(sides(own_labels, own_truth), handicaps, seed, alpha)
+        return _confusion(sides(own_labels, own_truth), handicaps, seed, alpha, far)
 
-    return run_all(partial(find, labels[:, concept], truth[:, concept]) for concept in range(labels.shape[1]))
+    return run_all(partial(find, *pair) for pair in zip(labels.T.copy(), truth.T.copy(), strict=True))
 
 
 def _within_class(values: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

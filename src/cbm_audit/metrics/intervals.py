@@ -109,7 +109,7 @@ def auroc_interval(auroc: np.ndarray, positives: np.ndarray, negatives: np.ndarr
         for _ in range(30):
             value = (inside + outside) / 2
             shape = 1 + ((positives + negatives) / 2 - 1) * ((1 - value) / (2 - value) + value / (1 + value))
-            is_in = (value - auroc) ** 2 <= Z**2 * ratio(value * (1 - value) * shape, positives * negatives)
+            is_in = (value - auroc) ** 2 * positives * negatives <= Z**2 * value * (1 - value) * shape
             inside, outside = np.where(is_in, value, inside), np.where(is_in, outside, value)
         return inside
 

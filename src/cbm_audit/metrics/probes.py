@@ -38,14 +38,21 @@ def _fit_without(values: np.ndarray, labels: np.ndarray, held_out: np.ndarray) -
     return _Fold(np.flatnonzero(held_out), basis.transform(values[held_out]), covariances, basis.variances, means)
 
 
+def _errors(labels: np.ndarray, part: _Fold) -> np.ndarray:
+    """(penalties, K) sums of squares on the fold's own rows."""
+    targets = (labels[part.rows] - part.label_means).astype(np.float32)
+    known, errors = ~np.isnan(targets), []
+    for penalty in RIDGE_PENALTIES:
+        misses = np.where(known, part.predict(penalty) - targets, 0)
+        errors.append(np.einsum("nk,nk->k", misses, misses))
+    return np.array(errors)
+
+
 def _cross_fit(values: np.ndarray, labels: np.ndarray, fold: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The predictions, and each concept's penalty: the one with the least held-out error."""
     masks = [fold == number for number in np.unique(fold)]
     folds = [fitted for fitted in parallel_map(partial(_fit_without, values, labels), masks) if fitted]
-    errors = np.zeros((len(RIDGE_PENALTIES), labels.shape[1]))
-    for part in folds:
-        targets = labels[part.rows] - part.label_means
-        errors += [np.nansum((part.predict(penalty) - targets) ** 2, axis=0) for penalty in RIDGE_PENALTIES]
+    errors = sum(parallel_map(partial(_errors, labels), folds), np.zeros((len(RIDGE_PENALTIES), labels.shape[1])))
     predictions, penalties = np.full(labels.shape, np.nan), RIDGE_PENALTIES[errors.argmin(axis=0)]
     for part in folds:
         predictions[part.rows] = np.where(np.isnan(part.label_means), np.nan, part.predict(penalties))

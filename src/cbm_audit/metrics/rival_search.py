@@ -3,11 +3,11 @@
 from dataclasses import dataclass
 
 import numpy as np
-import pandas as pd
 
 from cbm_audit.core.groups import Groups
 from cbm_audit.core.parallel import parallel_map
 from cbm_audit.core.seeds import fold_numbers, generator
+from cbm_audit.core.types import ratio
 from cbm_audit.metrics.rivals import Apart, auroc_apart, correlations, effective_rows, explained_by_strata
 
 # A rival that leaves more than this share of a concept's own effective rows isn't its twin; the labels are just few.
@@ -59,10 +59,12 @@ class RivalSearch:
         by_half = np.array([correlations(scores[half == side], truth[half == side]) for side in (0, 1)])
         judged = np.where(np.isnan(scores), np.nan, truth)
         rows_apart = effective_rows(judged, truth)
-        rows_together = effective_rows(judged, np.where(np.isnan(truth), np.nan, 0))
+        one_stratum = 0 * (truth if np.isnan(truth).any() else truth[:, :1])  # of the rows where the rival is known
+        rows_together = effective_rows(judged, one_stratum)
         is_separable = are_rivals & (rows_apart >= min_rows)
         is_twin = are_rivals & ~is_separable & (rows_apart < _TWIN_SHARE * rows_together)
         links = correlations(scores, truth)
+        scores, truth = np.asfortranarray(scores), np.asfortranarray(truth)  # from here on, a column at a time
         return cls(scores, truth, codes, units, min_rows, half, links, by_half, is_separable, is_twin)
 
     def all_contests(self) -> list[Contests]:
@@ -99,7 +101,8 @@ class RivalSearch:
         follows this concept's prevalence in each class.
         """
         scores, known = self.scores[:, concept], self.codes >= 0
-        prevalence = pd.Series(self.truth[known, concept]).groupby(self.codes[known]).transform("mean").to_numpy()
+        truth, codes = self.truth[known, concept], self.codes[known]
+        prevalence = ratio(np.bincount(codes, truth == 1), np.bincount(codes, ~np.isnan(truth)))[codes]
         as_a_guess = correlations(scores[known, None], prevalence[:, None]).item() ** 2
         in_any_way = explained_by_strata(scores, self.codes)
         return max(min(as_a_guess, in_any_way), _CLASS_DISCOUNT * in_any_way)
@@ -111,7 +114,8 @@ class RivalSearch:
         if (self.codes >= 0).any():
             apart = self._apart(concept, self.codes)
             contests.append(Contest(None, apart, self._explained_by_class(concept)))
-            together = self._apart(concept, np.where(self.codes < 0, -1, 0)).effective_rows
+            judged = self.truth[(self.codes >= 0) & ~np.isnan(self.scores[:, concept]), concept, None]
+            together = effective_rows(judged, np.zeros(judged.shape)).item()
             is_fixed_by_class = apart.effective_rows < min(self.min_rows, _TWIN_SHARE * together)
         closest_first = twins[np.argsort(-np.abs(self.links[concept, twins]), kind="stable")].tolist()
         return Contests(contests, float(self.links[concept, concept] ** 2), is_fixed_by_class, closest_first)

@@ -3,11 +3,12 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.stats import rankdata
 
 from cbm_audit.core.groups import Groups, groups_of
 from cbm_audit.core.types import known_mean, ratio
+from cbm_audit.methods.basis import spread_of
 from cbm_audit.metrics.intervals import Estimate, auroc_interval, design_effect
+from cbm_audit.metrics.ranks import ranks
 
 
 @dataclass(frozen=True)
@@ -16,10 +17,10 @@ class Apart:
     effective_rows: float
 
 
-def _ranks_within(values: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """Each value's rank among those of its cell, from 1. Ties share their mean rank."""
+def _ranks_within(overall: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """From the ranks among all rows, each row's rank among those of its cell."""
     sizes = np.bincount(cells)
-    return rankdata(cells * (len(values) + 1) + rankdata(values)) - (np.cumsum(sizes) - sizes)[cells]
+    return ranks(cells * (len(overall) + 1) + overall) - (np.cumsum(sizes) - sizes)[cells]
 
 
 def auroc_apart(scores: np.ndarray, truth: np.ndarray, strata: np.ndarray, groups: Groups = None) -> Apart:
@@ -33,10 +34,10 @@ def auroc_apart(scores: np.ndarray, truth: np.ndarray, strata: np.ndarray, group
     rows = np.flatnonzero(known & (counts.min(axis=1) > 0)[strata])
     if not len(rows):
         return Apart(Estimate(), 0.0)
-    scores, strata, cells, present = scores[rows], strata[rows], cells[rows], truth[rows] == 1
+    overall, strata, cells, present = ranks(scores[rows]), strata[rows], cells[rows], truth[rows] == 1
     others, size = counts[strata, 1 - present], counts.sum(axis=1)[strata]
-    own_ranks = _ranks_within(scores, cells)
-    others_below = (_ranks_within(scores, strata) - own_ranks) / others
+    own_ranks = _ranks_within(overall, cells)
+    others_below = (_ranks_within(overall, strata) - own_ranks) / others
     weights = others / size  # on either side, these add up to the effective rows
     effective_rows = weights[present].sum()
     area = np.average(others_below[present], weights=weights[present])
@@ -52,17 +53,32 @@ def auroc_apart(scores: np.ndarray, truth: np.ndarray, strata: np.ndarray, group
 
 def effective_rows(truth: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     """(K, M): the effective rows that part each of the (n, K) concepts from each of the (n, M) candidates."""
-    present, absent = ((truth == value).astype(np.float32).T for value in (1, 0))
-    total = np.zeros((truth.shape[1], candidates.shape[1]))
-    for value in (0, 1):
-        stratum = (candidates == value).astype(np.float32)
-        with_it, without = present @ stratum, absent @ stratum
-        total += with_it * without / np.maximum(with_it + without, 1)
-    return total
+    truth, candidates = _rows_with_both(truth, candidates)
+    if np.isnan(truth).any() or np.isnan(candidates).any():
+        present, absent = ((truth == value).astype(np.float32).T for value in (1, 0))
+        strata = ((candidates == value).astype(np.float32) for value in (0, 1))
+        counts = [(present @ stratum, absent @ stratum) for stratum in strata]
+    else:  # one product, and the margins give the other three cells
+        truth, candidates = truth.astype(np.float32), candidates.astype(np.float32)
+        both, present, rival = truth.T @ candidates, truth.sum(axis=0)[:, None], candidates.sum(axis=0)
+        counts = [(present - both, len(truth) - present - rival + both), (both, rival - both)]
+    return np.add(*(with_it * without / np.maximum(with_it + without, 1) for with_it, without in counts))
+
+
+def _rows_with_both(first: np.ndarray, second: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    used = ~np.isnan(first).all(axis=1) & ~np.isnan(second).all(axis=1)
+    return (first, second) if used.all() else (first[used], second[used])
+
+
+def _unit_columns(values: np.ndarray) -> np.ndarray:
+    return (values - values.mean(axis=0, dtype=float)) / spread_of(values) / np.sqrt(len(values))
 
 
 def correlations(scores: np.ndarray, candidates: np.ndarray) -> np.ndarray:
     """(K, M) Pearson correlations of (n, K) scores with (n, M) candidates, each pair on its known rows; 0 if none."""
+    scores, candidates = _rows_with_both(scores, candidates)
+    if len(scores) and not np.isnan(scores).any() and not np.isnan(candidates).any():
+        return _unit_columns(scores).T @ _unit_columns(candidates)
     scored, known = (~np.isnan(scores)).astype(float), (~np.isnan(candidates)).astype(float)
     first, second = (np.nan_to_num(values - known_mean(values, axis=0)) for values in (scores, candidates))
     rows = np.maximum(scored.T @ known, 1)

@@ -7,13 +7,15 @@ from cbm_audit.auditing.case import CLASSES, MODEL, TRUTH, Case, Check, Found, S
 from cbm_audit.auditing.checks.harm import HARM
 from cbm_audit.auditing.heads import HeldOutHead, held_out_heads, pooled
 from cbm_audit.core.groups import groups_of
-from cbm_audit.core.seeds import generator
+from cbm_audit.core.parallel import parallel_map
+from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.methods.head import predict
 from cbm_audit.metrics import classes
 from cbm_audit.metrics.intervals import Z, design_effect
 
 _RANDOM_ORDERS = 10
 _POINTS = 31
+_ROWS = 10_000
 
 
 def _in_words(case: Case, heads: list[HeldOutHead], change: np.ndarray, order: np.ndarray) -> tuple[bool, str]:
@@ -39,9 +41,11 @@ def _run(case: Case) -> Found[None]:
     evidence = case.evidence
     harm = np.array([row.harm for row in case.found(HARM).rows])
     worst_first = np.argsort(-harm, kind="stable")[: (~np.isnan(harm)).sum()]
-    heads = []
+    heads, available = [], 0
     for part in case.once(held_out_heads):
-        if (usable := evidence.has_true_labels[part.rows] & (part.codes >= 0)).any():
+        usable = np.flatnonzero(evidence.has_true_labels[part.rows] & (part.codes >= 0))
+        available += len(usable)
+        if len(usable := at_most(usable, _ROWS, generator("intervention rows", case.seed))):
             heads.append(HeldOutHead(part.head, part.rows[usable], part.logits[usable], part.codes[usable]))
     if not heads or not len(worst_first):
         raise Skipped("needs test rows that have both a class and true labels")
@@ -49,14 +53,19 @@ def _run(case: Case) -> Found[None]:
     change = classes.true_scores(scores, evidence.truth[:, : scores.shape[1]]) - scores
     counts = np.unique(np.linspace(0, len(worst_first), _POINTS).round().astype(int))
 
+    moves = [np.asfortranarray(change[part.rows]) for part in heads]
+
     def curve(order: np.ndarray) -> np.ndarray:
-        curves = [classes.intervention_curve(p.logits, p.head, change[p.rows], p.codes, order, counts) for p in heads]
+        pairs = zip(heads, moves, strict=True)
+        curves = [classes.intervention_curve(p.logits, p.head, move, p.codes, order, counts) for p, move in pairs]
         return pooled(heads, curves)
 
     rng = generator("intervention order", case.seed)
-    at_random = np.mean([curve(rng.permutation(worst_first)) for _ in range(_RANDOM_ORDERS)], axis=0)
+    at_random = np.mean(parallel_map(curve, [rng.permutation(worst_first) for _ in range(_RANDOM_ORDERS)]), axis=0)
     table = pd.DataFrame({"replaced": counts, "most_harmful_first": curve(worst_first), "random_order": at_random})
     falls, sentence = _in_words(case, heads, change, worst_first)
+    if (used := sum(len(part.rows) for part in heads)) < available:
+        sentence += f" That is on a sample of {used:,} of the {available:,} labelled test rows."
     return Found(summary={"interventions_lower_accuracy": falls}, sentences=[sentence], table=table)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from cbm_audit.auditing.case import ACTIVATIONS, SURROGATE, TRUTH, Case, Check, Found
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS, Tracking
-from cbm_audit.auditing.checks.probe import PROBE, Probe, compare_with_probe, cross_fitted_scores, probe_scores
+from cbm_audit.auditing.checks.probe import PROBE, Probe, compare_with_probe, labellers_projection_scores, probe_scores
 from cbm_audit.auditing.checks.rivals import RIVALS, Rival
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.core.thresholds import best_thresholds, presence
@@ -30,7 +30,7 @@ class Projection:
 
 def _run(case: Case) -> Found[Projection]:
     evidence, surrogate = case.evidence, case.evidence.labeller()
-    scores = cross_fitted_scores(evidence, surrogate.as_used, case.seed)
+    scores = labellers_projection_scores(case)
     everything = np.ones(len(evidence), dtype=bool)
     as_a_model = replace(evidence, model=None, scores=scores, thresholds=unknown(scores.shape[1]), is_test=everything)
     own_case = Case(as_a_model, case.rules, case.seed)

@@ -42,14 +42,28 @@ def cross_fitted_scores(evidence: Evidence, labels: np.ndarray, seed: int) -> np
     return scores
 
 
+def _on_both(case: Case) -> list[np.ndarray] | None:
+    """Of the truth and of the labeller. Where they label the same rows, one decomposition a fold serves both."""
+    evidence, surrogate = case.evidence, case.evidence.surrogate
+    if surrogate is None or (np.isnan(surrogate.as_used).all(axis=1) == evidence.has_true_labels).any():
+        return None
+    return np.hsplit(cross_fitted_scores(evidence, np.hstack([evidence.truth, surrogate.as_used]), case.seed), 2)
+
+
 def probe_scores(case: Case) -> np.ndarray:
-    return cross_fitted_scores(case.evidence, case.evidence.truth, case.seed)
+    both = case.once(_on_both)
+    return both[0] if both else cross_fitted_scores(case.evidence, case.evidence.truth, case.seed)
+
+
+def labellers_projection_scores(case: Case) -> np.ndarray:
+    both = case.once(_on_both)
+    return both[1] if both else cross_fitted_scores(case.evidence, case.evidence.labeller().as_used, case.seed)
 
 
 def compare_with_probe(evidence: Evidence, probe: np.ndarray) -> list[Probe]:
     scores, truth, units = evidence.held_out
     present, absent = (side.sum(axis=0) for side in sides(probe, evidence.truth))
-    probe = probe[evidence.is_judged]
+    probe = np.asfortranarray(probe[evidence.is_judged])
     columns = (
         estimates(auroc_with_interval(probe, truth, units)),
         estimates(auroc_gain(scores, probe, truth, units)),

@@ -1,24 +1,25 @@
 """What class accuracy random directions reach, at the same size and sparsity. It says nothing about meaning."""
 
 from functools import partial
+from typing import Any
 
 import numpy as np
 
 from cbm_audit.auditing.case import ACTIVATIONS, CLASSES, MODEL, SURROGATE, TRUTH, Case, Check, Found, Need, Skipped
 from cbm_audit.auditing.heads import fitting_splits, own_head
 from cbm_audit.core.groups import groups_of
-from cbm_audit.core.parallel import parallel_map
+from cbm_audit.core.parallel import parallel_map, run_all
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.methods.basis import Basis
 from cbm_audit.methods.concept_vectors import random_directions
-from cbm_audit.methods.head import fit_elastic_net, predict
+from cbm_audit.methods.head import Head, fit_elastic_net, predict
 from cbm_audit.metrics.intervals import Z, design_effect
 
 CONCEPTS = Need("model or surrogate", lambda evidence: any(need.is_met(evidence) for need in (MODEL, SURROGATE, TRUTH)))
 _DRAWS = 5
 _T_FOR_DRAWS = 2.776  # Student's 97.5% point at four degrees of freedom
-_ROWS = 3000
+_ROWS, _CLASSES, _LOGITS = 3000, 200, 400_000  # the most of each; logits are rows times classes
 _LOOSE = 3e-4  # accuracy settles long before the weights do
 
 
@@ -33,32 +34,40 @@ def _scores_from_labels(evidence: Evidence, values: np.ndarray, train: np.ndarra
     return basis.as_layer(basis.ridge(centred, values.shape[1] / len(rows) / 10))(values)
 
 
-def _is_right(
-    codes: np.ndarray, train: int, classes: int, nec: float | None, scores: np.ndarray
-) -> tuple[np.ndarray, float]:
-    head = fit_elastic_net(scores[:train], codes[:train], classes, nec=nec, tolerance=_LOOSE)
-    return predict(head(scores[train:])) == codes[train:], head.nec
-
-
 def _contest(case: Case, train: np.ndarray, test: np.ndarray) -> tuple[int, list[tuple[np.ndarray, float]]]:
     """The number of concepts; and which test rows a head gets right, with its NEC: the concepts first, then draws."""
     evidence, rows = case.evidence, np.concatenate([train, test])
-    values = evidence.rows(rows)
+    values, (classes, codes) = evidence.rows(rows), np.unique(evidence.codes[rows], return_inverse=True)
     scores = evidence.complete_scores[rows] if MODEL.is_met(evidence) else _scores_from_labels(evidence, values, train)
-    size, head = scores.shape[1], own_head(evidence)
-    own_nec = np.count_nonzero(head.weights) / len(head.bias) if head else size
-    judge = partial(_is_right, evidence.codes[rows], len(train), len(evidence.class_names))
-    concepts = judge(own_nec if 0 < own_nec < size else None, scores)
-    generators = [generator("random directions", case.seed, draw) for draw in range(_DRAWS)]
-    draws = [random_directions(size, values.shape[1], rng)(values) for rng in generators]
-    return size, [concepts, *parallel_map(partial(judge, concepts[1]), draws)]
+    size, own = scores.shape[1], own_head(evidence)
+    own_nec = np.count_nonzero(own.weights) / len(own.bias) if own else size
+
+    def fit(scores: np.ndarray, **sparsity: Any) -> tuple[np.ndarray, Head]:
+        head = fit_elastic_net(scores[: len(train)], codes[: len(train)], len(classes), tolerance=_LOOSE, **sparsity)
+        return predict(head(scores[len(train) :])) == codes[len(train) :], head
+
+    def fit_draw(draw: int, **sparsity: Any) -> tuple[np.ndarray, Head]:
+        rng = generator("random directions", case.seed, draw)
+        return fit(random_directions(size, values.shape[1], rng)(values), **sparsity)
+
+    if 0 < own_nec < size:
+        concepts, first = run_all([partial(fit, scores, nec=own_nec), partial(fit_draw, 0, nec=own_nec)])
+    else:
+        concepts = fit(scores)
+        first = fit_draw(0, nec=concepts[1].nec)
+    # The draws are alike, so the penalty that gives the first its NEC serves the others.
+    others = parallel_map(partial(fit_draw, lam=first[1].lam), range(1, _DRAWS))
+    return size, [(right, head.nec) for right, head in (concepts, first, *others)]
 
 
 def _run(case: Case) -> Found[None]:
     evidence, rng = case.evidence, generator("rows for random directions", case.seed)
-    splits = [
-        [at_most(rows, _ROWS, rng) for rows in pair] for pair in fitting_splits(evidence, evidence.codes, case.seed)
-    ]
+    classes = np.unique(evidence.codes[evidence.codes >= 0])
+    kept = at_most(classes, _CLASSES, rng)
+    codes = np.where(np.isin(evidence.codes, kept), evidence.codes, -1)
+    pairs = fitting_splits(evidence, codes, case.seed)
+    count = min(_ROWS, _LOGITS // len(kept))
+    splits = [(at_most(train, count, rng), at_most(test, _ROWS, rng)) for train, test in pairs]
     sizes, results = zip(*(_contest(case, train, test) for train, test in splits), strict=True)
     hits = np.hstack([[right for right, _ in heads] for heads in results]).astype(float)
     necs = np.mean([[nec for _, nec in heads] for heads in results], axis=0)
@@ -81,6 +90,8 @@ def _run(case: Case) -> Found[None]:
         f"Class accuracy is no evidence of meaning: a head reaches {found['acc_random']:.3f} on {sizes[-1]} random "
         f"directions, and {found['acc_concepts']:.3f} on the concepts. Scores with meaningless names can do as well."
     )
+    if len(kept) < len(classes) or len(pairs[0][0]) > count or evidence.whole:
+        sentence += f" Both heads learnt from a sample: {len(splits[0][0]):,} rows of {len(kept):,} classes."
     return Found(summary={"random_directions": found}, sentences=[sentence])
 
 

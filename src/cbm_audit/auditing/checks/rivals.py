@@ -18,7 +18,7 @@ from cbm_audit.metrics.stratified import Sample, weighted_auroc_apart
 
 CLASS = "class"
 _NAMED = 3
-_SAME_SCORE = 0.995
+_SAME_SCORE, _SAME_SCORE_ROWS = 0.995, 2000
 
 
 @dataclass(frozen=True)
@@ -79,6 +79,7 @@ def _describe(names: list[str], rules: VerdictRules, found: Contests) -> Rival:
 
 
 def _same_score_warning(scores: np.ndarray, names: list[str], are_rivals: np.ndarray) -> list[str]:
+    scores = scores[:: -(-len(scores) // _SAME_SCORE_ROWS)]
     shared = ((correlations(scores, scores) > _SAME_SCORE) & are_rivals).any(axis=1)
     if not shared.any():
         return []
