@@ -7,17 +7,8 @@ from pathlib import Path
 from cbm_audit.io.tables import write_csv
 
 NAMES = (
-    *(
-        "head",
-        "concept_vectors",
-        "projection",
-        "correlations",
-        "extraction",
-        "questions",
-        "detector",
-        "scale",
-        "tables",
-    ),
+    *("head", "concept_vectors", "projection", "correlations", "extraction", "labelling", "questions", "detector"),
+    *("size", "imagenet", "scale", "tables"),
     *("validity", "review", "calibration", "grouped", "shift_risk", "confusions", "label_repair", "shift_repair"),
 )
 

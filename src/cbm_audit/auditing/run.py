@@ -75,6 +75,7 @@ def audit(
     limits, checks = VerdictRules.of(rules), requested_checks(measures)
     evidence = gather_with_review(
         activations,
+        may_sample=True,
         surrogate=surrogate,
         truth=truth,
         auxiliary=auxiliary,
@@ -132,7 +133,7 @@ def audit_evidence(
         )
     about = {
         "activations": evidence.activations.origin,
-        "rows": len(evidence),
+        "rows": len(evidence.as_given),
         "features": evidence.activations.values.shape[1],
         "seed": seed,
         "rules": asdict(rules),

@@ -103,12 +103,12 @@ def sheet(
     from cbm_audit.evidence.gather import gather
 
     options.check_out(out)
-    evidence = gather(activations, surrogate=surrogate, model=model)
+    evidence = gather(activations, may_sample=True, surrogate=surrogate, model=model)
     if not concepts and not evidence.concepts:
         raise InputError("The sheet needs concept names. Give --concepts, --surrogate or --model.")
     names = concepts or evidence.concepts
     given: dict[str, Any] = {"images": images, "model": evidence.model, "split": split}
-    print(label_sheet(evidence.activations, names, out, budget=budget, seed=seed, **given))
+    print(label_sheet(evidence.as_given.activations, names, out, budget=budget, seed=seed, **given))
     print(f"Fill in {out / 'labels.xlsx'} (or labels.csv) with 1 or 0, and give it to --truth.")
 
 
@@ -148,10 +148,10 @@ def repair(
         out, (FILE_NAME, "evaluation.csv"), truth, surrogate, model / FILE_NAME if model and model.is_dir() else model
     )
     unused: dict[str, object] = {"--class-concepts": class_concepts, "--thresholds": thresholds}
-    shared = {"truth": truth, "split": split, "groups": groups}
+    shared: dict[str, Any] = {"truth": truth, "split": split, "groups": groups}
     shared |= options.how_to_read(id_column, ignore, class_column, split_codes)
     if truth and (surrogate or (model and not auxiliary)):
-        source = {"surrogate": surrogate} if surrogate else {"model": model}
+        source: dict[str, Any] = {"surrogate": surrogate} if surrogate else {"model": model}
         evidence = gather_with_review(activations, classes=classes, **source, **shared)
         mend, warnings = label_repair.mend, [label_repair.dependence_warning(evidence)]
         unused |= {"--model": surrogate and model, "--auxiliary": auxiliary, "--auxiliary-labels": auxiliary_labels}

@@ -106,13 +106,15 @@ def explain(
     Shows each contributing concept with its share and, given --truth, its verdict. Writes explanation.html.
     """
     from cbm_audit.auditing.explanation import explain_row
+    from cbm_audit.core.types import id_key
     from cbm_audit.datasets.image_files import image_files
     from cbm_audit.evidence.reviewed import gather_with_review
     from cbm_audit.io.atomic import write_text
     from cbm_audit.report import explanation_page
 
     options.check_out(out)
-    evidence = gather_with_review(activations, model=model, truth=truth, classes=classes, split=split, groups=groups)
+    inputs = {"model": model, "truth": truth, "classes": classes, "split": split, "groups": groups}
+    evidence = gather_with_review(activations, may_sample=True, needed_ids={id_key(image)}, **inputs)
     explanation = explain_row(evidence, image, seed)
     ids = evidence.activations.ids and [explanation.image]
     file = image_files(images, ids, str(activations))[0] if images else None

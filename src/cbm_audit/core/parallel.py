@@ -103,11 +103,16 @@ def _block_calls(function: Callable[..., Any], array: Rows, beside: Iterable[np.
     ]
 
 
+def map_blocks(function: Callable[..., Result], array: Rows, *beside: np.ndarray) -> list[Result]:
+    """`function(block, *matching rows of beside)` for each block of rows."""
+    return run_all(_block_calls(function, array, beside))
+
+
 def map_rows(function: Callable[..., np.ndarray], array: Rows, *beside: np.ndarray) -> np.ndarray:
-    """`function(block, *matching rows of beside)` for each block of rows, joined."""
+    """The results of `map_blocks`, joined."""
     if array.shape[0] == 0:
         return function(np.empty(array.shape, dtype=np.float32), *beside)
-    return np.concatenate(run_all(_block_calls(function, array, beside)))
+    return np.concatenate(map_blocks(function, array, *beside))
 
 
 def _add(*parts: tuple[np.ndarray, ...]) -> tuple[np.ndarray, ...]:

@@ -43,6 +43,7 @@ class Labels:
     ids_are_index: bool = False  # the ids are a pandas index, so whole numbers may be row numbers
     categorical: dict[str, np.ndarray] = field(default_factory=dict)  # column -> (N,) whether its value is known
     notes: list[str] = field(default_factory=list)  # what the reader left out
+    is_unread: bool = False  # `values` are Rows that are too many to read, and haven't been checked
 
 
 @dataclass(frozen=True)

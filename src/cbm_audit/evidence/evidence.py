@@ -12,7 +12,7 @@ from cbm_audit.core.groups import Groups, group_numbers, groups_of, merge_groups
 from cbm_audit.core.parallel import take_rows
 from cbm_audit.core.seeds import generator
 from cbm_audit.core.thresholds import ThresholdRule, presence
-from cbm_audit.core.types import Activations, Labels, is_binary, known_mean
+from cbm_audit.core.types import Activations, Labels, Rows, is_binary, known_mean
 from cbm_audit.io.joins import select_concepts
 from cbm_audit.methods.concept_model import ConceptModel
 from cbm_audit.metrics.stratified import Sample
@@ -52,6 +52,15 @@ class Surrogate:
 
 
 @dataclass(frozen=True, eq=False)
+class Whole:
+    """All the rows, of which an Evidence holds only some."""
+
+    evidence: "Evidence"  # without scores or concept labels
+    held: np.ndarray  # positions
+    scores: Rows | None  # the user's table, in its own order
+
+
+@dataclass(frozen=True, eq=False)
 class Evidence:
     """What is known about one set of images. Arrays follow the activations' rows and `concepts`; NaN is unknown."""
 
@@ -77,6 +86,7 @@ class Evidence:
     review: list[Sample | None] | None = None  # answers that were drawn by score, for each concept
     auxiliary: "Evidence | None" = None  # the set that the concepts were learnt on
     notes: tuple[str, ...] = ()  # what had to be assumed
+    whole: Whole | None = None
 
     @classmethod
     def of(cls, name: str, activations: Activations, concepts: list[str], **known: Any) -> "Evidence":
@@ -128,7 +138,12 @@ class Evidence:
     @cached_property
     def ids(self) -> list[str]:
         """Rows without ids go by their number."""
-        return self.activations.ids or [str(row) for row in range(len(self))]
+        return self.activations.ids or [str(row) for row in (self.whole.held if self.whole else range(len(self)))]
+
+    @property
+    def as_given(self) -> "Evidence":
+        """With every row's id, class, split and prediction, also where only some rows are held."""
+        return self.whole.evidence if self.whole else self
 
     @cached_property
     def held_out_review(self) -> list[Sample | None]:
@@ -143,10 +158,10 @@ class Evidence:
     @cached_property
     def held_out(self) -> tuple[np.ndarray, np.ndarray, Groups]:
         """The scores, true labels and units of those rows."""
-        truth = self.truth[self.is_judged]
+        truth = np.asfortranarray(self.truth[self.is_judged])  # measures take a column at a time
         if self.is_fitted is not None:
             truth[self.is_fitted[self.is_judged]] = np.nan
-        return self.scores[self.is_judged], truth, groups_of(self.units, self.is_judged)
+        return np.asfortranarray(self.scores[self.is_judged]), truth, groups_of(self.units, self.is_judged)
 
     def can_judge(self, concept: int) -> np.ndarray:
         """(N,) the test rows that have a score for the concept, and that it wasn't fitted on."""

@@ -1,6 +1,7 @@
 """Reading everything that the user gave, and joining it into one Evidence."""
 
 import warnings
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -10,7 +11,8 @@ import numpy as np
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.groups import Groups, group_numbers
 from cbm_audit.core.types import Activations, Column, Labels, is_binary, name_key
-from cbm_audit.evidence.evidence import Evidence, Surrogate, unknown
+from cbm_audit.evidence import sampling
+from cbm_audit.evidence.evidence import Evidence, Surrogate, Whole, unknown
 from cbm_audit.evidence.predictions import number_predictions, read_predictions
 from cbm_audit.importers import as_model
 from cbm_audit.io import inputs
@@ -105,7 +107,8 @@ def _all_concepts(model: ConceptModel | None, tables: list[Labels]) -> list[str]
 
 def _class_table(table: Labels, evidence: Evidence, notes: list[str]) -> np.ndarray:
     """The rows of the classes that occur, in their order, and then the others, which the oracle may also predict."""
-    values, classes = select_concepts(table, evidence.concepts), evidence.class_names
+    values = select_concepts(table, evidence.concepts)
+    classes = evidence.class_names[: evidence.as_given.codes.max() + 1]  # the others are only ever predicted
     names = table.ids or [str(row) for row in range(len(values))]
     if table.ids is None and not set(classes) <= set(names):
         own = evidence.model.class_names if evidence.model else None
@@ -156,7 +159,7 @@ def _activations(given: Activations | None, scores: Labels | None, model: Concep
         return given
     if scores is None:
         raise InputError("Nothing says what the rows are. Give activations, or a model's concept scores as scores.")
-    no_features = np.empty((len(scores.values), 0), dtype=np.float32)
+    no_features = np.empty((scores.values.shape[0], 0), dtype=np.float32)
     return Activations(no_features, scores.ids, origin=scores.origin, ids_are_index=scores.ids_are_index)
 
 
@@ -187,17 +190,43 @@ def _numbered(join: RowJoin, groups: Any) -> Groups:
     return group_numbers(names)
 
 
+def _only_what_fits(evidence: Evidence, join: RowJoin, tables: _Tables, needed_ids: Collection[str]) -> Evidence:
+    labelled = np.empty(0, dtype=int)
+    if tables.truth:
+        is_labelled = np.append(~np.isnan(tables.truth.values).all(axis=1), False)
+        labelled = np.flatnonzero(is_labelled[join.positions(tables.truth)])
+    held = sampling.rows_to_hold(evidence, labelled, needed_ids)
+    if len(held) == len(evidence):
+        return evidence
+    sampling.refuse_too_many(len(held), evidence)
+    return sampling.narrowed(Whole(evidence, held, tables.scores and tables.scores.values))
+
+
+def _joined(evidence: Evidence, join: RowJoin, table: Labels, kind: str, concepts: list[str]) -> np.ndarray:
+    """As `RowJoin.labels`, but only the rows that the evidence holds are read. No `concepts` means all columns."""
+    if evidence.whole is None and not table.is_unread:
+        return join.labels(table if concepts else replace(table, names=None), concepts)
+    positions = join.positions(table)[evidence.whole.held if evidence.whole else slice(None)]
+    part = inputs.read_rows(table, positions[positions >= 0], kind)
+    join.notes += part.notes
+    found = select_concepts(part, concepts) if concepts else part.values
+    values = np.full((len(positions), found.shape[1]), np.nan, dtype=found.dtype)
+    values[positions >= 0] = found
+    return values
+
+
 def _with_concept_tables(evidence: Evidence, join: RowJoin, tables: _Tables, model: ConceptModel | None) -> Evidence:
+    sampling.refuse_too_many(len(evidence), evidence)
     if tables.surrogate and tables.truth:
         _match_categories(tables.surrogate, tables.truth, join.notes)
     if tables.truth:
-        evidence = replace(evidence, truth=join.labels(tables.truth, evidence.concepts))
+        evidence = replace(evidence, truth=_joined(evidence, join, tables.truth, "truth", evidence.concepts))
     if tables.surrogate:
-        labels = join.labels(tables.surrogate, evidence.concepts)
+        labels = _joined(evidence, join, tables.surrogate, "labels", evidence.concepts)
         evidence = replace(evidence, surrogate=Surrogate.of("surrogate", labels, unknown(labels.shape[1]), "none"))
     if tables.scores:
         # Its concepts come first. They are taken by position, since two of them may share a name.
-        scores = evidence.widen(join.labels(replace(tables.scores, names=None), []))
+        scores = evidence.widen(_joined(evidence, join, tables.scores, "scores", []))
         evidence = replace(evidence, scores=scores, thresholds=np.where(is_binary(scores), 0.5, np.nan))
     if model:
         scores = evidence.widen(model.concept_scores(evidence.activations))
@@ -205,9 +234,31 @@ def _with_concept_tables(evidence: Evidence, join: RowJoin, tables: _Tables, mod
     return evidence
 
 
-def gather(activations: Any, **given: Any) -> Evidence:
-    """Takes the keywords of `audit` that are data, and those that say how to read tables; each may be None."""
+def _with_columns(
+    evidence: Evidence, join: RowJoin, classes: Column | None, predictions: Column | None, parts: Column | None
+) -> Evidence:
+    if classes:
+        class_names, codes = inputs.class_codes(join.column(classes))
+        evidence = replace(evidence, class_names=class_names, codes=codes)
+    if predictions:
+        predicted, class_names, note = number_predictions(
+            join.column(predictions), evidence.class_names, predictions.origin
+        )
+        evidence = replace(evidence, predictions=predicted, class_names=class_names)
+        join.notes += [note] if note else []
+    if parts:
+        part = join.column(parts)
+        evidence = replace(evidence, is_train=part == "train", is_test=part == "test", has_split=True)
+    return evidence
+
+
+def gather(activations: Any, *, may_sample: bool = False, needed_ids: Collection[str] = (), **given: Any) -> Evidence:
+    """Takes the keywords of `audit` that are data, and those that say how to read tables; each may be None.
+
+    With `may_sample`, large inputs are cut down to the rows with true labels, the `needed_ids` and a sample.
+    """
     settings = TableSettings.of(*map(given.get, ("id_column", "ignore", "class_column", "split_codes")))
+    settings = replace(settings, unread_above=sampling.HELD_CELLS)
     reader, other = _Reader(given | {"activations": activations}, settings), _Reader(given, settings)
     model = _read(given, "model", as_model)
     features = reader.read("activations", inputs.as_activations)
@@ -229,24 +280,15 @@ def gather(activations: Any, **given: Any) -> Evidence:
     if tables.scores and tables.scores.ids:  # bare activations take the ids of the scores
         values = replace(values, ids=join.ids)
     evidence = Evidence.of("task", values, _all_concepts(model, tables.given()))
+    evidence = _with_columns(evidence, join, classes, predictions, split and inputs.split_parts(split, settings))
+    evidence = evidence.with_groups(_numbered(join, groups))
+    if may_sample:
+        evidence = _only_what_fits(evidence, join, tables, needed_ids)
     evidence = _with_concept_tables(evidence, join, tables, model)
-    if classes:
-        class_names, codes = inputs.class_codes(join.column(classes))
-        evidence = replace(evidence, class_names=class_names, codes=codes)
-        if tables.class_concepts:
-            evidence = replace(evidence, class_table=_class_table(tables.class_concepts, evidence, notes))
-    if predictions:
-        predicted, class_names, note = number_predictions(
-            join.column(predictions), evidence.class_names, predictions.origin
-        )
-        evidence = replace(evidence, predictions=predicted, class_names=class_names)
-        notes += [note] if note else []
-    if split:
-        parts = join.column(inputs.split_parts(split, settings))
-        evidence = replace(evidence, is_train=parts == "train", is_test=parts == "test", has_split=True)
+    if classes and tables.class_concepts:
+        evidence = replace(evidence, class_table=_class_table(tables.class_concepts, evidence, notes))
     auxiliary = _auxiliary_set(auxiliary_values, auxiliary_groups, tables.auxiliary_labels, evidence, notes)
-    numbered = _numbered(join, groups)
-    return replace(evidence, auxiliary=auxiliary, notes=tuple(dict.fromkeys(notes + name_notes))).with_groups(numbered)
+    return replace(evidence, auxiliary=auxiliary, notes=tuple(dict.fromkeys([*notes, *name_notes, *evidence.notes])))
 
 
 def gather_required(activations: Any, required: dict[str, Any], **optional: Any) -> Evidence:

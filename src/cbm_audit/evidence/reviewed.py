@@ -1,5 +1,6 @@
 """A review's answers as evidence. They are kept apart from `truth`, so no check can take them for a uniform sample."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -55,17 +56,21 @@ def with_review(evidence: Evidence, answers: AnswerFile) -> Evidence:
         return replace(own, rows=rows[own.rows])
 
     notes = list(evidence.notes)
-    if evidence.activations.ids is None and frame.about["rows"] != len(evidence):
+    if evidence.activations.ids is None and frame.about["rows"] != len(evidence.as_given):
         raise InputError(
             f"{answers.path}: names its images by their row among {frame.about['rows']}, and "
-            f"{evidence.activations.origin} has {len(evidence)} rows and no ids. Give the same rows."
+            f"{evidence.activations.origin} has {len(evidence.as_given)} rows and no ids. Give the same rows."
         )
     if evidence.groups is not None:
         notes.append("A review draws single images, so its intervals hold for these groups and not for new ones.")
     return replace(evidence, review=[sample(name) for name in evidence.concepts], notes=tuple(notes))
 
 
-def gather_with_review(activations: Any, *, truth: Any = None, **given: Any) -> Evidence:
+def gather_with_review(
+    activations: Any, *, truth: Any = None, needed_ids: Collection[str] = (), **given: Any
+) -> Evidence:
     """As `gather`, but `truth` may be a review's folder."""
-    evidence = gather(activations, truth=None if is_review(truth) else truth, **given)
-    return with_review(evidence, AnswerFile(Path(truth))) if is_review(truth) else evidence
+    if not is_review(truth):
+        return gather(activations, truth=truth, needed_ids=needed_ids, **given)
+    answers = AnswerFile(Path(truth))
+    return with_review(gather(activations, needed_ids={*needed_ids, *answers.frame().ids}, **given), answers)

@@ -11,7 +11,7 @@ import pandas as pd
 import zarr
 
 from cbm_audit.core.errors import InputError, reading, some
-from cbm_audit.core.parallel import map_rows
+from cbm_audit.core.parallel import map_rows, take_rows
 from cbm_audit.core.types import Activations, Column, Labels, Rows, has_fractions, name_key
 from cbm_audit.io import annotations, arrays, cells, words
 from cbm_audit.io.cells import Frame
@@ -157,33 +157,52 @@ def as_labels(
     elif frame := _as_frame(source, role, settings):
         labels = labels_from_frame(frame, settings or TableSettings(), binary, concepts)
     else:
-        labels = _labels_from_array(source, role)
+        labels = _labels_from_array(source, role, settings=None if binary else settings)
     _check_matrix(labels.values, labels.origin, MAX_CONCEPTS, "concepts")
     if (
         labels.names is not None
         and not len(set(map(name_key, labels.names))) == len(labels.names) == labels.values.shape[1]
     ):
         raise InputError(f"{labels.origin}: needs a different name for each of its {labels.values.shape[1]} columns.")
-    if frame is None:
+    if frame is None and not labels.is_unread:
         labels = with_minus_one_as_absent(labels)
         refuse(value_problems(labels, None, "truth" if binary else "labels"), labels.origin)
     return labels
 
 
-def _labels_from_array(source: Any, role: str, key: str = "labels") -> Labels:
+def _labels_from_array(source: Any, role: str, key: str = "labels", settings: TableSettings | None = None) -> Labels:
     values, ids, names, origin = _as_array(source, role, (role, key, "values"))
+    if settings and len(values.shape) == 2 and np.prod(values.shape) > settings.unread_above:
+        return Labels(values, ids, names, origin, is_unread=True)
+    values = _as_floats(values, origin)
+    return Labels(values[:, None] if values.ndim == 1 else values, ids, names, origin)
+
+
+def _as_floats(values: Rows, origin: str) -> np.ndarray:
     with reading(origin, "numbers", "Give 0, 1 and NaN, or scores."):
         values = np.asarray(values[:])
-        values = values.astype(np.float64 if values.dtype.itemsize > 4 else np.float32, copy=False)
-    return Labels(values[:, None] if values.ndim == 1 else values, ids, names, origin)
+        return values.astype(np.float64 if values.dtype.itemsize > 4 else np.float32, copy=False)
+
+
+def read_rows(table: Labels, rows: np.ndarray, kind: str) -> Labels:
+    """Those rows of a table that may be unread, without ids. `kind` is as for `value_problems`."""
+    if not table.is_unread:
+        categorical = {column: known[rows] for column, known in table.categorical.items()}
+        return replace(table, values=table.values[rows], ids=None, categorical=categorical)
+    part = replace(table, values=_as_floats(take_rows(table.values, rows), table.origin), ids=None, is_unread=False)
+    part = with_minus_one_as_absent(part) if kind == "labels" and len(rows) else part
+    refuse(
+        value_problems(part, lambda row, name: f"{part.origin}, row {rows[row]}, column {name!r}", kind), part.origin
+    )
+    return part
 
 
 def open_scores(source: Any, settings: TableSettings) -> tuple[Frame | Labels, TableSettings]:
     """Something for `as_scores`, and settings with its rows, before it is known which columns serve otherwise."""
     if frame := _as_frame(source, "scores", settings, repeats=True):
         return frame, settings.for_rows(frame.ids, frame.rows)
-    scores = as_scores(source)
-    return scores, settings.for_rows(scores.ids, len(scores.values))
+    scores = as_scores(source, settings=settings)
+    return scores, settings.for_rows(scores.ids, scores.values.shape[0])
 
 
 def as_scores(source: Any, role: str = "scores", settings: TableSettings | None = None) -> Labels:
@@ -191,11 +210,12 @@ def as_scores(source: Any, role: str = "scores", settings: TableSettings | None 
     if isinstance(source, Labels):
         return source
     frame = _as_frame(source, role, settings, repeats=True)
-    scores = scores_from_frame(frame, settings or TableSettings()) if frame else _labels_from_array(source, role)
+    settings = settings or TableSettings()
+    scores = scores_from_frame(frame, settings) if frame else _labels_from_array(source, role, settings=settings)
     _check_matrix(scores.values, scores.origin, MAX_CONCEPTS, "concepts")
     if scores.names is not None and len(scores.names) != scores.values.shape[1]:
         raise InputError(f"{scores.origin}: needs a name for each of its {scores.values.shape[1]} columns.")
-    if frame is None:
+    if frame is None and not scores.is_unread:
         refuse(value_problems(scores, None, "scores"), scores.origin)
     return scores
 

@@ -49,13 +49,13 @@ class RowJoin:
         )
         return join
 
-    def _positions(self, other: Labels | Column) -> np.ndarray:
+    def positions(self, other: Labels | Column) -> np.ndarray:
         """For each row of the activations, the row of `other`, or -1."""
         rows, name = self.activations.values.shape[0], self.activations.origin
         if other.ids is None:
-            if len(other.values) != rows:
+            if other.values.shape[0] != rows:
                 raise InputError(
-                    f"{other.origin} has {len(other.values)} rows and no ids, but {name} has {rows}. "
+                    f"{other.origin} has {other.values.shape[0]} rows and no ids, but {name} has {rows}. "
                     "Add an 'id' column to both, or give one row a sample, with unknown values left empty."
                 )
             if other.ids_are_index and _is_shuffled_range(self.activations.ids):
@@ -97,11 +97,11 @@ class RowJoin:
         return positions
 
     def column(self, column: Column) -> np.ndarray:
-        return np.array([*column.values, None], dtype=object)[self._positions(column)]
+        return np.array([*column.values, None], dtype=object)[self.positions(column)]
 
     def labels(self, labels: Labels, concepts: list[str]) -> np.ndarray:
         """(N, K) in the order of the activations and of `concepts`, NaN where `labels` says nothing."""
-        values, positions = select_concepts(labels, concepts), self._positions(labels)
+        values, positions = select_concepts(labels, concepts), self.positions(labels)
         if np.array_equal(positions, np.arange(len(values))):
             return values
         return np.where(positions[:, None] >= 0, values[positions], np.nan)

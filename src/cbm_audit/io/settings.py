@@ -20,6 +20,7 @@ class TableSettings:
     rows: int | None = None  # how many those rows are
     taken: tuple[Column, ...] = ()  # the columns that serve as class, split, group or prediction
     seen: dict[str, str] = field(default_factory=dict)  # every column name met, shared among copies
+    unread_above: float = np.inf  # a larger array of scores is left where it is
 
     @classmethod
     def of(

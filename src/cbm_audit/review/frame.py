@@ -46,7 +46,12 @@ def frame_of(evidence: Evidence, seed: int, top_shares: tuple[float, ...]) -> Fr
         strata = strata_of(drawable, generator("review strata", seed, name_key(name)), top_shares)
         reliance = float(use.reliance) if use else np.nan
         concepts.append(Concept(name, reliance, float(evidence.thresholds[number]), scores, strata))
-    about = {"rows": len(evidence), "seed": seed, "class_names": evidence.class_names, "has_split": evidence.has_split}
+    about = {
+        "rows": len(evidence.as_given),
+        "seed": seed,
+        "class_names": evidence.class_names,
+        "has_split": evidence.has_split,
+    }
     return Frame(about, [ids[row] for row in rows], evidence.codes[rows], concepts)
 
 

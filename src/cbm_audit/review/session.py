@@ -57,7 +57,8 @@ class Review:
         if is_from_file_alone:
             self._evidence = evidence_of(self._file.frame(), str(self._file.path))
         else:
-            given = gather_with_review(activations, scores=scores, model=model, split=split, classes=classes)
+            inputs = {"scores": scores, "model": model, "split": split, "classes": classes}
+            given = gather_with_review(activations, may_sample=True, **inputs)
             self._evidence = replace(given, concepts=distinct_names(given.concepts))
         rows = self._evidence.activations
         self._image_files = None if images is None else image_files(images, rows.ids, rows.origin)

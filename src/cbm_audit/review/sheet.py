@@ -19,6 +19,7 @@ from cbm_audit.datasets.concept_lists import read_concept_list
 from cbm_audit.datasets.image_files import image_files
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.gather import gather_required
+from cbm_audit.importers import as_model
 from cbm_audit.io.atomic import replacing, write_text
 from cbm_audit.io.cells import NOT_CONCEPTS
 from cbm_audit.io.images import load_image, thumbnail
@@ -125,7 +126,11 @@ def label_sheet(
     it leaves out the rows which that was fitted on. With `split`, it draws only test rows.
     Returns a sentence on what size of error the budget can detect.
     """
-    evidence, folder = gather_required(activations, {}, model=model, split=split), Path(directory)
+    given = None if model is None else as_model(model)
+    repaired = given if given and given.fitted_rows else None  # any other model's scores aren't needed
+    evidence, folder = gather_required(activations, {}, model=repaired, split=split), Path(directory)
+    if given:
+        given.check_fits(evidence.activations)
     names = read_concept_list(Path(concepts)) if isinstance(concepts, str | os.PathLike) else list(map(str, concepts))
     for file in (file for file in (folder / "labels.xlsx", folder / "labels.csv") if file.exists()):
         raise InputError(f"{file}: exists, and may hold your labels. Choose another folder.")

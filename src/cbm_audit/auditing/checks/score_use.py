@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbm_audit.auditing.case import MODEL, Case, Check, Found
+from cbm_audit.auditing.every_row import sweep
 from cbm_audit.core.errors import some
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.methods.basis import spread_of
@@ -60,9 +61,9 @@ def _in_words(names: list[str], rows: list[ScoreUse]) -> list[str]:
 
 def _run(case: Case) -> Found[ScoreUse]:
     evidence = case.evidence
-    everywhere = evidence.complete_scores
-    lowest, highest, cuts = everywhere.min(axis=0), everywhere.max(axis=0), evidence.thresholds[: everywhere.shape[1]]
-    is_dead = (lowest == highest) | (highest <= cuts) | (lowest > cuts)
+    everywhere, ends = evidence.complete_scores, case.once(sweep)
+    cuts = evidence.thresholds[: everywhere.shape[1]]
+    is_dead = ~(ends.lowest < ends.highest) | (ends.highest <= cuts) | (ends.lowest > cuts)
     sampled = at_most(np.arange(len(evidence)), _ROWS, generator("score use", case.seed))
     others = _closest_others(everywhere[sampled])
     classes = _mirrored_classes(everywhere[sampled], evidence.codes[sampled])
