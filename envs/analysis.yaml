@@ -13,13 +13,13 @@ dependencies:
   - numcodecs>=0.15
   - numpy>=2
   - openpyxl>=3.1
-  - pandas>=2.2
+  - pandas>=2.2.2
   - pillow>=11
   - pyarrow>=16
   - pydantic>=2.9
   - safetensors>=0.4
   - scikit-learn>=1.6
-  - scipy>=1.13
+  - scipy>=1.14
   - threadpoolctl>=3.5
   - tqdm>=4.66
-  - zarr>=3.1
+  - zarr>=3.1.2

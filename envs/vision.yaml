@@ -10,7 +10,7 @@ dependencies:
   - numcodecs>=0.15
   - numpy>=2
   - open-clip-torch>=3.2
-  - pandas>=2.2
+  - pandas>=2.2.2
   - pillow>=11
   - pip
   - protobuf>=4.25
@@ -18,7 +18,7 @@ dependencies:
   - pytorch>=2.6
   - safetensors>=0.4
   - scikit-learn>=1.6
-  - scipy>=1.13
+  - scipy>=1.14
   - sentencepiece>=0.2
   - termcolor>=2
   - threadpoolctl>=3.5
@@ -26,7 +26,7 @@ dependencies:
   - torchmetrics>=1.4
   - torchvision>=0.21
   - tqdm>=4.66
-  - zarr>=3.1
+  - zarr>=3.1.2
   # conda-forge's transformers is older, and gives Grounding DINO other scores.
   - pip:
       - transformers>=5.23,<6

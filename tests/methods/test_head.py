@@ -22,6 +22,8 @@ def test_the_head_is_scikit_learns_optimum(data, lam, l1_ratio):
     reference = LogisticRegression(
         solver="saga", l1_ratio=l1_ratio, C=1 / (lam * 300), tol=1e-9, max_iter=50_000, random_state=0
     )
+    if reference.get_params().get("penalty") == "l2":  # before 1.8, scikit-learn would then ignore l1_ratio
+        reference.set_params(penalty="elasticnet")
     reference.fit(scaler.transform(scores), classes)
     head = fit_head(scores, classes, lam=lam, l1_ratio=l1_ratio)
     assert head.converged

@@ -1,5 +1,7 @@
 import json
 import re
+import tomllib
+from itertools import chain
 from pathlib import Path
 from typing import Literal
 
@@ -131,3 +133,15 @@ def test_the_slurm_example_sends_every_gpu_rule_to_the_gpu_partition(here):
     rules = studies.plan_of(studies.packaged("smoke")).workflow.rules
     partitions = {rule: resources["slurm_partition"] for rule, resources in example["set-resources"].items()}
     assert partitions == {rule.name: "gpu" for rule in rules if "gpu" in rule.resources.keys()}  # noqa: SIM118
+
+
+@pytest.mark.parametrize("name", ["analysis", "vision"])
+def test_conda_has_the_bounds_that_pip_has(name):
+    project = tomllib.loads((studies.ROOT / "pyproject.toml").read_text())["project"]
+    of_pip = [*project["dependencies"], *chain(*project["optional-dependencies"].values())]
+    listed = yaml.safe_load((studies.ROOT / f"envs/{name}.yaml").read_text())["dependencies"]
+    of_conda = " ".join(chain(*(entry["pip"] if isinstance(entry, dict) else [entry] for entry in listed)))
+    spellings = {"dask-core": "dask[array]", "-base": "", "pytorch": "torch", "open-clip-torch": "open_clip_torch"}
+    for conda, pip in spellings.items():
+        of_conda = of_conda.replace(conda, pip)
+    assert set(of_conda.split()) - set(of_pip) <= {"python=3.12", "pip"}

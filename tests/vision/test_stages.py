@@ -102,6 +102,15 @@ def test_one_pass_serves_a_model_that_is_backbone_and_labeller(study, tiny):
     np.testing.assert_allclose(found[0].read(), found[1].read(), atol=1e-5)
 
 
+def test_labellers_of_one_model_and_sample_share_an_image_pass(study, tiny):
+    model = {"kind": "transformers", "model": tiny.transformers_siglip, "images": 9}
+    worded = model | {"template": "so {concept}"}
+    root = studies.run_here(study({"first": model, "shares": worded, "own": worded | {"images": 40}}), until="label")
+    assert sorted(store.stem for store in root.glob("embeddings/*.zarr")) == ["first", "own"]
+    shares, own = (open_store(root / f"scores/{name}.zarr") for name in ("shares", "own"))
+    np.testing.assert_allclose(shares.read(), own.read()[[own.ids.index(name) for name in shares.ids]], atol=1e-5)
+
+
 def test_the_templates_siglip_lines_and_a_text_pcbm_fit_concepts_without_labels(study, tiny):
     text = (studies.ROOT / "workflow/configs/template.yaml").read_text()
     config = yaml.safe_load(re.sub(r"(?m)^( *)# (concepts:| +mine: \{names|siglip:|lfcbm_siglip:)", r"\1\2", text))
