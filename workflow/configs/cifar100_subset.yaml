@@ -18,7 +18,7 @@ backbones:
   resnet18: {kind: timm, model: resnet18.a1_in1k}
 
 labellers:                  # one pass over a sample of the images serves both
-  siglip_gpt: &siglip {kind: transformers, model: google/siglip-base-patch16-224, precision: auto, images: 3000, concepts: gpt}
+  siglip_gpt: &siglip {kind: transformers, model: google/siglip-base-patch16-224, precision: auto, images: 2000, concepts: gpt}
   siglip_conceptnet: {<<: *siglip, concepts: conceptnet}
 
 models:

@@ -16,7 +16,7 @@ labellers:
   noise25: {kind: flips, rate: 0.25}
   smolvlm:
     kind: vqa
-    images: 1000
+    images: 400
     precision: auto
     threshold: median       # the model leans to one answer for a whole question, so 0.5 would give constant labels
     template: "Does this white blood cell have {concept}? Answer Yes or No."
