@@ -37,7 +37,7 @@ ADDED_KEYWORDS = {
     "audit": ", scores=None, predictions=None, groups=None, auxiliary_groups=None, measures=(), "
     "images=None, id_column=None, ignore=(), class_column=None, split_codes=None",
     **dict.fromkeys(["surrogate_errors", "domain_divergence"], ", groups=None"),
-    "label_sheet": ", split=None",
+    "label_sheet": ", split=None, surrogate=None",
     "repair": ", groups=None, model=None",
     "repair_shift": ", groups=None, auxiliary_groups=None",
 }

@@ -1,5 +1,6 @@
 import numpy as np
 import pandas as pd
+import pytest
 
 from cbm_audit import label_sheet
 
@@ -8,3 +9,11 @@ def test_with_a_split_only_test_rows_are_drawn(tmp_path):
     label_sheet(np.eye(100), ["fur"], tmp_path, budget=30, split=["train"] * 60 + ["test"] * 40)
     rows = pd.read_csv(tmp_path / "labels.csv")["id"].str.removeprefix("row ").astype(int)
     assert (rows.nunique(), rows.min() >= 60) == (30, True)
+
+
+@pytest.mark.parametrize(("budget", "scored"), [(15, 15), (30, 20)])
+def test_rows_that_the_labeller_scored_are_drawn_first(tmp_path, budget, scored):
+    labels = pd.DataFrame({"fur": [0, 1] * 10 + [np.nan] * 80})
+    label_sheet(np.eye(100), ["fur"], tmp_path, budget=budget, surrogate=labels)
+    rows = pd.read_csv(tmp_path / "labels.csv")["id"].str.removeprefix("row ").astype(int)
+    assert (rows.nunique(), (rows < 20).sum()) == (budget, scored)

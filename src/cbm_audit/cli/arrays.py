@@ -96,8 +96,8 @@ def sheet(
 ) -> None:
     """Draw rows to label, as a sheet for --truth.
 
-    The rows are a uniform sample, of the test rows if --split is given. Also says what size of error that many labels
-    can detect.
+    The rows are a uniform sample, of the test rows if --split is given. Rows that --surrogate scored come first. Also
+    says what size of error that many labels can detect.
     """
     from cbm_audit import label_sheet
     from cbm_audit.evidence.gather import gather
@@ -107,7 +107,7 @@ def sheet(
     if not concepts and not evidence.concepts:
         raise InputError("The sheet needs concept names. Give --concepts, --surrogate or --model.")
     names = concepts or evidence.concepts
-    given: dict[str, Any] = {"images": images, "model": evidence.model, "split": split}
+    given: dict[str, Any] = {"images": images, "model": evidence.model, "split": split, "surrogate": surrogate}
     print(label_sheet(evidence.as_given.activations, names, out, budget=budget, seed=seed, **given))
     print(f"Fill in {out / 'labels.xlsx'} (or labels.csv) with 1 or 0, and give it to --truth.")
 

@@ -48,21 +48,26 @@ def what_it_detects(rows: int) -> str:
     )
 
 
-def draw_rows(rows: int, budget: int, seed: int) -> np.ndarray:
-    """Uniform, in random order. A larger budget with the same seed extends a smaller one."""
+def draw_rows(rows: int, budget: int, seed: int, last: np.ndarray | None = None) -> np.ndarray:
+    """Uniform, in random order, with the rows marked `last` after all others. A larger budget extends a smaller one."""
     if not isinstance(budget, int | np.integer) or not 1 <= budget <= rows:
         raise InputError(f"The budget is {budget}, and there are {rows} rows. Give a whole number from 1 to {rows}.")
-    return generator("sheet", seed).permutation(rows)[:budget]
+    order = generator("sheet", seed).permutation(rows)
+    if last is not None:
+        order = order[np.argsort(last[order], kind="stable")]
+    return order[:budget]
 
 
 def _held_out_rows(evidence: Evidence, budget: int, seed: int) -> np.ndarray:
     """Drawn from the test rows, less those that a repaired model was fitted on: an audit would leave those out."""
     test = np.flatnonzero(evidence.is_test)
-    drawn = test[draw_rows(len(test), budget, seed)]
+    # A true label can judge a labeller only on a row that it scored.
+    unscored = np.isnan(evidence.surrogate.scores[test]).all(axis=1) if evidence.surrogate else None
+    drawn = test[draw_rows(len(test), budget, seed, last=unscored)]
     if not evidence.is_repaired:
         return drawn
     fitted = evidence.concept_model().fitted_rows
-    drawn = test[draw_rows(len(test), min(len(test), budget + len(fitted)), seed)]
+    drawn = test[draw_rows(len(test), min(len(test), budget + len(fitted)), seed, last=unscored)]
     unfitted = drawn[[mark not in fitted for mark in row_marks(evidence.rows(drawn))]]
     if not len(unfitted):
         raise InputError("The model was fitted on the true labels of all these rows. Give activations of new images.")
@@ -119,16 +124,18 @@ def label_sheet(
     model: Any = None,
     seed: int = 0,
     split: Any = None,
+    surrogate: Any = None,
 ) -> str:
     """Write labels.xlsx and labels.csv for a uniform sample of `budget` rows; once filled in, either is a `truth`.
 
     With `images`, the folder that the activations' ids point into, the sheet has thumbnails. With a repaired `model`,
-    it leaves out the rows which that was fitted on. With `split`, it draws only test rows.
-    Returns a sentence on what size of error the budget can detect.
+    it leaves out the rows which that was fitted on. With `split`, it draws only test rows. With `surrogate`, it
+    draws the rows which that labeller scored first. Returns a sentence on what size of error the budget can detect.
     """
     given = None if model is None else as_model(model)
     repaired = given if given and given.fitted_rows else None  # any other model's scores aren't needed
-    evidence, folder = gather_required(activations, {}, model=repaired, split=split), Path(directory)
+    evidence = gather_required(activations, {}, model=repaired, split=split, surrogate=surrogate)
+    folder = Path(directory)
     if given:
         given.check_fits(evidence.activations)
     names = read_concept_list(Path(concepts)) if isinstance(concepts, str | os.PathLike) else list(map(str, concepts))
