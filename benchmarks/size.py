@@ -23,11 +23,11 @@ TRUE_LABELS = 500
 
 # A program of its own, so that either release can run it.
 _AUDIT = """
-import resource, sys, time, numpy, cbm_audit
+import sys, time, numpy, cbm_audit
 inputs = dict(numpy.load(sys.argv[1] + "/inputs.npz"))
 audit, start = cbm_audit.audit, time.process_time()
 audit(inputs.pop("activations"), model=sys.argv[1], **inputs)
-print(time.process_time() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss // 1000)
+print(time.process_time() - start)
 """
 
 
@@ -36,9 +36,9 @@ def _audit(work: str, rows: int, world: World, source: Path) -> dict[str, object
         np.savez(Path(folder) / "inputs.npz", **world.sample(rows))
         world.model().save(folder)
         environment = os.environ | {"PYTHONPATH": str(source)}
-        seconds, peak = subprocess.check_output([sys.executable, "-c", _AUDIT, folder], env=environment).split()
+        seconds = subprocess.check_output([sys.executable, "-c", _AUDIT, folder], env=environment)
     shape = {"rows": rows, "concepts": world.concepts, "classes": world.classes}
-    return {"work": work, **shape, "cpu_seconds": float(seconds), "peak_mb": int(peak)}
+    return {"work": work, **shape, "cpu_seconds": float(seconds)}
 
 
 def _audits() -> pd.DataFrame:
