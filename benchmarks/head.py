@@ -77,13 +77,13 @@ def _ours(nec: float | None) -> Result:
 
 
 def run() -> pd.DataFrame:
-    rows = []
+    """A peer's `ratio` is its time over that of our converged fit, which is the one that a user gets."""
+    converged = alone(_ours, None)
+    rows = [{"solver": "ours, converged"} | converged, {"solver": "ours, path to NEC 5"} | alone(_ours, 5)]
     for name, peer in (("glm-saga, 30 epochs", _glm_saga), ("scikit-learn saga, 8 epochs", _scikit_learn)):
         theirs = alone(peer)
-        ours = alone(_ours_until, theirs["objective"])
         rows += [
-            {"solver": name} | theirs,
-            {"solver": "ours, to that objective", "ratio": theirs["seconds"] / ours["seconds"]} | ours,
+            {"solver": name} | theirs | {"ratio": theirs["seconds"] / converged["seconds"]},
+            {"solver": "ours, to that objective"} | alone(_ours_until, theirs["objective"]),
         ]
-    rows += [{"solver": "ours, converged"} | alone(_ours, None), {"solver": "ours, path to NEC 5"} | alone(_ours, 5)]
     return pd.DataFrame(rows)

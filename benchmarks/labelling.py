@@ -1,12 +1,14 @@
 """SigLIP and OWL-ViT from the birds' JPEG files to a store of scores, against a plain float32 loop of transformers.
 
 Ours is the workflow's own stage with `precision: auto`. Both times include loading the model and embedding the text.
+A third run adds invisible noise to the plain loop's pixels, which shows how steady the model's own scores are.
 """
 
 import json
 import os
 import tempfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -33,7 +35,15 @@ LABELLERS = {
 }
 
 
-def _plain_scores(name: str) -> np.ndarray:
+def _with_noise(inputs: Any, processor: Any, grey_levels: float) -> Any:
+    """Each pixel moves by up to `grey_levels` of 255."""
+    if grey_levels:
+        spread = torch.tensor(processor.image_processor.image_std)[:, None, None]
+        inputs["pixel_values"] += torch.empty_like(inputs["pixel_values"]).uniform_(-1, 1) * grey_levels / 255 / spread
+    return inputs
+
+
+def _plain_scores(name: str, noise: float) -> np.ndarray:
     settings, images = LABELLERS[name], open_images(study_path("birds", "images/task.zarr"), FOLDER)
     rows, processor = (
         sample_by_id(images.ids, settings.images, "labelled"),
@@ -48,16 +58,18 @@ def _plain_scores(name: str) -> np.ndarray:
         for start in range(0, len(rows), BATCH):
             batch = [images.load(row) for row in rows[start : start + BATCH]]
             if name == "SigLIP":
-                embedded = model.get_image_features(**processor(images=batch, return_tensors="pt")).pooler_output
+                inputs = processor(images=batch, return_tensors="pt")
+                embedded = model.get_image_features(**_with_noise(inputs, processor, noise)).pooler_output
                 scores.append(torch.nn.functional.normalize(embedded) @ texts.T)
             else:
                 inputs = processor(text=[PROMPTS] * len(batch), images=batch, return_tensors="pt")
-                scores.append(model(**inputs).logits.sigmoid().amax(dim=1))
+                scores.append(model(**_with_noise(inputs, processor, noise)).logits.sigmoid().amax(dim=1))
     return torch.cat(scores).numpy()
 
 
-def _plain(name: str) -> Result:
-    seconds, scores = timed(lambda: _plain_scores(name))
+def _plain(name: str, noise: float) -> Result:
+    torch.manual_seed(0)
+    seconds, scores = timed(lambda: _plain_scores(name, noise))
     return {"precision": "float32", "images_per_second": len(scores) / seconds, "scores": scores}
 
 
@@ -76,8 +88,15 @@ def _ours(name: str) -> Result:
 def run() -> pd.DataFrame:
     results = []
     for name in LABELLERS:
-        plain, ours = alone(_plain, name), alone(_ours, name)
-        ours["lowest_correlation"] = score_correlations(plain.pop("scores"), ours.pop("scores")).min()
-        ours["ratio"] = ours["images_per_second"] / plain["images_per_second"]
-        results += [{"model": name, "work": "plain loop"} | plain, {"model": name, "work": "ours"} | ours]
+        runs = {
+            "plain loop": alone(_plain, name, 0),
+            "ours": alone(_ours, name),
+            "plain loop, half a grey level of noise": alone(_plain, name, 0.5),
+        }
+        plain = runs["plain loop"].copy()
+        for work, result in runs.items():
+            correlations = score_correlations(plain["scores"], result.pop("scores"))
+            result["ratio"] = result["images_per_second"] / plain["images_per_second"]
+            agreement = {"lowest_correlation": correlations.min(), "median_correlation": np.median(correlations)}
+            results.append({"model": name, "work": work} | result | agreement)
     return pd.DataFrame(results)
