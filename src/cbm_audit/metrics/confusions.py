@@ -6,6 +6,7 @@ from itertools import pairwise
 
 import numpy as np
 import pandas as pd
+from scipy.sparse import csr_array
 from scipy.special import bdtrc
 from scipy.stats import rankdata
 
@@ -35,12 +36,13 @@ class Confusion:
 
 @dataclass(frozen=True)
 class _Candidates:
-    present: np.ndarray  # (N, M) masks
-    known: np.ndarray | None  # None if all are
+    present: csr_array  # (N, M); where there are many concepts or classes, a row has few of them
+    known: np.ndarray | None  # an (N, M) mask, or None if all are
 
     @classmethod
     def of(cls, values: np.ndarray) -> "_Candidates":
-        return cls(values == 1, ~np.isnan(values) if np.isnan(values).any() else None)
+        present = csr_array(values == 1, dtype=np.float32)
+        return cls(present, ~np.isnan(values) if np.isnan(values).any() else None)
 
 
 class _Side:
@@ -53,7 +55,7 @@ class _Side:
         levels = labels if is_binary else rankdata(labels) / (len(labels) + 1)
         self.raw = np.bincount(cell_of_row, labels) / sizes
         self.labels = (np.bincount(cell_of_row, levels) / sizes).astype(np.float32)
-        self.present = candidates.present[rows[first_rows]].astype(np.float32)
+        self.present = candidates.present[rows[first_rows]]
         self.known = None if candidates.known is None else candidates.known[rows[first_rows]].astype(np.float32)
         ones = np.ones((1, len(sizes)), dtype=np.float32)
         self.rows, self.hits = self._over_known(ones), ones @ self.present
@@ -71,7 +73,7 @@ class _Side:
         return 2 * gain / self.dispersion
 
     def difference(self, candidate: int) -> float:
-        inside = self.present[:, candidate] == 1
+        inside = self.present[:, [candidate]].toarray().ravel() == 1
         outside = ~inside if self.known is None else ~inside & (self.known[:, candidate] == 1)
         return float(self.raw[inside].mean() - self.raw[outside].mean())
 
