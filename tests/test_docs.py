@@ -10,21 +10,35 @@ from pathlib import Path
 
 import pytest
 from support import studies
+from typer.testing import CliRunner
 
+from cbm_audit.cli import app
 from cbm_audit.core.verdict_rules import VerdictRules
 
 PAGES = [studies.ROOT / "README.md", *sorted((studies.ROOT / "docs").glob("*.md"))]
+
+
+def run_python(code):
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+def run_command(line):
+    """In this process, because starting one takes longer than most commands do."""
+    done = CliRunner().invoke(app, shlex.split(line)[1:], catch_exceptions=False)
+    assert done.exit_code == 0, done.output
+    return done.stdout
 
 
 def run_examples(page):
     """Runs the blocks fenced as python or sh, in order, and returns what they printed. Indented blocks aren't run."""
     printed = ""
     for language, code in re.findall(r"```(python|sh)\n(.*?)```", (studies.ROOT / page).read_text(), re.DOTALL):
-        lines = [shlex.split(line) for line in code.replace("\\\n", " ").splitlines()] if language == "sh" else []
-        for arguments in [["-m", "cbm_audit", *line[1:]] for line in lines] or [["-c", code]]:
-            done = subprocess.run([sys.executable, *arguments], capture_output=True, text=True)
-            assert done.returncode == 0, done.stderr
-            printed += done.stdout
+        if language == "python":
+            printed += run_python(code)
+        else:
+            printed += "".join(map(run_command, code.replace("\\\n", " ").splitlines()))
     return printed
 
 
