@@ -8,8 +8,9 @@ import pandas as pd
 from scipy.special import log_softmax
 
 from benchmarks.harness import Result, alone, cifar_training_set, timed
+from cbm_audit import fit_head
 from cbm_audit.methods.concept_vectors import random_directions
-from cbm_audit.methods.head import HeadProblem, fit_elastic_net
+from cbm_audit.methods.head import HeadProblem
 
 LAM, L1_RATIO, CLASSES = 7e-4, 0.99, 100
 
@@ -70,7 +71,7 @@ def _ours_until(objective: float) -> Result:
 
 def _ours(nec: float | None) -> Result:
     scores, codes = _data()
-    seconds, head = timed(lambda: fit_elastic_net(scores, codes, CLASSES, nec=nec))
+    seconds, head = timed(lambda: fit_head(scores, codes, nec=nec))
     if not head.converged:
         raise RuntimeError("The head did not converge.")
     return {"seconds": seconds} | _quality(scores, codes, head.weights, head.bias, head.lam)
