@@ -30,7 +30,7 @@ reference:
 	done
 
 schema: .venv/.installed
-	$(BIN)/python -m cbm_audit.pipeline.config.schema > workflow/configs/config.schema.json
+	$(BIN)/python -m cbm_audit.study.config.schema > workflow/configs/config.schema.json
 
 # Needs Graphviz.
 rulegraph: .venv/.installed

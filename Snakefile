@@ -1,8 +1,8 @@
 # A study from images to report: snakemake --cores all [--use-conda] [--configfile FILE] [A FILE TO MAKE]
 from snakemake.utils import min_version
 
-from cbm_audit.pipeline.launch import default_config
-from cbm_audit.pipeline.plan import Plan
+from cbm_audit.study.launch import default_config
+from cbm_audit.study.plan import Plan
 
 min_version("9.20")
 

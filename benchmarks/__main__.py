@@ -4,7 +4,7 @@ import sys
 from importlib import import_module
 from pathlib import Path
 
-from cbm_audit.io.tables import write_csv
+from cbm_audit.storage.csv_files import write_csv
 
 NAMES = (
     *("head", "concept_vectors", "projection", "correlations", "extraction", "labelling", "questions", "detector"),

@@ -5,9 +5,9 @@ import pandas as pd
 from sklearn.svm import SVC
 
 from benchmarks.harness import Result, alone, timed
-from cbm_audit.methods.basis import overall_spread
-from cbm_audit.methods.concept_vectors import concept_vector
-from cbm_audit.metrics.agreement import cosines
+from cbm_audit.solvers.basis import overall_spread
+from cbm_audit.solvers.concept_vectors import concept_vector
+from cbm_audit.stats.agreement import cosines
 
 
 def _examples() -> list[np.ndarray]:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import Result, mean_with_interval, study_data
-from cbm_audit.metrics.confusions import find_confusions
+from cbm_audit.stats.confusions import find_confusions
 
 SEEDS, DRAWS = 5, 20
 

@@ -6,7 +6,7 @@ from scipy.stats import pearsonr
 
 from benchmarks.harness import Result, alone, timed
 from cbm_audit import surrogate_errors
-from cbm_audit.metrics.correlations import error_correlations
+from cbm_audit.stats.correlations import error_correlations
 
 
 def _data(systematic: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -6,8 +6,8 @@ import torch
 
 from benchmarks.harness import Result, alone, study_path, timed
 from cbm_audit.datasets import elements
-from cbm_audit.io.store import open_store
-from cbm_audit.io.stored_images import open_images
+from cbm_audit.datasets.stored_images import open_images
+from cbm_audit.storage.store import open_store
 from cbm_audit.vision.labellers.owlvit import OwlViT
 
 COUNT = 16

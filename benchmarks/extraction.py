@@ -9,8 +9,8 @@ import pandas as pd
 import torch
 
 from benchmarks.harness import Result, alone, study_path, timed
-from cbm_audit.io.store_writer import StoreWriter
-from cbm_audit.io.stored_images import open_images
+from cbm_audit.datasets.stored_images import open_images
+from cbm_audit.storage.store_writer import StoreWriter
 from cbm_audit.vision.backbones.timm import load_timm
 from cbm_audit.vision.encoders import Encoder
 from cbm_audit.vision.runtime import Runner, claim_device

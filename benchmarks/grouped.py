@@ -9,11 +9,11 @@ from scipy.stats import norm
 from benchmarks.harness import Result
 from cbm_audit import domain_divergence, surrogate_errors
 from cbm_audit.core.groups import Groups
-from cbm_audit.metrics.agreement import auroc_gain, auroc_with_interval, rates
-from cbm_audit.metrics.confusions import find_confusions
-from cbm_audit.metrics.divergence import score_divergence
-from cbm_audit.metrics.precision import average_precision, precision
-from cbm_audit.metrics.rivals import auroc_apart
+from cbm_audit.stats.agreement import auroc_gain, auroc_with_interval, rates
+from cbm_audit.stats.confusions import find_confusions
+from cbm_audit.stats.divergence import score_divergence
+from cbm_audit.stats.precision import average_precision, precision
+from cbm_audit.stats.rivals import auroc_apart
 
 ROWS, FEATURES, CONCEPTS = 600, 64, 10
 LABELLED_SETS, SHIFTED_SETS, SCORES = 100, 500, 1000

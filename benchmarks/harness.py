@@ -14,7 +14,7 @@ import psutil
 from scipy.stats import t
 
 from cbm_audit.datasets.annotations import Annotations
-from cbm_audit.io.store import open_store
+from cbm_audit.storage.store import open_store
 
 Result = dict[str, Any]
 

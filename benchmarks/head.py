@@ -9,8 +9,8 @@ from scipy.special import log_softmax
 
 from benchmarks.harness import Result, alone, cifar_training_set, timed
 from cbm_audit import fit_head
-from cbm_audit.methods.concept_vectors import random_directions
-from cbm_audit.methods.head import HeadProblem
+from cbm_audit.solvers.concept_vectors import random_directions
+from cbm_audit.solvers.elastic_net import HeadProblem
 
 LAM, L1_RATIO, CLASSES = 7e-4, 0.99, 100
 

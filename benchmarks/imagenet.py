@@ -10,7 +10,7 @@ import pandas as pd
 from benchmarks.harness import Result, alone, timed
 from benchmarks.simulated import World
 from cbm_audit import audit
-from cbm_audit.io.store_writer import StoreWriter
+from cbm_audit.storage.store_writer import StoreWriter
 
 ROWS, TEST_ROWS, LABELLED, CHUNK = 1_280_000, 50_000, 500, 256
 # Further rows repeat these images' concepts under new noise, which is much quicker to simulate.

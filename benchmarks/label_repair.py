@@ -7,8 +7,8 @@ from sklearn.preprocessing import StandardScaler
 
 from benchmarks.harness import mean_with_interval, study_data, study_path
 from cbm_audit import repair
-from cbm_audit.io.store import open_store
-from cbm_audit.metrics.agreement import auroc
+from cbm_audit.stats.agreement import auroc
+from cbm_audit.storage.store import open_store
 
 SEEDS, BUDGETS = range(5), (50, 100, 200, 400)
 

@@ -17,11 +17,11 @@ from transformers import AutoModel, AutoModelForZeroShotObjectDetection, AutoPro
 
 from benchmarks.harness import Result, alone, study_path, timed
 from cbm_audit.core.seeds import sample_by_id
-from cbm_audit.io.store import open_store
-from cbm_audit.io.stored_images import open_images
-from cbm_audit.metrics.agreement import score_correlations
-from cbm_audit.pipeline.stages.arguments import Runtime, StoreTarget
-from cbm_audit.pipeline.stages.labellers import check_labeller, label
+from cbm_audit.datasets.stored_images import open_images
+from cbm_audit.stats.agreement import score_correlations
+from cbm_audit.storage.store import open_store
+from cbm_audit.study.stages.arguments import Runtime, StoreTarget
+from cbm_audit.study.stages.labellers import check_labeller, label
 from cbm_audit.vision.labellers.embeddings import TransformersSettings
 from cbm_audit.vision.labellers.owlvit import OwlViTSettings
 

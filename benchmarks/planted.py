@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score, roc_auc_score
 
-from cbm_audit.methods.classifiers import fit_logistic
-from cbm_audit.methods.concept_model import Linear
+from cbm_audit.solvers.classifiers import fit_logistic
+from cbm_audit.solvers.linear import Linear
 
 TRAINING_ROWS, AUDITED_ROWS, AUXILIARY_ROWS = 1000, 700, 300
 MIN_ROWS_APART = 15

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.harness import Result, alone, cifar_training_set, timed
-from cbm_audit.methods.cos_cubed import cos_cubed, fit_cos_cubed
+from cbm_audit.solvers.cos_cubed import cos_cubed, fit_cos_cubed
 
 
 def _data() -> list[tuple[np.ndarray, np.ndarray]]:

@@ -11,7 +11,7 @@ from scipy.stats import norm
 
 from benchmarks.harness import Result, alone, timed
 from cbm_audit import domain_divergence, surrogate_errors
-from cbm_audit.io.store_writer import StoreWriter
+from cbm_audit.storage.store_writer import StoreWriter
 
 WIDTH, CONCEPTS = 2048, 10
 

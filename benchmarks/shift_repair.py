@@ -10,10 +10,11 @@ from scipy.special import expit
 from benchmarks.harness import Result, mean_with_interval, study_data, study_path
 from cbm_audit import load_model, repair_shift
 from cbm_audit.core.thresholds import best_thresholds, two_modes
-from cbm_audit.methods.classifiers import fit_logistic
-from cbm_audit.methods.concept_model import ConceptModel, Linear
-from cbm_audit.methods.concept_vectors import concept_vector, stack
-from cbm_audit.metrics.agreement import rates
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.solvers.classifiers import fit_logistic
+from cbm_audit.solvers.concept_vectors import concept_vector, stack
+from cbm_audit.solvers.linear import Linear
+from cbm_audit.stats.agreement import rates
 
 BACKBONES = (("elements", "convnet"), ("elements_labellers", "convnet_seed1"), ("elements_labellers", "convnet_seed2"))
 DOMAINS = ("task", "near_all", "near_some", "ood")

@@ -8,11 +8,11 @@ import pandas as pd
 
 from benchmarks.harness import Result, mean_with_interval, study_data
 from cbm_audit import audit
-from cbm_audit.core.types import Activations
+from cbm_audit.data.given import Activations
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.experiments.shift import shift_by_concept
-from cbm_audit.methods.concept_model import ConceptModel
-from cbm_audit.methods.concept_vectors import concept_vector, stack
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.solvers.concept_vectors import concept_vector, stack
+from cbm_audit.study.experiments.shift import shift_by_concept
 
 SEEDS, EXAMPLES, C = 5, 100, 0.1  # as in the default study
 CONVNETS = (("elements", "convnet"), ("elements_labellers", "convnet_seed1"), ("elements_labellers", "convnet_seed2"))

@@ -5,7 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
-from cbm_audit.methods.concept_model import ConceptModel, Linear
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.solvers.linear import Linear
 
 
 @dataclass(frozen=True)

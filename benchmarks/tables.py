@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cbm_audit.io.inputs import as_labels, as_scores
+from cbm_audit.inputs.readers import as_labels, as_scores
 
 ROWS, CONCEPTS, REPEATS = 100_000, 316, 3
 

@@ -11,7 +11,7 @@ from benchmarks import planted
 from benchmarks.harness import study_data
 from benchmarks.planted import Planted, World
 from cbm_audit import audit
-from cbm_audit.methods.concept_model import ConceptModel
+from cbm_audit.models.concept_model import ConceptModel
 
 SEEDS = range(5)
 # The rules were settled on the first two. The third had no part in that.

@@ -10,11 +10,11 @@ from support import studies
 
 import cbm_audit
 from cbm_audit.cli import app
-from cbm_audit.io.store import FORMAT_VERSION as STORE_VERSION
-from cbm_audit.io.store import open_store
-from cbm_audit.methods.concept_model import FORMAT_VERSION as MODEL_VERSION
-from cbm_audit.pipeline.contents import Contents
-from cbm_audit.pipeline.records import Manifest
+from cbm_audit.models.concept_model import FORMAT_VERSION as MODEL_VERSION
+from cbm_audit.storage.store import FORMAT_VERSION as STORE_VERSION
+from cbm_audit.storage.store import open_store
+from cbm_audit.study.contents import Contents
+from cbm_audit.study.records import Manifest
 
 FIXTURES = Path(__file__).parent / "fixtures"
 SIGNATURES = {

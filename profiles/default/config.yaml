@@ -1,5 +1,5 @@
 # Snakemake loads this by itself.
-# The workflow compares settings, code and contents itself (cbm_audit.pipeline.plan). Snakemake's other triggers would
+# The workflow compares settings, code and contents itself (cbm_audit.study.plan). Snakemake's other triggers would
 # only rerun jobs for nothing: after a move, a new batch size, or adding or dropping --use-conda.
 rerun-triggers: [mtime]
 # Results are moved into place whole, so there is nothing to clear away after a failure, and a killed job resumes.

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from cbm_audit.auditing.single_calls import domain_divergence, fit_head, surrogate_errors
     from cbm_audit.core.errors import InputError
     from cbm_audit.datasets.example import example_data
-    from cbm_audit.importers import load_model
+    from cbm_audit.models.importers import load_model
     from cbm_audit.repairs.labels import repair
     from cbm_audit.repairs.shift import repair_shift
     from cbm_audit.review.session import Review
@@ -34,7 +34,7 @@ _HOMES = {
     "fit_head": "auditing.single_calls",
     "fit_model": "training.from_arrays",
     "label_sheet": "review.sheet",
-    "load_model": "importers",
+    "load_model": "models.importers",
     "repair": "repairs.labels",
     "repair_shift": "repairs.shift",
     "surrogate_errors": "auditing.single_calls",

@@ -6,8 +6,9 @@ import pytest
 from support.planted import concepts_in_features, first_rows, flip, named
 
 from cbm_audit import InputError, audit, example_data
-from cbm_audit.core.types import Activations
-from cbm_audit.methods.concept_model import ConceptModel, Linear
+from cbm_audit.data.given import Activations
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.solvers.linear import Linear
 
 
 def verdicts(*arguments, **options):

@@ -14,8 +14,9 @@ from cbm_audit.auditing.verdicts.facts import ScoreFacts
 from cbm_audit.auditing.verdicts.of_scores import judge_score
 from cbm_audit.auditing.verdicts.outcomes import NEXT_STEPS, Cause
 from cbm_audit.core.verdict_rules import VerdictRules
-from cbm_audit.methods.concept_model import ConceptModel, Linear
-from cbm_audit.metrics.intervals import Estimate
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.solvers.linear import Linear
+from cbm_audit.stats.intervals import Estimate
 
 RNG = np.random.default_rng(0)
 TRUTH = (RNG.random((1000, 1)) < 0.3) * 1.0

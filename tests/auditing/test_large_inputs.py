@@ -9,7 +9,8 @@ from typer.testing import CliRunner
 from cbm_audit import InputError, Review, audit, repair
 from cbm_audit.cli import app
 from cbm_audit.evidence import sampling
-from cbm_audit.methods.concept_model import ConceptModel, Linear
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.solvers.linear import Linear
 
 ROWS, NAMES = 9000, ["a", "b", "wrong", "rare", "dead"]
 RNG = np.random.default_rng(0)

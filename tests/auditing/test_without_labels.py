@@ -11,8 +11,9 @@ from support.reviews import scored_images
 from cbm_audit import InputError, audit
 from cbm_audit.auditing.explanation import explain_row
 from cbm_audit.evidence.gather import gather
-from cbm_audit.methods.concept_model import ConceptModel, Linear
+from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.report import explanation_page
+from cbm_audit.solvers.linear import Linear
 
 
 def test_dead_duplicate_and_class_mirroring_concepts_are_flagged():

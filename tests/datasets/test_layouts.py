@@ -10,7 +10,7 @@ from cbm_audit import InputError
 from cbm_audit.datasets import broden, cifar, concept_folders, cub, folder
 from cbm_audit.datasets.annotations import Annotations
 from cbm_audit.datasets.concept_lists import read_concept_list
-from cbm_audit.io.images import list_images
+from cbm_audit.inputs.images import list_images
 
 
 @pytest.mark.parametrize("names_in", ["..", ".", "attributes"])

@@ -7,11 +7,12 @@ from support import layouts
 from support.planted import concepts_in_features, first_rows, named
 
 from cbm_audit import InputError, audit, label_sheet, load_model, repair, repair_shift
-from cbm_audit.methods import stacking
-from cbm_audit.methods.concept_model import ConceptModel, Linear
-from cbm_audit.metrics.agreement import score_correlations
+from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.repairs.evaluation import in_words
 from cbm_audit.review.sheet import draw_rows, what_it_detects
+from cbm_audit.solvers import stacking
+from cbm_audit.solvers.linear import Linear
+from cbm_audit.stats.agreement import score_correlations
 
 
 def test_a_few_true_labels_undo_a_confusion(tmp_path):

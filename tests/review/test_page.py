@@ -14,7 +14,7 @@ from support.browser import BROWSER
 from support.reviews import scored_images
 
 from cbm_audit import Review
-from cbm_audit.io.answers import AnswerFile
+from cbm_audit.storage.review_file import AnswerFile
 
 NAMES = ["<b>x</b>", "a loud cry"]
 DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))

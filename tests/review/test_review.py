@@ -11,9 +11,10 @@ from support.planted import concepts_in_features, named
 from support.reviews import answered, finish
 
 from cbm_audit import InputError, Review, audit, compare, fit_head, load_model, repair
-from cbm_audit.io.answers import FORMAT_VERSION
-from cbm_audit.methods.concept_model import ConceptModel, Linear
-from cbm_audit.metrics.stratified import weighted_auroc
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.solvers.linear import Linear
+from cbm_audit.stats.stratified import weighted_auroc
+from cbm_audit.storage.review_file import FORMAT_VERSION
 
 RNG = np.random.default_rng(0)
 IDS = [f"image{row}" for row in range(3000)]

@@ -12,8 +12,8 @@ import yaml
 from snakemake.cli import args_to_api, parse_args
 from snakemake.logging import logger
 
-from cbm_audit.pipeline.execute import execute
-from cbm_audit.pipeline.launch import load_plan
+from cbm_audit.study.execute import execute
+from cbm_audit.study.launch import load_plan
 
 ROOT = Path(__file__).parents[2]
 

@@ -9,9 +9,9 @@ from support import layouts, studies
 
 from cbm_audit import load_model
 from cbm_audit.core import prompting
-from cbm_audit.io.store import open_store
-from cbm_audit.pipeline.stages import running
-from cbm_audit.pipeline.stages.arguments import Runtime, StoreTarget
+from cbm_audit.storage.store import open_store
+from cbm_audit.study.stages import running
+from cbm_audit.study.stages.arguments import Runtime, StoreTarget
 from cbm_audit.vision.labellers.grounding_dino import GroundingDinoSettings
 
 pytestmark = pytest.mark.xdist_group("vision")

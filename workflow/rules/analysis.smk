@@ -49,7 +49,7 @@ rule fit_reference:
         plan.calls(fitting.fit_reference)
 
 
-# A rule for each kind in cbm_audit.experiments.kinds: measure_faithfulness, measure_random_baseline, measure_shift,
+# A rule for each kind in cbm_audit.study.experiments.kinds: measure_faithfulness, measure_random_baseline, measure_shift,
 # measure_surrogate_errors, measure_leakage, repair, audit and label_sheet. Each reads only what its kind `needs`.
 for kind in EXPERIMENT_KINDS:
 

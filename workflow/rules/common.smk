@@ -1,4 +1,4 @@
-# What the rules share. Each calls one function of cbm_audit.pipeline.stages, with its inputs and params as keywords.
+# What the rules share. Each calls one function of cbm_audit.study.stages, with its inputs and params as keywords.
 # Those with a `revision` are dear to redo, and it must be raised when the same settings would give another result.
 # `corrections` raise it for one kind of network. The others run again whenever the code changes.
 import re
@@ -8,16 +8,16 @@ from cbm_audit.datasets.cifar import Cifar
 from cbm_audit.datasets.concept_lists import TASK_CONCEPTS
 from cbm_audit.datasets.dataset import ImageFiles
 from cbm_audit.datasets.elements import Elements
-from cbm_audit.experiments.experiment import Needs
-from cbm_audit.experiments.kinds import EXPERIMENT_KINDS
-from cbm_audit.experiments.tables import table_names
-from cbm_audit.labellers.file import FileLabeller
-from cbm_audit.labellers.flips import Flips
-from cbm_audit.pipeline.config.study import ARRAYS
-from cbm_audit.pipeline.plan import ByName
-from cbm_audit.pipeline.records import marker_of
-from cbm_audit.pipeline.stages import backbones, checking, fitting, images, labellers, measuring, publishing, truth
-from cbm_audit.pipeline.stages.arguments import PixelFiles
+from cbm_audit.study.config.study import ARRAYS
+from cbm_audit.study.experiments.experiment import Needs
+from cbm_audit.study.experiments.kinds import EXPERIMENT_KINDS
+from cbm_audit.study.experiments.tables import table_names
+from cbm_audit.study.labellers.file import FileLabeller
+from cbm_audit.study.plan import ByName
+from cbm_audit.study.records import marker_of
+from cbm_audit.study.stages import backbones, checking, fitting, images, labellers, measuring, publishing, truth
+from cbm_audit.study.stages.arguments import PixelFiles
+from cbm_audit.training.flips import Flips
 from cbm_audit.training.pcbm_text import TextPcbm
 from cbm_audit.vision.backbones.convnet import ConvNet
 from cbm_audit.vision.labellers.labeller import NetworkSettings

@@ -13,6 +13,6 @@ if __name__ == "__main__":
     sys.modules["cbm_audit"] = module_from_spec(spec)
     spec.loader.exec_module(sys.modules["cbm_audit"])
 
-    from cbm_audit.pipeline.execute import main
+    from cbm_audit.study.execute import main
 
     sys.exit(main(description, threads))

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from cbm_audit.metrics.intervals import Estimate
+from cbm_audit.stats.intervals import Estimate
 
 # A field with this metadata serves the verdicts, and is no column. A column's name is kept for ever.
 INTERNAL = {"column": False}

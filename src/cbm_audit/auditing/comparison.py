@@ -11,9 +11,9 @@ import pandas as pd
 from cbm_audit.auditing.paired import Subject, differences
 from cbm_audit.auditing.result import AuditReport
 from cbm_audit.core.errors import InputError
-from cbm_audit.io.atomic import write_text
-from cbm_audit.io.tables import write_csv
 from cbm_audit.report import comparison_forms, wording
+from cbm_audit.storage.atomic import write_text
+from cbm_audit.storage.csv_files import write_csv
 
 
 @dataclass(frozen=True, eq=False, repr=False)

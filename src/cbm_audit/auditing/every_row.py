@@ -7,10 +7,11 @@ import numpy as np
 
 from cbm_audit.auditing.case import Case
 from cbm_audit.core.parallel import map_blocks
-from cbm_audit.core.types import Activations
+from cbm_audit.data.given import Activations
 from cbm_audit.evidence.evidence import Evidence, Whole
-from cbm_audit.methods.concept_model import ConceptModel, Linear
-from cbm_audit.methods.head import predict
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.solvers.elastic_net import predict
+from cbm_audit.solvers.linear import Linear
 
 
 @dataclass(frozen=True)

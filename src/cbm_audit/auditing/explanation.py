@@ -5,12 +5,12 @@ import numpy as np
 from cbm_audit.auditing.checks import FOR_A_REVIEW
 from cbm_audit.auditing.run import audit_evidence
 from cbm_audit.core.errors import InputError, choices
+from cbm_audit.core.names import id_key
 from cbm_audit.core.parallel import map_rows
-from cbm_audit.core.types import id_key
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.methods.head import predict
 from cbm_audit.report.explanation_page import Contribution, Explanation
+from cbm_audit.solvers.elastic_net import predict
 
 
 def _lead(values: np.ndarray, predicted: int) -> np.ndarray:

@@ -7,7 +7,7 @@ import numpy as np
 from cbm_audit.core.groups import with_their_groups
 from cbm_audit.core.parallel import map_rows
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.methods.concept_model import row_marks
+from cbm_audit.models.concept_model import row_marks
 
 
 def _marks(block: np.ndarray) -> np.ndarray:

@@ -8,12 +8,12 @@ import pandas as pd
 
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.groups import groups_of
+from cbm_audit.core.names import name_key
 from cbm_audit.core.seeds import generator
-from cbm_audit.core.types import name_key
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.metrics.agreement import auroc, auroc_gain, mean_auroc_gain
-from cbm_audit.metrics.intervals import Estimate, difference, estimates, estimates_in, mean_of_independent
-from cbm_audit.metrics.stratified import Sample, weighted_gain
+from cbm_audit.stats.agreement import auroc, auroc_gain, mean_auroc_gain
+from cbm_audit.stats.intervals import Estimate, difference, estimates, estimates_in, mean_of_independent
+from cbm_audit.stats.stratified import Sample, weighted_gain
 
 
 @dataclass(frozen=True)

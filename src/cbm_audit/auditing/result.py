@@ -11,10 +11,10 @@ import pandas as pd
 
 from cbm_audit.auditing import examples
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.io.atomic import write_text
-from cbm_audit.io.tables import write_csv
 from cbm_audit.report import audit_page, wording
 from cbm_audit.report.pages import versions
+from cbm_audit.storage.atomic import write_text
+from cbm_audit.storage.csv_files import write_csv
 
 FORMAT_VERSION = 1
 

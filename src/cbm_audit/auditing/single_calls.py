@@ -1,4 +1,4 @@
-"""Single measurements for users: each checks its inputs and calls what the pipeline calls."""
+"""Single measurements for users: each checks its inputs and calls what a study calls."""
 
 import warnings
 from dataclasses import replace
@@ -8,13 +8,13 @@ import numpy as np
 
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.groups import Groups, group_numbers
-from cbm_audit.core.types import Activations, Column
+from cbm_audit.data.given import Activations, Column
 from cbm_audit.evidence.gather import check_same_features, gather_required
-from cbm_audit.io.inputs import are_whole_numbers, as_activations, as_groups
-from cbm_audit.io.joins import RowJoin
-from cbm_audit.methods.head import Head, fit_elastic_net
-from cbm_audit.metrics.divergence import MIN_ROWS, Divergence, divergence
-from cbm_audit.metrics.surrogate import SurrogateErrors, measure_errors
+from cbm_audit.inputs.joins import RowJoin
+from cbm_audit.inputs.readers import are_whole_numbers, as_activations, as_groups
+from cbm_audit.solvers.elastic_net import Head, fit_elastic_net
+from cbm_audit.stats.divergence import MIN_ROWS, Divergence, divergence
+from cbm_audit.stats.surrogate import SurrogateErrors, measure_errors
 
 
 def surrogate_errors(

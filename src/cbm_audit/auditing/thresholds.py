@@ -9,14 +9,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cbm_audit.core.arrays import is_binary
 from cbm_audit.core.errors import InputError, choices, reading
+from cbm_audit.core.names import name_key
 from cbm_audit.core.thresholds import ThresholdRule, parse_rule
-from cbm_audit.core.types import is_binary, name_key
 from cbm_audit.evidence.evidence import Evidence, Surrogate
-from cbm_audit.io import cells
-from cbm_audit.io.arrays import is_array_file, read_arrays
-from cbm_audit.io.inputs import as_path
-from cbm_audit.io.names import respellings
+from cbm_audit.inputs.arrays import is_array_file, read_arrays
+from cbm_audit.inputs.names import respellings
+from cbm_audit.inputs.readers import as_path
+from cbm_audit.inputs.tables import cells
 
 _NAME_COLUMNS = ("concept", "name")
 

@@ -138,11 +138,11 @@ def repair(
     only evaluates it. Writes model.safetensors and evaluation.csv.
     """
     from cbm_audit.evidence.reviewed import gather_with_review
-    from cbm_audit.io.tables import write_csv
-    from cbm_audit.methods.concept_model import FILE_NAME
+    from cbm_audit.models.concept_model import FILE_NAME
     from cbm_audit.repairs import labels as label_repair
     from cbm_audit.repairs import shift as shift_repair
     from cbm_audit.repairs.evaluation import in_words
+    from cbm_audit.storage.csv_files import write_csv
 
     options.check_out(
         out, (FILE_NAME, "evaluation.csv"), truth, surrogate, model / FILE_NAME if model and model.is_dir() else model

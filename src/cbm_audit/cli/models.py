@@ -23,7 +23,7 @@ def fit(
     It gets a head if --classes is given. Writes model.safetensors; give its folder to --model.
     """
     from cbm_audit import fit_model
-    from cbm_audit.methods.concept_model import FILE_NAME
+    from cbm_audit.models.concept_model import FILE_NAME
 
     options.check_out(out)
     model = fit_model(activations, labels, method=method, classes=classes, split=split, seed=seed)
@@ -106,11 +106,11 @@ def explain(
     Shows each contributing concept with its share and, given --truth, its verdict. Writes explanation.html.
     """
     from cbm_audit.auditing.explanation import explain_row
-    from cbm_audit.core.types import id_key
+    from cbm_audit.core.names import id_key
     from cbm_audit.datasets.image_files import image_files
     from cbm_audit.evidence.reviewed import gather_with_review
-    from cbm_audit.io.atomic import write_text
     from cbm_audit.report import explanation_page
+    from cbm_audit.storage.atomic import write_text
 
     options.check_out(out)
     inputs = {"model": model, "truth": truth, "classes": classes, "split": split, "groups": groups}

@@ -11,8 +11,8 @@ from cbm_audit.core.errors import InputError
 
 def init(directory: Annotated[Path, typer.Argument(metavar="DIR", help="The study's folder.")]) -> None:
     """Write a commented study config to edit."""
-    from cbm_audit.pipeline.config import schema
-    from cbm_audit.pipeline.launch import workflow_folder
+    from cbm_audit.study.config import schema
+    from cbm_audit.study.launch import workflow_folder
 
     config = directory / "config.yaml"
     if config.exists():
@@ -31,7 +31,7 @@ def run(context: typer.Context) -> None:
     --verbose shows all that Snakemake and the jobs print. Flags such as -n, --cores 4, --use-conda and
     --profile profiles/slurm go to Snakemake.
     """
-    from cbm_audit.pipeline import launch
+    from cbm_audit.study import launch
 
     flags = list(context.args)
     config = Path(flags.pop(0)) if flags and launch.is_config(flags[0]) else None
@@ -50,8 +50,8 @@ def status(
     config: Annotated[Path | None, typer.Argument(help="By default, the one that `run` would take.")] = None,
 ) -> None:
     """Show what is cached, what is stale and why."""
-    from cbm_audit.pipeline.launch import default_config, load_plan
-    from cbm_audit.pipeline.status import status as entries_of
+    from cbm_audit.study.launch import default_config, load_plan
+    from cbm_audit.study.status import status as entries_of
 
     plan = load_plan(config or default_config())
     entries = entries_of(plan)
@@ -73,10 +73,10 @@ def verify(
 
     The next run mends what it finds. Exits with 2 if there was any.
     """
-    from cbm_audit.pipeline.verification import verify as find_faults
+    from cbm_audit.study.verification import verify as find_faults
 
     if path.suffix in (".yaml", ".yml"):
-        from cbm_audit.pipeline.config.loading import load_config
+        from cbm_audit.study.config.loading import load_config
 
         path = Path("results") / load_config(path).study
     checked, faults = find_faults(path)

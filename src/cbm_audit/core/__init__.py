@@ -1,1 +1,1 @@
-"""Types, errors, seeds and parallelism that every other layer uses."""
+"""Errors, names, seeds and parallelism that every other layer uses."""

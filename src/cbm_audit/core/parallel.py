@@ -12,8 +12,8 @@ import numpy as np
 from dask.delayed import delayed
 from threadpoolctl import ThreadpoolController, threadpool_limits
 
+from cbm_audit.core.arrays import Rows
 from cbm_audit.core.errors import InputError, first_line
-from cbm_audit.core.types import Rows
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")

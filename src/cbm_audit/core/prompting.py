@@ -6,8 +6,8 @@ from typing import ClassVar
 from pydantic import Field
 
 from cbm_audit.core.errors import InputError, choices
+from cbm_audit.core.names import name_key
 from cbm_audit.core.settings import Name, Section, Template
-from cbm_audit.core.types import name_key
 
 
 def in_words(name: str) -> str:

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cbm_audit.core.arrays import ratio
 from cbm_audit.core.errors import InputError
-from cbm_audit.core.types import ratio
 
 _HELP = "Give a number, 'median', 'prevalence:0.3' (with your share), or 'tuned' (on true labels, so optimistic)"
 

@@ -9,9 +9,9 @@ import pandas as pd
 
 from cbm_audit.core.errors import InputError, choices
 from cbm_audit.core.groups import Groups, group_numbers
+from cbm_audit.core.names import name_key
 from cbm_audit.core.seeds import derive_seed
-from cbm_audit.core.types import name_key
-from cbm_audit.io.tables import read_own_csv, write_csv
+from cbm_audit.storage.csv_files import read_own_csv, write_csv
 
 
 @dataclass(frozen=True)

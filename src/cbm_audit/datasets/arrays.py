@@ -5,10 +5,10 @@ from typing import Literal
 
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.settings import LocalPath
-from cbm_audit.core.types import Activations
+from cbm_audit.data.given import Activations
 from cbm_audit.datasets import folder
 from cbm_audit.datasets.annotations import Annotations
-from cbm_audit.io.inputs import as_activations
+from cbm_audit.inputs.readers import as_activations
 
 
 class Arrays(folder.LabelTable):

@@ -9,13 +9,10 @@ import numpy as np
 import pandas as pd
 
 from cbm_audit.core.errors import reading
-from cbm_audit.core.settings import (
-    Count,
-    Share,
-)
+from cbm_audit.core.settings import Count, Share
 from cbm_audit.datasets.annotations import Annotations, find_root
 from cbm_audit.datasets.dataset import ImageFiles
-from cbm_audit.io.images import load_image
+from cbm_audit.inputs.images import load_image
 
 CATEGORIES = ("color", "object", "part", "material", "scene", "texture")
 

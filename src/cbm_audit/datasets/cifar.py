@@ -6,13 +6,10 @@ from typing import Literal
 import numpy as np
 
 from cbm_audit.core.errors import reading
-from cbm_audit.core.settings import (
-    LocalPath,
-    Url,
-)
+from cbm_audit.core.settings import LocalPath, Url
 from cbm_audit.datasets.annotations import Annotations, find_root
 from cbm_audit.datasets.dataset import Dataset
-from cbm_audit.io.pickles import load_pickle
+from cbm_audit.inputs.pickles import load_pickle
 
 # kind -> (file of class names, its key, key of the labels, data files)
 _LAYOUTS = {

@@ -8,16 +8,10 @@ from typing import Annotated, ClassVar, Self
 from pydantic import Field, model_validator
 
 from cbm_audit.core.errors import InputError, reading
-from cbm_audit.core.settings import (
-    Distinct,
-    LocalPath,
-    Name,
-    Section,
-    Url,
-)
-from cbm_audit.core.types import name_key
-from cbm_audit.io.names import without_numbering
-from cbm_audit.io.tables import read_text
+from cbm_audit.core.names import name_key
+from cbm_audit.core.settings import Distinct, LocalPath, Name, Section, Url
+from cbm_audit.inputs.names import without_numbering
+from cbm_audit.inputs.tables.text import read_text
 
 TASK_CONCEPTS = "task.truth"  # the list of the task's own concepts. No user's list can have this name.
 

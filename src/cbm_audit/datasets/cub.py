@@ -9,7 +9,7 @@ import pandas as pd
 from cbm_audit.core.errors import InputError, reading
 from cbm_audit.datasets.annotations import Annotations, find_root
 from cbm_audit.datasets.dataset import ImageFiles
-from cbm_audit.io.tables import read_text
+from cbm_audit.inputs.tables.text import read_text
 
 # Counted from 0.
 _KOH = """1 4 6 7 10 14 15 20 21 23 25 29 30 35 36 38 40 44 45 50 51 53 54 56 57 59 63 64 69 70 72 75 80 84 90 91 93 99

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from cbm_audit.core.settings import LocalPath, Section
 from cbm_audit.datasets.annotations import Annotations
-from cbm_audit.io.images import list_images
+from cbm_audit.inputs.images import list_images
 
 
 class Dataset(Section):

@@ -10,9 +10,7 @@ import pandas as pd
 from pydantic import Field
 
 from cbm_audit.core.seeds import generator
-from cbm_audit.core.settings import (
-    Seed,
-)
+from cbm_audit.core.settings import Seed
 from cbm_audit.datasets.annotations import Annotations
 from cbm_audit.datasets.dataset import Dataset
 

@@ -11,17 +11,16 @@ import pandas as pd
 from pydantic import Field, model_validator
 
 from cbm_audit.core.errors import InputError, choices, some
-from cbm_audit.core.settings import (
-    LocalPath,
-)
-from cbm_audit.core.types import Activations, Column, Labels, id_key, name_key
+from cbm_audit.core.names import id_key, name_key
+from cbm_audit.core.settings import LocalPath
+from cbm_audit.data.given import Activations, Column, Labels
 from cbm_audit.datasets.annotations import Annotations
 from cbm_audit.datasets.dataset import Dataset, ImageFiles
-from cbm_audit.io import cells, words
-from cbm_audit.io.concept_columns import NoConceptsError
-from cbm_audit.io.inputs import as_classes, as_labels, as_split
-from cbm_audit.io.joins import RowJoin
-from cbm_audit.io.settings import TableSettings
+from cbm_audit.inputs.joins import RowJoin
+from cbm_audit.inputs.readers import as_classes, as_labels, as_split
+from cbm_audit.inputs.tables import cells, words
+from cbm_audit.inputs.tables.concept_columns import NoConceptsError
+from cbm_audit.inputs.tables.settings import TableSettings
 
 _SPLIT_FOLDERS = {"train": "train", "test": "test", "val": "test", "valid": "test", "validation": "test"}
 

@@ -4,9 +4,9 @@ import os
 from pathlib import Path
 
 from cbm_audit.core.errors import InputError
-from cbm_audit.core.types import id_key
+from cbm_audit.core.names import id_key
 from cbm_audit.datasets.folder import match_image_ids
-from cbm_audit.io.images import list_images
+from cbm_audit.inputs.images import list_images
 
 
 def image_files(folder: str | os.PathLike[str], ids: list[str] | None, origin: str) -> list[Path]:

@@ -7,15 +7,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cbm_audit.core.arrays import Rows, is_binary, known_mean
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.groups import Groups, group_numbers, groups_of, merge_groups, with_their_groups
 from cbm_audit.core.parallel import take_rows
 from cbm_audit.core.seeds import generator
 from cbm_audit.core.thresholds import ThresholdRule, presence
-from cbm_audit.core.types import Activations, Labels, Rows, is_binary, known_mean
-from cbm_audit.io.joins import select_concepts
-from cbm_audit.methods.concept_model import ConceptModel
-from cbm_audit.metrics.stratified import Sample
+from cbm_audit.data.given import Activations, Labels
+from cbm_audit.inputs.joins import select_concepts
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.stats.stratified import Sample
 
 # Fewer classes are the task's design and not a sample of anything, so no interval could be built on them.
 MIN_CLASSES_AS_UNITS = 10

@@ -8,18 +8,20 @@ from typing import Any
 
 import numpy as np
 
+from cbm_audit.core.arrays import is_binary
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.groups import Groups, group_numbers
-from cbm_audit.core.types import Activations, Column, Labels, is_binary, name_key
+from cbm_audit.core.names import name_key
+from cbm_audit.data.given import Activations, Column, Labels
 from cbm_audit.evidence import sampling
 from cbm_audit.evidence.evidence import Evidence, Surrogate, Whole, unknown
 from cbm_audit.evidence.predictions import number_predictions, read_predictions
-from cbm_audit.importers import as_model
-from cbm_audit.io import inputs
-from cbm_audit.io.joins import RowJoin, concept_list, select_concepts
-from cbm_audit.io.names import partial_match_note, respelt
-from cbm_audit.io.settings import TableSettings
-from cbm_audit.methods.concept_model import ConceptModel
+from cbm_audit.inputs import readers
+from cbm_audit.inputs.joins import RowJoin, concept_list, select_concepts
+from cbm_audit.inputs.names import partial_match_note, respelt
+from cbm_audit.inputs.tables.settings import TableSettings
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.models.importers import as_model
 
 
 @dataclass(frozen=True)
@@ -61,18 +63,18 @@ class _Reader:
 
 
 def _read_tables(reader: _Reader, auxiliary: _Reader, model: ConceptModel | None, classes: Column | None) -> _Tables:
-    scores = reader.read("scores", inputs.as_scores)
+    scores = reader.read("scores", readers.as_scores)
     names = model.concept_names if model else scores and scores.names
-    truth = reader.read("truth", inputs.as_labels, "truth", binary=True, concepts=names)
+    truth = reader.read("truth", readers.as_labels, "truth", binary=True, concepts=names)
     names = names or (truth and truth.names)
-    class_names = inputs.class_codes(classes.values)[0] if classes else []
+    class_names = readers.class_codes(classes.values)[0] if classes else []
     for_classes = reader.settings.for_rows(class_names, len(class_names))
     return _Tables(
         scores,
-        reader.read("surrogate", inputs.as_labels, "surrogate", concepts=names),
+        reader.read("surrogate", readers.as_labels, "surrogate", concepts=names),
         truth,
-        auxiliary.read("auxiliary_labels", inputs.as_labels, "auxiliary_labels", binary=True),
-        _read(reader.given, "class_concepts", inputs.as_class_concepts, for_classes),
+        auxiliary.read("auxiliary_labels", readers.as_labels, "auxiliary_labels", binary=True),
+        _read(reader.given, "class_concepts", readers.as_class_concepts, for_classes),
     )
 
 
@@ -207,7 +209,7 @@ def _joined(evidence: Evidence, join: RowJoin, table: Labels, kind: str, concept
     if evidence.whole is None and not table.is_unread:
         return join.labels(table if concepts else replace(table, names=None), concepts)
     positions = join.positions(table)[evidence.whole.held if evidence.whole else slice(None)]
-    part = inputs.read_rows(table, positions[positions >= 0], kind)
+    part = readers.read_rows(table, positions[positions >= 0], kind)
     join.notes += part.notes
     found = select_concepts(part, concepts) if concepts else part.values
     values = np.full((len(positions), found.shape[1]), np.nan, dtype=found.dtype)
@@ -238,7 +240,7 @@ def _with_columns(
     evidence: Evidence, join: RowJoin, classes: Column | None, predictions: Column | None, parts: Column | None
 ) -> Evidence:
     if classes:
-        class_names, codes = inputs.class_codes(join.column(classes))
+        class_names, codes = readers.class_codes(join.column(classes))
         evidence = replace(evidence, class_names=class_names, codes=codes)
     if predictions:
         predicted, class_names, note = number_predictions(
@@ -261,13 +263,13 @@ def gather(activations: Any, *, may_sample: bool = False, needed_ids: Collection
     settings = replace(settings, unread_above=sampling.HELD_CELLS)
     reader, other = _Reader(given | {"activations": activations}, settings), _Reader(given, settings)
     model = _read(given, "model", as_model)
-    features = reader.read("activations", inputs.as_activations)
+    features = reader.read("activations", readers.as_activations)
     if features is None and given.get("scores") is not None:
-        reader.given["scores"], reader.settings = inputs.open_scores(given["scores"], settings)
-    classes, groups = reader.take("classes", inputs.as_classes), reader.take("groups", inputs.as_groups)
-    split, predictions = reader.take("split", inputs.as_split_codes), reader.take("predictions", read_predictions)
-    auxiliary_values = other.read("auxiliary", inputs.as_activations, "auxiliary")
-    auxiliary_groups = other.take("auxiliary_groups", partial(inputs.as_groups, role="auxiliary_groups"))
+        reader.given["scores"], reader.settings = readers.open_scores(given["scores"], settings)
+    classes, groups = reader.take("classes", readers.as_classes), reader.take("groups", readers.as_groups)
+    split, predictions = reader.take("split", readers.as_split_codes), reader.take("predictions", read_predictions)
+    auxiliary_values = other.read("auxiliary", readers.as_activations, "auxiliary")
+    auxiliary_groups = other.take("auxiliary_groups", partial(readers.as_groups, role="auxiliary_groups"))
     tables, name_notes = _spelt_alike(_read_tables(reader, other, model, classes), model)
     settings.check_all_used()
     values = _activations(features, tables.scores, model)
@@ -280,7 +282,7 @@ def gather(activations: Any, *, may_sample: bool = False, needed_ids: Collection
     if tables.scores and tables.scores.ids:  # bare activations take the ids of the scores
         values = replace(values, ids=join.ids)
     evidence = Evidence.of("task", values, _all_concepts(model, tables.given()))
-    evidence = _with_columns(evidence, join, classes, predictions, split and inputs.split_parts(split, settings))
+    evidence = _with_columns(evidence, join, classes, predictions, split and readers.split_parts(split, settings))
     evidence = evidence.with_groups(_numbered(join, groups))
     if may_sample:
         evidence = _only_what_fits(evidence, join, tables, needed_ids)

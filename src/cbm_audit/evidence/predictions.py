@@ -6,15 +6,16 @@ import numpy as np
 import pandas as pd
 
 from cbm_audit.core.errors import InputError, some
-from cbm_audit.core.types import Column, Labels, name_key
-from cbm_audit.io import inputs
-from cbm_audit.io.settings import TableSettings
-from cbm_audit.methods.head import predict
+from cbm_audit.core.names import name_key
+from cbm_audit.data.given import Column, Labels
+from cbm_audit.inputs import readers
+from cbm_audit.inputs.tables.settings import TableSettings
+from cbm_audit.solvers.elastic_net import predict
 
 
 def read_predictions(source: Any, settings: TableSettings | None = None) -> Column:
     """Each row's predicted class. Logits without column names give the number of their output."""
-    given = inputs.as_classes_or_logits(source, "predictions", settings)
+    given = readers.as_classes_or_logits(source, "predictions", settings)
     return _highest(given) if isinstance(given, Labels) else given
 
 
@@ -31,10 +32,10 @@ def _highest(logits: Labels) -> Column:
 
 def number_predictions(predicted: np.ndarray, class_names: list[str], origin: str) -> tuple[np.ndarray, list[str], str]:
     """The (N,) codes, the class names extended by those that are only ever predicted, and what had to be assumed."""
-    names, codes = inputs.class_codes(predicted)
+    names, codes = readers.class_codes(predicted)
     position = {name_key(name): code for code, name in enumerate(class_names)}
     note = ""
-    if inputs.are_whole_numbers(names) and class_names and _count_outputs(names, class_names):
+    if readers.are_whole_numbers(names) and class_names and _count_outputs(names, class_names):
         position = {str(code): code for code in range(len(class_names))}
         note = f"{origin} counts the classes from 0: they were taken to be {some(class_names)}, in that order."
     new = [name for name in names if name_key(name) not in position]

@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from cbm_audit.core.errors import InputError, some
-from cbm_audit.core.types import name_key
+from cbm_audit.core.names import name_key
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.gather import gather
-from cbm_audit.io.answers import AnswerFile, Concept, Draw, is_review
-from cbm_audit.metrics.stratified import Sample
+from cbm_audit.stats.stratified import Sample
+from cbm_audit.storage.review_file import AnswerFile, Concept, Draw, is_review
 
 
 def sample_of(concept: Concept, draws: list[Draw], is_visible: bool = True) -> Sample:

@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri
 
+from cbm_audit.core.arrays import known_mean
 from cbm_audit.core.groups import Groups
 from cbm_audit.core.seeds import generator
 from cbm_audit.core.thresholds import presence
-from cbm_audit.core.types import known_mean
-from cbm_audit.metrics.agreement import auroc, auroc_gain, with_interval
-from cbm_audit.metrics.intervals import Z
-from cbm_audit.metrics.stratified import Sample, weighted_auroc, weighted_gain
+from cbm_audit.stats.agreement import auroc, auroc_gain, with_interval
+from cbm_audit.stats.intervals import Z
+from cbm_audit.stats.stratified import Sample, weighted_auroc, weighted_gain
 
 Scored = tuple[np.ndarray, np.ndarray]  # scores (N, K), and thresholds (K,) or (N, K)
 GAIN, LOSS, NO_GAIN, NOT_MEASURED = "gain", "loss", "no gain shown", "not measured"

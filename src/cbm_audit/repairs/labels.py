@@ -14,14 +14,15 @@ from cbm_audit.core.parallel import parallel_map
 from cbm_audit.core.seeds import at_most, fold_numbers, generator
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.reviewed import gather_with_review
-from cbm_audit.methods.basis import spread_of
-from cbm_audit.methods.classifiers import has_both_sides
-from cbm_audit.methods.concept_model import ConceptModel, Linear, row_marks
-from cbm_audit.methods.stacking import Stack, fit_stack
-from cbm_audit.metrics.duplicates import duplicates_warning
+from cbm_audit.models.concept_model import ConceptModel, row_marks
 from cbm_audit.repairs.evaluation import Scored, before_and_after, reviewed_before_and_after
-from cbm_audit.repairs.head import with_new_head
+from cbm_audit.repairs.new_head import with_new_head
 from cbm_audit.repairs.starting_point import Start, midpoints, starting_point, teacher_scores
+from cbm_audit.solvers.basis import spread_of
+from cbm_audit.solvers.classifiers import has_both_sides
+from cbm_audit.solvers.linear import Linear
+from cbm_audit.solvers.stacking import Stack, fit_stack
+from cbm_audit.stats.duplicates import duplicates_warning
 
 _FOLDS = 5
 _MIN_PER_SIDE = 2

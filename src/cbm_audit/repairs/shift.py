@@ -9,17 +9,18 @@ from typing import Any
 
 import numpy as np
 
+from cbm_audit.core.arrays import known_mean
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.groups import groups_of, separate_groups
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.core.thresholds import best_thresholds, presence, two_modes
-from cbm_audit.core.types import known_mean
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.gather import gather_required
-from cbm_audit.io.inputs import as_activations
-from cbm_audit.methods.concept_model import ConceptModel, Linear
-from cbm_audit.metrics.divergence import MIN_ROWS, score_divergence
+from cbm_audit.inputs.readers import as_activations
+from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.repairs.evaluation import before_and_after
+from cbm_audit.solvers.linear import Linear
+from cbm_audit.stats.divergence import MIN_ROWS, score_divergence
 
 _TWO_MODES = 2 / 3  # the best cut explains 0.64 of a normal distribution's variance
 

@@ -4,15 +4,15 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cbm_audit.core.arrays import known_mean, ratio
 from cbm_audit.core.groups import groups_of
 from cbm_audit.core.seeds import fold_numbers, generator
 from cbm_audit.core.thresholds import presence
-from cbm_audit.core.types import known_mean, ratio
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.methods.basis import spread_of
-from cbm_audit.methods.concept_model import Linear
-from cbm_audit.methods.stacking import RidgeFit, are_nearly_complete, by_known_rows, fit_ridge
-from cbm_audit.metrics.probes import fit_ridge_by_folds
+from cbm_audit.solvers.basis import spread_of
+from cbm_audit.solvers.linear import Linear
+from cbm_audit.solvers.stacking import RidgeFit, are_nearly_complete, by_known_rows, fit_ridge
+from cbm_audit.stats.probes import fit_ridge_by_folds
 
 _FOLDS = 5
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from cbm_audit.io.images import load_image, thumbnail
+from cbm_audit.inputs.images import load_image, thumbnail
 from cbm_audit.report import pages, wording
 
 _CARDS = 60  # concepts that are shown with their images and evidence; the table has all

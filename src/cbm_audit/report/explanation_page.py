@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from cbm_audit.io.images import load_image, thumbnail
+from cbm_audit.inputs.images import load_image, thumbnail
 from cbm_audit.report import pages, wording
 
 _SHOWN = 12

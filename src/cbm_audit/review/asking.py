@@ -2,16 +2,16 @@
 
 import numpy as np
 
+from cbm_audit.core.names import name_key
 from cbm_audit.core.seeds import generator
-from cbm_audit.core.types import name_key
 from cbm_audit.evidence.reviewed import sample_of
-from cbm_audit.io.answers import AnswerFile, Draw, Frame
 from cbm_audit.review.progress import FIRST_PASS, Progress, progress_of
 from cbm_audit.review.sampling import next_round
+from cbm_audit.storage.review_file import AnswerFile, Draw, SamplingFrame
 
 
 class Asking:
-    def __init__(self, file: AnswerFile, frame: Frame, top: int | None) -> None:
+    def __init__(self, file: AnswerFile, frame: SamplingFrame, top: int | None) -> None:
         self.file, self.frame = file, frame
         by_reliance = np.argsort([-concept.reliance for concept in frame.concepts], kind="stable").tolist()
         self.order: list[int] = [number for number in by_reliance if (frame.concepts[number].strata >= 0).any()][:top]

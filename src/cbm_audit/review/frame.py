@@ -6,12 +6,13 @@ from cbm_audit.auditing.case import Case
 from cbm_audit.auditing.checks.reliance import RELIANCE
 from cbm_audit.auditing.fitted_rows import without_fitted_rows
 from cbm_audit.core.errors import InputError
+from cbm_audit.core.names import name_key
 from cbm_audit.core.seeds import at_most, generator
-from cbm_audit.core.types import Activations, name_key
 from cbm_audit.core.verdict_rules import VerdictRules
+from cbm_audit.data.given import Activations
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.io.answers import Concept, Frame
 from cbm_audit.review.sampling import ROUND, strata_of
+from cbm_audit.storage.review_file import Concept, SamplingFrame
 
 _MAX_IMAGES = 20_000  # of more, a uniform sample serves as well
 
@@ -30,7 +31,7 @@ def distinct_names(names: list[str]) -> list[str]:
     return distinct
 
 
-def frame_of(evidence: Evidence, seed: int, top_shares: tuple[float, ...]) -> Frame:
+def frame_of(evidence: Evidence, seed: int, top_shares: tuple[float, ...]) -> SamplingFrame:
     unseen = without_fitted_rows(evidence)
     held_out = np.flatnonzero(unseen.is_test)
     if len(held_out) < ROUND:
@@ -52,10 +53,10 @@ def frame_of(evidence: Evidence, seed: int, top_shares: tuple[float, ...]) -> Fr
         "class_names": evidence.class_names,
         "has_split": evidence.has_split,
     }
-    return Frame(about, [ids[row] for row in rows], evidence.codes[rows], concepts)
+    return SamplingFrame(about, [ids[row] for row in rows], evidence.codes[rows], concepts)
 
 
-def why_not_the_same(frame: Frame, evidence: Evidence) -> str | None:
+def why_not_the_same(frame: SamplingFrame, evidence: Evidence) -> str | None:
     """Answers that were drawn for one model can't be continued with another."""
     row_of = {row_id: row for row, row_id in enumerate(evidence.ids)}
     if [concept.name for concept in frame.concepts] != evidence.concepts:
@@ -68,7 +69,7 @@ def why_not_the_same(frame: Frame, evidence: Evidence) -> str | None:
     return None if np.isclose(scores, stored, atol=tolerance, equal_nan=True).all() else "other scores"
 
 
-def evidence_of(frame: Frame, origin: str) -> Evidence:
+def evidence_of(frame: SamplingFrame, origin: str) -> Evidence:
     """What the file alone knows."""
     count = len(frame.ids)
     return Evidence.of(

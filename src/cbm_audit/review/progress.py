@@ -12,8 +12,8 @@ from cbm_audit.auditing.verdicts.of_scores import judge_score
 from cbm_audit.auditing.verdicts.outcomes import NOT_VISIBLE, Verdict
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.evidence.reviewed import sample_of
-from cbm_audit.io.answers import Concept, Draw
 from cbm_audit.review.sampling import ROUND
+from cbm_audit.storage.review_file import Concept, Draw
 
 FIRST_PASS = 4 * ROUND
 _MOST = 20 * ROUND  # for a concept that looks good, such as a rare one whose misses are still in doubt

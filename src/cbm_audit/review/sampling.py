@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cbm_audit.metrics.stratified import Sample
+from cbm_audit.stats.stratified import Sample
 
 TOP_SHARES = (0.01, 0.03, 0.08, 0.2, 0.5, 1.0)  # where the strata end, from the highest score down
 ROUND = 24

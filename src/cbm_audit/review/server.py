@@ -11,11 +11,11 @@ from flask import Flask, Response, abort, request
 from werkzeug.serving import BaseWSGIServer, make_server
 
 from cbm_audit.core.errors import InputError
-from cbm_audit.io.answers import Answer
-from cbm_audit.io.images import load_image, thumbnail
+from cbm_audit.inputs.images import load_image, thumbnail
 from cbm_audit.report import pages
 from cbm_audit.review.asking import Asking
 from cbm_audit.review.progress import cost_in_words
+from cbm_audit.storage.review_file import Answer
 
 HOST = "127.0.0.1"
 _SIDE = 640

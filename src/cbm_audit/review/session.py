@@ -12,14 +12,14 @@ from cbm_audit.auditing.checks import FOR_A_REVIEW
 from cbm_audit.auditing.result import AuditReport
 from cbm_audit.auditing.run import audit_evidence
 from cbm_audit.core.errors import InputError, some
-from cbm_audit.core.types import id_key, name_key
+from cbm_audit.core.names import id_key, name_key
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.datasets.image_files import image_files
 from cbm_audit.evidence.reviewed import gather_with_review, with_review
-from cbm_audit.io.answers import Answer, AnswerFile
 from cbm_audit.review import sampling
 from cbm_audit.review.asking import Asking
 from cbm_audit.review.frame import distinct_names, evidence_of, frame_of, why_not_the_same
+from cbm_audit.storage.review_file import Answer, AnswerFile
 
 
 class Review:

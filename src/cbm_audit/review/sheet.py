@@ -12,22 +12,22 @@ from PIL import Image
 from scipy.stats import binom
 
 from cbm_audit.core.errors import InputError, some
+from cbm_audit.core.names import name_key
 from cbm_audit.core.seeds import generator
-from cbm_audit.core.types import name_key
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.datasets.concept_lists import read_concept_list
 from cbm_audit.datasets.image_files import image_files
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.gather import gather_required
-from cbm_audit.importers import as_model
-from cbm_audit.io.atomic import replacing, write_text
-from cbm_audit.io.cells import NOT_CONCEPTS
-from cbm_audit.io.images import load_image, thumbnail
-from cbm_audit.io.joins import row_number_id
-from cbm_audit.io.tables import write_csv
-from cbm_audit.methods.concept_model import row_marks
-from cbm_audit.metrics.intervals import Z, wilson
+from cbm_audit.inputs.images import load_image, thumbnail
+from cbm_audit.inputs.joins import row_number_id
+from cbm_audit.inputs.tables.cells import NOT_CONCEPTS
+from cbm_audit.models.concept_model import row_marks
+from cbm_audit.models.importers import as_model
 from cbm_audit.report import pages
+from cbm_audit.stats.intervals import Z, wilson
+from cbm_audit.storage.atomic import replacing, write_text
+from cbm_audit.storage.csv_files import write_csv
 
 _SIDE = 160
 _Z_FOR_80_PERCENT = 0.8416

@@ -7,12 +7,12 @@ from typing import Any
 
 import numpy as np
 
+from cbm_audit.core.arrays import is_binary
 from cbm_audit.core.errors import InputError, choices, some
-from cbm_audit.core.types import is_binary
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.gather import gather_required
-from cbm_audit.methods.concept_model import ConceptModel
-from cbm_audit.training.heads import HeadSettings
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.training.head_settings import HeadSettings
 from cbm_audit.training.lfcbm import Lfcbm, train_lfcbm
 from cbm_audit.training.method import Trained
 from cbm_audit.training.pcbm import Pcbm, train_pcbm

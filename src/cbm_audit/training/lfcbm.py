@@ -9,7 +9,7 @@ from pydantic import Field
 
 from cbm_audit.core.thresholds import best_thresholds
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.methods.cos_cubed import fit_cos_cubed
+from cbm_audit.solvers.cos_cubed import fit_cos_cubed
 from cbm_audit.training.method import FromLabeller, Trained, Trainer, labelled_rows, linear_model, require_some
 from cbm_audit.training.sources import Sources
 

@@ -11,7 +11,8 @@ from cbm_audit.core.errors import InputError
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.core.settings import Name, Section
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.methods.concept_model import ConceptModel, Linear
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.solvers.linear import Linear
 from cbm_audit.training.sources import Sources
 
 _VALIDATION_SHARE = 0.2

@@ -5,11 +5,11 @@ from typing import ClassVar, Literal
 
 import numpy as np
 
+from cbm_audit.core.names import name_key
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.core.settings import Count, Name, Negatives, Positive
-from cbm_audit.core.types import name_key
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.methods.concept_vectors import concept_vector, stack
+from cbm_audit.solvers.concept_vectors import concept_vector, stack
 from cbm_audit.training.method import Method, Trained, Trainer, linear_model, require_some
 from cbm_audit.training.sources import Sources
 

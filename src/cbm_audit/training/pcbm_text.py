@@ -8,14 +8,12 @@ from typing import Literal
 import numpy as np
 
 from cbm_audit.core.prompting import Prompting
-from cbm_audit.core.settings import (
-    Threshold,
-)
+from cbm_audit.core.settings import Threshold
 from cbm_audit.core.thresholds import ThresholdRule, parse_rule
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.io.store import open_store
-from cbm_audit.methods.concept_model import ConceptModel
-from cbm_audit.methods.concept_vectors import unit_rows
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.solvers.concept_vectors import unit_rows
+from cbm_audit.storage.store import open_store
 from cbm_audit.training.method import Method, Trained, Trainer, linear_model
 from cbm_audit.training.sources import Sources
 

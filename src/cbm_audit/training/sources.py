@@ -8,12 +8,12 @@ import numpy as np
 from cbm_audit.core.errors import InputError, StoreError
 from cbm_audit.core.settings import Threshold
 from cbm_audit.core.thresholds import parse_rule
-from cbm_audit.core.types import Activations, Labels
+from cbm_audit.data.given import Activations, Labels
 from cbm_audit.datasets.annotations import Annotations
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.io.inputs import class_codes
-from cbm_audit.io.store import open_store
-from cbm_audit.labellers.flips import Flips
+from cbm_audit.inputs.readers import class_codes
+from cbm_audit.storage.store import open_store
+from cbm_audit.training.flips import Flips
 
 # Smaller stores are read once; larger ones are streamed block by block.
 IN_MEMORY_CELLS = 2**26

@@ -8,7 +8,7 @@ import numpy as np
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.settings import Positive
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.methods.classifiers import fit_logistic
+from cbm_audit.solvers.classifiers import fit_logistic
 from cbm_audit.training.method import FromLabeller, Trained, Trainer, labelled_rows, linear_model, require_some
 from cbm_audit.training.sources import Sources
 

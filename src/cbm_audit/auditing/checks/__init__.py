@@ -4,6 +4,7 @@ from typing import Any
 
 from cbm_audit.auditing.case import Check
 from cbm_audit.auditing.checks.auxiliary_accuracy import AUXILIARY_ACCURACY
+from cbm_audit.auditing.checks.class_accuracy import HEAD
 from cbm_audit.auditing.checks.concept_accuracy import CONCEPT_ACCURACY
 from cbm_audit.auditing.checks.confusions import CONFUSIONS
 from cbm_audit.auditing.checks.direction_alignment import DIRECTION_ALIGNMENT
@@ -12,7 +13,6 @@ from cbm_audit.auditing.checks.divergence_by_concept import DIVERGENCE_BY_CONCEP
 from cbm_audit.auditing.checks.field_measures import CTL, ICL, NEC, OIS
 from cbm_audit.auditing.checks.follows_class import FOLLOWS_CLASS
 from cbm_audit.auditing.checks.harm import HARM
-from cbm_audit.auditing.checks.head import HEAD
 from cbm_audit.auditing.checks.independence import INDEPENDENCE
 from cbm_audit.auditing.checks.interventions import INTERVENTIONS
 from cbm_audit.auditing.checks.label_agreement import LABEL_AGREEMENT

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from cbm_audit.auditing.case import AUXILIARY, TRUTH, Case, Check, Found, Need
 from cbm_audit.core.groups import groups_of
 from cbm_audit.core.thresholds import presence
-from cbm_audit.metrics.agreement import auroc_with_interval, rates
-from cbm_audit.metrics.intervals import Estimate, estimates
+from cbm_audit.stats.agreement import auroc_with_interval, rates
+from cbm_audit.stats.intervals import Estimate, estimates
 
 WEIGHTS = Need("model", lambda evidence: evidence.model is not None)
 LABELS = Need("auxiliary_labels", lambda task: task.auxiliary is not None and TRUTH.is_met(task.auxiliary))

@@ -6,8 +6,8 @@ import numpy as np
 
 from cbm_audit.auditing.case import MODEL, TRUTH, Case, Check, Found, Skipped
 from cbm_audit.core.thresholds import presence
-from cbm_audit.metrics.agreement import rates
-from cbm_audit.metrics.intervals import Estimate, estimates_in
+from cbm_audit.stats.agreement import rates
+from cbm_audit.stats.intervals import Estimate, estimates_in
 
 
 @dataclass(frozen=True)

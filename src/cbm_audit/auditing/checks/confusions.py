@@ -7,7 +7,7 @@ import numpy as np
 from cbm_audit.auditing.case import SURROGATE, TRUTH, Case, Check, Found
 from cbm_audit.core.groups import groups_of
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.metrics.confusions import Confusion, find_confusions
+from cbm_audit.stats.confusions import Confusion, find_confusions
 
 
 @dataclass(frozen=True)

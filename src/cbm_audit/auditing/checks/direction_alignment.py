@@ -7,9 +7,9 @@ import numpy as np
 from cbm_audit.auditing.case import ACTIVATIONS, MODEL, TRUTH, Case, Check, Found, Skipped
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.evidence.evidence import Evidence, unknown
-from cbm_audit.methods.classifiers import fit_reference
-from cbm_audit.methods.concept_model import Linear
-from cbm_audit.metrics.agreement import cosines, score_correlations
+from cbm_audit.solvers.classifiers import fit_reference
+from cbm_audit.solvers.linear import Linear
+from cbm_audit.stats.agreement import cosines, score_correlations
 
 _MIN_ROWS, _MAX_ROWS = 10, 20_000
 # Past this many labels the fit stops early, when its directions have a cosine of about 0.999 to the optimum's.

@@ -4,7 +4,7 @@ from dataclasses import asdict
 
 from cbm_audit.auditing.case import AUXILIARY, Case, Check, Found, Skipped
 from cbm_audit.core.groups import separate_groups
-from cbm_audit.metrics.divergence import MIN_ROWS, divergence
+from cbm_audit.stats.divergence import MIN_ROWS, divergence
 
 
 def _run(case: Case) -> Found[None]:

@@ -6,15 +6,15 @@ import numpy as np
 
 from cbm_audit.auditing.case import AUXILIARY, Case, Check, Found, Skipped
 from cbm_audit.auditing.checks.divergence import DIVERGENCE
+from cbm_audit.core.arrays import known_mean
 from cbm_audit.core.errors import some
 from cbm_audit.core.groups import groups_of, separate_groups, with_their_groups
 from cbm_audit.core.seeds import at_most, fold_numbers, generator
-from cbm_audit.core.types import known_mean
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.methods.basis import Basis
-from cbm_audit.metrics.divergence import MIN_ROWS, score_divergence
-from cbm_audit.metrics.intervals import Estimate
-from cbm_audit.metrics.shift_risk import shift_risk
+from cbm_audit.solvers.basis import Basis
+from cbm_audit.stats.divergence import MIN_ROWS, score_divergence
+from cbm_audit.stats.intervals import Estimate
+from cbm_audit.stats.shift_risk import shift_risk
 
 _ROWS = 10_000
 

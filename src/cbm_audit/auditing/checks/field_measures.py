@@ -5,12 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbm_audit.auditing.case import CLASSES, MODEL, TRUTH, Case, Check, Found
-from cbm_audit.auditing.heads import fitting_splits
+from cbm_audit.auditing.held_out_heads import fitting_splits
+from cbm_audit.core.arrays import known_mean
 from cbm_audit.core.groups import groups_of
-from cbm_audit.core.types import known_mean
-from cbm_audit.metrics.impurity import oracle_impurity
-from cbm_audit.metrics.information import concept_task_leakage, interconcept_leakage
-from cbm_audit.metrics.sparsity import accuracy_at_nec
+from cbm_audit.stats.impurity import oracle_impurity
+from cbm_audit.stats.information import concept_task_leakage, interconcept_leakage
+from cbm_audit.stats.sparsity import accuracy_at_nec
 
 
 @dataclass(frozen=True)

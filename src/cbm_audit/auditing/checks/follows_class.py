@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from cbm_audit.auditing.case import CLASSES, SURROGATE, Case, Check, Found
-from cbm_audit.metrics.confusions import class_dependence
+from cbm_audit.stats.confusions import class_dependence
 
 
 @dataclass(frozen=True)

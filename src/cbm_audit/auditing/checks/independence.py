@@ -4,7 +4,7 @@ import numpy as np
 
 from cbm_audit.auditing.case import ACTIVATIONS, Case, Check, Found
 from cbm_audit.core.groups import count_groups
-from cbm_audit.metrics.duplicates import duplicates_warning
+from cbm_audit.stats.duplicates import duplicates_warning
 
 
 def _run(case: Case) -> Found[None]:

@@ -5,13 +5,13 @@ import pandas as pd
 
 from cbm_audit.auditing.case import CLASSES, MODEL, TRUTH, Case, Check, Found, Skipped
 from cbm_audit.auditing.checks.harm import HARM
-from cbm_audit.auditing.heads import HeldOutHead, held_out_heads, pooled
+from cbm_audit.auditing.held_out_heads import HeldOutHead, held_out_heads, pooled
 from cbm_audit.core.groups import groups_of
 from cbm_audit.core.parallel import parallel_map
 from cbm_audit.core.seeds import at_most, generator
-from cbm_audit.methods.head import predict
-from cbm_audit.metrics import classes
-from cbm_audit.metrics.intervals import Z, design_effect
+from cbm_audit.solvers.elastic_net import predict
+from cbm_audit.stats import classes
+from cbm_audit.stats.intervals import Z, design_effect
 
 _RANDOM_ORDERS = 10
 _POINTS = 31

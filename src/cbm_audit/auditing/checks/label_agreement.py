@@ -7,9 +7,9 @@ import numpy as np
 from cbm_audit.auditing.case import SURROGATE, TRUTH, Case, Check, Found
 from cbm_audit.auditing.checks.label_rates import LABEL_RATES
 from cbm_audit.auditing.columns import INTERNAL
-from cbm_audit.core.types import is_binary, known_mean
-from cbm_audit.metrics.agreement import auroc_with_interval, sides
-from cbm_audit.metrics.intervals import Estimate, estimates
+from cbm_audit.core.arrays import is_binary, known_mean
+from cbm_audit.stats.agreement import auroc_with_interval, sides
+from cbm_audit.stats.intervals import Estimate, estimates
 
 _BAD_MEAN = 0.65
 

@@ -12,8 +12,8 @@ from cbm_audit.auditing.checks.rivals import RIVALS, Rival
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.core.thresholds import best_thresholds, presence
 from cbm_audit.evidence.evidence import unknown
-from cbm_audit.metrics.agreement import rates
-from cbm_audit.metrics.intervals import Estimate
+from cbm_audit.stats.agreement import rates
+from cbm_audit.stats.intervals import Estimate
 
 
 @dataclass(frozen=True)

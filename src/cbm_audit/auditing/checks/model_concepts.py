@@ -9,10 +9,10 @@ from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.core.groups import count_groups
 from cbm_audit.core.seeds import generator
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.metrics.agreement import auroc_with_interval, sides
-from cbm_audit.metrics.intervals import Estimate, estimates
-from cbm_audit.metrics.precision import auroc_at_the_top, average_precision, precision
-from cbm_audit.metrics.stratified import Sample, weighted_measures
+from cbm_audit.stats.agreement import auroc_with_interval, sides
+from cbm_audit.stats.intervals import Estimate, estimates
+from cbm_audit.stats.precision import auroc_at_the_top, average_precision, precision
+from cbm_audit.stats.stratified import Sample, weighted_measures
 
 
 @dataclass(frozen=True)

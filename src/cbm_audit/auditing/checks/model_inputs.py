@@ -4,7 +4,7 @@ import numpy as np
 
 from cbm_audit.auditing.case import MODEL, Case, Check, Found
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.methods.concept_model import ConceptModel
+from cbm_audit.models.concept_model import ConceptModel
 
 
 def _scale_warning(evidence: Evidence, model: ConceptModel) -> str | None:

@@ -4,8 +4,8 @@ import numpy as np
 
 from cbm_audit.auditing.case import CLASSES, MODEL, Case, Check, Found, Need
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.methods.concept_model import Linear
-from cbm_audit.metrics import classes
+from cbm_audit.solvers.linear import Linear
+from cbm_audit.stats import classes
 
 CLASS_TABLE = Need("class_concepts", lambda evidence: not np.isnan(evidence.class_table).all())
 

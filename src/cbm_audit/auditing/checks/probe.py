@@ -12,9 +12,9 @@ from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.core.groups import groups_of
 from cbm_audit.core.seeds import at_most, fold_numbers, generator
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.metrics.agreement import auroc_gain, auroc_with_interval, sides
-from cbm_audit.metrics.intervals import Estimate, estimates
-from cbm_audit.metrics.probes import cross_fitted_probes
+from cbm_audit.stats.agreement import auroc_gain, auroc_with_interval, sides
+from cbm_audit.stats.intervals import Estimate, estimates
+from cbm_audit.stats.probes import cross_fitted_probes
 
 _FOLDS = 5
 _MIN_ROWS, _MAX_ROWS = 20, 20_000

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 
 from cbm_audit.auditing.case import ACTIVATIONS, CLASSES, MODEL, SURROGATE, TRUTH, Case, Check, Found, Need, Skipped
-from cbm_audit.auditing.heads import fitting_splits, own_head
+from cbm_audit.auditing.held_out_heads import fitting_splits, own_head
 from cbm_audit.core.groups import groups_of
 from cbm_audit.core.parallel import parallel_map, run_all
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.methods.basis import Basis
-from cbm_audit.methods.concept_vectors import random_directions
-from cbm_audit.methods.head import Head, fit_elastic_net, predict
-from cbm_audit.metrics.intervals import Z, design_effect
+from cbm_audit.solvers.basis import Basis
+from cbm_audit.solvers.concept_vectors import random_directions
+from cbm_audit.solvers.elastic_net import Head, fit_elastic_net, predict
+from cbm_audit.stats.intervals import Z, design_effect
 
 CONCEPTS = Need("model or surrogate", lambda evidence: any(need.is_met(evidence) for need in (MODEL, SURROGATE, TRUTH)))
 _DRAWS = 5

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbm_audit.auditing.case import MODEL, Case, Check, Found
-from cbm_audit.auditing.heads import HeldOutHead, held_out_heads, own_head, pooled
+from cbm_audit.auditing.held_out_heads import HeldOutHead, held_out_heads, own_head, pooled
 from cbm_audit.core.errors import some
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.metrics import classes
+from cbm_audit.stats import classes
 
 _NAMED = 3
 

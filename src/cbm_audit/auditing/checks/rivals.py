@@ -8,13 +8,13 @@ import numpy as np
 from cbm_audit.auditing.case import MODEL, TRUTH_OR_REVIEW, Case, Check, Found
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.core.errors import some
+from cbm_audit.core.names import name_key
 from cbm_audit.core.seeds import generator
-from cbm_audit.core.types import name_key
 from cbm_audit.core.verdict_rules import VerdictRules
-from cbm_audit.metrics.intervals import Estimate
-from cbm_audit.metrics.rival_search import Contest, Contests, RivalSearch
-from cbm_audit.metrics.rivals import Apart, correlations
-from cbm_audit.metrics.stratified import Sample, weighted_auroc_apart
+from cbm_audit.stats.intervals import Estimate
+from cbm_audit.stats.rival_search import Contest, Contests, RivalSearch
+from cbm_audit.stats.rivals import Apart, correlations
+from cbm_audit.stats.stratified import Sample, weighted_auroc_apart
 
 CLASS = "class"
 _NAMED = 3

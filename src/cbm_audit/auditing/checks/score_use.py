@@ -8,9 +8,9 @@ from cbm_audit.auditing.case import MODEL, Case, Check, Found
 from cbm_audit.auditing.every_row import sweep
 from cbm_audit.core.errors import some
 from cbm_audit.core.seeds import at_most, generator
-from cbm_audit.methods.basis import spread_of
-from cbm_audit.metrics.agreement import auroc
-from cbm_audit.metrics.rivals import correlations
+from cbm_audit.solvers.basis import spread_of
+from cbm_audit.stats.agreement import auroc
+from cbm_audit.stats.rivals import correlations
 
 _ROWS, _BLOCK = 5000, 1000
 _NEAR_DUPLICATE = 0.95  # a correlation

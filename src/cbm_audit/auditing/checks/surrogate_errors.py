@@ -3,7 +3,7 @@
 from dataclasses import dataclass, fields
 
 from cbm_audit.auditing.case import ACTIVATIONS, SURROGATE, TRUTH, Case, Check, Found
-from cbm_audit.metrics.surrogate import measure_errors
+from cbm_audit.stats.surrogate import measure_errors
 
 
 @dataclass(frozen=True)

@@ -19,7 +19,7 @@ from cbm_audit.auditing.checks.probe import Probe
 from cbm_audit.auditing.checks.rivals import Rival
 from cbm_audit.auditing.checks.surrogate_errors import ErrorLink
 from cbm_audit.core.verdict_rules import VerdictRules
-from cbm_audit.metrics.intervals import Estimate
+from cbm_audit.stats.intervals import Estimate
 
 _CLEARLY_EXPLAINS = 0.25  # of a score's variance
 _FLAT_TOP = 0.4  # the share of a score's lead over chance that is left among its top rows

@@ -1,0 +1,1 @@
+"""The small types that carry rows, scores and labels between layers."""

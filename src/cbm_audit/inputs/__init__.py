@@ -1,0 +1,1 @@
+"""Reading users' tables, arrays, pickles and images, and joining them."""

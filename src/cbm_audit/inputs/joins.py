@@ -1,0 +1,153 @@
+"""Joining inputs: rows by id and concepts by name. Where that is ambiguous, it is an error."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from cbm_audit.core.errors import InputError, some
+from cbm_audit.core.names import name_key
+from cbm_audit.data.given import Activations, Column, Labels
+
+
+def row_number_id(row: int) -> str:
+    """The id by which a table can name a row of activations that have no ids."""
+    return f"row {row}"
+
+
+def _is_shuffled_range(ids: list[str] | None) -> bool:
+    numbers = [str(row) for row in range(len(ids or ()))]
+    return ids is not None and ids != numbers and set(ids) == set(numbers)
+
+
+@dataclass
+class RowJoin:
+    """Puts other inputs in the row order of the activations, and notes what it had to assume."""
+
+    activations: Activations
+    ids: list[str] | None
+    notes: list[str] = field(default_factory=list)
+    ids_are_index: bool = False
+
+    @classmethod
+    def of(cls, activations: Activations, others: Iterable[Labels | Column | None]) -> "RowJoin":
+        """Bare activations take their ids from the full-length inputs, provided that those agree on the order."""
+        join = cls(activations, activations.ids, ids_are_index=activations.ids_are_index)
+        rows = activations.values.shape[0]
+        full = [other for other in others if other and other.ids and len(other.ids) == rows]
+        full = [other for other in full if other.ids and not other.ids[0].startswith("row ")]
+        if join.ids is not None or not full:
+            return join
+        join.ids, join.ids_are_index = full[0].ids, full[0].ids_are_index
+        if _is_shuffled_range(join.ids) or any(other.ids != join.ids for other in full):
+            raise InputError(
+                f"{activations.origin} has no ids, and the rows of {some(other.origin for other in full)} are in "
+                "different orders or shuffled, so its own order is unknown. Save it with ids (.npz keys 'activations' "
+                "and 'ids'), or put every table in its order."
+            )
+        join.notes.append(
+            f"{activations.origin} has no ids: its rows were taken to be in the order of {full[0].origin}."
+        )
+        return join
+
+    def positions(self, other: Labels | Column) -> np.ndarray:
+        """For each row of the activations, the row of `other`, or -1."""
+        rows, name = self.activations.values.shape[0], self.activations.origin
+        if other.ids is None:
+            if other.values.shape[0] != rows:
+                raise InputError(
+                    f"{other.origin} has {other.values.shape[0]} rows and no ids, but {name} has {rows}. "
+                    "Add an 'id' column to both, or give one row a sample, with unknown values left empty."
+                )
+            if other.ids_are_index and _is_shuffled_range(self.activations.ids):
+                raise InputError(
+                    f"The ids of {name} are shuffled row numbers and {other.origin} has no ids, so they could join "
+                    "by number or by position. Give both an 'id' column."
+                )
+            if self.activations.ids is not None:
+                self.notes.append(f"{other.origin} has no ids: its rows were taken to be in the order of {name}.")
+            return np.arange(rows)
+        ids, numbers = self.ids, [str(row) for row in range(rows)]
+        could_be_rows = other.ids_are_index and set(other.ids) <= set(numbers)
+        if other.ids[0].startswith("row ") and self.activations.ids is None:
+            ids = [row_number_id(row) for row in range(rows)]
+        elif could_be_rows and ids is None:
+            ids = numbers
+            self.notes.append(f"The index of {other.origin} was read as row numbers of {name}, counted from 0.")
+        elif could_be_rows and ids and ids != numbers and not self.ids_are_index and set(other.ids) & set(ids):
+            raise InputError(
+                f"The unnamed index of {other.origin} could hold row numbers, or the ids of {name}. "
+                "Put its ids in a column named 'id'."
+            )
+        elif ids is None:
+            raise InputError(
+                f"{other.origin} has {len(other.ids)} rows with ids, but {name} has {rows} rows and no ids. "
+                "Save the activations with ids (.npz keys 'activations' and 'ids')."
+            )
+        row_of = {row_id: row for row, row_id in enumerate(other.ids)}
+        positions = np.array([row_of.pop(row_id, -1) for row_id in ids], dtype=int)
+        if len(row_of) == len(other.ids):
+            raise InputError(
+                f"{other.origin} and {name} share no id: one has {some(other.ids, 2)}, the other {some(ids, 2)}. "
+                "Write the ids the same way in both, or name their column with --id-column."
+            )
+        if row_of:
+            self.notes.append(
+                f"{len(row_of)} ids of {other.origin} aren't in {name} and were left out: {some(row_of, 3)}."
+            )
+        return positions
+
+    def column(self, column: Column) -> np.ndarray:
+        return np.array([*column.values, None], dtype=object)[self.positions(column)]
+
+    def labels(self, labels: Labels, concepts: list[str]) -> np.ndarray:
+        """(N, K) in the order of the activations and of `concepts`, NaN where `labels` says nothing."""
+        values, positions = select_concepts(labels, concepts), self.positions(labels)
+        if np.array_equal(positions, np.arange(len(values))):
+            return values
+        return np.where(positions[:, None] >= 0, values[positions], np.nan)
+
+
+def concept_list(sources: Iterable[tuple[str, list[str] | None, int]]) -> list[str]:
+    """All concepts of the (origin, names, count) sources, in order of first appearance. The first may repeat names."""
+    listed = list(sources)
+    named = [(origin, names) for origin, names, _ in listed if names is not None]
+    merged: dict[str, str] = {}
+    for origin, names in named:
+        if merged and not any(name_key(name) in merged for name in names):
+            raise InputError(
+                f"{origin} and {named[0][0]} share no concept name: one has {some(names, 3)}, the other "
+                f"{some(named[0][1], 3)}. Name the concepts the same way in both."
+            )
+        for name in names:
+            merged.setdefault(name_key(name), name)
+    first = named[0][1] if named else [f"concept_{index}" for index in range(listed[0][2] if listed else 0)]
+    first_keys = set(map(name_key, first))
+    concepts = [*first, *(name for key, name in merged.items() if key not in first_keys)]
+    orders = {tuple(map(name_key, names)) for _, names in named}
+    for origin, bare_names, count in listed:
+        if bare_names is None and count != len(concepts):
+            raise InputError(
+                f"{origin} has {count} unnamed concepts, but the other inputs have {len(concepts)}. "
+                "Name its columns, or give the same concepts in the same order."
+            )
+        if bare_names is None and len(orders) > 1:
+            raise InputError(
+                f"{origin} has unnamed concepts, and the other inputs order theirs differently. Name them."
+            )
+    return concepts
+
+
+def select_concepts(labels: Labels, concepts: list[str]) -> np.ndarray:
+    if labels.names is None and _is_shuffled_range(concepts):  # pandas' default column names, reordered
+        return labels.values[:, [int(name) for name in concepts]]
+    if labels.names is None or labels.names == concepts:
+        return labels.values
+    column_of = {name_key(name): column for column, name in enumerate(labels.names)}
+    selected = np.full((len(labels.values), len(concepts)), np.nan, dtype=labels.values.dtype)
+    for position, key in enumerate(map(name_key, concepts)):
+        if key in column_of:
+            selected[:, position] = labels.values[:, column_of[key]]
+        elif "=" in key and (known := labels.categorical.get(key.split("=")[0])) is not None:
+            selected[known, position] = 0  # a value that this table never chose is absent, not unknown
+    return selected

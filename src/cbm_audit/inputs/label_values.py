@@ -1,0 +1,89 @@
+"""Which numbers may stand in a table of labels or scores."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from cbm_audit.core.arrays import has_fractions
+from cbm_audit.core.errors import InputError
+from cbm_audit.core.names import name_key
+from cbm_audit.data.given import Labels
+
+Place = Callable[[int, str], str]
+_MOST_PLACES = 8
+_SLIP_SHARE = 0.02
+_SMALLEST_CODE = 9  # 9, 99 and -999 stand for "unknown"; 2 and 3 may be counts
+_CODES = [sign * (10**digits - 1) for digits in range(2, 7) for sign in (1, -1)]
+_AMONG = "stands among {}. Correct it, or leave the cell empty (NaN in arrays) if it means unknown"
+
+
+def refuse(problems: list[str], origin: str) -> None:
+    """All of a table's problems in one error, a line for each fix. Each reads 'origin, place: cause. Fix.'"""
+    by_fix: dict[str, list[str]] = {}
+    for problem in problems:
+        by_fix.setdefault(problem.rpartition(". ")[2], []).append(problem)
+    lines = []
+    for first, *others in by_fix.values():
+        places = [other.removeprefix(f"{origin}, ").partition(": ")[0] for other in others[:_MOST_PLACES]]
+        places += [f"and {len(others) - _MOST_PLACES} more"] * (len(others) > _MOST_PLACES)
+        lines.append(first + (f" Likewise at {'; '.join(places)}." if places else ""))
+    if lines:
+        raise InputError("\n".join(lines))
+
+
+def with_minus_one_as_absent(labels: Labels) -> Labels:
+    """Only where nothing else could mean absent, and no cell is empty. Categories have no say."""
+    names = labels.names or [""] * labels.values.shape[1]
+    plain = [name_key(name).partition("=")[0] not in labels.categorical for name in names]
+    if (np.abs(np.nan_to_num(labels.values[0, plain], nan=1)) != 1).any():  # spares a large table the full test
+        return labels
+    values = labels.values[:, plain & ~np.isnan(labels.values).all(axis=0)]
+    if not (np.abs(values) == 1).all() or not (values == -1).any():
+        return labels
+    note = f"{labels.origin} holds only 1 and -1, so -1 was read as absent."
+    return replace(labels, values=np.maximum(labels.values, 0), notes=[*labels.notes, note])
+
+
+def value_problems(labels: Labels, place: Place | None, kind: str) -> list[str]:
+    """The first bad cell of each column. `kind` is "truth", "labels" (or a labeller's scores), "scores" or "logits"."""
+    values, problems = labels.values, []
+    low, high = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
+    for column in np.flatnonzero((low < 0) | (high > 1) | (kind == "truth")):
+        cells = np.ascontiguousarray(values[:, column])
+        for found, cause in _suspects(cells, low[column], high[column], kind):
+            if found.any():
+                row, name = int(np.argmax(found)), labels.names[column] if labels.names else str(column)
+                where = place(row, name) if place else f"{labels.origin}, row {row}, column {name!r}"
+                problems.append(f"{where}: {cells[row]:g} {cause}.")
+                break
+    return problems
+
+
+def _suspects(cells: np.ndarray, low: float, high: float, kind: str) -> Iterator[tuple[np.ndarray, str]]:
+    if np.isinf(low) or np.isinf(high):
+        yield np.isinf(cells), "is not finite. Correct it"
+    if kind == "truth" or (kind == "labels" and not has_fractions(cells[:20])):
+        yield from _among_labels(cells, kind)
+    if kind != "logits" and (low in _CODES or high in _CODES):  # logits are masked with such numbers
+        is_code = np.isin(cells, _CODES)
+        others = np.abs(cells[~is_code & ~np.isnan(cells)])
+        if len(others) and others.max() < np.abs(cells[is_code]).min() / _SMALLEST_CODE:
+            yield is_code, _AMONG.format("far smaller numbers")
+
+
+def _among_labels(cells: np.ndarray, kind: str) -> Iterator[tuple[np.ndarray, str]]:
+    known = ~np.isnan(cells)
+    stray = known & (cells != 0) & (cells != 1)
+    odd = cells[stray]
+    if (odd == -1).all():
+        yield stray, "may mean absent or unknown. Write 0 for absent, and leave unknown cells empty (NaN in arrays)"
+    if kind == "truth":
+        fix = "Write 1 or 0, yes or no, leave the cell empty if it is unknown, or leave the column out with --ignore"
+        yield stray, f"is not a true label. {fix}"
+    # A stray 99 or 11 among labels would turn the whole column into scores.
+    are_few = len(odd) <= max(1, _SLIP_SHARE * known.sum()) and ((odd < 0) | (odd > 1)).all()
+    are_a_code = (np.abs(odd) >= _SMALLEST_CODE).all() and len(np.unique(odd)) <= 2
+    has_both = (cells == 0).any() and (cells == 1).any()
+    if (has_both and (are_few or are_a_code)) or (are_few and are_a_code and len(odd) < known.sum() / 2):
+        yield stray, _AMONG.format("labels of 0 and 1")

@@ -1,1 +1,0 @@
-"""Stores, tables, arrays and images on disk."""

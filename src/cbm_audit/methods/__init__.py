@@ -1,1 +1,0 @@
-"""Concept projections and heads, and the ways to fit them."""

@@ -1,0 +1,1 @@
+"""The one type of concept model, and importers of other tools' models."""

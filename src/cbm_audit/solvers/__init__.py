@@ -1,0 +1,1 @@
+"""Fitting linear maps: projections and heads."""

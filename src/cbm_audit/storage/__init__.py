@@ -1,0 +1,1 @@
+"""What we write and read back: stores, CSV files, reviews, and writes that survive a kill."""

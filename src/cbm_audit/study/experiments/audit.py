@@ -1,0 +1,165 @@
+"""The per-concept audit of a study's models: on their test rows, or cross-validated where those are too few."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, ClassVar, Literal
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from pydantic import Field
+
+from cbm_audit.auditing import examples
+from cbm_audit.auditing.run import audit_evidence, requested_checks
+from cbm_audit.core.errors import InputError
+from cbm_audit.core.groups import count_groups
+from cbm_audit.core.parallel import parallel_map
+from cbm_audit.core.seeds import fold_numbers, generator
+from cbm_audit.core.settings import Distinct, Names
+from cbm_audit.core.verdict_rules import VerdictRules
+from cbm_audit.datasets.stored_images import Images
+from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.inputs.images import thumbnail
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.report import audit_figures
+from cbm_audit.report.pages import jpeg_uri
+from cbm_audit.report.study_page import dropped_sentences
+from cbm_audit.report.style import short
+from cbm_audit.solvers.basis import spread_of
+from cbm_audit.storage.atomic import write_text
+from cbm_audit.study.experiments.experiment import Needs, OnModels, Saved, Tables
+from cbm_audit.study.experiments.study_data import StudyData, labelled
+from cbm_audit.training.method import Trainer
+
+MIN_TEST_ROWS = 200
+_FOLDS = 5
+
+
+class Audit(OnModels):
+    kind: Literal["audit"]
+    labellers: Names = Field(default_factory=list)
+    rules: dict[str, float] = Field(default_factory=dict)
+    measures: Annotated[list[Literal["ois", "ctl", "icl", "nec"]], Distinct] = Field(default_factory=list)
+    examples: Annotated[int, Field(ge=0, le=20)] = 4
+
+    refers_to: ClassVar = OnModels.refers_to | {"labellers": "labeller"}
+    rule: ClassVar = "audit"
+    title: ClassVar = "Verdicts"
+    about: ClassVar = "A verdict for each concept of each model and labeller, for the first seed."
+    tables: ClassVar = ("audit", "interventions", "dropped_concepts")
+
+    def needs(self, task: str) -> Needs:
+        return replace(super().needs(task), labellers=self.labellers, images=[task])
+
+    def audited(self) -> list[str]:
+        return [*(self.models or []), *self.labellers]
+
+    def misfits(self) -> Iterator[str]:
+        try:
+            VerdictRules.of(self.rules, "rules")
+        except InputError as error:
+            yield str(error)
+        for name in sorted(set(self.labellers) & set(self.models or [])):
+            yield f"{name!r} names both a model and a labeller. Rename one"
+        if not self.labellers:
+            yield from super().misfits()
+
+    def run(self, data: StudyData, folder: Path) -> Tables:
+        seed, dropped, tables, curves = data.scope.seeds[0], data.dropped_concepts(), [], []
+        for name in self.audited():
+            print(f"Auditing {name}.", flush=True)
+            evidence = _subject(data, name, seed)
+            notes = dropped_sentences(dropped[(dropped["model"] == name) & (dropped["seed"] == seed)])
+            evidence = replace(evidence, notes=(*evidence.notes, *notes))
+            report = audit_evidence(evidence, VerdictRules.of(self.rules), seed, requested_checks(self.measures))
+            report.save(folder / name)
+            shown = _examples(evidence, data.images.get(data.scope.task), self.examples)
+            write_text(folder / name / "examples.json", json.dumps(shown))
+            tables.append(labelled(report.concepts, backbone=data.scope.backbone, subject=name, seed=seed))
+            curves += [] if report.interventions is None else [labelled(report.interventions, subject=name)]
+        no_curve = pd.DataFrame(columns=["subject", "replaced", "most_harmful_first", "random_order"])
+        return {"audit": pd.concat(tables), "interventions": pd.concat(curves or [no_curve])}
+
+    def figures(self, has_images: bool) -> dict[str, str]:
+        caption = "Class accuracy of {} as its predicted concepts are replaced by true ones, for the first seed."
+        return {f".interventions.{name}": caption.format(name) for name in self.models or []}
+
+    def draw(self, ending: str, saved: Saved) -> Figure:
+        name, curves = ending.removeprefix(".interventions."), saved.table("interventions")
+        if len(curve := curves[curves["subject"] == name]):
+            return audit_figures.interventions(curve, f"Interventions on {name}")
+        figure = Figure(figsize=(5, 1))
+        text = (
+            f"Interventions on {short(name)} were not measured.\nIts audit lists them among the checks that didn't run."
+        )
+        figure.text(0.5, 0.5, text, ha="center", va="center")
+        return figure
+
+
+def _subject(data: StudyData, name: str, seed: int) -> Evidence:
+    """A model, with the labels or the auxiliary set that it was learnt from; or a labeller by itself."""
+    if name not in data.scope.models:
+        return data.sources.labelled_task(name, seed)
+    method, model = data.scope.models[name], data.model(name, seed)
+    evidence = model_evidence(method.task(data.sources, seed), model, method.retrainer(data.sources, seed, model), seed)
+    if method.dataset and method.dataset != data.scope.task:
+        return evidence.with_auxiliary(data.sources.domain(method.dataset))
+    return evidence
+
+
+def _examples(evidence: Evidence, images: Images | None, count: int) -> dict[str, Any]:
+    if images is None:
+        return {"concepts": {}, "images": {}}
+    shown = examples.by_concept(evidence, count)
+    rows = sorted({row for groups in shown.values() for group in groups.values() for row, _ in group})
+    return {
+        "concepts": {
+            name: {kind: [(images.ids[row], note) for row, note in group] for kind, group in groups.items()}
+            for name, groups in shown.items()
+        },
+        "images": {images.ids[row]: jpeg_uri(thumbnail(images.load(row))) for row in rows},
+    }
+
+
+def model_evidence(task: Evidence, model: ConceptModel, train: Trainer, seed: int) -> Evidence:
+    """`train` fits the model again. `task` holds the labeller that it was trained on, if any."""
+    seen = task.with_model(model)
+    usable = task.is_train | task.is_test
+    labelled = usable & seen.has_true_labels
+    would_gain = labelled.sum() > seen.is_judged.sum() and count_groups(task.groups, labelled) >= 2 * _FOLDS
+    if seen.is_judged.sum() >= MIN_TEST_ROWS or not would_gain:
+        return seen
+
+    strata = np.where(labelled, task.codes + 1, -1)
+    fold = np.where(usable, fold_numbers(strata, _FOLDS, generator("audit folds", seed), task.groups), -1)
+    refits = parallel_map(partial(_scores_without, task, model.concept_names, train, fold), range(_FOLDS))
+    scores = np.full(seen.scores.shape, np.nan)
+    for number, refit in enumerate(refits):
+        scores[fold == number] = refit
+    note = (
+        f"Only {seen.is_judged.sum()} test images have true labels, so the model was fitted again {_FOLDS} times, and "
+        f"each of {labelled.sum()} labelled images was scored by the fit that left it out. The verdicts are those of "
+        "the method on this dataset, more than of the one saved model."
+    )
+    return replace(
+        seen,
+        scores=scores,
+        thresholds=np.where(np.isnan(model.thresholds), np.nan, 0),
+        model=replace(model, head=None, class_names=None),
+        cross_validated=True,
+        is_train=usable,
+        is_test=usable,
+        has_split=False,
+        notes=(*seen.notes, note),
+    )
+
+
+def _scores_without(task: Evidence, concepts: list[str], train: Trainer, fold: np.ndarray, number: int) -> np.ndarray:
+    """One fold's scores, as spreads above the threshold, so that those of different fits can be pooled."""
+    refit = train(replace(task, is_train=(fold >= 0) & (fold != number), is_test=fold == number)).model
+    seen = task.with_model(refit)
+    centres = np.where(np.isnan(refit.thresholds), seen.scores.mean(axis=0), refit.thresholds)
+    return seen.aligned((seen.scores[fold == number] - centres) / spread_of(seen.scores), concepts)

@@ -1,0 +1,202 @@
+"""Reads the rules of workflow/rules as jobs, and tells Snakemake which of them must run again.
+
+The graph is in the rules alone. Snakemake judges results by their times and by notes in `.snakemake/`, so it would miss
+an edited image, a truncated table, new code, or a changed setting once the notes are lost.
+"""
+
+import json
+import shlex
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import asdict
+from functools import cache, cached_property, partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from filelock import FileLock, Timeout
+from pydantic_core import to_jsonable_python
+from snakemake.exceptions import WorkflowError
+from snakemake.io import apply_wildcards
+from snakemake.logging import logger
+
+from cbm_audit.core.errors import InputError
+from cbm_audit.storage.store_writer import WORK
+from cbm_audit.study.config.loading import check_config, read_yaml
+from cbm_audit.study.contents import Contents
+from cbm_audit.study.job import Job, Stale, map_files
+from cbm_audit.study.outcome import outcome
+from cbm_audit.study.records import marker_of, shard_of
+
+
+def _flat(files: Any) -> list[str]:
+    found: list[str] = []
+    map_files(found.append, files)
+    return found
+
+
+class ByName(list[str]):
+    """An input that is a list of files to Snakemake, and a mapping of names to files to the stage."""
+
+    def __init__(self, files: dict[str, Any]) -> None:
+        super().__init__(_flat(files))
+        self.files = files
+
+
+def _input_files(declared: Any, wildcards: SimpleNamespace) -> Any:
+    if not callable(declared):
+        return apply_wildcards(declared, vars(wildcards))
+    files = declared(wildcards)
+    return map_files(str, files.files if isinstance(files, ByName) else files)
+
+
+class Plan:
+    echo_logs = True  # `cbm-audit run` turns this off, and shows progress instead
+
+    def __init__(self, config: dict[str, Any], workflow: Any) -> None:
+        files = list(dict.fromkeys(map(Path, workflow.configfiles)))
+        try:
+            for file in files:
+                read_yaml(file)  # Snakemake's own reader lets a repeated key pass
+            self.study = check_config(config, files)
+        except InputError as error:
+            raise WorkflowError(str(error)) from None
+        self.workflow, self.directory, self.root = workflow, Path.cwd(), Path("results", self.study.study)
+        self.contents = Contents()
+        self._stages: dict[str, str] = {}  # a rule's shell command -> its stage
+        self._check_rules: tuple[str, ...] = ()
+        self._lock = FileLock(self.directory / self.root / WORK / "run.lock", thread_local=False)
+        self.job_making, self.stale, self._waits = cache(self._job_making), cache(self._stale), cache(self._wait)
+        logger.info(f"The results go to {self.root}", extra={"plan": self})
+
+    def calls(self, stage: Callable[..., None]) -> str:
+        """The shell command of a rule. It calls the stage with the rule's inputs and params as keywords."""
+        uses_conda = any(method.name == "CONDA" for method in self.workflow.deployment_settings.deployment_method)
+        script = Path(self.workflow.basedir) / "workflow" / "scripts" / "run_job.py"
+        launcher = shlex.join(["python" if uses_conda else sys.executable, str(script), str(Path(__file__).parents[1])])
+        name = f"{stage.__module__.rpartition('.')[2]}.{stage.__name__}"
+        logged = "2>&1 | tee {log:q}" if self.echo_logs else "> {log:q} 2>&1"
+        command = f"{launcher.replace('{', '{{').replace('}', '}}')} {{params.job:q}} {{threads}} {logged}  # {name}"
+        self._stages[command] = name
+        return command
+
+    def connect(self, checks: Iterable[str]) -> None:
+        """Call this after the last rule. No other job starts before those of the rules named in `checks` succeed."""
+        self._check_rules = tuple(checks)
+        for rule in self.workflow.rules:
+            if rule.shellcmd in self._stages:
+                rule.set_input(partial(self._prepare, rule))
+                rule.set_params(job=partial(self._as_json, rule))
+
+    def _job_of(self, rule: Any, wildcards: Any) -> Job:
+        return self.job_making(apply_wildcards(rule.output[0], dict(wildcards.items())))
+
+    def _as_json(self, rule: Any, wildcards: Any) -> str:
+        return json.dumps(asdict(self._job_of(rule, wildcards)))
+
+    def _job_making(self, file: str) -> Job:
+        rule = next(rule for rule in self.workflow.rules if rule.is_producer(file))
+        values = dict(sorted(rule.get_wildcards(file).items()))
+        outputs = [apply_wildcards(output, values) for output in rule.output]
+        if file != outputs[0]:
+            return self.job_making(outputs[0])
+        wildcards = SimpleNamespace(**values)
+        params = {name: v(wildcards) if callable(v) else v for name, v in rule.params.items() if name != "job"}
+        inputs = {name: _input_files(declared, wildcards) for name, declared in rule.input.items()}
+        revision, reuse = params.pop("revision", None), params.pop("reuse", False)
+        corrections = params.pop("corrections", [])
+        given = {name: files for name, files in inputs.items() if files != []}
+        name, stage = ".".join(values.values()) or "study", self._stages[rule.shellcmd]
+        settings = to_jsonable_python(params)
+        return Job(str(self.root), rule.name, name, stage, settings, given, outputs, revision, reuse, corrections)
+
+    def upstream(self, job: Job) -> list[Job]:
+        return list(dict.fromkeys(map(self.job_making, _flat(job.inputs))))
+
+    def leading_to(self, jobs: Iterable[Job]) -> list[Job]:
+        """Those jobs and all that they need, each after its inputs."""
+        ordered: dict[Job, None] = {}
+
+        def visit(job: Job) -> None:
+            if job not in ordered:
+                for earlier in self.upstream(job):
+                    visit(earlier)
+                ordered[job] = None
+
+        for job in jobs:
+            visit(job)
+        return list(ordered)
+
+    @cached_property
+    def jobs(self) -> list[Job]:
+        """Those of the whole study."""
+        return self.leading_to(map(self.job_making, map(str, self.workflow.get_rule("all").input)))
+
+    @cached_property
+    def checks(self) -> list[Job]:
+        """The study's jobs of the checking rules, and those rules' jobs that nothing else needs."""
+        single = [rule for rule in map(self.workflow.get_rule, self._check_rules) if not rule.has_wildcards()]
+        needed = [job for job in self.jobs if job.rule in self._check_rules]
+        return [*needed, *(self.job_making(str(rule.output[0])) for rule in single)]
+
+    @cached_property
+    def _checking(self) -> set[Job]:
+        return set(self.leading_to(self.checks))
+
+    def _stale(self, job: Job) -> Stale | None:
+        """Why the job will run, if it will."""
+        found = [job.stale(self.contents)]
+        for earlier in self.upstream(job):
+            # New code is no reason for dear work. Should it change a dear job's input after all, `finish` says so.
+            if (cause := self.stale(earlier)) and not (cause.only_code and job.revision):
+                found.append(Stale(f"waits for {earlier.output.relative_to(self.root)}", cause.only_code))
+        causes = list(filter(None, found))
+        return Stale(causes[0].reason, all(cause.only_code for cause in causes)) if causes else None
+
+    def _wait(self, job: Job) -> bool:
+        """Whether the job runs, and only after the checks."""
+        return job not in self._checking and self.stale(job) is not None
+
+    def _prepare(self, rule: Any, wildcards: Any) -> list[str]:
+        """Snakemake calls this as an input function. It forces a stale job, and returns what has to run before it."""
+        if not self.workflow.is_main_process:  # a cluster's node runs the job that it was sent
+            return []
+        self._take_turn()
+        job = self._job_of(rule, wildcards)
+        is_shard = shard_of(job.outputs[0]) is not None
+        stale = is_shard or self.stale(job)
+        self.contents.save()
+        if not stale:
+            return []
+        self.workflow.dag.forcefiles.update(job.outputs)
+        waits_already = job in self._checking or any(map(self._waits, self.upstream(job)))
+        checks = [] if waits_already else [check.outputs[0] for check in self.checks]
+        return checks + ([] if is_shard else self._shards(job))
+
+    def _shards(self, job: Job) -> list[str]:
+        count = self.study.runtime.shards
+        if count == 1 or "images" not in job.inputs or not self.workflow.is_rule(f"{job.rule}_shard"):
+            return []
+        return [marker_of(job.output.as_posix(), f"{shard}of{count}") for shard in range(1, count + 1)]
+
+    def _take_turn(self) -> None:
+        """One run of a study at a time. The lock goes with the process, so a killed run leaves nothing to unlock."""
+        if self._lock.is_locked or self.workflow.execution_settings is None or self.workflow.dryrun:
+            return
+        try:
+            self._lock.acquire(blocking=False)
+        except Timeout:
+            logger.warning(f"Another run is working on {self.root}; waiting for it.")
+            self._lock.acquire()
+
+    def finish(self) -> None:
+        """After a run that succeeded: the jobs that it skipped must still be current."""
+        for job in (self.job_making(str(run.output[0])) for run in self.workflow.dag.jobs if run.output):
+            if not shard_of(job.outputs[0]) and not self.stale(job) and (stale := job.stale(self.contents)):
+                raise WorkflowError(f"{job.output} went out of date during this run ({stale.reason}). Run again.")
+        if self.reached_report():
+            logger.info(outcome(self.root))
+
+    def reached_report(self) -> bool:
+        """After a run that succeeded: whether the report was among its targets."""
+        return self._lock.is_locked and any(run.rule.name == "write_report" for run in self.workflow.dag.jobs)

@@ -1,0 +1,67 @@
+"""Tables, figures and the report. These read saved results only."""
+
+from pathlib import Path
+
+from cbm_audit.report import study_page, style
+from cbm_audit.storage.atomic import write_text
+from cbm_audit.storage.csv_files import write_csv
+from cbm_audit.study.experiments import tables as joining
+from cbm_audit.study.experiments.experiment import Saved
+from cbm_audit.study.experiments.kinds import EXPERIMENT_KINDS, AnyExperiment
+from cbm_audit.study.labellers.kinds import AnyLabeller
+from cbm_audit.study.stages.arguments import Folder
+from cbm_audit.vision.backbones.kinds import AnyBackbone
+
+
+def collect_tables(
+    experiments: dict[str, AnyExperiment],
+    beside_paper: bool,
+    measured: dict[str, Folder],
+    trainings: dict[str, Path],
+    out_folder: Path,
+) -> None:
+    for name, table in joining.joined_tables(experiments, measured, trainings, beside_paper).items():
+        write_csv(table, out_folder / f"{name}.csv")
+
+
+def draw_figures(
+    experiment: AnyExperiment, ending: str, caption: str, saved: Path, measured: Folder, out: Path
+) -> None:
+    """`saved` is the folder of `measured`. As a param, it has every file in it counted, and not only the tables."""
+    with style.styled():
+        style.save(experiment.draw(ending, Saved(saved)), out.parent, out.stem)
+
+
+def write_report(
+    study: str,
+    credit: str,
+    seeds: list[int],
+    backbones: dict[str, AnyBackbone],
+    labellers: dict[str, AnyLabeller],
+    experiments: dict[str, AnyExperiment],
+    saved: dict[str, Path],
+    has_images: bool,
+    measured: dict[str, Folder],
+    figures: dict[str, list[Path]],
+    out: Path,
+    tables: list[Path] | None = None,
+) -> None:
+    joined = {file.stem: Saved(file.parent).table(file.stem) for file in tables or []}
+    sections, audits = [], []
+    for name in sorted(experiments, key=lambda name: (EXPERIMENT_KINDS.index(type(experiments[name])), name)):
+        experiment, results = experiments[name], Saved(saved[name])
+        audits += [saved[name] / subject for subject in experiment.audited()]
+        if not experiment.audited():
+            shown = {table: joined[table][joined[table]["experiment"] == name] for table in experiment.shown}
+            captions = experiment.figures(has_images).items()
+            drawn = {caption: figures[f"{name}{ending}"][0] for ending, caption in captions}
+            text, warnings = experiment.text(results), experiment.warnings(results)
+            sections.append(study_page.Section(name, experiment.title, text, warnings, drawn, shown))
+    about = {
+        "study": study,
+        "credit": credit,
+        "seeds": seeds,
+        "backbones": {name: backbone.model_dump(mode="json") for name, backbone in backbones.items()},
+        "labellers": {name: labeller.model_dump(mode="json") for name, labeller in labellers.items()},
+    }
+    write_text(out, study_page.render(about, sections, audits, joined))
