@@ -11,7 +11,7 @@ import pandas as pd
 from cbm_audit.auditing.paired import Subject, differences
 from cbm_audit.auditing.result import AuditReport
 from cbm_audit.core.errors import InputError
-from cbm_audit.report import comparison_forms, wording
+from cbm_audit.report import comparison_forms, outputs, wording
 from cbm_audit.storage.atomic import write_text
 from cbm_audit.storage.csv_files import write_csv
 
@@ -23,11 +23,11 @@ class Comparison:
 
     def save(self, directory: str | os.PathLike[str]) -> None:
         """Write comparison.csv, .tex, .png and .pdf, and comparison_by_concept.csv."""
-        folder = Path(directory)
-        write_csv(self.table, folder / "comparison.csv")
-        write_csv(self.concepts, folder / "comparison_by_concept.csv")
-        write_text(folder / "comparison.tex", comparison_forms.latex(self.table))
-        comparison_forms.save_figure(self.table, self.concepts, folder)
+        with outputs.COMPARISON.saving(Path(directory)) as draft:
+            write_csv(self.table, draft / "comparison.csv")
+            write_csv(self.concepts, draft / "comparison_by_concept.csv")
+            write_text(draft / "comparison.tex", comparison_forms.latex(self.table))
+            comparison_forms.save_figure(self.table, self.concepts, draft)
 
     def __repr__(self) -> str:
         return comparison_forms.as_text(self.table)

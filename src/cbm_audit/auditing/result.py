@@ -11,8 +11,9 @@ import pandas as pd
 
 from cbm_audit.auditing import examples
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.report import audit_page, wording
+from cbm_audit.report import audit_page, outputs, wording
 from cbm_audit.report.pages import versions
+from cbm_audit.report.section import Section
 from cbm_audit.storage.atomic import write_text
 from cbm_audit.storage.csv_files import write_csv
 
@@ -29,6 +30,7 @@ class AuditReport:
     _about: dict[str, Any] = field(default_factory=dict)
     _evidence: Evidence | None = None
     _image_files: list[Path] | None = None
+    _sections: tuple[Section, ...] = ()
 
     def _content(self) -> dict[str, Any]:
         """Plain data with null for what is undefined: the content of report.json, and all that the page needs."""
@@ -53,11 +55,12 @@ class AuditReport:
 
     def save(self, directory: str | os.PathLike[str]) -> None:
         """Write concepts.csv, report.json, a self-contained report.html, and its plots as files in figures/."""
-        folder, content = Path(directory), self._content()
-        page = audit_page.render(content, self._pictures(content), folder / "figures")
-        write_csv(self.concepts, folder / "concepts.csv")
-        write_text(folder / "report.json", json.dumps(content, indent=1, ensure_ascii=False))
-        write_text(folder / "report.html", page)
+        content = self._content()
+        with outputs.AUDIT.saving(Path(directory)) as draft:
+            page = audit_page.render(content, self._pictures(content), draft / "figures", self._sections)
+            write_csv(self.concepts, draft / "concepts.csv")
+            write_text(draft / "report.json", json.dumps(content, indent=1, ensure_ascii=False))
+            write_text(draft / "report.html", page)
 
     def _summary(self, where: str = "") -> str:
         return wording.terminal_summary(self._content(), where)
@@ -68,5 +71,5 @@ class AuditReport:
     def _repr_html_(self) -> str:
         # In a frame, so that its styles and the notebook's leave each other alone.
         content = self._content()
-        page = html.escape(audit_page.render(content, self._pictures(content)))
+        page = html.escape(audit_page.render(content, self._pictures(content), sections=self._sections))
         return f'<iframe srcdoc="{page}" sandbox="allow-scripts" style="width:100%;height:700px;border:0"></iframe>'

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-# A NumPy array, or anything with `.shape` whose row slices NumPy can convert (dask, Zarr, a store's rows).
+# A NumPy array, a SciPy CSR array, or anything with `.shape` whose row slices NumPy can convert (dask, Zarr).
 Rows = Any
 
 

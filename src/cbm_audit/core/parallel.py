@@ -84,10 +84,12 @@ def row_blocks(array: Rows) -> list[slice]:
     return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
-def _part(array: Rows, rows: slice) -> Callable[[], np.ndarray]:
+def block_reader(array: Rows, rows: slice) -> Callable[[], np.ndarray]:
     """A reader of those rows, small enough to send to a worker."""
     if isinstance(array, np.ndarray):
         return partial(np.asarray, array[rows])
+    if hasattr(array, "toarray"):  # sparse, and dense only a block at a time
+        return array[rows].toarray
     if hasattr(array, "dask"):
         return partial(array[rows].compute, scheduler="synchronous")
     return partial(array.__getitem__, rows)
@@ -99,7 +101,8 @@ def _apply(function: Callable[..., Result], read: Callable[[], np.ndarray], *bes
 
 def _block_calls(function: Callable[..., Any], array: Rows, beside: Iterable[np.ndarray]) -> list[Callable[[], Any]]:
     return [
-        partial(_apply, function, _part(array, rows), *(other[rows] for other in beside)) for rows in row_blocks(array)
+        partial(_apply, function, block_reader(array, rows), *(other[rows] for other in beside))
+        for rows in row_blocks(array)
     ]
 
 
@@ -139,12 +142,14 @@ def take_rows(array: Rows, rows: np.ndarray) -> np.ndarray:
     """Those rows in memory, in the order given. Only the blocks that hold them are read."""
     if isinstance(array, np.ndarray):
         return np.asarray(array[rows])
+    if hasattr(array, "toarray"):
+        return array[rows].toarray()
     wanted, order = np.unique(rows, return_inverse=True)
     calls = []
     for block in row_blocks(array):
         inside = wanted[np.searchsorted(wanted, block.start) : np.searchsorted(wanted, block.stop)]
         if len(inside):
-            calls.append(partial(_apply, _pick, _part(array, block), inside - block.start))
+            calls.append(partial(_apply, _pick, block_reader(array, block), inside - block.start))
     if not calls:
         return np.empty((0, array.shape[1]), dtype=np.float32)
     taken = np.concatenate(run_all(calls))

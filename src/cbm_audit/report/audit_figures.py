@@ -109,7 +109,7 @@ def _figures(concepts: pd.DataFrame, curve: pd.DataFrame | None) -> dict[str, Fi
 
 
 def plots(concepts: pd.DataFrame, curve: pd.DataFrame | None, folder: Path | None = None) -> dict[str, str]:
-    """Caption -> inline image. With `folder`, they are also saved there, in the place of an earlier audit's."""
+    """Caption -> inline image. With `folder`, they are also saved there."""
     with styled():
         figures = _figures(concepts, curve)
         if folder:
@@ -118,9 +118,6 @@ def plots(concepts: pd.DataFrame, curve: pd.DataFrame | None, folder: Path | Non
 
 
 def _save(figures: dict[str, Figure], folder: Path) -> None:
-    for name in _CAPTIONS.keys() - figures.keys():
-        for suffix in ("png", "pdf"):
-            (folder / f"{name}.{suffix}").unlink(missing_ok=True)
     for name, figure in figures.items():
         folder.mkdir(parents=True, exist_ok=True)
         save(figure, folder, name)

@@ -1,5 +1,6 @@
 """An audit's page, and its section in a study's report."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ import pandas as pd
 
 from cbm_audit.inputs.images import load_image, thumbnail
 from cbm_audit.report import pages, wording
+from cbm_audit.report.section import Section
 
 _CARDS = 60  # concepts that are shown with their images and evidence; the table has all
 
@@ -91,5 +93,10 @@ def view(content: dict[str, Any], pictures: Pictures | None = None, figures: Pat
     }
 
 
-def render(content: dict[str, Any], pictures: Pictures | None = None, figures: Path | None = None) -> str:
-    return pages.render("audit.html", audit=view(content, pictures, figures))
+def render(
+    content: dict[str, Any],
+    pictures: Pictures | None = None,
+    figures: Path | None = None,
+    sections: Sequence[Section] = (),
+) -> str:
+    return pages.render("audit.html", audit=view(content, pictures, figures), sections=sections)

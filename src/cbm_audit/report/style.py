@@ -11,6 +11,8 @@ from typing import Any
 import matplotlib
 from matplotlib.figure import Figure
 
+from cbm_audit.report.outputs import MADE_BY
+
 BLUE = "#0072B2"
 ORANGE = "#E69F00"
 GREEN = "#009E73"
@@ -51,8 +53,8 @@ def short(name: object, limit: int = 36) -> str:
 
 
 def save(figure: Figure, folder: Path, name: str) -> None:
-    figure.savefig(folder / f"{name}.png", dpi=170)
-    figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None})
+    figure.savefig(folder / f"{name}.png", dpi=170, metadata={"Software": MADE_BY})
+    figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None, "Creator": MADE_BY})
 
 
 def data_uri(content: bytes, kind: str = "png") -> str:

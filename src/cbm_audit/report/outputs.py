@@ -1,0 +1,69 @@
+"""The files that each kind of report writes, and how its earlier ones are recognised."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+from cbm_audit.storage.outputs import Outputs, first_bytes, starts_with
+
+MADE_BY = "cbm-audit"  # in the metadata of every figure
+_PAGE_MARKS = (
+    f'<meta name="generator" content="{MADE_BY}">',
+    "default-src 'none'; img-src data:; style-src 'unsafe-inline'; script-src 'unsafe-inline'",  # release 0.1.0
+)
+# Each of an audit's figures, and the column that it shows.
+_FIGURES = {name: name for name in ("auroc", "agreement", "divergence", "reliance", "interventions")}
+_FIGURES |= {"label_errors": "effect"}
+
+
+def is_page(file: Path) -> bool:
+    return any(mark.encode() in first_bytes(file) for mark in _PAGE_MARKS)
+
+
+def is_figure(file: Path) -> bool:
+    content = file.read_bytes()
+    return f"Software\0{MADE_BY}".encode() in content or f"/Creator ({MADE_BY})".encode() in content
+
+
+def _audit_in(file: Path) -> dict[str, Any] | None:
+    try:
+        content = json.loads(file.read_bytes())
+        return content if MADE_BY in content["versions"] and "concepts" in content else None
+    except (OSError, ValueError, TypeError, KeyError):
+        return None
+
+
+def _is_audit_figure(file: Path) -> bool:
+    """Release 0.1.0 didn't mark its figures, but its report.json shows which it drew."""
+    if is_figure(file):
+        return True
+    audit, column = _audit_in(file.parents[1] / "report.json"), _FIGURES.get(file.stem)
+    if audit is None or audit["versions"][MADE_BY] != "0.1.0" or column is None:
+        return False
+    return bool(audit.get(column)) or any(row.get(column) for row in audit["concepts"])
+
+
+def _is_comparison_figure(file: Path) -> bool:
+    """The same, by the columns that release 0.1.0 gave its table."""
+    table = file.with_name("comparison.csv")
+    return is_figure(file) or (table.is_file() and b",auroc_gain_high,paired\n" in first_bytes(table))
+
+
+AUDIT = Outputs(
+    files={
+        "report.json": lambda file: _audit_in(file) is not None,
+        "report.html": is_page,
+        "concepts.csv": starts_with("concept,verdict,reason,n_truth"),
+    },
+    extras={f"figures/{name}.{kind}": _is_audit_figure for name in _FIGURES for kind in ("png", "pdf")},
+)
+COMPARISON = Outputs(
+    files={
+        "comparison.csv": starts_with("name,n_concepts,faithful"),
+        "comparison_by_concept.csv": starts_with("name,concept,verdict"),
+        "comparison.tex": starts_with("% Needs the package booktabs."),
+        "comparison.png": _is_comparison_figure,
+        "comparison.pdf": _is_comparison_figure,
+    }
+)
+EXPLANATION = Outputs({"explanation.html": is_page})
