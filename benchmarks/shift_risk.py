@@ -9,6 +9,8 @@ import pandas as pd
 from benchmarks.harness import Result, mean_with_interval, study_data
 from cbm_audit import audit
 from cbm_audit.data.given import Activations
+from cbm_audit.data.label_sample import LabelSample
+from cbm_audit.data.samples import Samples
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.solvers.concept_vectors import concept_vector, stack
@@ -29,7 +31,11 @@ class _Set:
         return _Set(self.values[rows], self.truth.iloc[rows].reset_index(drop=True))
 
     def evidence(self, name: str) -> Evidence:
-        return Evidence.of(name, Activations(self.values), list(self.truth), truth=self.truth.to_numpy())
+        return Evidence.of(
+            Samples.of(name, Activations(self.values)),
+            list(self.truth),
+            truth=LabelSample.of_table(self.truth.to_numpy()),
+        )
 
 
 Case = tuple[str, _Set, _Set, _Set]  # the shift's name; rows to fit on, other auxiliary rows, and the target

@@ -10,7 +10,7 @@ from support import studies
 
 import cbm_audit
 from cbm_audit.cli import app
-from cbm_audit.models.concept_model import FORMAT_VERSION as MODEL_VERSION
+from cbm_audit.models.model_file import FORMAT_VERSION as MODEL_VERSION
 from cbm_audit.storage.store import FORMAT_VERSION as STORE_VERSION
 from cbm_audit.storage.store import open_store
 from cbm_audit.study.contents import Contents
@@ -37,8 +37,11 @@ ADDED_KEYWORDS = {
     "audit": ", scores=None, predictions=None, groups=None, auxiliary_groups=None, measures=(), "
     "images=None, id_column=None, ignore=(), class_column=None, split_codes=None",
     **dict.fromkeys(["surrogate_errors", "domain_divergence"], ", groups=None"),
-    "label_sheet": ", split=None, surrogate=None",
-    "repair": ", groups=None, model=None",
+    "label_sheet": ", split=None, surrogate=None, scores=None, truth=None, groups=None, **reading",
+    "fit_model": ", groups=None, **settings",
+    "Review": ", groups=None",
+    "repair": ", groups=None, model=None, scores=None, concepts=(), balance_within=None, only_thresholds=False, "
+    "all_labels=False, **reading",
     "repair_shift": ", groups=None, auxiliary_groups=None",
 }
 NOW_OPTIONAL = {"audit": 1, "repair": 2}  # how many of the first arguments
@@ -48,12 +51,12 @@ _INPUTS = (
 FLAGS = {
     "check": f"{_INPUTS} rule fail-on-unfaithful scores predictions groups auxiliary-groups measure "
     "images id-column ignore class-column split-code",
-    "repair": f"{_INPUTS} groups auxiliary-groups",
-    "review": "images out scores activations model split classes top port seed",
-    "fit": "activations labels method out classes split seed",
-    "compare": "out truth model scores surrogate activations classes split groups seed",
+    "repair": f"{_INPUTS} groups auxiliary-groups scores concept balance-within only-thresholds all-labels",
+    "review": "images out scores activations model split classes top port seed groups",
+    "fit": "activations labels method out classes split seed groups set",
+    "compare": "out truth model scores surrogate activations classes split groups seed predictions",
     "explain": "activations model id out images truth classes split groups seed",
-    "sheet": "activations out budget surrogate model concepts images seed split",
+    "sheet": "activations out budget surrogate model concepts images seed split scores truth groups",
     **dict.fromkeys(["init", "run", "status", "verify"], ""),
 }
 RULES = """all download unpack render_elements import_cifar index_images read_truth list_concepts import_labels

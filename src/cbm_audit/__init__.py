@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from cbm_audit.core.errors import InputError
     from cbm_audit.datasets.example import example_data
     from cbm_audit.models.importers import load_model
-    from cbm_audit.repairs.labels import repair
+    from cbm_audit.repairs.from_arrays import repair
     from cbm_audit.repairs.shift import repair_shift
     from cbm_audit.review.session import Review
     from cbm_audit.review.sheet import label_sheet
@@ -35,7 +35,7 @@ _HOMES = {
     "fit_model": "training.from_arrays",
     "label_sheet": "review.sheet",
     "load_model": "models.importers",
-    "repair": "repairs.labels",
+    "repair": "repairs.from_arrays",
     "repair_shift": "repairs.shift",
     "surrogate_errors": "auditing.single_calls",
 }

@@ -26,7 +26,6 @@ GOOD, WEAK = VALUES[:, :1], VALUES[:, :1] + 4 * VALUES[:, 1:2]
 
 def outcome(activations=VALUES, truth=TRUTH, **options):
     row = audit(activations, truth=truth, **options).concepts.iloc[0]
-    assert row["next_step"] == NEXT_STEPS[row["cause"]]
     return row["verdict"], row["cause"]
 
 
@@ -38,12 +37,13 @@ def test_a_pass_has_no_cause_and_every_cause_has_a_next_step():
 def test_the_same_weak_score_is_blamed_on_what_the_evidence_shows():
     assert outcome(scores=WEAK) == ("at risk", "projection")
     assert outcome(WEAK, scores=WEAK) == ("at risk", "backbone")
-    assert outcome(None, scores=WEAK) == ("at risk", "no_signal")
+    assert outcome(None, scores=WEAK) == ("at risk", "undetermined")
     assert outcome(scores=WEAK, surrogate=(WEAK > 2) * 1.0) == ("at risk", "labels")
 
 
 def test_a_probe_on_few_labels_does_not_convict_the_backbone():
-    assert outcome(VALUES[:150, 1:], TRUTH[:150], scores=VALUES[:150, 1]) == ("unfaithful", "no_signal")
+    assert outcome(VALUES[:150, 1:], TRUTH[:150], scores=VALUES[:150, 1]) == ("unfaithful", "undetermined")
+    assert outcome(None, scores=VALUES[:, 1]) == ("unfaithful", "no_signal")
     assert outcome(VALUES[:, 1:], scores=VALUES[:, 1]) == ("unfaithful", "backbone")
 
 
@@ -51,7 +51,7 @@ def test_thin_evidence_is_told_apart_from_a_fault():
     borderline = np.tile(np.linspace(0, 1, 30), 2) + np.repeat([0, 0.5], 30)  # AUROC 0.87
     assert outcome(None, np.repeat([0, 1], 30), scores=borderline) == ("at risk", "few_labels")
     many = np.tile(np.linspace(0, 1, 3000), 2) + np.repeat([0, 0.5], 3000)
-    assert outcome(None, np.repeat([0, 1], 3000), scores=many) == ("at risk", "no_signal")
+    assert outcome(None, np.repeat([0, 1], 3000), scores=many) == ("at risk", "undetermined")
 
 
 def test_inverted():
@@ -96,7 +96,7 @@ def test_few_groups_can_refute_a_concept_but_not_certify_it():
 @pytest.mark.parametrize("undefined", ["auroc", "average_precision"])
 def test_an_undefined_measure_is_never_a_pass(undefined):
     perfect = Estimate(1, 0.99, 1)
-    tracking = Tracking(500, 250, perfect, perfect, perfect, 1, 250, 250)
+    tracking = Tracking(500, 250, perfect, perfect, perfect, perfect, 250, 250)
     facts = ScoreFacts("It", VerdictRules(), tracking, Rival(), None)
     assert judge_score(facts).grade == "faithful"
     assert judge_score(replace(facts, tracking=replace(tracking, **{undefined: Estimate()}))).grade == "at risk"

@@ -51,7 +51,6 @@ def test_labellers_compare_with_models_and_names_stay_text(tmp_path):
         ({"scores": WEAK, "truth": 1 - TRUTH}, "different true labels"),
         ({"scores": WEAK}, "no concept of 'b' was measured"),
         ({"scores": WEAK.add_prefix("x"), "truth": TRUTH.add_prefix("x")}, "share no measured concept"),
-        ({"scores": WEAK.add_prefix("x", axis=0), "truth": TRUTH.add_prefix("x", axis=0)}, "share no held-out row"),
     ],
 )
 def test_audits_that_cannot_be_compared(other, message):

@@ -38,8 +38,8 @@ def test_a_sampled_audit_says_so_and_agrees_with_the_whole_one(monkeypatch):
     whole = audit(ACTIVATIONS, model=MODEL, truth=LABELLED, **COMMON)
     monkeypatch.setattr(sampling, "HELD_CELLS", 10_000)
     part = audit(ACTIVATIONS, model=MODEL, truth=LABELLED, **COMMON)
-    assert len(part._evidence) < 2600
-    assert "image4322" not in part._evidence.ids
+    assert len(part._evidence.samples) < 2600
+    assert "image4322" not in part._evidence.samples.ids
     assert "too many to hold" in " ".join(part.warnings) and "too many" not in " ".join(whole.warnings)
     assert "5 concepts on 9,000 rows" in str(part)
     same = ["verdict", "cause", "n_truth", "auroc", "auroc_low", "average_precision", "auroc_apart", "dead"]

@@ -32,15 +32,15 @@ def saved(tmp_path):
 def test_the_ids_are_the_column_that_matches(saved, counter):
     table = saved(**{counter: ROWS + 1}, mask=[f"masks/{row}.jpg" for row in ROWS], top=IDS, y=KIND, wet=WET)
     evidence = gather(FEATURES, truth=table, classes=table)
-    assert (evidence.concepts, evidence.codes.tolist()) == (["wet"], KIND.tolist())
-    np.testing.assert_array_equal(evidence.truth[:, 0], WET)
+    assert (evidence.concepts, evidence.samples.codes.tolist()) == (["wet"], KIND.tolist())
+    np.testing.assert_array_equal(evidence.truth.table[:, 0], WET)
 
 
 def test_without_activations_the_scores_say_which_ids_there_are(saved):
     table = saved(file=IDS, y=KIND, wet=ROWS / 40)
     evidence = gather(None, scores=table, classes=table, truth=saved(other=IDS[::-1], wet=WET[::-1]))
     assert evidence.concepts == ["wet"]
-    np.testing.assert_array_equal(evidence.truth[:, 0], WET[ORDER])
+    np.testing.assert_array_equal(evidence.truth.table[:, 0], WET[ORDER])
 
 
 def test_scores_in_an_array_file_say_so_too(saved, tmp_path):
@@ -94,14 +94,14 @@ def test_the_settings_settle_the_rest(saved):
     table = saved(photo=IDS, wet=WET, grade=ROWS % 3, bird=KIND, split=ROWS % 3)
     given = {"truth": table, "classes": table, "split": table}
     settings = {"class_column": "bird", "ignore": ["Grade"], "split_codes": {0: "train", "1": "test", "2": "test"}}
-    evidence = gather(FEATURES, **given, **settings)
-    assert (evidence.concepts, evidence.codes.tolist()) == (["wet"], KIND.tolist())
-    np.testing.assert_array_equal(evidence.is_train, ROWS % 3 == 0)
+    evidence = gather(FEATURES, **given, reading=settings)
+    assert (evidence.concepts, evidence.samples.codes.tolist()) == (["wet"], KIND.tolist())
+    np.testing.assert_array_equal(evidence.samples.is_train, ROWS % 3 == 0)
     for name in settings:
         with pytest.raises(InputError, match="--" + name.replace("_", "-").removesuffix("s")):
             gather(FEATURES, **given, **(settings | {name: None}))
     with pytest.raises(InputError, match="--id-column .*: no table has a column 'foto'. Did you mean 'photo'"):
-        gather(FEATURES, **given, **settings, id_column="foto")
+        gather(FEATURES, **given, reading=settings, id_column="foto")
 
 
 def test_a_concept_may_share_its_name_with_another_tables_class_column(saved):
@@ -134,7 +134,7 @@ def test_names_match_as_a_trainer_writes_them_where_that_is_unambiguous():
     scores = pd.DataFrame(0.5, ROWS, ["long tail", "oval bill", "red", "spots"])
     truth = pd.DataFrame(1, ROWS, ["A long-tail", "an oval (bill)", "a red", "red."])
     evidence = gather(None, scores=scores, truth=truth)
-    assert evidence.n_truth.tolist() == [40, 40, 0, 0, 40, 40]
+    assert evidence.truth.counts.tolist() == [40, 40, 0, 0, 40, 40]
     assert "Only 2 of the 4 concept names in truth match the 4 in scores" in evidence.notes[-1]
 
 

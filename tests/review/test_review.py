@@ -13,7 +13,7 @@ from support.reviews import answered, finish
 from cbm_audit import InputError, Review, audit, compare, fit_head, load_model, repair
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.solvers.linear import Linear
-from cbm_audit.stats.stratified import weighted_auroc
+from cbm_audit.stats.ranks import Ranking
 from cbm_audit.storage.review_file import FORMAT_VERSION
 
 RNG = np.random.default_rng(0)
@@ -35,7 +35,7 @@ def test_few_answers_settle_clear_concepts(tmp_path):
 def test_weighted_auroc_matches_scikit_learn():
     scores, present, weights = RNG.integers(8, size=60) * 1.0, RNG.random(60) < 0.4, RNG.random(60)
     expected = roc_auc_score(present, scores, sample_weight=weights)
-    assert weighted_auroc(scores, present, weights[None])[0] == pytest.approx(expected)
+    assert Ranking(scores).auroc(present, weights) == pytest.approx(expected)
 
 
 def test_estimates_allow_for_the_draws_chances_and_intervals_cover(tmp_path):
@@ -137,7 +137,7 @@ def test_an_audit_takes_a_review_with_its_weights_and_never_as_a_uniform_sample(
     table = finish(Review(tmp_path, scores=SCORES), TRUTH)
     report = audit(RNG.normal(size=(3000, 4)), scores=SCORES[::-1], truth=tmp_path, surrogate=TRUTH.to_numpy())
     assert report.concepts["auroc"].tolist() == pytest.approx(table["auroc"].tolist(), nan_ok=True)
-    assert "not a review" in report.skipped["probe"]
+    assert "not a review" in report.skipped["label_agreement"]
     assert "agreement" not in report.concepts
     with pytest.raises(InputError, match="drawn from images that scores lacks"):
         audit(scores=SCORES[:100], truth=tmp_path)

@@ -2,12 +2,19 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import pandas as pd
 
+from cbm_audit.auditing.verdicts.outcomes import Verdict
+from cbm_audit.core.groups import Groups
 from cbm_audit.core.verdict_rules import VerdictRules
+from cbm_audit.data.label_sample import LabelSample
+from cbm_audit.data.samples import Samples
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.held_out import HeldOut, held_out, units_of
+from cbm_audit.report.section import Section
 
 Row = TypeVar("Row")
 Result = TypeVar("Result")
@@ -18,21 +25,23 @@ class Skipped(Exception):
 
 
 @dataclass(frozen=True)
-class Need:
+class Need(Generic[Result]):
     name: str
-    is_met: Callable[[Evidence], bool]
-
-    def is_met_in(self, case: "Case") -> bool:
-        return self.is_met(case.evidence)
+    find: Callable[["Case"], Result | None]
 
 
-ACTIVATIONS = Need("activations", lambda evidence: evidence.activations.values.shape[1] > 0)
-MODEL = Need("model", lambda evidence: bool(evidence.is_scored.any()))  # or its scores
-SURROGATE = Need("surrogate", lambda evidence: evidence.surrogate is not None)
-TRUTH = Need("truth", lambda evidence: bool(evidence.has_true_labels.any()))  # for a uniform sample of rows
-TRUTH_OR_REVIEW = Need("truth", lambda evidence: TRUTH.is_met(evidence) or evidence.review is not None)
-CLASSES = Need("classes", lambda evidence: bool((evidence.codes >= 0).any()))
-AUXILIARY = Need("auxiliary", lambda evidence: evidence.auxiliary is not None)
+def _if(is_there: object, part: Result) -> Result | None:
+    return part if is_there else None
+
+
+ACTIVATIONS = Need("activations", lambda case: _if(case.samples.width, case.samples))
+CLASSES = Need("classes", lambda case: _if((case.samples.codes >= 0).any(), case.samples.codes))
+SCORES = Need("model", lambda case: _if(case.evidence.scores.is_known.any(), case.evidence.scores))
+MODEL = Need("model", lambda case: case.evidence.model)  # with its weights
+SURROGATE = Need("surrogate", lambda case: case.evidence.surrogate)
+AUXILIARY = Need("auxiliary", lambda case: case.evidence.auxiliary)
+TRUTH = Need("truth", lambda case: _if(len(case.truth) or not case.truth.is_uniform, case.truth))
+UNIFORM_TRUTH = Need("truth", lambda case: _if(len(case.truth) and case.truth.is_uniform, case.truth))
 
 
 @dataclass(frozen=True)
@@ -43,13 +52,15 @@ class Found(Generic[Row]):
     warnings: Sequence[str] = ()
     lacking: str | None = None  # what the columns that stayed empty need
     table: pd.DataFrame | None = None
+    sections: Sequence[Section] = ()  # of the report's page
 
 
 @dataclass(frozen=True)
 class Check(Generic[Row]):
     name: str
-    needs: tuple[Need, ...]
+    needs: tuple[Need[Any], ...]
     run: Callable[["Case"], Found[Row]]
+    amend: Callable[[Verdict, Row], Verdict] | None = None  # revises a concept's verdict, after the ordinary rules
 
 
 @dataclass(frozen=True, eq=False)
@@ -60,6 +71,36 @@ class Case:
     rules: VerdictRules
     seed: int
     _results: dict[object, Any] = field(default_factory=dict, init=False)
+
+    @property
+    def samples(self) -> Samples:
+        return self.evidence.samples
+
+    @property
+    def concepts(self) -> list[str]:
+        return self.evidence.concepts
+
+    @cached_property
+    def units(self) -> Groups:
+        """(N,) the independent observations."""
+        return units_of(self.evidence)
+
+    @cached_property
+    def truth(self) -> LabelSample:
+        """Every true label, also those that can't judge the model."""
+        return self.evidence.truth.with_groups(self.units)
+
+    @cached_property
+    def held_out(self) -> HeldOut:
+        return held_out(self.evidence, self.units)
+
+    def has(self, need: Need[Any]) -> bool:
+        return self.once(need.find) is not None
+
+    def get(self, need: Need[Result]) -> Result:
+        if (part := self.once(need.find)) is None:
+            raise Skipped(f"needs {need.name}")
+        return part
 
     def once(self, compute: Callable[["Case"], Result]) -> Result:
         """Remembers the result, or that it was skipped."""
@@ -74,9 +115,11 @@ class Case:
 
     def found(self, check: Check[Row]) -> Found[Row]:
         """Raises Skipped if the check can't run."""
-        if missing := [need.name for need in check.needs if not self.once(need.is_met_in)]:
-            only_reviewed = TRUTH in check.needs and self.evidence.review is not None
-            raise Skipped(f"needs {' and '.join(missing)}" + ", from a uniform sample and not a review" * only_reviewed)
+        if missing := [need for need in check.needs if not self.has(need)]:
+            message = f"needs {' and '.join(need.name for need in missing)}"
+            if UNIFORM_TRUTH in missing and self.has(TRUTH):
+                message += ", from a uniform sample and not a review"
+            raise Skipped(message)
         return self.once(check.run)
 
     def found_if_possible(self, check: Check[Row]) -> Found[Row]:

@@ -2,16 +2,23 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
+from cbm_audit.auditing.checks.class_accuracy import HEAD
+from cbm_audit.auditing.checks.label_selection import LABEL_SELECTION
+from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
 from cbm_audit.auditing.paired import Subject, differences
 from cbm_audit.auditing.result import AuditReport
+from cbm_audit.auditing.run import audit_evidence
 from cbm_audit.core.errors import InputError
+from cbm_audit.core.verdict_rules import VerdictRules
+from cbm_audit.evidence.views import with_samples
 from cbm_audit.report import comparison_forms, outputs, wording
+from cbm_audit.stats.agreement import with_interval
 from cbm_audit.storage.atomic import write_text
 from cbm_audit.storage.csv_files import write_csv
 
@@ -38,34 +45,56 @@ def _subject(name: str, report: AuditReport) -> Subject:
         raise InputError(
             f"compare: {name!r} is a {type(report).__name__}. Give what `audit` or `Review.report` returns."
         )
-    return Subject.of(name, report._evidence, report.concepts)
+    return Subject(name, report._evidence)
+
+
+def _on_shared_rows(subject: Subject, report: AuditReport, rows: np.ndarray) -> AuditReport:
+    """The audit, done again if it was judged on more rows than the others, whose verdicts would be less sure."""
+    evidence = subject.evidence
+    if len(rows) == len(subject.judged.truth):
+        return report
+    is_shared = np.isin(np.arange(len(evidence.samples)), rows)
+    tests_the_head = np.zeros(len(evidence.population), dtype=bool)
+    tests_the_head[evidence.samples.positions[is_shared]] = True
+    population = replace(evidence.population, is_test=evidence.population.is_test & tests_the_head)
+    narrowed = replace(with_samples(evidence, is_test=is_shared), population=population)
+    if not evidence.scores.is_known.any():  # a labeller is judged on every row that has a true label
+        narrowed = replace(narrowed, truth=evidence.truth.among(is_shared[evidence.truth.rows, None]))
+    rules = VerdictRules(**report._about["rules"])
+    return audit_evidence(narrowed, rules, report._about["seed"], (MODEL_CONCEPTS, HEAD, LABEL_SELECTION))
 
 
 def compare(reports: Mapping[str, AuditReport]) -> Comparison:
-    """Compare the audits of several models, backbones or labellers on the same images.
+    """Compare audits: of several models, backbones or labellers on the same images, or of one model at several sites.
 
-    `.table` has each one's verdict counts and accuracy, its mean AUROC over the shared concepts, and the difference
-    from the first one's with a paired 95% interval. `.concepts` has the same by concept.
+    `.table` has each one's verdict counts and class performance, its mean AUROC, and the difference from the first
+    one's with a 95% interval. All are on the concepts that the audits share. Where they share images, all are on those
+    images and differences are paired. `.concepts` has the same by concept.
     """
     if not isinstance(reports, Mapping) or len(reports) < 2:
         raise InputError("compare needs two audits or more, as {'name': report, ...}.")
     subjects = [_subject(str(name), report) for name, report in reports.items()]
-    rows, tables = [], []
-    for subject, report, found in zip(subjects, reports.values(), differences(subjects), strict=True):
-        counts = wording.counts({"concepts": report.concepts.to_dict("records")})
+    found, rows, tables = differences(subjects), [], []
+    for number, (subject, report) in enumerate(zip(subjects, reports.values(), strict=True)):
+        own = found.by_subject[number]
+        if found.shared_rows:
+            report = _on_shared_rows(subject, report, found.shared_rows[number])
+        verdicts = report.concepts.iloc[subject.positions(found.keys)][["concept", "verdict", "cause"]]
+        counts = wording.counts({"concepts": verdicts.to_dict("records")})
         rows.append(
             {
                 "name": subject.name,
                 "n_concepts": sum(counts.values()),
                 **{verdict.replace(" ", "_"): count for verdict, count in reversed(counts.items())},
                 "acc_head": report.summary.get("acc_head", np.nan),
-                "n_shared": len(found.concepts),
-                "auroc": found.concepts["auroc"].mean(),
-                "auroc_gain": found.mean_gain.value,
-                "auroc_gain_low": found.mean_gain.low,
-                "auroc_gain_high": found.mean_gain.high,
-                "paired": found.is_paired,
+                "n_shared": len(found.keys),
+                "auroc": own.areas.mean(),
+                **with_interval("auroc_gain", own.mean_gain),
+                "paired": found.shared_rows is not None,
+                "head": report.summary.get("head"),
+                **{key: report.summary.get(key, np.nan) for key in ("acc_majority", "balanced_acc_head")},
             }
         )
-        tables.append(found.concepts.assign(name=subject.name)[["name", *found.concepts.columns]])
+        gains = with_interval("auroc_gain", tuple(zip(*own.gains, strict=True)))
+        tables.append(pd.DataFrame({"name": subject.name, **verdicts.to_dict("list"), "auroc": own.areas, **gains}))
     return Comparison(pd.DataFrame(rows), pd.concat(tables, ignore_index=True))

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cbm_audit.core.arrays import padded
 from cbm_audit.core.thresholds import presence
 from cbm_audit.evidence.evidence import Evidence
 
@@ -24,12 +25,18 @@ def most_wrong(scores: np.ndarray, labels: np.ndarray, truth: np.ndarray, count:
     return [(row, note) for _, row, note in ranked[:count]]
 
 
+def _ranked_by(evidence: Evidence) -> np.ndarray:
+    """(N, K) the model's scores, or without one the labeller's."""
+    if evidence.surrogate and not evidence.scores.is_known.any():
+        return evidence.surrogate.scores
+    return padded(evidence.scores.values, len(evidence.concepts))
+
+
 def by_concept(evidence: Evidence, count: int) -> dict[str, dict[str, Shown]]:
     """Highest by the model's score. Wrong by the labeller's labels if there is one, or else by the model's."""
-    surrogate, truth = evidence.surrogate, evidence.truth
-    ranked = surrogate.scores if surrogate and not evidence.is_scored.any() else evidence.scores
-    scores = surrogate.scores if surrogate else evidence.scores
-    labels = surrogate.labels if surrogate else presence(evidence.scores, evidence.thresholds)
+    surrogate, truth, ranked = evidence.surrogate, evidence.truth.table, _ranked_by(evidence)
+    scores = surrogate.scores if surrogate else ranked
+    labels = surrogate.labels if surrogate else presence(ranked, padded(evidence.scores.thresholds, truth.shape[1]))
     return {
         name: {
             "highest": [(row, _NOTES.get(truth[row, k], "")) for row in highest(ranked[:, k], count)],
@@ -41,11 +48,11 @@ def by_concept(evidence: Evidence, count: int) -> dict[str, dict[str, Shown]]:
 
 def top_and_bottom(evidence: Evidence, concepts: list[int]) -> dict[int, dict[str, Shown]]:
     """For those concepts, the held-out rows with the highest and the lowest scores, noted with their true labels."""
-    scores = evidence.surrogate.scores if evidence.surrogate and not evidence.is_scored.any() else evidence.scores
-    usable = evidence.is_test if evidence.is_test.any() else np.ones(len(evidence), dtype=bool)
+    scores, is_test = _ranked_by(evidence), evidence.samples.is_test
+    usable = is_test if is_test.any() else ~is_test
     shown = {}
     for concept in concepts:
-        column, labels = np.where(usable, scores[:, concept], np.nan), evidence.known_labels(concept)
+        column, labels = np.where(usable, scores[:, concept], np.nan), evidence.truth.table[:, concept]
         ends = {"Highest scores": highest(column, _TOP), "Lowest scores": highest(-column, _BOTTOM)}
         shown[concept] = {end: [(row, _NOTES.get(labels[row], "")) for row in rows] for end, rows in ends.items()}
     return shown

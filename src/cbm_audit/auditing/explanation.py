@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cbm_audit.auditing.checks import FOR_A_REVIEW
+from cbm_audit.auditing.check_lists import FOR_A_REVIEW
 from cbm_audit.auditing.run import audit_evidence
 from cbm_audit.core.errors import InputError, choices
 from cbm_audit.core.names import id_key
@@ -28,21 +28,21 @@ def _state(score: float, usual: float, threshold: float) -> str:
 
 def explain_row(evidence: Evidence, image: str, seed: int) -> Explanation:
     """A concept contributes its weight for the predicted class, times its score's distance from its mean."""
-    model, ids = evidence.concept_model(), evidence.ids
+    model, ids, origin = evidence.model, evidence.samples.ids, evidence.samples.activations.origin
+    if model is None:
+        raise InputError("An explanation needs a model. Give one.")
     if model.head is None:
         raise InputError(f"{model.origin} has no head, so it makes no decision. Fit or repair it with classes.")
     if id_key(image) not in ids:
-        raise InputError(f"{evidence.activations.origin} has no image {image!r}. {choices(image, ids, 3)}")
-    if len(evidence) < 20:
-        raise InputError(
-            f"{evidence.activations.origin} has {len(evidence)} rows. Give at least 20, to show what scores are usual."
-        )
-    row, scores = ids.index(id_key(image)), evidence.model_scores
-    predicted = int(predict(model.logits(evidence.rows(np.array([row]))))[0])
+        raise InputError(f"{origin} has no image {image!r}. {choices(image, ids, 3)}")
+    if len(evidence.samples) < 20:
+        raise InputError(f"{origin} has {len(ids)} rows. Give at least 20, to show what scores are usual.")
+    row, scores = ids.index(id_key(image)), evidence.scores.values
+    predicted = int(predict(model.logits(evidence.samples.read(np.array([row]))))[0])
     usual = scores.mean(axis=0)
     pulls, bypass = _lead(model.head.weights, predicted) * (scores[row] - usual), 0.0
     if model.residual:
-        around = map_rows(model.residual, evidence.activations.values)
+        around = map_rows(model.residual, evidence.samples.activations.values)
         bypass = abs(float(_lead(around[row] - around.mean(axis=0), predicted)))
     total = np.abs(pulls).sum() + bypass
 
@@ -51,7 +51,7 @@ def explain_row(evidence: Evidence, image: str, seed: int) -> Explanation:
     contributions = [
         Contribution(
             concept=evidence.concepts[k],
-            state=_state(scores[row, k], usual[k], evidence.thresholds[k]),
+            state=_state(scores[row, k], usual[k], evidence.scores.thresholds[k]),
             share=float(abs(pulls[k]) / total),
             supports=bool(pulls[k] > 0),
             verdict=verdicts["verdict"][k],
@@ -63,8 +63,10 @@ def explain_row(evidence: Evidence, image: str, seed: int) -> Explanation:
     return Explanation(
         image=ids[row],
         predicted=names[predicted] if predicted < len(names) else f"class {predicted}",
-        true_class=evidence.class_names[evidence.codes[row]] if evidence.codes[row] >= 0 else None,
+        true_class=evidence.samples.class_names[evidence.samples.codes[row]]
+        if evidence.samples.codes[row] >= 0
+        else None,
         contributions=contributions,
         bypass=float(bypass / total) if bypass else 0.0,
-        warnings=report.warnings if evidence.n_truth.any() else [],
+        warnings=report.warnings if evidence.truth.counts.any() else [],
     )

@@ -1,140 +1,178 @@
 """Differences in AUROC between audits. They are paired wherever the audits were judged on the same labels."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import compress
 
 import numpy as np
 import pandas as pd
 
+from cbm_audit.auditing.case import Case
+from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.groups import groups_of
 from cbm_audit.core.names import name_key
-from cbm_audit.core.seeds import generator
+from cbm_audit.core.verdict_rules import VerdictRules
+from cbm_audit.data.scores import Scores
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.stats.agreement import auroc, auroc_gain, mean_auroc_gain
-from cbm_audit.stats.intervals import Estimate, difference, estimates, estimates_in, mean_of_independent
-from cbm_audit.stats.stratified import Sample, weighted_gain
+from cbm_audit.evidence.held_out import HeldOut, held_out, units_of
+from cbm_audit.evidence.views import with_samples
+from cbm_audit.stats.agreement import MIN_PER_SIDE, auroc, auroc_gain, mean_auroc, mean_auroc_gain
+from cbm_audit.stats.intervals import Estimate, difference, estimates, mean_of_independent
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Subject:
     name: str
-    evidence: Evidence  # a labeller's scores stand in the place of a model's
-    table: pd.DataFrame
-    columns: dict[str, int]  # of the concepts that were measured, by name; the first of a repeated name
+    evidence: Evidence
 
-    @classmethod
-    def of(cls, name: str, evidence: Evidence, table: pd.DataFrame) -> "Subject":
-        if evidence.surrogate and not evidence.is_scored.any():
-            evidence = replace(evidence, scores=evidence.surrogate.scores, is_test=np.ones(len(evidence), dtype=bool))
-        if evidence.review:
-            areas = table["auroc"].to_numpy() if "auroc" in table else np.full(len(table), np.nan)
-        else:
-            areas = auroc(*evidence.held_out[:2])
-        measured = np.flatnonzero(~np.isnan(areas)).tolist()
+    @cached_property
+    def _as_a_model(self) -> Evidence:
+        """A labeller's scores stand in the place of a model's, on every row."""
+        evidence = self.evidence
+        if evidence.surrogate is None or evidence.scores.is_known.any():
+            return evidence
+        everywhere = with_samples(evidence, is_test=np.ones(len(evidence.samples), dtype=bool))
+        return replace(everywhere, scores=Scores.of(evidence.surrogate.scores, evidence.concepts))
+
+    @cached_property
+    def judged(self) -> HeldOut:
+        return held_out(self._as_a_model, units_of(self.evidence))
+
+    @cached_property
+    def areas(self) -> list[Estimate]:
+        rows = Case(self._as_a_model, VerdictRules(), 0).found_if_possible(MODEL_CONCEPTS).rows
+        return [row.auroc for row in rows]
+
+    @cached_property
+    def columns(self) -> dict[str, int]:
+        """Of the concepts that were measured, by name; the first of a repeated name."""
+        measured = [concept for concept, area in enumerate(self.areas) if not np.isnan(area.value)]
         if not measured:
-            raise InputError(f"compare: no concept of {name!r} was measured. Audit it with true labels.")
-        return cls(name, evidence, table, {name_key(evidence.concepts[k]): k for k in reversed(measured)})
+            raise InputError(f"compare: no concept of {self.name!r} was measured. Audit it with true labels.")
+        return {name_key(self.evidence.concepts[concept]): concept for concept in reversed(measured)}
 
-    def positions(self, keys: list[str]) -> list[int]:
-        return [self.columns[key] for key in keys]
+    def positions(self, keys: list[str]) -> np.ndarray:
+        return np.array([self.columns[key] for key in keys])
+
+    @property
+    def has_names(self) -> bool:
+        """Whether its rows have ids, other than their numbers."""
+        activations = self.evidence.samples.activations
+        return activations.ids is not None and not all(map(str.isdecimal, activations.ids))
 
 
 @dataclass(frozen=True)
 class Difference:
-    concepts: pd.DataFrame
+    """Of one subject from the first."""
+
+    areas: np.ndarray  # (concepts,) its own AUROC
+    gains: list[Estimate]
     mean_gain: Estimate
-    is_paired: bool
 
 
-def _shared_rows(subjects: list[Subject]) -> list[np.ndarray]:
-    """For each subject, its positions of the rows on which all were judged."""
-    if len({len(s.evidence) for s in subjects}) > 1 and not all(s.evidence.activations.ids for s in subjects):
-        raise InputError("compare: the audits have different numbers of rows, and not all have ids. Give ids in each.")
-    by_id = all(subject.evidence.activations.ids for subject in subjects)
-    judged = [
-        pd.Series(np.arange(len(s.evidence)), s.evidence.ids if by_id else None)[s.evidence.is_judged] for s in subjects
-    ]
-    shared = pd.concat(judged, axis=1, join="inner")
+@dataclass(frozen=True)
+class Differences:
+    keys: list[str]  # the shared concepts
+    by_subject: list[Difference]
+    shared_rows: list[np.ndarray] | None  # each subject's positions of the rows that judge all; None if unpaired
+
+
+def _same_labels(subjects: list[Subject], keys: list[str]) -> list[np.ndarray] | None:
+    """For each subject, where its judged rows are those of all; None if the audits were judged on other images."""
+    if all(subject.evidence.samples.activations.ids for subject in subjects):
+        names = [np.array(subject.evidence.samples.ids)[subject.judged.truth.rows] for subject in subjects]
+    elif len({len(subject.evidence.population) for subject in subjects}) == 1:
+        names = [subject.evidence.samples.positions[subject.judged.truth.rows] for subject in subjects]
+    else:
+        return None
+    shared = pd.concat([pd.Series(np.arange(len(own)), own) for own in names], axis=1, join="inner").sort_index()
     if shared.empty:
-        raise InputError("compare: the audits share no held-out row with true labels. Audit each on the same images.")
-    return list(shared.to_numpy().T)
+        return None
+    places = list(shared.to_numpy().T)
+    truths = [s.judged.truth.labels[np.ix_(own, s.positions(keys))] for s, own in zip(subjects, places, strict=True)]
+    if not all(subject.judged.truth.is_uniform for subject in subjects):  # weights hold only for a whole review
+        is_whole = all(len(shared) == len(own) for own in names)
+        return places if is_whole and all(np.array_equal(each, truths[0], equal_nan=True) for each in truths) else None
+    if not (np.fmax.reduce(truths) > np.fmin.reduce(truths)).any():
+        return places
+    if all(subject.has_names for subject in subjects):
+        raise InputError(
+            "compare: the audits have different true labels for the same rows. Give all the same ones or, if these are "
+            "other images, other ids."
+        )
+    return None  # rows that only share their numbers
 
 
-def _table(subject: Subject, keys: list[str], areas: np.ndarray, gains: list[Estimate]) -> pd.DataFrame:
-    own = subject.table.iloc[subject.positions(keys)][["concept", "verdict", "cause"]].reset_index(drop=True)
-    return own.assign(auroc=areas).join(
-        pd.DataFrame(gains, columns=["auroc_gain", "auroc_gain_low", "auroc_gain_high"])
+def _paired(subjects: list[Subject], keys: list[str], places: list[np.ndarray]) -> list[Difference]:
+    cells = [np.ix_(own, subject.positions(keys)) for subject, own in zip(subjects, places, strict=True)]
+    scores = np.array([subject.judged.scores[own] for subject, own in zip(subjects, cells, strict=True)])
+    truths = np.array([subject.judged.truth.labels[own] for subject, own in zip(subjects, cells, strict=True)])
+    truth, weights = (
+        np.where(np.isnan(scores + truths).any(axis=0), np.nan, truths[0]),
+        subjects[0].judged.truth.weights[cells[0]],
     )
-
-
-def _on_shared_labels(subjects: list[Subject], keys: list[str]) -> list[Difference]:
-    rows = _shared_rows(subjects)
-    cells = [np.ix_(own, np.array(subject.positions(keys))) for subject, own in zip(subjects, rows, strict=True)]
-    scores = np.array([subject.evidence.scores[own] for subject, own in zip(subjects, cells, strict=True)])
-    truths = np.array([subject.evidence.truth[own] for subject, own in zip(subjects, cells, strict=True)])
-    if (np.fmax.reduce(truths) > np.fmin.reduce(truths)).any():
-        raise InputError("compare: the audits have different true labels for the same rows. Give all the same ones.")
-    truth = np.where(np.isnan(scores + truths).any(axis=0), np.nan, truths[0])
-    own_units = (groups_of(s.evidence.units, own) for s, own in zip(subjects, rows, strict=True))
-    units = next((found for found in own_units if found is not None), None)
+    own_units = (groups_of(s.judged.truth.groups, own) for s, own in zip(subjects, places, strict=True))
+    design = next((found for found in own_units if found is not None), None), weights
     return [
         Difference(
-            _table(subject, keys, auroc(own, truth), estimates(auroc_gain(scores[0], own, truth, units))),
-            mean_auroc_gain(scores[0], own, truth, units),
-            is_paired=True,
+            auroc(own, truth, weights),
+            estimates(auroc_gain(scores[0], own, truth, *design)),
+            mean_auroc_gain(scores[0], own, truth, *design),
         )
-        for subject, own in zip(subjects, scores, strict=True)
+        for own in scores
     ]
 
 
-def _answers(subject: Subject, key: str) -> tuple[list[str], np.ndarray, Sample] | None:
-    """The ids and scores of a review's answers for that concept."""
-    evidence, column = subject.evidence, subject.columns[key]
-    if not evidence.review or (sample := evidence.held_out_review[column]) is None:
-        return None
-    return [evidence.ids[row] for row in sample.rows], evidence.scores[sample.rows, column], sample
+def _mean_area(subject: Subject, keys: list[str]) -> Estimate:
+    if not subject.judged.truth.is_uniform:  # each concept has answers of its own
+        return mean_of_independent([subject.areas[concept] for concept in subject.positions(keys)])
+    truth = subject.judged.truth.of_concepts(subject.positions(keys))
+    return mean_auroc(subject.judged.scores[:, subject.positions(keys)], truth.labels, truth.groups, truth.weights)
 
 
-def _paired_on_answers(first: Subject, other: Subject, key: str) -> Estimate | None:
-    before, after = _answers(first, key), _answers(other, key)
-    if not before or not after or before[0] != after[0]:
-        return None
-    return weighted_gain(before[1], after[1], before[2], generator("comparison", key))
+def _unpaired(subjects: list[Subject], keys: list[str]) -> list[Difference]:
+    areas = [[subject.areas[concept] for concept in subject.positions(keys)] for subject in subjects]
+    means = [_mean_area(subject, keys) for subject in subjects]
+    return [
+        Difference(
+            np.array([area.value for area in own]),
+            [difference(new, old) for old, new in zip(areas[0], own, strict=True)],
+            difference(mean, means[0]),
+        )
+        for own, mean in zip(areas, means, strict=True)
+    ]
 
 
-def _with_reviews(first: Subject, other: Subject, keys: list[str]) -> Difference:
-    """Each concept has answers of its own. Those of two different reviews are independent, so nothing is paired."""
-    if "auroc" not in first.table or "auroc" not in other.table:
-        raise InputError("compare: a review can judge models only. Compare labellers on a table of true labels.")
-    before, after = (estimates_in(s.table.iloc[s.positions(keys)], "auroc") for s in (first, other))
-    paired = [_paired_on_answers(first, other, key) for key in keys]
-    gains = [found or difference(new, old) for found, old, new in zip(paired, before, after, strict=True)]
-    table = _table(other, keys, np.array([area.value for area in after]), gains)
-    return Difference(table, mean_of_independent(gains), is_paired=all(paired))
+def _have_enough(subjects: list[Subject], keys: list[str]) -> np.ndarray:
+    """(keys,) whether each table of labels has the five rows a side that the mean's interval needs."""
+    enough = np.ones(len(keys), dtype=bool)
+    for subject in (subject for subject in subjects if subject.judged.truth.is_uniform):
+        labels = subject.judged.truth.labels[:, subject.positions(keys)]
+        enough &= np.minimum((labels == 0).sum(axis=0), (labels == 1).sum(axis=0)) >= MIN_PER_SIDE
+    return enough
 
 
-def _against_first(subjects: list[Subject], keys: list[str]) -> list[Difference]:
+def differences(subjects: list[Subject]) -> Differences:
+    """Each subject against the first, which has no gain over itself. Every mean is over the same concepts."""
+    first = subjects[0].columns
+    keys = [key for key in sorted(first, key=first.__getitem__) if all(key in subject.columns for subject in subjects)]
+    places = _same_labels(subjects, keys) if keys else None
+    if places:
+        gains = [[gain.value for gain in found.gains] for found in _paired(subjects, keys, places)]
+        is_defined = ~np.isnan(np.sum(gains, axis=0))
+        if is_defined.all() or subjects[0].judged.truth.is_uniform:
+            keys = list(compress(keys, is_defined))
+        else:  # too few answers a side for a paired interval, though each has one of its own
+            places = None
+    elif keys:
+        keys = list(compress(keys, _have_enough(subjects, keys)))
     if not keys:
         raise InputError(
             f"compare: {some(s.name for s in subjects)} share no measured concept. Name their concepts alike, and give "
             "each at least five true labels on either side."
         )
-    if any(subject.evidence.review for subject in subjects):
-        return [_with_reviews(subjects[0], subject, keys) for subject in subjects]
-    return _on_shared_labels(subjects, keys)
-
-
-def differences(subjects: list[Subject]) -> list[Difference]:
-    """Each subject against the first, which has no gain over itself. Every mean is over the same concepts."""
-    first = subjects[0]
-    keys = [
-        key for key in sorted(first.columns, key=first.columns.__getitem__) if all(key in s.columns for s in subjects)
-    ]
-    found = _against_first(subjects, keys)
-    is_defined = np.all([other.concepts["auroc_gain"].notna() for other in found[1:]], axis=0)
-    if not is_defined.all():
-        keys = list(compress(keys, is_defined))
-        found = _against_first(subjects, keys)
-    itself = _table(first, keys, found[0].concepts["auroc"].to_numpy(), [Estimate()] * len(keys))
-    return [Difference(itself, Estimate(), all(other.is_paired for other in found[1:])), *found[1:]]
+    found = _paired(subjects, keys, places) if places else _unpaired(subjects, keys)
+    found[0] = Difference(found[0].areas, [Estimate()] * len(keys), Estimate())
+    rows = places and [subject.judged.truth.rows[own] for subject, own in zip(subjects, places, strict=True)]
+    return Differences(keys, found, rows)

@@ -5,23 +5,26 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cbm_audit.auditing.case import Case, Check
-from cbm_audit.auditing.checks import CHECKS, ON_REQUEST
+from cbm_audit.auditing.check_lists import CHECKS, ON_REQUEST
 from cbm_audit.auditing.checks.interventions import INTERVENTIONS
 from cbm_audit.auditing.columns import as_columns
-from cbm_audit.auditing.fitted_rows import without_fitted_rows
-from cbm_audit.auditing.next_command import review_command
+from cbm_audit.auditing.commands import Given, next_steps, review_command
 from cbm_audit.auditing.result import AuditReport
 from cbm_audit.auditing.thresholds import with_thresholds
-from cbm_audit.auditing.verdicts import judge
-from cbm_audit.auditing.verdicts.outcomes import NEXT_STEPS
+from cbm_audit.auditing.verdicts.judge import judge
+from cbm_audit.auditing.verdicts.outcomes import Verdict
 from cbm_audit.core.errors import InputError, choices
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.datasets.image_files import image_files
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.ordering import in_standard_order
+from cbm_audit.evidence.overlap import with_cross_validation, without_fitted_rows
 from cbm_audit.evidence.reviewed import gather_with_review
+from cbm_audit.stats.intervals import estimates_in
 
 
 def audit(
@@ -73,50 +76,51 @@ def audit(
         id_column, ignore, class_column, split_codes: how to read tables that are ambiguous (docs/files.md).
     """
     limits, checks = VerdictRules.of(rules), requested_checks(measures)
-    evidence = gather_with_review(
-        activations,
-        may_sample=True,
-        surrogate=surrogate,
-        truth=truth,
-        auxiliary=auxiliary,
-        auxiliary_labels=auxiliary_labels,
-        classes=classes,
-        class_concepts=class_concepts,
-        model=model,
-        split=split,
-        scores=scores,
-        predictions=predictions,
-        groups=groups,
-        auxiliary_groups=auxiliary_groups,
-        id_column=id_column,
-        ignore=ignore,
-        class_column=class_column,
-        split_codes=split_codes,
-    )
-    files = None if images is None else image_files(images, evidence.activations.ids, evidence.activations.origin)
-    report = audit_evidence(with_thresholds(evidence, thresholds), limits, seed, checks)
-    inputs = {"images": images, "scores": scores, "activations": activations, "model": model}
-    about = report._about | {
-        "next_command": review_command(report.concepts, inputs | {"split": split, "classes": classes})
+    data = {
+        "surrogate": surrogate,
+        "truth": truth,
+        "auxiliary": auxiliary,
+        "auxiliary_labels": auxiliary_labels,
+        "classes": classes,
+        "class_concepts": class_concepts,
+        "model": model,
+        "split": split,
+        "scores": scores,
+        "predictions": predictions,
+        "groups": groups,
+        "auxiliary_groups": auxiliary_groups,
     }
-    return replace(report, _about=about, _image_files=files)
+    reading = {"id_column": id_column, "ignore": ignore, "class_column": class_column, "split_codes": split_codes}
+    evidence = gather_with_review(activations, may_sample=True, reading=reading, **data)
+    rows = evidence.samples.activations
+    files = None if images is None else image_files(images, rows.ids, rows.origin)
+    given = Given(data | {"activations": activations, "images": images}, reading)
+    report = audit_evidence(with_thresholds(evidence, thresholds), limits, seed, checks, given)
+    return replace(report, _image_files=files)
 
 
 def requested_checks(measures: Sequence[str]) -> list[Check[Any]]:
     """The usual checks, and those measures."""
     names = [name.lower() for name in ([measures] if isinstance(measures, str) else measures)]
     known = [check.name for check in ON_REQUEST]
-    for name in (name for name in names if name not in known):
-        raise InputError(f"measures: there is none named {name!r}. {choices(name, known)}")
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(f"measures: there is none named {unknown[0]!r}. {choices(unknown[0], known)}")
     return [*CHECKS, *(check for check in ON_REQUEST if check.name in names)]
 
 
 def audit_evidence(
-    evidence: Evidence, rules: VerdictRules, seed: int, checks: Sequence[Check[Any]] = CHECKS
+    evidence: Evidence,
+    rules: VerdictRules,
+    seed: int,
+    checks: Sequence[Check[Any]] = CHECKS,
+    given: Given | None = None,
 ) -> AuditReport:
-    case = Case(without_fitted_rows(evidence), rules, seed)
+    """Each check is skipped if the evidence doesn't meet its needs. With `given`, next steps have their commands."""
+    evidence = with_cross_validation(without_fitted_rows(evidence), rules.min_truth)
+    case = Case(in_standard_order(evidence), rules, seed)
     results = {check.name: case.found_if_possible(check) for check in checks}
-    columns = _verdict_columns(case)
+    verdicts, given = [judge(case, concept, checks) for concept in range(len(case.concepts))], given or Given()
+    columns = _verdict_columns(case, verdicts, given)
     warnings = list(case.evidence.notes)
     findings: list[str] = []
     summary: dict[str, Any] = {}
@@ -125,38 +129,42 @@ def audit_evidence(
         summary |= found.summary
         warnings += found.warnings
         findings += found.sentences
+    if "remedy" in columns:  # a later check may have overruled it
+        columns["remedy"] = [verdict.remedy for verdict in verdicts]
     table = pd.DataFrame(columns)
-    if _all_at_chance(table):
+    if _all_at_chance(table, rules):
         warnings.append(
             "Next to no concept is above chance. Rows in the wrong order look just like that: check that the inputs' "
             "ids, or their orders, really match."
         )
     about = {
-        "activations": evidence.activations.origin,
-        "rows": len(evidence.as_given),
-        "features": evidence.activations.values.shape[1],
+        "activations": evidence.samples.activations.origin,
+        "rows": len(evidence.population),
+        "features": evidence.samples.width,
         "seed": seed,
         "rules": asdict(rules),
         "findings": findings,
+        "next_command": review_command(verdicts, given),
     }
     skipped = {name: found.lacking for name, found in results.items() if found.lacking}
     curve = case.found_if_possible(INTERVENTIONS).table if INTERVENTIONS in checks else None
-    return AuditReport(table, skipped, warnings, summary, curve, about, case.evidence)
+    sections = tuple(section for found in results.values() for section in found.sections)
+    return AuditReport(table, skipped, warnings, summary, curve, about, evidence, _sections=sections)
 
 
-def _verdict_columns(case: Case) -> dict[str, Any]:
-    concepts = case.evidence.concepts
-    verdicts = [judge(case, concept) for concept in range(len(concepts))]
+def _verdict_columns(case: Case, verdicts: list[Verdict], given: Given) -> dict[str, Any]:
     return {
-        "concept": concepts,
+        "concept": case.concepts,
         "verdict": [verdict.grade for verdict in verdicts],
         "reason": [verdict.reason for verdict in verdicts],
-        "n_truth": case.evidence.n_truth,
+        "n_truth": case.truth.counts,
         "cause": [verdict.cause for verdict in verdicts],
-        "next_step": [verdict.next_step or NEXT_STEPS[verdict.cause] for verdict in verdicts],
+        "next_step": next_steps(verdicts, case.evidence, given),
     }
 
 
-def _all_at_chance(concepts: pd.DataFrame) -> bool:
-    lows = concepts.filter(["auroc_low", "agreement_low"]).stack().dropna()
-    return len(lows) > 1 and (lows > 0.5).mean() <= 0.1
+def _all_at_chance(concepts: pd.DataFrame, rules: VerdictRules) -> bool:
+    """A wide interval around a high value, as few groups give, is no sign of chance."""
+    found = [each for name in ("auroc", "agreement") if name in concepts for each in estimates_in(concepts, name)]
+    is_above = [each.low > 0.5 or each.value >= rules.bad_auroc for each in found if not np.isnan(each.value)]
+    return len(is_above) > 1 and sum(is_above) <= 0.1 * len(is_above)

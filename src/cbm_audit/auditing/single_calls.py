@@ -10,6 +10,9 @@ from cbm_audit.core.errors import InputError
 from cbm_audit.core.groups import Groups, group_numbers
 from cbm_audit.data.given import Activations, Column
 from cbm_audit.evidence.gather import check_same_features, gather_required
+from cbm_audit.evidence.views import (
+    labeller_of,
+)
 from cbm_audit.inputs.joins import RowJoin
 from cbm_audit.inputs.readers import are_whole_numbers, as_activations, as_groups
 from cbm_audit.solvers.elastic_net import Head, fit_elastic_net
@@ -27,8 +30,8 @@ def surrogate_errors(
     other cluster.
     """
     evidence = gather_required(activations, {"surrogate": surrogate, "truth": truth}, groups=groups)
-    values, labels = evidence.activations.values, evidence.labeller().scores
-    return measure_errors(values, labels, evidence.truth, evidence.concepts, seed, groups=evidence.groups)
+    values, labels = evidence.samples.activations.values, labeller_of(evidence).scores
+    return measure_errors(values, labels, evidence.truth.table, evidence.concepts, seed, groups=evidence.samples.groups)
 
 
 def _joint_groups(sets: tuple[Activations, Activations], groups: Any) -> tuple[Groups, Groups]:
@@ -70,13 +73,17 @@ def fit_head(scores: Any, classes: Any, *, lam: float = 7e-4, l1_ratio: float = 
             f"Got lam={lam}, l1_ratio={l1_ratio} and nec={nec}. Give lam >= 0, l1_ratio in [0, 1] and nec > 0."
         )
     evidence = gather_required(as_activations(scores, "scores"), {"classes": classes})
-    if len(evidence.class_names) < 2:
-        raise InputError(f"classes: holds {len(evidence.class_names)} different values. A head needs at least two.")
-    rows = np.flatnonzero(evidence.codes >= 0)
-    values = evidence.rows(rows)
-    head = fit_elastic_net(values, evidence.codes[rows], len(evidence.class_names), lam=lam, l1_ratio=l1_ratio, nec=nec)
+    if len(evidence.samples.class_names) < 2:
+        raise InputError(
+            f"classes: holds {len(evidence.samples.class_names)} different values. A head needs at least two."
+        )
+    rows = np.flatnonzero(evidence.samples.codes >= 0)
+    values = evidence.samples.read(rows)
+    head = fit_elastic_net(
+        values, evidence.samples.codes[rows], len(evidence.samples.class_names), lam=lam, l1_ratio=l1_ratio, nec=nec
+    )
     if not head.converged:
         warnings.warn("The head did not converge. Raise lam.", RuntimeWarning, stacklevel=2)
-    names = evidence.class_names
+    names = evidence.samples.class_names
     numbered = np.asarray(classes).dtype.kind in "iuf" and are_whole_numbers(names)
     return replace(head, classes=[int(name) for name in names] if numbered else names)

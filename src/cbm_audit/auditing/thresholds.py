@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cbm_audit.core.arrays import is_binary
+from cbm_audit.core.arrays import all_binary
 from cbm_audit.core.errors import InputError, choices, reading
 from cbm_audit.core.names import name_key
 from cbm_audit.core.thresholds import ThresholdRule, parse_rule
-from cbm_audit.evidence.evidence import Evidence, Surrogate
+from cbm_audit.data.scores import Surrogate
+from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.views import thresholds_by
 from cbm_audit.inputs.arrays import is_array_file, read_arrays
 from cbm_audit.inputs.names import respellings
 from cbm_audit.inputs.readers import as_path
@@ -39,7 +41,10 @@ class _Given:
         return str(self.source) if isinstance(self.source, ThresholdRule) else "given for each concept"
 
     def thresholds(self, scores: np.ndarray, evidence: Evidence) -> np.ndarray:
-        return evidence.thresholds_by(self.source, scores) if isinstance(self.source, ThresholdRule) else self.source
+        """For (N, J) scores of the first J concepts."""
+        if isinstance(self.source, ThresholdRule):
+            return thresholds_by(self.source, scores, evidence)
+        return self.source[: scores.shape[1]]
 
 
 def _from_file(path: Path) -> Any:
@@ -83,21 +88,25 @@ def _read(given: Any, concepts: list[str]) -> _Given:
 
 
 def with_thresholds(evidence: Evidence, thresholds: Any) -> Evidence:
-    """They are for the surrogate if that holds scores. Then they serve the model only if it has none of its own."""
+    """They are for the surrogate if that holds scores. Then they serve only the model's units that have none."""
     if thresholds is None:
         return evidence
     given, surrogate = _read(thresholds, evidence.concepts), evidence.surrogate
     if given.is_tuned:
-        if not evidence.has_true_labels.any():
-            raise InputError("The threshold rule 'tuned' needs true labels. Give some, or choose another rule.")
+        if not len(evidence.truth) or not evidence.truth.is_uniform:
+            raise InputError(
+                "The threshold rule 'tuned' needs a table of true labels. Give one, or choose another rule."
+            )
         note = "Thresholds were tuned on true labels, so the rates that use them are optimistic."
         evidence = replace(evidence, notes=(*evidence.notes, note))
-    if surrogate and not is_binary(surrogate.scores).all():
+    scores = evidence.scores
+    is_open = np.ones(len(scores.names), dtype=bool)
+    if surrogate and not all_binary(surrogate.scores):
         cuts = given.thresholds(surrogate.scores, evidence)
         evidence = replace(evidence, surrogate=Surrogate.of(surrogate.name, surrogate.scores, cuts, str(given)))
-        if given.is_absolute or not np.isnan(evidence.thresholds).all():
-            return evidence
-    if not evidence.is_scored.any():
+        is_open = np.isnan(scores.thresholds) & (not given.is_absolute)
+    if not is_open.any():
         return evidence
-    cuts = given.thresholds(evidence.scores, evidence)
-    return replace(evidence, thresholds=np.where(np.isnan(cuts), evidence.thresholds, cuts), threshold_rule=str(given))
+    cuts = given.thresholds(scores.values, evidence)
+    cuts = np.where(is_open & ~np.isnan(cuts), cuts, scores.thresholds)
+    return replace(evidence, scores=replace(scores, thresholds=cuts, threshold_rule=str(given)))

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from cbm_audit import __version__
-from cbm_audit.cli import arrays, models, reviewing, studies
+from cbm_audit.cli import arrays, models, repairing, reviewing, studies
 from cbm_audit.cli.options import OnceEach
 from cbm_audit.core.errors import InputError
 
@@ -16,7 +16,7 @@ for command in (
     arrays.check,
     reviewing.review,
     arrays.sheet,
-    arrays.repair,
+    repairing.repair,
     models.fit,
     models.compare,
     models.explain,

@@ -53,6 +53,7 @@ def check(
     Runs the checks that the inputs allow, and writes report.html, report.json, concepts.csv and figures/.
     """
     from cbm_audit import audit
+    from cbm_audit.report import outputs
 
     tables: dict[str, Any] = {
         "surrogate": surrogate,
@@ -63,6 +64,7 @@ def check(
     tables |= {"class_concepts": class_concepts, "split": split, "scores": scores, "predictions": predictions}
     tables |= {"groups": groups, "auxiliary_groups": auxiliary_groups}
     options.check_out(out, ("concepts.csv",), activations, Path(thresholds) if thresholds else None, *tables.values())
+    outputs.AUDIT.check(out)
     report = audit(
         activations,
         **tables,
@@ -82,16 +84,23 @@ def check(
 
 
 def sheet(
-    activations: options.Activations,
     out: options.Out,
     budget: Annotated[int, typer.Option(metavar="N", help="How many images you will label.", show_default=False)],
+    activations: options.OptionalActivations = None,
+    scores: options.Scores = None,
     surrogate: options.Surrogate = None,
     model: options.Model = None,
+    truth: Annotated[Path | None, options.file_option("Labels that you have. The sheet adds to them.")] = None,
     concepts: Annotated[
-        Path | None, options.file_option("Concept names, one a line. By default, the model's or the surrogate's.")
+        Path | None, options.file_option("Concept names, one a line. By default, those of the other inputs.")
     ] = None,
     images: options.Images = None,
     split: options.Split = None,
+    groups: options.Groups = None,
+    id_column: options.IdColumn = None,
+    ignore: options.Ignore = None,
+    class_column: options.ClassColumn = None,
+    split_codes: options.SplitCodes = None,
     seed: options.Seed = 0,
 ) -> None:
     """Draw rows to label, as a sheet for --truth.
@@ -100,77 +109,9 @@ def sheet(
     says what size of error that many labels can detect.
     """
     from cbm_audit import label_sheet
-    from cbm_audit.evidence.gather import gather
 
-    options.check_out(out)
-    evidence = gather(activations, may_sample=True, surrogate=surrogate, model=model)
-    if not concepts and not evidence.concepts:
-        raise InputError("The sheet needs concept names. Give --concepts, --surrogate or --model.")
-    names = concepts or evidence.concepts
-    given: dict[str, Any] = {"images": images, "model": evidence.model, "split": split, "surrogate": surrogate}
-    print(label_sheet(evidence.as_given.activations, names, out, budget=budget, seed=seed, **given))
+    given: dict[str, Any] = {"images": images, "model": model, "split": split, "surrogate": surrogate}
+    given |= {"scores": scores, "truth": truth, "groups": groups}
+    given |= options.how_to_read(id_column, ignore, class_column, split_codes)
+    print(label_sheet(activations, concepts, out, budget=budget, seed=seed, **given))
     print(f"Fill in {out / 'labels.xlsx'} (or labels.csv) with 1 or 0, and give it to --truth.")
-
-
-def repair(
-    activations: options.Activations,
-    out: options.Out,
-    surrogate: options.Surrogate = None,
-    truth: options.Truth = None,
-    auxiliary: options.Auxiliary = None,
-    auxiliary_labels: options.AuxiliaryLabels = None,
-    classes: options.Classes = None,
-    class_concepts: options.ClassConcepts = None,
-    model: options.Model = None,
-    split: options.Split = None,
-    groups: options.Groups = None,
-    auxiliary_groups: options.AuxiliaryGroups = None,
-    thresholds: options.Thresholds = None,
-    id_column: options.IdColumn = None,
-    ignore: options.Ignore = None,
-    class_column: options.ClassColumn = None,
-    split_codes: options.SplitCodes = None,
-    seed: options.Seed = 0,
-) -> None:
-    """Mend unfaithful concepts.
-
-    --truth with --surrogate or --model repairs label bias. But --model with --auxiliary repairs shift, and then --truth
-    only evaluates it. Writes model.safetensors and evaluation.csv.
-    """
-    from cbm_audit.evidence.reviewed import gather_with_review
-    from cbm_audit.models.concept_model import FILE_NAME
-    from cbm_audit.repairs import labels as label_repair
-    from cbm_audit.repairs import shift as shift_repair
-    from cbm_audit.repairs.evaluation import in_words
-    from cbm_audit.storage.csv_files import write_csv
-
-    options.check_out(
-        out, (FILE_NAME, "evaluation.csv"), truth, surrogate, model / FILE_NAME if model and model.is_dir() else model
-    )
-    unused: dict[str, object] = {"--class-concepts": class_concepts, "--thresholds": thresholds}
-    shared: dict[str, Any] = {"truth": truth, "split": split, "groups": groups}
-    shared |= options.how_to_read(id_column, ignore, class_column, split_codes)
-    if truth and (surrogate or (model and not auxiliary)):
-        source: dict[str, Any] = {"surrogate": surrogate} if surrogate else {"model": model}
-        evidence = gather_with_review(activations, classes=classes, **source, **shared)
-        mend, warnings = label_repair.mend, [label_repair.dependence_warning(evidence)]
-        unused |= {"--model": surrogate and model, "--auxiliary": auxiliary, "--auxiliary-labels": auxiliary_labels}
-        unused |= {"--auxiliary-groups": auxiliary_groups}
-    elif model and auxiliary:
-        source = {"auxiliary": auxiliary, "auxiliary_labels": auxiliary_labels, "auxiliary_groups": auxiliary_groups}
-        evidence = gather_with_review(activations, model=model, **source, **shared)
-        mend, warnings = shift_repair.mend, []
-        unused |= {"--surrogate": surrogate, "--classes": classes, "a review as --truth": evidence.review}
-    else:
-        raise InputError(
-            "Nothing to repair with. Give --surrogate and --truth, or --model and --truth, for label bias; or --model "
-            "and --auxiliary for shift."
-        )
-    mended = mend(evidence, seed)
-    assert mended.evaluation is not None
-    mended.save(out / FILE_NAME)
-    write_csv(mended.evaluation, out / "evaluation.csv")
-    warnings += [f"This kind of repair doesn't use {flag}." for flag, given in unused.items() if given]
-    for note in filter(None, [*evidence.notes, *warnings]):
-        print(f"Warning: {note}")
-    print(f"{in_words(mended.evaluation)}\nThe model is {out / FILE_NAME}; its table is {out / 'evaluation.csv'}")

@@ -9,27 +9,53 @@ from cbm_audit.cli import options
 from cbm_audit.core.errors import InputError, some
 
 
+def _settings(given: list[str]) -> dict[str, Any]:
+    if malformed := [setting for setting in given if "=" not in setting]:
+        raise InputError(f"--set got {malformed[0]!r}. Write NAME=VALUE, as in --set examples=200.")
+    return {name.strip().replace("-", "_"): value for name, _, value in (setting.partition("=") for setting in given)}
+
+
 def fit(
     activations: options.Activations,
     labels: Annotated[Path, options.file_option("Concept labels, or a labeller's scores.")],
-    method: Annotated[str, typer.Option(metavar="NAME", help="pcbm, lfcbm or vlgcbm.", show_default=False)],
+    method: Annotated[str, typer.Option(metavar="NAME", help="pcbm, lfcbm, vlgcbm or probe.", show_default=False)],
     out: options.Out,
     classes: options.Classes = None,
     split: options.Split = None,
+    groups: options.Groups = None,
+    setting: Annotated[
+        list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Of the method or the head. Repeatable.")
+    ] = None,
     seed: options.Seed = 0,
 ) -> None:
-    """Fit a concept bottleneck model.
+    """Fit a concept bottleneck model, and cross-validate it.
 
-    It gets a head if --classes is given. Writes model.safetensors; give its folder to --model.
+    It gets a head if --classes is given. Writes model.safetensors, and evaluation.csv if the labels are 1 and 0. Give
+    the folder to --model.
     """
     from cbm_audit import fit_model
+    from cbm_audit.auditing.held_out_verdicts import tally
     from cbm_audit.models.concept_model import FILE_NAME
+    from cbm_audit.models.model_file import FIT_OUTPUTS
+    from cbm_audit.storage.csv_files import write_csv
 
-    options.check_out(out)
-    model = fit_model(activations, labels, method=method, classes=classes, split=split, seed=seed)
-    model.save(out / FILE_NAME)
+    FIT_OUTPUTS.check(out)
+    given: dict[str, Any] = _settings(setting or []) | {
+        "method": method,
+        "classes": classes,
+        "split": split,
+        "groups": groups,
+        "seed": seed,
+    }
+    model = fit_model(activations, labels, **given)
+    with FIT_OUTPUTS.saving(out) as draft:
+        model.save(draft)
+        if model.evaluation is not None:
+            write_csv(model.evaluation, draft / "evaluation.csv")
     head = " and a head" if model.head else ""
     print(f"Fitted {len(model.concept_names)} concepts{head}. The model is {out / FILE_NAME}")
+    if model.evaluation is not None:
+        print(f"Against these labels, on held-out rows: {tally(model.evaluation)}. See {out / 'evaluation.csv'}")
 
 
 def _several(text: str) -> Any:
@@ -41,46 +67,56 @@ def _named(given: str) -> tuple[str, Path]:
     return (name, Path(path)) if path and not Path(given).exists() else (given, Path(given))
 
 
+def _each(text: str) -> Any:
+    return options.file_option(f"{text} One for all, or one each.")
+
+
 def compare(
     out: options.Out,
-    truth: Annotated[list[Path], options.file_option("True labels or a review's folder: one for all, or one each.")],
+    truth: Annotated[list[Path], _each("True labels or a review's folder.")],
     model: Annotated[list[str] | None, _several("A model.")] = None,
     scores: Annotated[list[str] | None, _several("A model's concept scores.")] = None,
     surrogate: Annotated[list[str] | None, _several("A labeller's labels or scores.")] = None,
-    activations: Annotated[list[Path] | None, options.file_option("One for all, or one each for backbones.")] = None,
-    classes: options.Classes = None,
-    split: options.Split = None,
-    groups: options.Groups = None,
+    activations: Annotated[list[Path] | None, _each("Activations.")] = None,
+    predictions: Annotated[list[Path] | None, options.file_option("Classes or logits: one for each --scores.")] = None,
+    classes: Annotated[list[Path] | None, _each("Each row's class.")] = None,
+    split: Annotated[list[Path] | None, _each("'train' or 'test' for each row.")] = None,
+    groups: Annotated[list[Path] | None, _each("Each row's patient or other cluster.")] = None,
     seed: options.Seed = 0,
 ) -> None:
-    """Set several models, backbones or labellers side by side.
+    """Set several models, backbones, labellers or sites side by side.
 
-    They are taken in the order --model, --scores, --surrogate, and each is compared with the first. Writes
-    comparison.csv, .tex, .png and .pdf, and comparison_by_concept.csv.
+    They are taken in the order --model, --scores, --surrogate, and each is compared with the first. For one model at
+    several sites, give it once, with each site's --activations and --truth. Writes comparison.csv, .tex, .png and .pdf,
+    and comparison_by_concept.csv.
     """
     import cbm_audit
+    from cbm_audit.report import outputs
 
     roles = {"model": model, "scores": scores, "surrogate": surrogate}
     subjects = [(role, *_named(each)) for role, given in roles.items() for each in given or ()]
+    if len(subjects) == 1 and model and len(activations or ()) > 1:
+        subjects = [("model", str(site), subjects[0][2]) for site in activations or ()]
     names = [name for _, name, _ in subjects]
     if len(set(names)) < max(len(names), 2):
         raise InputError(
             f"compare needs two subjects or more with different names, and got {some(names) or 'none'}. "
             "Repeat --model, --scores or --surrogate, each as NAME=PATH."
         )
-
-    def for_each(flag: str, given: list[Path] | None) -> list[Path | None]:
-        if given and len(given) not in (1, len(subjects)):
-            raise InputError(f"{flag} is given {len(given)} times for {len(subjects)} subjects. Give one, or one each.")
-        return [given[number % len(given)] if given else None for number in range(len(subjects))]
-
-    options.check_out(out)
-    shared: dict[str, Any] = {"classes": classes, "split": split, "groups": groups, "seed": seed}
-    inputs = zip(subjects, for_each("--activations", activations), for_each("--truth", truth), strict=True)
-    reports = {}
-    for (role, name, path), values, labels in inputs:
-        keywords: dict[str, Any] = shared | {role: path}
-        reports[name] = cbm_audit.audit(values, truth=labels, **keywords)
+    if predictions and len(predictions) != len(scores or ()):
+        raise InputError(f"--predictions is given {len(predictions)} times. Give it once for each --scores.")
+    inputs = {"activations": activations, "truth": truth, "classes": classes, "split": split, "groups": groups}
+    for flag, files in inputs.items():
+        if files and len(files) not in (1, len(subjects)):
+            raise InputError(
+                f"--{flag} is given {len(files)} times for {len(subjects)} subjects. Give one, or one each."
+            )
+    outputs.COMPARISON.check(out)
+    reports, own_predictions = {}, iter(predictions or ())
+    for number, (role, name, path) in enumerate(subjects):
+        keywords: dict[str, Any] = {flag: files[number % len(files)] for flag, files in inputs.items() if files}
+        keywords |= {role: path, "predictions": next(own_predictions, None) if role == "scores" else None}
+        reports[name] = cbm_audit.audit(seed=seed, **keywords)
     comparison = cbm_audit.compare(reports)
     comparison.save(out)
     for name, report in reports.items():
@@ -109,14 +145,14 @@ def explain(
     from cbm_audit.core.names import id_key
     from cbm_audit.datasets.image_files import image_files
     from cbm_audit.evidence.reviewed import gather_with_review
-    from cbm_audit.report import explanation_page
+    from cbm_audit.report import explanation_page, outputs
     from cbm_audit.storage.atomic import write_text
 
-    options.check_out(out)
+    outputs.EXPLANATION.check(out)
     inputs = {"model": model, "truth": truth, "classes": classes, "split": split, "groups": groups}
     evidence = gather_with_review(activations, may_sample=True, needed_ids={id_key(image)}, **inputs)
     explanation = explain_row(evidence, image, seed)
-    ids = evidence.activations.ids and [explanation.image]
+    ids = evidence.samples.activations.ids and [explanation.image]
     file = image_files(images, ids, str(activations))[0] if images else None
     write_text(out / "explanation.html", explanation_page.render(explanation, file))
     print(f"{explanation_page.as_text(explanation)}\nThe page is {out / 'explanation.html'}")

@@ -29,6 +29,7 @@ def review(
     model: options.Model = None,
     split: options.Split = None,
     classes: options.Classes = None,
+    groups: options.Groups = None,
     top: Annotated[int, typer.Option(metavar="N", min=1, help="How many of the most relied-on concepts.")] = 30,
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 0,
     seed: options.Seed = 0,
@@ -40,6 +41,7 @@ def review(
     """
     from cbm_audit import Review
     from cbm_audit.datasets.image_files import image_files
+    from cbm_audit.report import outputs
     from cbm_audit.review.progress import cost_in_words
 
     try:
@@ -48,9 +50,10 @@ def review(
         raise InputError("The review page needs its extra: pip install '.[review]' in cbm-audit's folder.") from error
 
     options.check_out(out, ("concepts.csv",), scores, split, classes)
+    outputs.AUDIT.check(out)
     _require_free(server.HOST, port)
     given = {"scores": scores, "activations": activations, "model": model, "split": split, "classes": classes}
-    session = Review(out, **given, seed=seed, top=top, images=images)
+    session = Review(out, **given, groups=groups, seed=seed, top=top, images=images)
     asking = session._asking
     files = image_files(images, asking.frame.ids, str(asking.file.path))
 

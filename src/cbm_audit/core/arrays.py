@@ -8,9 +8,26 @@ import numpy as np
 Rows = Any
 
 
+def unknown(*shape: int) -> np.ndarray:
+    """A read-only array of NaN that takes no memory."""
+    return np.broadcast_to(np.float32("nan"), shape)
+
+
+def padded(values: np.ndarray, count: int) -> np.ndarray:
+    """With the last axis extended to `count` by NaN."""
+    missing = count - values.shape[-1]
+    return np.concatenate([values, unknown(*values.shape[:-1], missing)], axis=-1) if missing else values
+
+
 def is_binary(values: np.ndarray) -> np.ndarray:
-    """For each column, whether all its known values are 0 or 1."""
-    return ((values == 0) | (values == 1) | np.isnan(values)).all(axis=0)
+    """For each column, whether it has known values and all of them are 0 or 1."""
+    missing = np.isnan(values)
+    return ((values == 0) | (values == 1) | missing).all(axis=0) & ~missing.all(axis=0)
+
+
+def all_binary(values: np.ndarray) -> bool:
+    """Whether every known value is 0 or 1."""
+    return bool(((values == 0) | (values == 1) | np.isnan(values)).all())
 
 
 def has_fractions(values: np.ndarray) -> bool:

@@ -25,9 +25,21 @@ def count_groups(groups: Groups, used: np.ndarray) -> int:
     return int(used.sum()) if groups is None else len(np.unique(groups[used]))
 
 
+def effective_groups(groups: Groups, used: np.ndarray) -> int:
+    """How many groups of equal size the rows of a mask are worth (Kish, 1965). A stray row adds next to nothing."""
+    if groups is None or not used.any():
+        return int(used.sum())
+    sizes = np.unique(groups[used], return_counts=True)[1]
+    return round(sizes.sum() ** 2 / (sizes**2).sum())
+
+
 def with_their_groups(groups: Groups, used: np.ndarray) -> np.ndarray:
-    """The mask widened to every row that shares a group with one of its rows."""
-    return used if groups is None else np.isin(groups, groups[used])
+    """An (N,) or (N, K) mask, widened to every row that shares a group with one of its rows."""
+    if groups is None:
+        return used
+    by_group = np.zeros((groups.max(initial=-1) + 1, *used.shape[1:]), dtype=bool)
+    np.logical_or.at(by_group, groups, used)
+    return by_group[groups]
 
 
 def merge_groups(first: np.ndarray, second: Groups) -> np.ndarray:

@@ -7,6 +7,7 @@ import numpy as np
 from cbm_audit.core.arrays import ratio
 from cbm_audit.core.errors import InputError
 
+REPAIR_PRECISION = 0.6  # that a repaired threshold aims at: a margin above what a pass needs
 _HELP = "Give a number, 'median', 'prevalence:0.3' (with your share), or 'tuned' (on true labels, so optimistic)"
 
 
@@ -44,17 +45,38 @@ def parse_rule(rule: object) -> ThresholdRule:
 
 def best_thresholds(scores: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """For each column, the cut with the highest balanced accuracy; NaN if its labels lack a side."""
+    return precise_thresholds(scores, labels, np.broadcast_to(1.0, labels.shape), 0)
+
+
+def precise_thresholds(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, precision: float) -> np.ndarray:
+    """The same with (n, K) weights, and among the cuts that have at least that precision, if any has."""
     cuts, scores, labels = np.full(scores.shape[1], np.nan), np.asfortranarray(scores), np.asfortranarray(labels)
     for concept in range(scores.shape[1]):
-        known = ~np.isnan(scores[:, concept] + labels[:, concept])
-        order = np.argsort(scores[known, concept])
-        ranked = scores[known, concept][order].astype(float)
-        present = labels[known, concept][order] > 0.5
+        known = np.flatnonzero(~np.isnan(scores[:, concept] + labels[:, concept]))
+        order = known[np.argsort(scores[known, concept])]
+        ranked, present, own = (
+            scores[order, concept].astype(float),
+            labels[order, concept] > 0.5,
+            weights[order, concept],
+        )
         if present.any() and not present.all() and ranked[0] < ranked[-1]:
-            gain = np.cumsum(np.where(present, -1 / present.sum(), 1 / (~present).sum()))[:-1]
-            best = np.argmax(np.where(np.diff(ranked) > 0, gain, -np.inf))
+            hits, alarms = (side.sum() - np.cumsum(side)[:-1] for side in (own * present, own * ~present))
+            gain = hits / own[present].sum() - alarms / own[~present].sum()
+            is_precise = hits >= precision * (hits + alarms)
+            best = np.argmax(np.where(np.diff(ranked) > 0, gain + 2 * is_precise, -np.inf))
             cuts[concept] = ranked[best : best + 2].mean()
     return cuts
+
+
+def cross_fitted_presence(
+    scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, fold: np.ndarray, precision: float
+) -> np.ndarray:
+    """(n, K) each row's yes or no, at those thresholds as the other folds set them."""
+    found = np.full(scores.shape, np.nan)
+    for number in np.unique(fold):
+        own = fold == number
+        found[own] = presence(scores[own], precise_thresholds(scores[~own], labels[~own], weights[~own], precision))
+    return found
 
 
 def presence(scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:

@@ -27,6 +27,7 @@ class VerdictRules:
     min_rows_apart: float = 15
     min_probe_gain: float = 0.02
     min_rows_for_probe: float = 200
+    useful_gain: float = 0.05
 
     @classmethod
     def of(cls, changes: Mapping[str, float] | None, origin: str = "rules") -> "VerdictRules":

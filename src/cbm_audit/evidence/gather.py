@@ -1,21 +1,24 @@
 """Reading everything that the user gave, and joining it into one Evidence."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from cbm_audit.core.arrays import is_binary
+from cbm_audit.core.arrays import is_binary, unknown
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.groups import Groups, group_numbers
 from cbm_audit.core.names import name_key
 from cbm_audit.data.given import Activations, Column, Labels
+from cbm_audit.data.samples import Samples
+from cbm_audit.data.scores import Scores, Surrogate
 from cbm_audit.evidence import sampling
-from cbm_audit.evidence.evidence import Evidence, Surrogate, Whole, unknown
+from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.predictions import number_predictions, read_predictions
+from cbm_audit.evidence.views import scores_of, with_truth, without_shared_groups
 from cbm_audit.inputs import readers
 from cbm_audit.inputs.joins import RowJoin, concept_list, select_concepts
 from cbm_audit.inputs.names import partial_match_note, respelt
@@ -110,7 +113,7 @@ def _all_concepts(model: ConceptModel | None, tables: list[Labels]) -> list[str]
 def _class_table(table: Labels, evidence: Evidence, notes: list[str]) -> np.ndarray:
     """The rows of the classes that occur, in their order, and then the others, which the oracle may also predict."""
     values = select_concepts(table, evidence.concepts)
-    classes = evidence.class_names[: evidence.as_given.codes.max() + 1]  # the others are only ever predicted
+    classes = evidence.samples.class_names[: evidence.population.codes.max() + 1]  # the others are only ever predicted
     names = table.ids or [str(row) for row in range(len(values))]
     if table.ids is None and not set(classes) <= set(names):
         own = evidence.model.class_names if evidence.model else None
@@ -172,13 +175,13 @@ def _auxiliary_set(
         if orphan := labels or groups:
             raise InputError(f"{orphan.origin} labels an auxiliary set, but none was given. Give its activations too.")
         return None
-    if task.activations.values.shape[1] == 0:
+    if task.samples.width == 0:
         raise InputError(f"{values.origin} can only be compared with the task's activations. Give those too.")
-    check_same_features(task.activations, values)
+    check_same_features(task.samples.activations, values)
     join = RowJoin.of(values, [labels, groups])
-    auxiliary = Evidence.of("auxiliary", values, task.concepts, groups=_numbered(join, groups))
+    auxiliary = Evidence.of(Samples.of("auxiliary", values, groups=_numbered(join, groups)), task.concepts)
     if labels:
-        auxiliary = replace(auxiliary, truth=join.labels(labels, task.concepts))
+        auxiliary = with_truth(auxiliary, join.labels(labels, task.concepts))
     notes += join.notes
     return auxiliary
 
@@ -192,74 +195,77 @@ def _numbered(join: RowJoin, groups: Any) -> Groups:
     return group_numbers(names)
 
 
-def _only_what_fits(evidence: Evidence, join: RowJoin, tables: _Tables, needed_ids: Collection[str]) -> Evidence:
-    labelled = np.empty(0, dtype=int)
-    if tables.truth:
-        is_labelled = np.append(~np.isnan(tables.truth.values).all(axis=1), False)
-        labelled = np.flatnonzero(is_labelled[join.positions(tables.truth)])
-    held = sampling.rows_to_hold(evidence, labelled, needed_ids)
-    if len(held) == len(evidence):
-        return evidence
-    sampling.refuse_too_many(len(held), evidence)
-    return sampling.narrowed(Whole(evidence, held, tables.scores and tables.scores.values))
+def _labelled_rows(join: RowJoin, truth: Labels | None) -> np.ndarray:
+    if truth is None:
+        return np.empty(0, dtype=int)
+    is_labelled = np.append(~np.isnan(truth.values).all(axis=1), False)
+    return np.flatnonzero(is_labelled[join.positions(truth)])
 
 
-def _joined(evidence: Evidence, join: RowJoin, table: Labels, kind: str, concepts: list[str]) -> np.ndarray:
-    """As `RowJoin.labels`, but only the rows that the evidence holds are read. No `concepts` means all columns."""
-    if evidence.whole is None and not table.is_unread:
-        return join.labels(table if concepts else replace(table, names=None), concepts)
-    positions = join.positions(table)[evidence.whole.held if evidence.whole else slice(None)]
+def _joined(samples: Samples, join: RowJoin, table: Labels, kind: str, concepts: list[str]) -> np.ndarray:
+    """The table's values for those samples; no other row is read. No `concepts` means all its columns."""
+    positions = join.positions(table)[samples.positions]
     part = readers.read_rows(table, positions[positions >= 0], kind)
     join.notes += part.notes
     found = select_concepts(part, concepts) if concepts else part.values
+    if len(found) == len(positions):
+        return found
     values = np.full((len(positions), found.shape[1]), np.nan, dtype=found.dtype)
     values[positions >= 0] = found
     return values
 
 
 def _with_concept_tables(evidence: Evidence, join: RowJoin, tables: _Tables, model: ConceptModel | None) -> Evidence:
-    sampling.refuse_too_many(len(evidence), evidence)
+    samples, concepts = evidence.samples, evidence.concepts
     if tables.surrogate and tables.truth:
         _match_categories(tables.surrogate, tables.truth, join.notes)
     if tables.truth:
-        evidence = replace(evidence, truth=_joined(evidence, join, tables.truth, "truth", evidence.concepts))
+        evidence = with_truth(evidence, _joined(samples, join, tables.truth, "truth", concepts))
     if tables.surrogate:
-        labels = _joined(evidence, join, tables.surrogate, "labels", evidence.concepts)
-        evidence = replace(evidence, surrogate=Surrogate.of("surrogate", labels, unknown(labels.shape[1]), "none"))
+        labels = _joined(samples, join, tables.surrogate, "labels", concepts)
+        evidence = replace(evidence, surrogate=Surrogate.of("surrogate", labels, unknown(len(concepts)), "none"))
     if tables.scores:
-        # Its concepts come first. They are taken by position, since two of them may share a name.
-        scores = evidence.widen(_joined(evidence, join, tables.scores, "scores", []))
-        evidence = replace(evidence, scores=scores, thresholds=np.where(is_binary(scores), 0.5, np.nan))
+        # Its units come first among the concepts. They are taken by position, since two of them may share a name.
+        values = _joined(samples, join, tables.scores, "scores", [])
+        thresholds = np.where(is_binary(values), 0.5, np.nan)
+        evidence = replace(
+            evidence, scores=Scores(tables.scores.values, values, concepts[: len(thresholds)], thresholds)
+        )
     if model:
-        scores = evidence.widen(model.concept_scores(evidence.activations))
-        evidence = replace(evidence, model=model, scores=scores, thresholds=evidence.widen(model.thresholds))
+        scores = replace(scores_of(model, evidence), names=concepts[: len(model.concept_names)])
+        evidence = replace(evidence, model=model, scores=scores)
     return evidence
 
 
 def _with_columns(
-    evidence: Evidence, join: RowJoin, classes: Column | None, predictions: Column | None, parts: Column | None
-) -> Evidence:
+    samples: Samples, join: RowJoin, classes: Column | None, predictions: Column | None, parts: Column | None
+) -> Samples:
     if classes:
         class_names, codes = readers.class_codes(join.column(classes))
-        evidence = replace(evidence, class_names=class_names, codes=codes)
+        samples = replace(samples, class_names=class_names, codes=codes)
     if predictions:
-        predicted, class_names, note = number_predictions(
-            join.column(predictions), evidence.class_names, predictions.origin
-        )
-        evidence = replace(evidence, predictions=predicted, class_names=class_names)
+        predicted, class_names, note = number_predictions(join.column(predictions), samples.class_names, predictions)
+        samples = replace(samples, predictions=predicted, class_names=class_names)
         join.notes += [note] if note else []
     if parts:
         part = join.column(parts)
-        evidence = replace(evidence, is_train=part == "train", is_test=part == "test", has_split=True)
-    return evidence
+        samples = replace(samples, is_train=part == "train", is_test=part == "test", has_split=True)
+    return samples
 
 
-def gather(activations: Any, *, may_sample: bool = False, needed_ids: Collection[str] = (), **given: Any) -> Evidence:
-    """Takes the keywords of `audit` that are data, and those that say how to read tables; each may be None.
+def gather(
+    activations: Any,
+    *,
+    may_sample: bool = False,
+    needed_ids: Collection[str] = (),
+    reading: Mapping[str, Any] | None = None,
+    **given: Any,
+) -> Evidence:
+    """Takes the keywords of `audit` that are data; each may be None. `reading` has those on how to read tables.
 
     With `may_sample`, large inputs are cut down to the rows with true labels, the `needed_ids` and a sample.
     """
-    settings = TableSettings.of(*map(given.get, ("id_column", "ignore", "class_column", "split_codes")))
+    settings = TableSettings.of(**(reading or {}))
     settings = replace(settings, unread_above=sampling.HELD_CELLS)
     reader, other = _Reader(given | {"activations": activations}, settings), _Reader(given, settings)
     model = _read(given, "model", as_model)
@@ -281,22 +287,25 @@ def gather(activations: Any, *, may_sample: bool = False, needed_ids: Collection
     notes += [note for table in (*tables.given(), classes, split, groups) if table for note in table.notes]
     if tables.scores and tables.scores.ids:  # bare activations take the ids of the scores
         values = replace(values, ids=join.ids)
-    evidence = Evidence.of("task", values, _all_concepts(model, tables.given()))
-    evidence = _with_columns(evidence, join, classes, predictions, split and readers.split_parts(split, settings))
-    evidence = evidence.with_groups(_numbered(join, groups))
+    concepts, parts = _all_concepts(model, tables.given()), split and readers.split_parts(split, settings)
+    population = _with_columns(Samples.of("task", values), join, classes, predictions, parts)
+    population, group_notes = without_shared_groups(replace(population, groups=_numbered(join, groups)))
+    held = np.arange(len(population))
     if may_sample:
-        evidence = _only_what_fits(evidence, join, tables, needed_ids)
-    evidence = _with_concept_tables(evidence, join, tables, model)
+        held = sampling.rows_to_hold(population, len(concepts), _labelled_rows(join, tables.truth), needed_ids)
+    samples, size_notes = sampling.holding(population, held, len(concepts))
+    evidence = _with_concept_tables(Evidence.of(samples, concepts, population=population), join, tables, model)
     if classes and tables.class_concepts:
         evidence = replace(evidence, class_table=_class_table(tables.class_concepts, evidence, notes))
     auxiliary = _auxiliary_set(auxiliary_values, auxiliary_groups, tables.auxiliary_labels, evidence, notes)
-    return replace(evidence, auxiliary=auxiliary, notes=tuple(dict.fromkeys([*notes, *name_notes, *evidence.notes])))
+    all_notes = dict.fromkeys([*notes, *name_notes, *group_notes, *size_notes])
+    return replace(evidence, auxiliary=auxiliary, notes=tuple(all_notes))
 
 
 def gather_required(activations: Any, required: dict[str, Any], **optional: Any) -> Evidence:
     """For calls that return no report to hold the notes on how rows were joined: those become warnings."""
-    for name in (name for name, value in required.items() if value is None):
-        raise InputError(f"{name} is needed, and is None.")
+    if missing := [name for name, value in required.items() if value is None]:
+        raise InputError(f"{missing[0]} is needed, and is None.")
     evidence = gather(activations, **required, **optional)
     for note in evidence.notes:
         warnings.warn(note, stacklevel=3)

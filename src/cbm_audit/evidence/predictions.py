@@ -1,5 +1,6 @@
 """A model's own predictions, as classes or logits, numbered like the true classes."""
 
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,13 @@ from cbm_audit.data.given import Column, Labels
 from cbm_audit.inputs import readers
 from cbm_audit.inputs.tables.settings import TableSettings
 from cbm_audit.solvers.elastic_net import predict
+
+
+@dataclass(frozen=True)
+class _Outputs(Column):
+    """The number of the highest of some logits that have no names."""
+
+    count: int = 0
 
 
 def read_predictions(source: Any, settings: TableSettings | None = None) -> Column:
@@ -27,15 +35,18 @@ def _highest(logits: Labels) -> Column:
         values, names = values - 0.5 * are_probabilities, None
     outputs = predict(values)
     classes = np.array(names, dtype=object)[outputs] if names else outputs.astype(str).astype(object)
-    return Column(np.where(known, classes, np.array(None)), logits.ids, logits.origin, logits.ids_are_index)
+    column = np.where(known, classes, np.array(None)), logits.ids, logits.origin, logits.ids_are_index
+    return Column(*column) if names else _Outputs(*column, count=max(values.shape[1], 2))
 
 
-def number_predictions(predicted: np.ndarray, class_names: list[str], origin: str) -> tuple[np.ndarray, list[str], str]:
+def number_predictions(
+    predicted: np.ndarray, class_names: list[str], given: Column
+) -> tuple[np.ndarray, list[str], str]:
     """The (N,) codes, the class names extended by those that are only ever predicted, and what had to be assumed."""
     names, codes = readers.class_codes(predicted)
     position = {name_key(name): code for code, name in enumerate(class_names)}
-    note = ""
-    if readers.are_whole_numbers(names) and class_names and _count_outputs(names, class_names):
+    note, origin = "", given.origin
+    if _count_outputs(names, class_names, given):
         position = {str(code): code for code in range(len(class_names))}
         note = f"{origin} counts the classes from 0: they were taken to be {some(class_names)}, in that order."
     new = [name for name in names if name_key(name) not in position]
@@ -49,7 +60,11 @@ def number_predictions(predicted: np.ndarray, class_names: list[str], origin: st
     return renumbered.reindex(codes, fill_value=-1).to_numpy(), class_names + new, note
 
 
-def _count_outputs(numbers: list[str], class_names: list[str]) -> bool:
-    """Whether predicted numbers are positions among the sorted classes, and not the classes' own names."""
-    positions = {str(code) for code in range(len(class_names))}
-    return set(numbers) <= positions and not set(numbers) <= set(class_names)
+def _count_outputs(predicted: list[str], class_names: list[str], given: Column) -> bool:
+    """Whether the predictions are positions among the sorted classes, and not the classes' own names."""
+    positions = [str(code) for code in range(len(class_names))]
+    if class_names == positions:
+        return False
+    if isinstance(given, _Outputs) and given.count == len(class_names):  # whichever of the outputs ever win
+        return True
+    return set(predicted) <= set(positions) and not set(predicted) <= set(class_names)

@@ -1,26 +1,23 @@
 """The one type for every concept bottleneck model, whoever trained it."""
 
-import hashlib
-import json
 import os
 from dataclasses import dataclass, replace
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from safetensors.numpy import save
 
-from cbm_audit.core.errors import InputError, reading
-from cbm_audit.core.parallel import map_rows
+from cbm_audit.core.arrays import Rows
+from cbm_audit.core.errors import InputError
+from cbm_audit.core.parallel import block_reader, map_rows
+from cbm_audit.data.fitted import FittedRows
 from cbm_audit.data.given import Activations
-from cbm_audit.inputs.arrays import read_safetensors
 from cbm_audit.inputs.readers import as_activations
 from cbm_audit.solvers.linear import Linear
-from cbm_audit.storage.atomic import write_bytes
 
-FORMAT_VERSION = 1
 FILE_NAME = "model.safetensors"
 
 
@@ -37,10 +34,10 @@ class ConceptModel:
     space: str | None = None
     scores_are_standardised: bool = False
     evaluation: pd.DataFrame | None = None
-    fitted_rows: frozenset[str] = frozenset()  # marks of the rows whose true labels it was fitted on
+    fitted: tuple[FittedRows, ...] = ()  # a record for each fit or repair; none if its training rows are unknown
+    predates_records: bool = False  # it was saved here, by a release that didn't record them
+    repairs: tuple[str, ...] = ()  # the kinds that it has been through
     origin: str = "the model"
-    head_rows: frozenset[str] = frozenset()  # marks of a sample of the rows that a repair fitted its head on
-    fitted_by_concept: tuple[frozenset[str], ...] = ()  # `fitted_rows`, where each concept had rows of its own
     backbone: str | None = None  # as another tool's folder names it, for messages
 
     def __post_init__(self) -> None:
@@ -72,6 +69,11 @@ class ConceptModel:
         """(K, d) in raw activation space; a model with hidden layers has none."""
         return self.layers[0].weights if len(self.layers) == 1 else None
 
+    @property
+    def is_repaired(self) -> bool:
+        """Whether its directions have been fitted again on true labels."""
+        return "labels" in self.repairs
+
     def check_fits(self, activations: Activations) -> None:
         width, given = self.layers[0].weights.shape[1], activations.values.shape[1]
         if width != given:
@@ -85,7 +87,7 @@ class ConceptModel:
                 "pooling or preprocessing differ). Use the backbone that it was trained on."
             )
 
-    def _project(self, block: np.ndarray) -> np.ndarray:
+    def project(self, block: np.ndarray) -> np.ndarray:
         for layer in self.layers[:-1]:
             block = np.maximum(layer(block), 0)
         return self.layers[-1](block)
@@ -94,7 +96,7 @@ class ConceptModel:
         """(N, K): what the head reads."""
         checked = as_activations(activations)
         self.check_fits(checked)
-        return map_rows(self._project, checked.values)
+        return map_rows(self.project, checked.values)
 
     def logits(self, activations: Any) -> np.ndarray:
         if self.head is None:
@@ -106,78 +108,42 @@ class ConceptModel:
     def with_head(self, head: Linear, class_names: list[str]) -> "ConceptModel":
         return replace(self, head=Linear(head.weights, head.bias), class_names=class_names)
 
+    def recentred(self, cuts: np.ndarray) -> "ConceptModel":
+        """With its scores moved so that each of the (K,) cuts is at 0, and its head moved so that the logits stay."""
+        last, head, moves = self.layers[-1], self.head, np.nan_to_num(cuts)
+        return replace(
+            self,
+            layers=(*self.layers[:-1], Linear(last.weights, last.bias - moves)),
+            thresholds=cuts - moves,
+            head=Linear(head.weights, head.bias + head.weights @ moves) if head else None,
+            scores_are_standardised=False,
+            fitted=tuple(r if r.scores is None else replace(r, scores=r.scores - moves) for r in self.fitted),
+        )
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file at `path`, or into it if it is a folder. There is no pickle in it."""
-        named = {f"layer{number}": layer for number, layer in enumerate(self.layers)}
-        named |= {name: part for name, part in (("head", self.head), ("residual", self.residual)) if part}
-        arrays = {"thresholds": self.thresholds}
-        for name, part in named.items():
-            arrays |= {f"{name}.weights": part.weights, f"{name}.bias": part.bias}
-        arrays = {name: np.ascontiguousarray(array, dtype=np.float64) for name, array in arrays.items()}
-        about = {
-            "format_version": FORMAT_VERSION,
-            "concept_names": self.concept_names,
-            "class_names": self.class_names,
-            "space": self.space,
-            "scores_are_standardised": self.scores_are_standardised,
-            "fitted_rows": sorted(self.fitted_rows),
-            "head_rows": sorted(self.head_rows),
-            "fitted_by_concept": [sorted(marks) for marks in self.fitted_by_concept],
-            "evaluation": None if self.evaluation is None else self.evaluation.to_dict("list"),
-        }
-        text = json.dumps(about)
-        target = Path(path) / FILE_NAME if Path(path).is_dir() or str(path).endswith("/") else Path(path)
-        write_bytes(target, save(arrays, metadata={"cbm_audit": text, "checksum": _checksum(text, arrays)}))
+        from cbm_audit.models.model_file import write_model  # which needs this class
+
+        write_model(self, Path(path) / FILE_NAME if Path(path).is_dir() or str(path).endswith("/") else Path(path))
 
 
-def row_marks(values: np.ndarray) -> list[str]:
-    """Recognises a row of activations again, with or without ids, and also once saved in half precision."""
-    with np.errstate(over="ignore"):
-        return [hashlib.sha256(row.tobytes()).hexdigest()[:12] for row in values.astype(np.float32).astype(np.float16)]
+@dataclass(frozen=True)
+class ProjectedRows:
+    """A model's (N, U) scores as Rows, computed a block at a time, and in float32, which halves the time."""
 
+    model: ConceptModel
+    activations: Rows
 
-def _checksum(text: str, arrays: dict[str, np.ndarray]) -> str:
-    content = hashlib.sha256(text.encode())
-    for name in sorted(arrays):
-        content.update(name.encode() + arrays[name].tobytes())
-    return content.hexdigest()
+    @property
+    def shape(self) -> tuple[int, int]:
+        return self.activations.shape[0], len(self.model.concept_names)
 
-
-def saved_metadata(path: Path) -> dict[str, str] | None:
-    """The header's metadata, if this file was written by `save`."""
-    with path.open("rb") as file:
-        length = int.from_bytes(file.read(8), "little")
-        header = file.read(length) if length < 10**8 else b""
-    return json.loads(header)["__metadata__"] if header[:1] == b"{" and b'"cbm_audit"' in header else None
-
-
-def load_saved(path: Path) -> ConceptModel:
-    with reading(path, "a saved model"):
-        metadata = saved_metadata(path)
-        if metadata is None:
-            raise ValueError("its header is damaged")
-        about = json.loads(metadata["cbm_audit"])
-        if about["format_version"] > FORMAT_VERSION:
-            raise InputError(
-                f"{path}: was saved by a later release (format {about['format_version']}). Upgrade cbm-audit."
-            )
-        arrays = read_safetensors(path.read_bytes())
-        if _checksum(metadata["cbm_audit"], arrays) != metadata["checksum"]:
-            raise ValueError("its checksum doesn't match")
-        names = sorted({name.split(".")[0] for name in arrays if "." in name}, key=lambda name: (len(name), name))
-        parts = {name: Linear(arrays[f"{name}.weights"], arrays[f"{name}.bias"]) for name in names}
-        return ConceptModel(
-            about["concept_names"],
-            tuple(part for name, part in parts.items() if name.startswith("layer")),
-            arrays["thresholds"],
-            parts.get("head"),
-            about["class_names"],
-            parts.get("residual"),
-            about["space"],
-            about["scores_are_standardised"],
-            None if about["evaluation"] is None else pd.DataFrame(about["evaluation"]),
-            frozenset(about.get("fitted_rows", ())),
-            str(path),
-            frozenset(about.get("head_rows", ())),
-            tuple(map(frozenset, about.get("fitted_by_concept", ()))),
+    @cached_property
+    def _rounded(self) -> ConceptModel:
+        layers = (
+            Linear(layer.weights.astype(np.float32), layer.bias.astype(np.float32)) for layer in self.model.layers
         )
+        return replace(self.model, layers=tuple(layers))
+
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self._rounded.project(block_reader(self.activations, rows)())

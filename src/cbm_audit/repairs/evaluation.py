@@ -1,100 +1,97 @@
 """The before-and-after table of a repair."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri
 
+from cbm_audit.auditing.held_out_verdicts import judging_rows, tally, verdicts_on
 from cbm_audit.core.arrays import known_mean
-from cbm_audit.core.groups import Groups
-from cbm_audit.core.seeds import generator
+from cbm_audit.core.errors import some
 from cbm_audit.core.thresholds import presence
+from cbm_audit.data.label_sample import LabelSample
+from cbm_audit.data.scores import Scores
+from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.held_out import units_of
 from cbm_audit.stats.agreement import auroc, auroc_gain, with_interval
-from cbm_audit.stats.intervals import Z
-from cbm_audit.stats.stratified import Sample, weighted_auroc, weighted_gain
+from cbm_audit.stats.intervals import estimates
 
-Scored = tuple[np.ndarray, np.ndarray]  # scores (N, K), and thresholds (K,) or (N, K)
+Scored = tuple[np.ndarray, np.ndarray]  # scores (N, K), and thresholds (K,)
 GAIN, LOSS, NO_GAIN, NOT_MEASURED = "gain", "loss", "no gain shown", "not measured"
+_SAME_DECISIONS = 0.9
 
 
-@dataclass(frozen=True)
-class _Change:
-    """(K,) arrays of one measure."""
+def before_and_after(concepts: list[str], before: Scored, after: Scored, truth: LabelSample) -> pd.DataFrame:
+    """On the sample's rows, which the repair never saw. The outcome goes by AUROC, and where that is level by balanced
+    accuracy, which is the AUROC of a yes or no.
+    """
+    old, new = before[0][truth.rows], after[0][truth.rows]
+    pairs = {"auroc": (old, new), "balanced_accuracy": (presence(old, before[1]), presence(new, after[1]))}
+    tests, columns, outcomes = 2 * int(np.count_nonzero(truth.counts)), {}, []
+    for name, pair in pairs.items():
+        gains = auroc_gain(*pair, truth.labels, truth.groups, truth.weights)
+        columns[f"{name}_before"], columns[f"{name}_after"] = (
+            auroc(each, truth.labels, truth.weights) for each in pair
+        )
+        columns |= with_interval(f"{name}_gain", gains)
+        corrected = [gain.among(tests) for gain in estimates(gains)]
+        outcomes += [np.array([gain.low > 0 for gain in corrected]), np.array([gain.high < 0 for gain in corrected])]
+    outcome = np.select([np.isnan(columns["auroc_gain"]), *outcomes], [NOT_MEASURED, GAIN, LOSS, GAIN, LOSS], NO_GAIN)
+    return pd.DataFrame({"concept": concepts, "outcome": outcome, "n_truth": truth.counts, **columns})
 
-    before: np.ndarray
-    after: np.ndarray
-    gain: tuple[np.ndarray, ...]  # with its interval
 
-
-def _table(concepts: list[str], counts: np.ndarray, ranking: _Change, cutting: _Change) -> pd.DataFrame:
-    """The outcome goes by AUROC, and by balanced accuracy where AUROC is level."""
-    widening = (
-        ndtri(1 - 0.025 / (2 * max(int(np.count_nonzero(counts)), 1))) / Z
-    )  # Bonferroni, over two tests a concept
-    outcomes = [np.isnan(ranking.gain[0])]
-    for gain, low, high in (ranking.gain, cutting.gain):
-        outcomes += [gain > widening * (gain - low), -gain > widening * (high - gain)]
-    return pd.DataFrame(
-        {
-            "concept": concepts,
-            "outcome": np.select(outcomes, [NOT_MEASURED, GAIN, LOSS, GAIN, LOSS], NO_GAIN),
-            "n_truth": counts,
-            "auroc_before": ranking.before,
-            "auroc_after": ranking.after,
-            **with_interval("auroc_gain", ranking.gain),
-            "balanced_accuracy_before": cutting.before,
-            "balanced_accuracy_after": cutting.after,
-            **with_interval("balanced_accuracy_gain", cutting.gain),
-        }
+def evaluate(
+    evidence: Evidence, fitted: LabelSample, before: Scored, after: Scored, unseen: np.ndarray
+) -> pd.DataFrame:
+    """With the new model's verdicts. On the `fitted` rows, its cross-fitted scores `unseen` replace its own."""
+    scores, rows = after[0].copy(), judging_rows(evidence, fitted.is_labelled)
+    scores[fitted.rows] = unseen
+    truth = evidence.truth.with_groups(units_of(evidence))
+    table = before_and_after(
+        evidence.concepts, before, (scores, after[1]), truth.among(rows[truth.rows, None] & truth.is_visible)
     )
+    return table.assign(verdict=verdicts_on(evidence, Scores.of(scores, evidence.concepts, after[1]), rows)["verdict"])
 
 
-def before_and_after(
-    concepts: list[str], before: Scored, after: Scored, truth: np.ndarray, units: Groups = None
-) -> pd.DataFrame:
-    """On rows that the repair never saw. The AUROC of labels is their balanced accuracy."""
-
-    def change(old: np.ndarray, new: np.ndarray) -> _Change:
-        return _Change(auroc(old, truth), auroc(new, truth), auroc_gain(old, new, truth, units))
-
-    counts = (~np.isnan(truth)).sum(axis=0)
-    return _table(concepts, counts, change(before[0], after[0]), change(presence(*before), presence(*after)))
+def _change(evaluation: pd.DataFrame, name: str) -> str:
+    before, after = (evaluation[f"{name}_{when}"].to_numpy(float) for when in ("before", "after"))
+    if (both := ~np.isnan(before + after)).any():
+        return f"went from {before[both].mean():.3f} to {after[both].mean():.3f}"
+    return "is unknown" if np.isnan(after).all() else f"is {known_mean(after):.3f}"
 
 
-def reviewed_before_and_after(
-    concepts: list[str], before: Scored, after: Scored, samples: list[Sample | None]
-) -> pd.DataFrame:
-    """The same from a review's answers, with their weights. The samples' rows count the rows of the scores."""
-
-    def change(old: np.ndarray, new: np.ndarray) -> _Change:
-        found = np.full((len(concepts), 5), np.nan)
-        for concept, sample in enumerate(samples):
-            if sample and len(sample.rows):
-                pair = old[sample.rows, concept], new[sample.rows, concept]
-                for when in (when for when in (0, 1) if not np.isnan(pair[when]).any()):
-                    found[concept, when] = weighted_auroc(pair[when], sample.present, sample.weights[None])[0]
-                if not np.isnan(found[concept, :2]).any():
-                    found[concept, 2:] = weighted_gain(*pair, sample, generator("repair gain"))
-        return _Change(found[:, 0], found[:, 1], tuple(found[:, 2:].T))
-
-    counts = np.array([len(sample.rows) if sample else 0 for sample in samples])
-    return _table(concepts, counts, change(before[0], after[0]), change(presence(*before), presence(*after)))
+def losses(evaluation: pd.DataFrame) -> list[str]:
+    """A sentence for each thing that the repair made worse."""
+    found, first = [], evaluation.iloc[0]
+    if len(worse := evaluation["concept"][evaluation["outcome"] == LOSS]):
+        found.append(f"The repair made these concepts worse: {some(worse)}.")
+    if first.get("acc_head_gain_high", np.nan) < 0:
+        found.append(
+            f"The repair lowers class accuracy from {first['acc_head_before']:.3f} to {first['acc_head_after']:.3f}."
+        )
+    if first.get("head_agreement", np.nan) < _SAME_DECISIONS:
+        found.append(
+            f"The new head gives the old model's class for only {first['head_agreement']:.0%} of held-out rows. Give "
+            "classes, to see what that does to its accuracy."
+        )
+    return found
 
 
 def in_words(evaluation: pd.DataFrame) -> str:
-    counts = evaluation["outcome"].value_counts()
-    if counts.get(NOT_MEASURED, 0) == len(evaluation):
+    if evaluation["auroc_after"].isna().all():
         return "No gain can be shown: that takes true labels for at least five positives and five negatives."
-    measured = evaluation[evaluation["outcome"] != NOT_MEASURED]
-    means = [
-        float(known_mean(measured[f"{name}_{when}"].to_numpy()))
-        for name in ("auroc", "balanced_accuracy")
-        for when in ("before", "after")
+    lines = [
+        f"On rows that the repair never saw, mean AUROC {_change(evaluation, 'auroc')}, and balanced accuracy "
+        f"{_change(evaluation, 'balanced_accuracy')}."
     ]
-    text = f"On rows that the repair never saw, mean AUROC went from {means[0]:.3f} to {means[1]:.3f}"
-    text += "" if np.isnan(means[2:]).any() else f", and balanced accuracy from {means[2]:.3f} to {means[3]:.3f}"
-    tally = "; ".join(f"{outcome}: {count}" for outcome, count in counts.items())
-    return f"{text}.\nConcepts by outcome: {tally}." + (
-        "" if GAIN in counts else "\nNo gain can be shown for any concept."
-    )
+    if "acc_head_after" in evaluation:
+        lines.append(f"Class accuracy on held-out rows {_change(evaluation, 'acc_head')}.")
+    lines += [f"Loss: {loss}" for loss in losses(evaluation)]
+    if evaluation["auroc_before"].notna().any():
+        counts = evaluation["outcome"].value_counts().reindex([GAIN, LOSS, NO_GAIN, NOT_MEASURED], fill_value=0)
+        lines.append(f"Concepts by outcome: {'; '.join(f'{outcome}: {count}' for outcome, count in counts.items())}.")
+        if not counts[GAIN]:
+            lines.append("No gain can be shown for any concept.")
+    if "action" in evaluation:
+        lines += [f"{action.capitalize()} ({count})." for action, count in evaluation["action"].value_counts().items()]
+    if "verdict" in evaluation:
+        lines.append(f"Verdicts on those rows: {tally(evaluation)}.")
+    return "\n".join(lines)

@@ -1,200 +1,246 @@
-"""Repair of label bias."""
+"""Repair with true labels: of the concepts' directions, or of their thresholds alone."""
 
-import warnings
 from dataclasses import dataclass, replace
-from functools import partial
-from typing import Any
 
 import numpy as np
-import pandas as pd
 
-from cbm_audit.core.errors import InputError, some
-from cbm_audit.core.groups import Groups, groups_of, with_their_groups
-from cbm_audit.core.parallel import parallel_map
+from cbm_audit.auditing.checks.rivals import CLASS, TOP_SCORES
+from cbm_audit.core.arrays import padded, unknown
+from cbm_audit.core.errors import InputError, choices, some
+from cbm_audit.core.groups import count_groups, groups_of, with_their_groups
+from cbm_audit.core.names import name_key
+from cbm_audit.core.parallel import map_rows
 from cbm_audit.core.seeds import at_most, fold_numbers, generator
+from cbm_audit.core.thresholds import REPAIR_PRECISION, precise_thresholds
+from cbm_audit.data.fitted import FittedRows
+from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.reviewed import gather_with_review
-from cbm_audit.models.concept_model import ConceptModel, row_marks
-from cbm_audit.repairs.evaluation import Scored, before_and_after, reviewed_before_and_after
+from cbm_audit.evidence.ordering import in_standard_order
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.repairs import refit
+from cbm_audit.repairs.evaluation import evaluate
+from cbm_audit.repairs.ingredients import Ingredient, from_labeller, from_model, trusted_scores
 from cbm_audit.repairs.new_head import with_new_head
-from cbm_audit.repairs.starting_point import Start, midpoints, starting_point, teacher_scores
 from cbm_audit.solvers.basis import spread_of
 from cbm_audit.solvers.classifiers import has_both_sides
 from cbm_audit.solvers.linear import Linear
-from cbm_audit.solvers.stacking import Stack, fit_stack
-from cbm_audit.stats.duplicates import duplicates_warning
+from cbm_audit.stats.precision import top_rows
+from cbm_audit.stats.rivals import correlations
 
 _FOLDS = 5
 _MIN_PER_SIDE = 2
+_FEW_LABELS = 50
 _SURROGATE_ROWS = 50_000
+_OWN_PULL = 0.05  # a row whose surrogate label moves its own score by more spreads than this counts as fitted
 
 
 @dataclass(frozen=True)
-class _Rows:
-    """Standardised features and surrogate-trained scores of the rows that have true labels."""
-
-    features: np.ndarray
-    scores: np.ndarray
-    truth: np.ndarray
-    weights: np.ndarray  # how many rows each true label stands for
-    score_cuts: np.ndarray  # (K,) the thresholds of those scores
-    groups: Groups
-
-    @property
-    def repairable(self) -> np.ndarray:
-        return has_both_sides(self.truth, _MIN_PER_SIDE)
+class Options:
+    concepts: tuple[str, ...] = ()  # only these are changed
+    balance_within: str | None = None
+    only_thresholds: bool = False
+    all_labels: bool = False  # also those of test rows
 
 
-def _fit(rows: _Rows, used: np.ndarray) -> Stack:
-    """A concept with too few true labels keeps its surrogate-trained score."""
-    truth = rows.truth[used]
-    stack = fit_stack(rows.features[used], rows.scores[used], truth, rows.repairable & has_both_sides(truth))
-    kept = np.flatnonzero(~rows.repairable)
-    stack.on_scores[kept, kept] = 1
-    return stack
+def labels_to_fit(evidence: Evidence, options: Options) -> LabelSample:
+    """A review asks only about test rows, so its answers count whatever the split."""
+    truth = evidence.truth.with_groups(evidence.samples.groups)
+    is_usable = evidence.samples.is_train[truth.rows] | options.all_labels | (not truth.is_uniform)
+    return truth.among(is_usable[:, None] & truth.is_visible)
 
 
-def _cuts(rows: _Rows, unseen: np.ndarray, used: np.ndarray) -> np.ndarray:
-    """From cross-fitted scores, since a fit's own rows score more extremely than new ones."""
-    return np.where(rows.repairable, midpoints(unseen[used], rows.truth[used], rows.weights[used]), rows.score_cuts)
-
-
-def _cross_fitted(rows: _Rows, seed: int) -> tuple[np.ndarray, np.ndarray]:
-    """Each row's scores from a repair without its fold, and its thresholds from the other folds' scores."""
-    fold = fold_numbers(np.zeros(len(rows.truth)), _FOLDS, generator("repair folds", seed), rows.groups)
-    others = [fold != number for number in range(_FOLDS)]
-    scores = np.empty(rows.truth.shape)
-    for used, stack in zip(others, parallel_map(partial(_fit, rows), others), strict=True):
-        scores[~used] = stack(rows.features[~used], rows.scores[~used])
-    return scores, np.array([_cuts(rows, scores, used) for used in others])[fold]
-
-
-def _labels_to_fit(evidence: Evidence) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The rows to fit on, their true labels, and those labels' weights. A review's answers count whatever the split.
-
-    Its rows were chosen by their scores, which biases no regression of the label on the same activations. So the
-    weights serve only the thresholds and the evaluation.
-    """
-    if not evidence.review:
-        rows = np.flatnonzero(evidence.is_train & evidence.has_true_labels)
-        return rows, evidence.truth[rows], np.ones((len(rows), 1))
-    samples = {concept: sample for concept, sample in enumerate(evidence.review) if sample and sample.is_visible}
-    rows = np.unique(np.concatenate([np.empty(0, dtype=int), *(sample.rows for sample in samples.values())]))
-    truth, weights = np.full((2, len(rows), len(evidence.concepts)), np.nan)
-    for concept, sample in samples.items():
-        places = np.searchsorted(rows, sample.rows)
-        truth[places, concept], weights[places, concept] = sample.present, sample.weights
-    return rows, truth, weights
-
-
-def _require_enough(evidence: Evidence, known: np.ndarray) -> None:
-    count = len(known if evidence.groups is None else np.unique(evidence.groups[known]))
-    if count < 2 * _FOLDS:
-        unit = "rows" if evidence.groups is None else "groups"
+def _folds(truth: LabelSample, seed: int) -> np.ndarray:
+    if (count := count_groups(truth.groups, np.ones(len(truth), dtype=bool))) < 2 * _FOLDS:
+        unit = "rows" if truth.groups is None else "groups"
         raise InputError(
-            f"A repair needs true labels for at least {2 * _FOLDS} training {unit}, and got {count}. "
-            "`cbm-audit sheet` draws rows to label."
+            f"A repair needs true labels for at least {2 * _FOLDS} training {unit}, "
+            f"and got {count}. Label more, or use those of the test rows too, with --all-labels (all_labels in Python)."
         )
+    return fold_numbers(np.zeros(len(truth)), _FOLDS, generator("repair folds", seed), truth.groups)
 
 
-def _evaluation(
-    evidence: Evidence, start: Start, after: Linear, rows: _Rows, unseen: Scored, known: np.ndarray
-) -> pd.DataFrame:
-    """On the test rows if any has true labels, and else on the cross-fitted scores of the `known` positions."""
-    test = np.flatnonzero(evidence.is_judged & ~evidence.is_train)
-    if len(test):
-        tested = evidence.rows(test)
-        old_scores, new = start.layer(tested), (after(tested), np.zeros(len(evidence.concepts)))
-    else:
-        test, old_scores, new = known, rows.scores, unseen
-    if evidence.surrogate:
-        has_no_before = np.isnan(evidence.surrogate.scores[evidence.is_train]).all(axis=0)
-        old = np.where(has_no_before, np.nan, old_scores), start.cuts
-    else:
-        old = evidence.scores[test], evidence.thresholds
-    if not evidence.review:
-        return before_and_after(evidence.concepts, old, new, evidence.truth[test], groups_of(evidence.units, test))
-    samples = [
-        replace(sample, rows=np.searchsorted(known, sample.rows)) if sample and sample.is_visible else None
-        for sample in evidence.review
-    ]
-    return reviewed_before_and_after(evidence.concepts, old, new, samples)
+def _number_of(name: str, concepts: list[str], option: str) -> int:
+    keys = [name_key(concept) for concept in concepts]
+    if name_key(name) not in keys:
+        raise InputError(f"{option}: there is no concept named {name!r}. {choices(name, concepts, 10)}")
+    return keys.index(name_key(name))
 
 
-def _marks(evidence: Evidence, rows: np.ndarray) -> frozenset[str]:
-    """Of those rows and the rest of their groups."""
-    marked = with_their_groups(evidence.groups, np.isin(np.arange(len(evidence)), rows))
-    return frozenset(row_marks(evidence.rows(np.flatnonzero(marked))))
+def _to_change(evidence: Evidence, truth: LabelSample, options: Options) -> np.ndarray:
+    """(K,) the concepts that were asked for and have enough labels."""
+    named = [_number_of(name, evidence.concepts, "concepts") for name in options.concepts]
+    is_wanted = np.isin(np.arange(len(evidence.concepts)), named) if named else True
+    return has_both_sides(truth.labels, _MIN_PER_SIDE) & is_wanted
 
 
-def _remembering(model: ConceptModel, evidence: Evidence, known: np.ndarray, truth: np.ndarray) -> ConceptModel:
-    """With the rows that it was fitted on, also in earlier repairs. A review has other rows for each concept."""
-    earlier = evidence.model.fitted_rows if evidence.model else frozenset()
-    own = [_marks(evidence, known[~np.isnan(labels)]) | earlier for labels in truth.T] if evidence.review else []
-    return replace(model, fitted_rows=_marks(evidence, known) | earlier, fitted_by_concept=tuple(own))
+def _strata(evidence: Evidence, truth: LabelSample, concept: int, within: str) -> np.ndarray:
+    """(n,) with -1 for unknown."""
+    if within == CLASS:
+        if not evidence.samples.class_names:
+            raise InputError("Balancing within classes needs them. Give classes.")
+        return evidence.samples.codes[truth.rows]
+    if within == TOP_SCORES:
+        if concept >= len(evidence.scores.names):
+            raise InputError(f"Balancing among the top scores of {evidence.concepts[concept]!r} needs a model of it.")
+        own = [concept]
+        return (
+            top_rows(evidence.scores.values[truth.rows][:, own], truth.labels[:, own], truth.weights[:, own])[:, 0] * 1
+        )
+    return np.nan_to_num(truth.labels[:, _number_of(within, evidence.concepts, "balance_within")], nan=-1).astype(int)
 
 
-def mend(evidence: Evidence, seed: int) -> ConceptModel:
-    """Starts from the surrogate, or without one from the model. Fits on the training rows."""
-    known, truth, weights = _labels_to_fit(evidence)
-    _require_enough(evidence, known)
-    labelled = np.flatnonzero(evidence.is_train & ~np.isnan(teacher_scores(evidence)).all(axis=1))
-    used = np.union1d(at_most(labelled, _SURROGATE_ROWS, generator("repair rows", seed)), known)
-    values, places = evidence.rows(used), np.searchsorted(used, known)
-    start = starting_point(evidence, used, values, seed)
-    mean, spread = values.mean(axis=0, dtype=float), spread_of(values)
-    features, groups = (values[places] - mean) / spread, groups_of(evidence.groups, known)
-    rows = _Rows(features, start.scores[places], truth, weights, start.cuts, groups)
+@dataclass(frozen=True)
+class _Start:
+    """The ingredients, on the rows with true labels."""
 
-    everything = np.ones(len(known), dtype=bool)
-    stack, unseen = _fit(rows, everything), _cross_fitted(rows, seed)
-    on_raw = stack.on_features.T / spread
-    bias = stack.on_scores.T @ start.layer.bias - on_raw @ mean - _cuts(rows, unseen[0], everything)
-    layer = Linear(on_raw + stack.on_scores.T @ start.layer.weights, bias)
-    if not layer.weights.any():
+    labeller: Ingredient | None
+    model: Ingredient | None
+    model_is_unseen: np.ndarray  # (K,) whether the model wasn't fitted on any of those rows
+    labeller_rows: np.ndarray  # (N,) mask
+    labeller_pull: np.ndarray  # (K,) by how many spreads a row's own label moves the labeller's projection of it
+
+
+def _start(evidence: Evidence, truth: LabelSample, seed: int) -> _Start:
+    samples, count, surrogate = evidence.samples, len(evidence.concepts), evidence.surrogate
+    has_labels = ~np.isnan(surrogate.scores).all(axis=1) if surrogate else True
+    others = at_most(np.flatnonzero(samples.is_train & has_labels), _SURROGATE_ROWS, generator("repair rows", seed))
+    used = np.union1d(others, truth.rows) if surrogate or evidence.model else truth.rows
+    values, places = samples.read(used), np.searchsorted(used, truth.rows)
+    start = _Start(None, None, np.zeros(count, dtype=bool), np.isin(np.arange(len(samples)), used), np.zeros(count))
+    if surrogate:
+        labeller = from_labeller(values, surrogate.scores[used], groups_of(samples.groups, used), seed)
+        pull = np.abs(labeller.layer(values) - labeller.scores).mean(axis=0)
+        links = np.abs(np.diag(correlations(surrogate.scores[truth.rows], truth.labels)))
+        beyond_chance = np.maximum(links - 2 / np.sqrt(np.maximum(truth.counts, 1)), 0)
+        pull *= np.where(truth.counts >= _FEW_LABELS, beyond_chance, 1)  # it leaks the truth as far as it knows it
+        start = replace(start, labeller=labeller.on(places), labeller_pull=pull)
+    if evidence.model:
+        trusted, seen = trusted_scores(evidence.model, evidence)
+        is_unseen = padded(seen[truth.rows].any(axis=0).astype(float), count) == 0
+        model = from_model(evidence.model, values, padded(trusted[used], count))
+        start = replace(start, model=model.on(places), model_is_unseen=is_unseen)
+    return start
+
+
+def _with_kept(found: refit.Refit, start: _Start, is_changed: np.ndarray) -> refit.Refit:
+    """A concept that isn't changed keeps the model's score, or else the labeller's projection."""
+    weights, bias = found.layer.weights * is_changed[:, None], found.layer.bias * is_changed
+    unseen, share = found.unseen * is_changed, found.labeller_share * is_changed
+    for ingredient in filter(None, (start.labeller, start.model)):
+        kept = np.flatnonzero(~is_changed & ingredient.layer.weights.any(axis=1))
+        weights[kept], bias[kept] = ingredient.layer.weights[kept], (ingredient.layer.bias - ingredient.cuts)[kept]
+        unseen[:, kept] = (ingredient.scores - ingredient.cuts)[:, kept]
+        share[kept, kept] = ingredient is start.labeller
+    return refit.Refit(Linear(weights, bias), unseen, share)
+
+
+def _record(
+    evidence: Evidence, truth: LabelSample, changed: np.ndarray, unseen: np.ndarray, fold: np.ndarray
+) -> FittedRows:
+    """Of the labelled rows and the rest of their groups. A review has other rows for each concept."""
+    samples = evidence.samples
+    is_labelled = truth.is_labelled[:, None] if truth.is_uniform else ~np.isnan(truth.table)
+    used = with_their_groups(samples.groups, is_labelled & changed)
+    scores, folds = np.full((len(samples), len(changed)), np.nan, dtype=np.float32), np.full(len(samples), -1)
+    scores[truth.rows], folds[truth.rows] = unseen, fold
+    rows = used.any(axis=1)
+    return replace(FittedRows.of(samples.activations, used), scores=scores[rows], folds=folds[rows])
+
+
+def _inherited(evidence: Evidence, count: int) -> list[FittedRows]:
+    return [record.inherited(count) for record in evidence.model.fitted] if evidence.model else []
+
+
+def _new_directions(evidence: Evidence, truth: LabelSample, options: Options, seed: int) -> ConceptModel:
+    samples, count = evidence.samples, len(evidence.concepts)
+    fold, changed, values = _folds(truth, seed), _to_change(evidence, truth, options), samples.read(truth.rows)
+    start = _start(evidence, truth, seed)
+    if within := options.balance_within:
+        strata = {concept: _strata(evidence, truth, concept, within) for concept in np.flatnonzero(changed).tolist()}
+        found = refit.balanced_within(values, truth, fold, strata)
+        changed = changed & found.layer.weights.any(axis=1)  # labels that never vary within a stratum can't be balanced
+    if not within or not (changed.all() or start.model or start.labeller):
+        plain = refit.combined(values, truth, fold, start.labeller, start.model, start.model_is_unseen)
+        found = _merged(found, plain, changed) if within else plain
+    if not (start.model or start.labeller):  # there is nothing to keep
+        changed = has_both_sides(truth.labels, _MIN_PER_SIDE)
+    found = _with_kept(found, start, changed)
+    if not found.layer.weights.any():
         raise InputError(
             f"Neither the surrogate nor the true labels of {some(evidence.concepts)} vary. Label more rows."
         )
-    has_threshold = rows.repairable | ~np.isnan(evidence.thresholds) | (evidence.surrogate is not None)
+
+    records = [*_inherited(evidence, count), _record(evidence, truth, changed, found.unseen, fold)]
+    if start.labeller:
+        is_pulled = np.abs(start.labeller_pull @ found.labeller_share) > _OWN_PULL * spread_of(
+            np.nan_to_num(found.unseen)
+        )
+        records.append(FittedRows.of(samples.activations, start.labeller_rows[:, None] & is_pulled, from_labeller=True))
+    had_none = np.isnan(padded(evidence.scores.thresholds, count)) & (
+        evidence.surrogate is None or evidence.model is not None
+    )
     model = ConceptModel(
         evidence.concepts,
-        (layer,),
-        np.where(has_threshold, 0.0, np.nan),
-        space=evidence.activations.space,
-        evaluation=_evaluation(evidence, start, layer, rows, unseen, known).assign(repaired=rows.repairable),
+        (found.layer,),
+        np.where(had_none & ~changed, np.nan, 0.0),
+        space=samples.activations.space,
+        fitted=tuple(records),
+        repairs=(*(evidence.model.repairs if evidence.model else ()), "labels"),
     )
-    return with_new_head(_remembering(model, evidence, known, truth), evidence, seed)
+    before = _scores_before(evidence, truth, start)
+    table = evaluate(
+        evidence, truth, before, (model.concept_scores(samples.activations), model.thresholds), found.unseen
+    )
+    return with_new_head(replace(model, evaluation=table.assign(repaired=changed)), evidence, seed)
 
 
-def dependence_warning(evidence: Evidence) -> str | None:
-    """Near copies among the rows with true labels would make any repair look like a success."""
-    return duplicates_warning(evidence.activations.values, _labels_to_fit(evidence)[0], evidence.groups)
+def _merged(first: refit.Refit, second: refit.Refit, is_first: np.ndarray) -> refit.Refit:
+    weights = np.where(is_first[:, None], first.layer.weights, second.layer.weights)
+    layer = Linear(weights, np.where(is_first, first.layer.bias, second.layer.bias))
+    return refit.Refit(layer, np.where(is_first, first.unseen, second.unseen), second.labeller_share * ~is_first)
 
 
-def repair(
-    activations: Any,
-    surrogate: Any = None,
-    truth: Any = None,
-    *,
-    classes: Any = None,
-    split: Any = None,
-    seed: int = 0,
-    groups: Any = None,
-    model: Any = None,
-) -> ConceptModel:
-    """Combine a labeller's many labels, or a `model`, with a few true labels into a better linear projection.
+def _scores_before(evidence: Evidence, truth: LabelSample, start: _Start) -> tuple[np.ndarray, np.ndarray]:
+    """(N, K) scores that haven't seen their row's true label, and their thresholds: the model's, or the labeller's."""
+    count = len(evidence.concepts)
+    if evidence.model:
+        return padded(trusted_scores(evidence.model, evidence)[0], count), padded(evidence.scores.thresholds, count)
+    if evidence.scores.names:
+        return padded(evidence.scores.values, count), padded(evidence.scores.thresholds, count)
+    if start.labeller is None or evidence.surrogate is None:
+        return unknown(len(evidence.samples), count), unknown(count)
+    scores = map_rows(start.labeller.layer, evidence.samples.activations.values)
+    scores[truth.rows] = start.labeller.scores
+    return np.where(np.isnan(evidence.surrogate.scores).all(axis=0), np.nan, scores), start.labeller.cuts
 
-    `truth` may be a review's folder. The result's `.evaluation` compares it with the model, or with a projection
-    trained on the surrogate alone, on rows whose labels the repair never saw. A concept is present where its score is
-    above 0. It has a head if `classes` is given or the model has one. With `split`, only training rows are fitted on.
-    `groups` gives each row's patient, scene or other cluster.
-    """
-    if truth is None:
-        raise InputError("truth is needed, and is None.")
-    if (surrogate is None) == (model is None):
-        raise InputError("A repair starts from a surrogate or from a model. Give exactly one of them.")
-    given = {"surrogate": surrogate, "model": model, "classes": classes, "split": split, "groups": groups}
-    evidence = gather_with_review(activations, truth=truth, **given)
-    for warning in filter(None, [*evidence.notes, dependence_warning(evidence)]):
-        warnings.warn(warning, stacklevel=2)
-    return mend(evidence, seed)
+
+def _new_thresholds(evidence: Evidence, truth: LabelSample, options: Options, seed: int) -> ConceptModel:
+    if (model := evidence.model) is None:
+        raise InputError("Setting only the thresholds needs a model. Give one.")
+    units, count, fold = len(model.concept_names), len(evidence.concepts), _folds(truth, seed)
+    before, old = padded(trusted_scores(model, evidence)[0], count), padded(model.thresholds, count)
+    scores, is_wanted = before[truth.rows], _to_change(evidence, truth, options)
+
+    def cuts_from(used: np.ndarray) -> np.ndarray:
+        return precise_thresholds(scores[used], truth.labels[used], truth.weights[used], REPAIR_PRECISION)
+
+    changed = is_wanted & ~np.isnan(cuts_from(fold >= 0))
+    cuts = np.where(changed, cuts_from(fold >= 0), old)
+    by_fold = np.array([np.where(changed, cuts_from(fold != number), old) for number in range(_FOLDS)])
+    unseen = scores - np.nan_to_num(np.where(np.isnan(by_fold), cuts, by_fold))[fold]
+    moved = model.recentred(cuts[:units])
+    after = before - np.nan_to_num(cuts), padded(moved.thresholds, count)
+    table = evaluate(evidence, truth, (before, old), after, unseen).assign(repaired=changed)[:units]
+    record = _record(evidence, truth.of_concepts(np.arange(units)), changed[:units], unseen[:, :units], fold)
+    fitted = (*_inherited(evidence, units), record)
+    return replace(moved, evaluation=table, fitted=fitted, repairs=(*model.repairs, "thresholds"))
+
+
+def mend(evidence: Evidence, seed: int, options: Options | None = None) -> ConceptModel:
+    if not evidence.samples.width:
+        raise InputError("A repair needs the backbone's activations. Give them.")
+    evidence, options = in_standard_order(evidence), options or Options()
+    if options.only_thresholds and options.balance_within:
+        raise InputError("only_thresholds changes no direction, so it can't be balanced. Give one of the two options.")
+    how = _new_thresholds if options.only_thresholds else _new_directions
+    return how(evidence, labels_to_fit(evidence, options), options, seed)

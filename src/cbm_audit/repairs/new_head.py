@@ -1,29 +1,81 @@
-"""The head of a repaired model."""
+"""The head of a repaired model, and what the repair does to class accuracy."""
 
 from dataclasses import replace
 
 import numpy as np
 
+from cbm_audit.core.arrays import known_mean
 from cbm_audit.core.errors import InputError
-from cbm_audit.core.seeds import at_most, generator
+from cbm_audit.core.groups import groups_of
+from cbm_audit.core.names import name_key
+from cbm_audit.core.seeds import fold_numbers, generator
+from cbm_audit.data.samples import Samples
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.models.concept_model import ConceptModel, row_marks
+from cbm_audit.evidence.overlap import fitted_rows
+from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.solvers.elastic_net import fit_elastic_net, predict
+from cbm_audit.stats.intervals import Z, design_effect
+from cbm_audit.training.head_settings import with_fitted_head
 
-_MARKED_ROWS = 5000
+_MIN_ROWS = 10
+_SET_ASIDE = 4  # without a split, a second head is tested on one part in so many
+
+
+def _own_classes(old: ConceptModel, samples: Samples) -> tuple[np.ndarray, list[str]]:
+    outputs = old.logits(samples.activations)
+    return predict(outputs), old.class_names or [str(output) for output in range(max(outputs.shape[1], 2))]
+
+
+def _old_hits(old: ConceptModel | None, samples: Samples) -> np.ndarray:
+    """(N,) whether the old head is right; NaN on its training rows, and if its classes are named otherwise."""
+    if old is None or old.head is None:
+        return np.full(len(samples), np.nan)
+    predicted, names = _own_classes(old, samples)
+    keys, true_keys = (np.array([name_key(name) for name in each]) for each in (names, samples.class_names))
+    is_unknown = fitted_rows(old, samples)[1] | (not np.isin(true_keys, keys).all())
+    return np.where(is_unknown, np.nan, keys[predicted] == true_keys[samples.codes])
+
+
+def _held_out_hits(model: ConceptModel, scores: np.ndarray, samples: Samples, seed: int) -> np.ndarray:
+    """(N,) whether the new head is right, on the test rows. Without those, a second head stands in for it."""
+    known, head = samples.codes >= 0, model.head
+    test = known & samples.is_test & ~samples.is_train
+    if head is None or test.sum() < _MIN_ROWS:
+        test = known & (fold_numbers(samples.codes, _SET_ASIDE, generator("head test", seed), samples.groups) == 0)
+        if test.sum() < _MIN_ROWS or len(set(samples.codes[known & ~test])) < 2:
+            return np.full(len(samples), np.nan)
+        rest = known & ~test
+        head = fit_elastic_net(scores[rest], samples.codes[rest], len(samples.class_names), tolerance=1e-4)
+    return np.where(test, predict(head(scores)) == samples.codes, np.nan)
+
+
+def _accuracies(before: np.ndarray, after: np.ndarray, samples: Samples) -> dict[str, float]:
+    both = np.flatnonzero(~np.isnan(before + after))
+    if len(both) < _MIN_ROWS:
+        return {"acc_head_before": np.nan, "acc_head_after": float(known_mean(after))}
+    gains = after[both] - before[both]
+    margin = Z * gains.std(ddof=1) * np.sqrt(design_effect(gains, groups_of(samples.groups, both)) / len(both))
+    return {"acc_head_before": before[both].mean(), "acc_head_after": after[both].mean()} | {
+        f"acc_head_gain{end}": gains.mean() + sign * margin for end, sign in (("", 0), ("_low", -1), ("_high", 1))
+    }
 
 
 def with_new_head(mended: ConceptModel, evidence: Evidence, seed: int) -> ConceptModel:
     """Fitted on the training rows' classes. Without classes it imitates the old model's head, if that has one."""
-    codes, names, old = evidence.codes, evidence.class_names, evidence.model
-    if not names and old and old.head:
-        codes = predict(old.logits(evidence.activations))
-        names = old.class_names or [str(output) for output in range(max(len(old.head.bias), 2))]
-    rows = np.flatnonzero(evidence.is_train & (codes >= 0))
-    if len(set(codes[rows])) < 2:
-        if evidence.class_names:
-            raise InputError("classes: the training rows hold fewer than two classes. Give more, or leave classes out.")
-        return mended
-    head = fit_elastic_net(mended.concept_scores(evidence.activations)[rows], codes[rows], len(names))
-    marked = evidence.rows(at_most(rows, _MARKED_ROWS, generator("head rows", seed)))
-    return replace(mended.with_head(head, names), head_rows=frozenset(row_marks(marked)))
+    samples, old = evidence.samples, evidence.model
+    imitates = not samples.class_names
+    if imitates and old and old.head:
+        codes, names = _own_classes(old, samples)
+        samples = replace(samples, codes=codes, class_names=names)
+    rows = samples.is_train & (samples.codes >= 0)
+    if len(set(samples.codes[rows])) < 2:
+        if imitates:
+            return mended
+        raise InputError("classes: the training rows hold fewer than two classes. Give more, or leave classes out.")
+    scores = mended.concept_scores(samples.activations)
+    head = fit_elastic_net(scores[rows], samples.codes[rows], len(samples.class_names))
+    # An imitation sees no true class, so it leaves its rows free to test it.
+    model = mended.with_head(head, samples.class_names) if imitates else with_fitted_head(mended, head, samples, rows)
+    hits = _held_out_hits(model, scores, samples, seed)
+    found = {"head_agreement": known_mean(hits)} if imitates else _accuracies(_old_hits(old, samples), hits, samples)
+    return replace(model, evaluation=None if model.evaluation is None else model.evaluation.assign(**found))

@@ -17,6 +17,10 @@ _LATEX = str.maketrans(
 )
 
 
+def _is_stand_in(table: pd.DataFrame) -> pd.Series:
+    return table["head"] == "fitted here"
+
+
 def _cells(table: pd.DataFrame) -> pd.DataFrame:
     def number(value: float) -> str:
         return "--" if np.isnan(value) else f"{value:.3f}"
@@ -26,7 +30,9 @@ def _cells(table: pd.DataFrame) -> pd.DataFrame:
         {
             "Name": [short(name, 60) for name in table["name"]],
             **{verdict.capitalize(): table[verdict.replace(" ", "_")] for verdict in reversed(VERDICTS)},
-            "Accuracy": table["acc_head"].map(number),
+            "Accuracy": table["acc_head"].map(number) + np.where(_is_stand_in(table), "*", ""),
+            "Majority": table["acc_majority"].map(number),
+            "Balanced": table["balanced_acc_head"].map(number),
             "Mean AUROC": table["auroc"].map(number),
             "Difference": ["--" if np.isnan(g[0]) else "{:+.3f} ({:+.3f} to {:+.3f})".format(*g) for g in gains],
         }
@@ -35,10 +41,13 @@ def _cells(table: pd.DataFrame) -> pd.DataFrame:
 
 def _caption(table: pd.DataFrame) -> str:
     kind = "paired" if table["paired"].all() else "unpaired"
-    return (
-        f"AUROC is the mean over {table['n_shared'].iloc[0]} shared concepts. Differences are from the first row, with "
-        f"{kind} 95% intervals."
+    caption = (
+        f"Verdicts and mean AUROC are of {table['n_shared'].iloc[0]} shared concepts. Differences are from the first "
+        f"row, with {kind} 95% intervals."
     )
+    if _is_stand_in(table).any():
+        caption += " * Class performance of a head that was fitted here; the model's own takes its predictions."
+    return caption
 
 
 def as_text(table: pd.DataFrame) -> str:

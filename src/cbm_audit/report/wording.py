@@ -81,6 +81,12 @@ def wrapped(text: str, indent: str = "") -> str:
     return textwrap.fill(_printable(text), 110, initial_indent=indent, subsequent_indent=indent + "  ")
 
 
+def _step_lines(step: str) -> list[str]:
+    """A command gets a line of its own, unwrapped, so that it can be copied."""
+    text, _, command = step.partition(" Run `")
+    return [wrapped(text, "  "), *([f"    {_printable(command[:-1])}"] if command else [])]
+
+
 def _concept_lines(content: Content) -> list[str]:
     rows = most_urgent_first(content)
     doubtful = [row for row in rows if row["verdict"] != "faithful" and row["reason"] != NO_LABELS]
@@ -106,7 +112,7 @@ def terminal_summary(content: Content, where: str = "") -> str:
     lines += [wrapped(f"Skipped: {'; '.join(groups)}.")] if groups else []
     command = content.get("next_command")
     if not command and (steps := next_steps(content)):
-        lines += ["Next steps, by cause:", *(wrapped(step, "  ") for step in steps)]
+        lines += ["Next steps, by cause:", *(line for step in steps for line in _step_lines(step))]
     lines += [where] if where else []
     if command:
         lines += ["Next, judge a few images of the concepts that matter most:", f"  {_printable(command)}"]

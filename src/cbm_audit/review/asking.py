@@ -4,7 +4,6 @@ import numpy as np
 
 from cbm_audit.core.names import name_key
 from cbm_audit.core.seeds import generator
-from cbm_audit.evidence.reviewed import sample_of
 from cbm_audit.review.progress import FIRST_PASS, Progress, progress_of
 from cbm_audit.review.sampling import next_round
 from cbm_audit.storage.review_file import AnswerFile, Draw, SamplingFrame
@@ -23,7 +22,7 @@ class Asking:
         for number in self.order:
             own, is_visible = draws.get(number, []), number not in invisible
             if number not in self._judged or self._judged[number][0] != (own, is_visible):
-                found = progress_of(self.frame.concepts[number], own, self.frame.codes, is_visible)
+                found = progress_of(self.frame.concepts[number], own, self.frame, is_visible)
                 self._judged[number] = (own, is_visible), found
         return {number: self._judged[number][1] for number in self.order}
 
@@ -37,6 +36,6 @@ class Asking:
         self.file.add_rounds({number: self.frame.concepts[number].strata for number in numbers}, self._choose)
 
     def _choose(self, number: int, earlier: list[Draw]) -> np.ndarray:
-        concept, drawn = self.frame.concepts[number], np.array([draw.image for draw in earlier], dtype=int)
+        concept = self.frame.concepts[number]
         rng = generator("review round", self.frame.about["seed"], name_key(concept.name), len(earlier))
-        return next_round(concept.strata, drawn, sample_of(concept, earlier), rng)
+        return next_round(concept.strata, earlier, rng)

@@ -4,13 +4,17 @@ import numpy as np
 
 from cbm_audit.auditing.case import Case
 from cbm_audit.auditing.checks.reliance import RELIANCE
-from cbm_audit.auditing.fitted_rows import without_fitted_rows
 from cbm_audit.core.errors import InputError
+from cbm_audit.core.groups import Groups
 from cbm_audit.core.names import name_key
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.given import Activations
+from cbm_audit.data.samples import Samples
+from cbm_audit.data.scores import Scores
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.held_out import can_judge
+from cbm_audit.evidence.overlap import without_fitted_rows
 from cbm_audit.review.sampling import ROUND, strata_of
 from cbm_audit.storage.review_file import Concept, SamplingFrame
 
@@ -33,53 +37,61 @@ def distinct_names(names: list[str]) -> list[str]:
 
 def frame_of(evidence: Evidence, seed: int, top_shares: tuple[float, ...]) -> SamplingFrame:
     unseen = without_fitted_rows(evidence)
-    held_out = np.flatnonzero(unseen.is_test)
+    held_out = np.flatnonzero(unseen.samples.is_test)
     if len(held_out) < ROUND:
         raise InputError(
-            f"{evidence.activations.origin}: has {len(held_out)} rows that the model wasn't trained or repaired on. "
+            f"{evidence.samples.activations.origin}: has {len(held_out)} rows that the model wasn't fitted on. "
             f"A review needs at least {ROUND}: give more images, or mark more as 'test' in the split."
         )
-    rows, ids = at_most(held_out, _MAX_IMAGES, generator("review rows", seed)), evidence.ids
+    rows, ids = at_most(held_out, _MAX_IMAGES, generator("review rows", seed)), evidence.samples.ids
     case, concepts = Case(evidence, VerdictRules(), seed), []
+    usable = np.broadcast_to(can_judge(unseen)[rows], (len(rows), len(evidence.concepts)))
     for number, name in enumerate(evidence.concepts):
-        scores, use = evidence.scores[rows, number].astype(np.float32), case.row(RELIANCE, number)
-        drawable = np.where(unseen.can_judge(number)[rows], scores, np.nan)
+        scores, use = evidence.scores.values[rows, number].astype(np.float32), case.row(RELIANCE, number)
+        drawable = np.where(usable[:, number], scores, np.nan)
         strata = strata_of(drawable, generator("review strata", seed, name_key(name)), top_shares)
         reliance = float(use.reliance) if use else np.nan
-        concepts.append(Concept(name, reliance, float(evidence.thresholds[number]), scores, strata))
+        concepts.append(Concept(name, reliance, float(evidence.scores.thresholds[number]), scores, strata))
+    groups = evidence.samples.groups
     about = {
-        "rows": len(evidence.as_given),
+        "rows": len(evidence.population),
         "seed": seed,
-        "class_names": evidence.class_names,
-        "has_split": evidence.has_split,
+        "class_names": evidence.samples.class_names,
+        "has_split": evidence.samples.has_split,
+        "groups": None if groups is None else groups[rows].tolist(),
     }
-    return SamplingFrame(about, [ids[row] for row in rows], evidence.codes[rows], concepts)
+    return SamplingFrame(about, [ids[row] for row in rows], evidence.samples.codes[rows], concepts)
 
 
 def why_not_the_same(frame: SamplingFrame, evidence: Evidence) -> str | None:
     """Answers that were drawn for one model can't be continued with another."""
-    row_of = {row_id: row for row, row_id in enumerate(evidence.ids)}
+    row_of = {row_id: row for row, row_id in enumerate(evidence.samples.ids)}
     if [concept.name for concept in frame.concepts] != evidence.concepts:
         return "other concepts"
-    if not all(row_id in row_of and evidence.is_test[row_of[row_id]] for row_id in frame.ids):
+    if not all(row_id in row_of and evidence.samples.is_test[row_of[row_id]] for row_id in frame.ids):
         return "other images, or another split"
-    scores = evidence.scores[[row_of[row_id] for row_id in frame.ids]]
+    scores = evidence.scores.values[[row_of[row_id] for row_id in frame.ids]]
     stored = np.column_stack([concept.scores for concept in frame.concepts])
     tolerance = 1e-3 * np.nan_to_num(np.fmax.reduce(stored, axis=0) - np.fmin.reduce(stored, axis=0))
     return None if np.isclose(scores, stored, atol=tolerance, equal_nan=True).all() else "other scores"
 
 
+def groups_in(frame: SamplingFrame) -> Groups:
+    groups = frame.about.get("groups")
+    return None if groups is None else np.array(groups)
+
+
 def evidence_of(frame: SamplingFrame, origin: str) -> Evidence:
     """What the file alone knows."""
-    count = len(frame.ids)
-    return Evidence.of(
+    count, names = len(frame.ids), [concept.name for concept in frame.concepts]
+    samples = Samples.of(
         "task",
         Activations(np.empty((count, 0), dtype=np.float32), frame.ids, origin=origin),
-        [concept.name for concept in frame.concepts],
-        scores=np.column_stack([concept.scores for concept in frame.concepts]),
-        thresholds=np.array([concept.threshold for concept in frame.concepts]),
         codes=frame.codes,
         class_names=frame.about["class_names"],
         is_train=np.full(count, not frame.about["has_split"]),
         has_split=frame.about["has_split"],
+        groups=groups_in(frame),
     )
+    values = np.column_stack([concept.scores for concept in frame.concepts])
+    return Evidence.of(samples, names, scores=Scores.of(values, names, np.array([c.threshold for c in frame.concepts])))

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cbm_audit.stats.stratified import Sample
+from cbm_audit.storage.review_file import Draw
 
 TOP_SHARES = (0.01, 0.03, 0.08, 0.2, 0.5, 1.0)  # where the strata end, from the highest score down
 ROUND = 24
@@ -22,23 +22,26 @@ def strata_of(scores: np.ndarray, rng: np.random.Generator, top_shares: tuple[fl
     return strata
 
 
-def _wanted_shares(sizes: np.ndarray, answers: Sample) -> np.ndarray:
+def _wanted_shares(sizes: np.ndarray, draws: list[Draw]) -> np.ndarray:
     """A score whose top images lack the concept is refuted there. Otherwise, ask where the answers are least sure."""
-    asked = np.bincount(answers.strata, minlength=len(sizes))
-    if not asked.all():
+    present, absent = (
+        np.bincount([draw.stratum for draw in draws if draw.answer == answer], minlength=len(sizes))
+        for answer in ("present", "absent")
+    )
+    asked = present + absent
+    if not asked[-3:].all():
         return np.ones(len(sizes))
-    present = np.bincount(answers.strata, answers.present, minlength=len(sizes))
     if present[:-3].sum() < 0.3 * asked[:-3].sum():  # the top 8%
         return _TO_REFUTE[-len(sizes) :]
     prevalence = (present + 0.5) / (asked + 1)
     return sizes**0.75 * np.sqrt(prevalence * (1 - prevalence))  # Neyman's rule, leaning to the small top strata
 
 
-def next_round(strata: np.ndarray, drawn: np.ndarray, answers: Sample, rng: np.random.Generator) -> np.ndarray:
-    """Up to a round of rows that aren't among those `drawn`, in shuffled order. Within a stratum they are uniform."""
-    sizes = np.bincount(strata[strata >= 0])
+def next_round(strata: np.ndarray, earlier: list[Draw], rng: np.random.Generator) -> np.ndarray:
+    """Up to a round of rows that aren't among the `earlier`, in shuffled order. Within a stratum they are uniform."""
+    sizes, drawn = np.bincount(strata[strata >= 0]), np.array([draw.image for draw in earlier], dtype=int)
     counts = np.bincount(strata[drawn], minlength=len(sizes))
-    wanted, added = _wanted_shares(sizes, answers), np.zeros(len(sizes), dtype=int)
+    wanted, added = _wanted_shares(sizes, earlier), np.zeros(len(sizes), dtype=int)
     for _ in range(min(ROUND, sizes.sum() - counts.sum())):
         need = np.where(counts + added < sizes, wanted / (counts + added + 0.5), -1)
         added[need.argmax()] += 1

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cbm_audit.auditing.checks import FOR_A_REVIEW
+from cbm_audit.auditing.check_lists import FOR_A_REVIEW
+from cbm_audit.auditing.commands import Given
 from cbm_audit.auditing.result import AuditReport
 from cbm_audit.auditing.run import audit_evidence
 from cbm_audit.core.errors import InputError, some
@@ -33,6 +34,7 @@ class Review:
         seed: of the draws.
         top: ask only about this many concepts, those that the head relies on most.
         images: the folder that the ids point into, to show images in the report.
+        groups: each row's patient, scene or other cluster. Intervals allow for them.
     """
 
     _TOP_SHARES: tuple[float, ...] = sampling.TOP_SHARES
@@ -49,18 +51,21 @@ class Review:
         seed: int = 0,
         top: int | None = None,
         images: str | os.PathLike[str] | None = None,
+        groups: Any = None,
     ) -> None:
         if top is not None and top < 1:
             raise InputError(f"top is {top}. Give how many concepts to review, from 1 up.")
         self._file = AnswerFile(Path(directory))
+        inputs = {"scores": scores, "model": model, "split": split, "classes": classes, "groups": groups}
+        self._given = Given(inputs | {"activations": activations, "truth": directory, "images": images})
         is_from_file_alone = scores is None and model is None
         if is_from_file_alone:
+            self._given = Given()
             self._evidence = evidence_of(self._file.frame(), str(self._file.path))
         else:
-            inputs = {"scores": scores, "model": model, "split": split, "classes": classes}
             given = gather_with_review(activations, may_sample=True, **inputs)
             self._evidence = replace(given, concepts=distinct_names(given.concepts))
-        rows = self._evidence.activations
+        rows = self._evidence.samples.activations
         self._image_files = None if images is None else image_files(images, rows.ids, rows.origin)
         if not self._file.exists():
             self._file.create(frame_of(self._evidence, seed, self._TOP_SHARES))
@@ -110,7 +115,7 @@ class Review:
     def report(self) -> AuditReport:
         """The verdicts from the answers so far."""
         evidence = with_review(self._evidence, self._file)
-        report = audit_evidence(evidence, VerdictRules(), self._frame.about["seed"], FOR_A_REVIEW)
+        report = audit_evidence(evidence, VerdictRules(), self._frame.about["seed"], FOR_A_REVIEW, self._given)
         return replace(report, _image_files=self._image_files)
 
     def _notes(self) -> list[str]:

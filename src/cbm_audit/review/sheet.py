@@ -19,18 +19,24 @@ from cbm_audit.datasets.concept_lists import read_concept_list
 from cbm_audit.datasets.image_files import image_files
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.gather import gather_required
+from cbm_audit.evidence.overlap import fitted_rows
+from cbm_audit.evidence.views import (
+    truth_of,
+)
 from cbm_audit.inputs.images import load_image, thumbnail
 from cbm_audit.inputs.joins import row_number_id
 from cbm_audit.inputs.tables.cells import NOT_CONCEPTS
-from cbm_audit.models.concept_model import row_marks
-from cbm_audit.models.importers import as_model
-from cbm_audit.report import pages
+from cbm_audit.report import outputs, pages
 from cbm_audit.stats.intervals import Z, wilson
 from cbm_audit.storage.atomic import replacing, write_text
 from cbm_audit.storage.csv_files import write_csv
+from cbm_audit.storage.outputs import Outputs, first_bytes
 
 _SIDE = 160
 _Z_FOR_80_PERCENT = 0.8416
+_OUTPUTS = Outputs(
+    {"budget.txt": lambda file: b" labels a concept" in first_bytes(file)[:40], "images.html": outputs.is_page}
+)
 
 
 def what_it_detects(rows: int) -> str:
@@ -59,31 +65,40 @@ def draw_rows(rows: int, budget: int, seed: int, last: np.ndarray | None = None)
 
 
 def _held_out_rows(evidence: Evidence, budget: int, seed: int) -> np.ndarray:
-    """Drawn from the test rows, less those that a repaired model was fitted on: an audit would leave those out."""
-    test = np.flatnonzero(evidence.is_test)
+    """Drawn from the test rows, less those that have labels, and those that an audit would leave out as fitted."""
+    samples, surrogate = evidence.samples, evidence.surrogate
+    test = np.flatnonzero(samples.is_test)
+    draw_rows(len(test), budget, seed)  # refuses a budget that is too large
     # A true label can judge a labeller only on a row that it scored.
-    unscored = np.isnan(evidence.surrogate.scores[test]).all(axis=1) if evidence.surrogate else None
-    drawn = test[draw_rows(len(test), budget, seed, last=unscored)]
-    if not evidence.is_repaired:
-        return drawn
-    fitted = evidence.concept_model().fitted_rows
-    drawn = test[draw_rows(len(test), min(len(test), budget + len(fitted)), seed, last=unscored)]
-    unfitted = drawn[[mark not in fitted for mark in row_marks(evidence.rows(drawn))]]
-    if not len(unfitted):
-        raise InputError("The model was fitted on the true labels of all these rows. Give activations of new images.")
-    return unfitted[:budget]
+    unscored = np.isnan(surrogate.scores[test]).all(axis=1) if surrogate else None
+    drawn, is_spent = test[draw_rows(len(test), len(test), seed, last=unscored)], evidence.truth.is_labelled
+    if evidence.model:
+        is_spent = is_spent | fitted_rows(evidence.model, samples)[0].any(axis=1)
+    if is_spent[drawn].all():
+        raise InputError("All these rows have labels, or the model was fitted on them. Give activations of new images.")
+    return drawn[~is_spent[drawn]][:budget]
 
 
-def write_sheet(folder: Path, ids: list[str], concepts: list[str], load: Callable[[int], Image.Image] | None) -> str:
+def write_sheet(
+    folder: Path,
+    ids: list[str],
+    concepts: list[str],
+    load: Callable[[int], Image.Image] | None,
+    labelled: pd.DataFrame | None = None,
+) -> str:
+    """An empty row for each id, and then the rows that are `labelled` already."""
     keys = [name_key(name) for name in ("id", "image", *NOT_CONCEPTS, *concepts)]
     if not concepts or len(set(keys)) < len(keys):
         raise InputError(
             f"A sheet needs concepts with different names, none of them id, image or {some(NOT_CONCEPTS)}. Rename them."
         )
     images = [load(position) for position in range(len(ids))] if load else []
-    budget = what_it_detects(len(ids))
-    write_csv(pd.DataFrame({"id": ids}).reindex(columns=["id", *concepts]), folder / "labels.csv")
-    _write_workbook(folder / "labels.xlsx", ids, concepts, images)
+    table = pd.DataFrame(np.nan, ids, concepts)
+    if labelled is not None:
+        table = pd.concat([table, labelled.astype(float)])
+    budget = what_it_detects(len(table))
+    write_csv(table.rename_axis("id").reset_index(), folder / "labels.csv")
+    _write_workbook(folder / "labels.xlsx", table, images)
     write_text(folder / "budget.txt", budget + "\n")
     if images:
         shown = {name: pages.jpeg_uri(thumbnail(image, 336)) for name, image in zip(ids, images, strict=True)}
@@ -91,19 +106,22 @@ def write_sheet(folder: Path, ids: list[str], concepts: list[str], load: Callabl
     return budget
 
 
-def _write_workbook(path: Path, ids: list[str], concepts: list[str], images: list[Image.Image]) -> None:
+def _write_workbook(path: Path, table: pd.DataFrame, images: list[Image.Image]) -> None:
     import openpyxl
     from openpyxl.drawing.image import Image as Drawing
     from openpyxl.styles import Alignment
 
     book = openpyxl.Workbook()
     sheet = book.active
+    ids, concepts = list(table.index), list(table.columns)
     header = ["id", *["image"] * bool(images), *concepts]
     for row, values in enumerate([header, *([name] for name in ids)], 1):
         for column, value in enumerate(values, 1):
             cell = sheet.cell(row, column, value)
             cell.data_type, cell.alignment = "s", Alignment(wrap_text=True, vertical="center")  # never a formula
             sheet.column_dimensions[cell.column_letter].width = 24 if column <= len(header) - len(concepts) else 16
+    for row, column in np.argwhere(table.notna()).tolist():
+        sheet.cell(row + 2, len(header) - len(concepts) + column + 1, int(table.iat[row, column]))
     for row, image in enumerate(images, 2):
         buffer = io.BytesIO()
         thumbnail(image, _SIDE).save(buffer, "JPEG", quality=90)
@@ -116,7 +134,7 @@ def _write_workbook(path: Path, ids: list[str], concepts: list[str], images: lis
 
 def label_sheet(
     activations: Any,
-    concepts: Sequence[str] | str | os.PathLike[str],
+    concepts: Sequence[str] | str | os.PathLike[str] | None,
     directory: str | os.PathLike[str],
     *,
     budget: int,
@@ -125,25 +143,45 @@ def label_sheet(
     seed: int = 0,
     split: Any = None,
     surrogate: Any = None,
+    scores: Any = None,
+    truth: Any = None,
+    groups: Any = None,
+    **reading: Any,
 ) -> str:
     """Write labels.xlsx and labels.csv for a uniform sample of `budget` rows; once filled in, either is a `truth`.
 
-    With `images`, the folder that the activations' ids point into, the sheet has thumbnails. With a repaired `model`,
-    it leaves out the rows which that was fitted on. With `split`, it draws only test rows. With `surrogate`, it
-    draws the rows which that labeller scored first. Returns a sentence on what size of error the budget can detect.
+    Returns a sentence on what size of error the budget can detect.
+
+    Args:
+        activations: they say what the rows are. Without them, `scores` do.
+        concepts: their names, or a file of them. None takes those of the other inputs.
+        images: the folder that the ids point into. The sheet then has thumbnails.
+        model: the sheet leaves out the rows that it was fitted on, and their `groups`.
+        split: only test rows are drawn.
+        surrogate: the rows which that labeller scored are drawn first.
+        truth: labels that you have. Their rows aren't drawn again, and are added below the new ones.
+        reading: how to read tables, as for `audit`.
     """
-    given = None if model is None else as_model(model)
-    repaired = given if given and given.fitted_rows else None  # any other model's scores aren't needed
-    evidence = gather_required(activations, {}, model=repaired, split=split, surrogate=surrogate)
     folder = Path(directory)
-    if given:
-        given.check_fits(evidence.activations)
-    names = read_concept_list(Path(concepts)) if isinstance(concepts, str | os.PathLike) else list(map(str, concepts))
-    for file in (file for file in (folder / "labels.xlsx", folder / "labels.csv") if file.exists()):
-        raise InputError(f"{file}: exists, and may hold your labels. Choose another folder.")
-    values, rows = evidence.activations, _held_out_rows(evidence, budget, seed)
-    ids = [values.ids[row] if values.ids else row_number_id(row) for row in rows]
-    if images is None:
-        return write_sheet(folder, ids, names, None)
-    files = image_files(images, values.ids and ids, values.origin)
-    return write_sheet(folder, ids, names, lambda position: load_image(files[position]))
+    if filled := [file for file in (folder / "labels.xlsx", folder / "labels.csv") if file.exists()]:
+        raise InputError(f"{filled[0]}: exists, and may hold your labels. Choose another folder.")
+    _OUTPUTS.check(folder)
+    given = {"model": model, "split": split, "surrogate": surrogate, "scores": scores, "truth": truth, "groups": groups}
+    evidence = gather_required(activations, {}, may_sample=True, reading=reading, **given)
+    if isinstance(concepts, str | os.PathLike):
+        concepts = read_concept_list(Path(concepts))
+    names = list(
+        {name_key(name): name for name in evidence.concepts}.values() if concepts is None else map(str, concepts)
+    )
+    if not names and concepts is None:
+        raise InputError("The sheet needs concept names. Give --concepts, --surrogate, --scores or --model.")
+    samples, rows = evidence.samples, _held_out_rows(evidence, budget, seed)
+    values = samples.activations
+    all_ids = np.array(values.ids or [row_number_id(position) for position in samples.positions], dtype=object)
+    ids, known = all_ids[rows].tolist(), evidence.truth.rows
+    labelled = pd.DataFrame(truth_of(evidence, names)[known], all_ids[known], names) if len(known) else None
+    files = [] if images is None else image_files(images, values.ids and ids, values.origin)
+    with _OUTPUTS.saving(folder) as draft:
+        return write_sheet(
+            draft, ids, names, (lambda position: load_image(files[position])) if files else None, labelled
+        )

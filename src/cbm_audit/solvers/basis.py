@@ -1,6 +1,6 @@
 """Training rows in their principal axes, where ridge fits are closed forms and iterative fits converge quickly."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -41,6 +41,10 @@ class Basis:
         if wide:
             axes = scaled.T @ axes / np.sqrt(variances * len(scaled)).astype(np.float32)
         return cls(mean, spread, axes, variances, scaled @ axes)
+
+    def leading(self, count: int) -> "Basis":
+        """Only the axes of the largest variance."""
+        return replace(self, axes=self.axes[:, -count:], variances=self.variances[-count:], rows=self.rows[:, -count:])
 
     def transform(self, values: np.ndarray) -> np.ndarray:
         return _scaled(values, self.mean, self.spread) @ self.axes

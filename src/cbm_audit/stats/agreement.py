@@ -1,25 +1,98 @@
-"""How well scores or labels agree with the truth, concept by concept. Inputs are (N, K), with NaN for unknown."""
+"""How well scores or labels agree with the truth, concept by concept.
+
+Scores and truth are (n, K), with NaN for unknown. Groups are (n,). Weights are (n, K), and None means equal ones.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from cbm_audit.core.arrays import ratio
-from cbm_audit.core.groups import Groups
+from cbm_audit.core.groups import Groups, groups_of
 from cbm_audit.stats.intervals import (
     Estimate,
     Z,
     auroc_interval,
     design_effect,
+    effective_count,
     few_groups_widening,
     mean_of_two,
     share,
 )
-from cbm_audit.stats.ranks import ranks
+from cbm_audit.stats.ranks import Ranking, ranks
 
-_MIN_PER_SIDE_FOR_GAIN = 5
+Weights = np.ndarray | None
+MIN_PER_SIDE = 5
 
 
-def with_interval(name: str, values: tuple[np.ndarray, ...]) -> dict[str, np.ndarray]:
+@dataclass(frozen=True)
+class Compared:
+    """One concept, on the m rows that have both a score and a true label."""
+
+    rows: np.ndarray  # (m,) positions among the n
+    scores: np.ndarray
+    present: np.ndarray  # booleans
+    weights: np.ndarray
+    groups: Groups
+
+    @cached_property
+    def ranking(self) -> Ranking:
+        return Ranking(self.scores)
+
+    @property
+    def has_both_sides(self) -> bool:
+        return 0 < self.present.sum() < len(self.present)
+
+    @property
+    def auroc(self) -> float:
+        return float(self.ranking.auroc(self.present, self.weights))
+
+    @cached_property
+    def placements(self) -> np.ndarray:
+        """(m,) the share of the other side that each row is ordered rightly against. Ties count half."""
+        hits, alarms = self.weights * self.present, self.weights * ~self.present
+        return np.where(
+            self.present, self.ranking.below(alarms) / alarms.sum(), 1 - self.ranking.below(hits) / hits.sum()
+        )
+
+    @cached_property
+    def design_effects(self) -> np.ndarray:
+        """(2,) by how much groups reduce the present and the absent rows' worth.
+
+        Near an AUROC of 1 the placements barely vary and so hide the groups, which the ranks within a side still show.
+        """
+        if self.groups is None or not self.has_both_sides:
+            return np.ones(2)
+        return np.array(
+            [
+                max(
+                    design_effect(part, self.groups[side]) for part in (self.placements[side], ranks(self.scores[side]))
+                )
+                for side in (self.present, ~self.present)
+            ]
+        )
+
+    @property
+    def independent_sides(self) -> np.ndarray:
+        """(2,) how many independent rows of equal weight the present and the absent rows are worth."""
+        counts = [effective_count(self.weights[side]) for side in (self.present, ~self.present)]
+        return np.array(counts) / self.design_effects
+
+
+def by_concept(
+    scores: np.ndarray, truth: np.ndarray, groups: Groups = None, weights: Weights = None
+) -> Iterator[Compared]:
+    for concept in range(truth.shape[1]):
+        rows = np.flatnonzero(~np.isnan(scores[:, concept]) & ~np.isnan(truth[:, concept]))
+        own_weights = np.ones(len(rows)) if weights is None else weights[rows, concept]
+        yield Compared(rows, scores[rows, concept], truth[rows, concept] == 1, own_weights, groups_of(groups, rows))
+
+
+def with_interval(name: str, values: tuple[Any, ...]) -> dict[str, Any]:
     return dict(zip((name, f"{name}_low", f"{name}_high"), values, strict=True))
 
 
@@ -29,104 +102,100 @@ def sides(values: np.ndarray, truth: np.ndarray) -> tuple[np.ndarray, np.ndarray
     return known & (truth == 1), known & (truth == 0)
 
 
-def rates(labels: np.ndarray, truth: np.ndarray, groups: Groups = None) -> pd.DataFrame:
+def rates(labels: np.ndarray, truth: np.ndarray, groups: Groups = None, weights: Weights = None) -> pd.DataFrame:
     """Error, miss and false-alarm rates of binary labels, and balanced accuracy, each with an interval."""
     present, absent = sides(labels, truth)
     wrong = labels != truth
-    miss, alarm = share(wrong, present, groups), share(wrong, absent, groups)
+    miss, alarm = share(wrong, present, groups, weights), share(wrong, absent, groups, weights)
     balanced_error, low, high = mean_of_two(miss, alarm)
     return pd.DataFrame(
-        with_interval("error", share(wrong, present | absent, groups))
+        with_interval("error", share(wrong, present | absent, groups, weights))
         | with_interval("miss_rate", miss)
         | with_interval("false_alarm_rate", alarm)
         | with_interval("balanced_accuracy", (1 - balanced_error, 1 - high, 1 - low))
     )
 
 
-def placements(positives: np.ndarray, negatives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """For each example, the share of the other side that it is ordered rightly against. Ties count half."""
-    joint = ranks(np.concatenate([positives, negatives]))
-    return (
-        (joint[: len(positives)] - ranks(positives)) / len(negatives),
-        1 - (joint[len(positives) :] - ranks(negatives)) / len(positives),
-    )
+def auroc(scores: np.ndarray, truth: np.ndarray, weights: Weights = None) -> np.ndarray:
+    return np.array([concept.auroc for concept in by_concept(scores, truth, weights=weights)])
 
 
-def auroc(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    present, absent = sides(scores, truth)
-    areas = np.full(scores.shape[1], np.nan)
-    for concept in np.flatnonzero(present.any(axis=0) & absent.any(axis=0)):
-        positives = scores[present[:, concept], concept]
-        negatives = np.sort(scores[absent[:, concept], concept])
-        below = np.searchsorted(negatives, positives, "left") + np.searchsorted(negatives, positives, "right")
-        areas[concept] = below.mean() / 2 / len(negatives)
-    return areas
+def auroc_with_interval(
+    scores: np.ndarray, truth: np.ndarray, groups: Groups = None, weights: Weights = None
+) -> tuple[np.ndarray, ...]:
+    found = [(concept.auroc, *concept.independent_sides) for concept in by_concept(scores, truth, groups, weights)]
+    areas, positives, negatives = np.reshape(found, (-1, 3)).T
+    return areas, *auroc_interval(areas, positives, negatives)
 
 
-def independent_sides(scores: np.ndarray, truth: np.ndarray, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
-    """(K,) each: how many independent rows the true positives and the true negatives are worth.
+class Gain(NamedTuple):
+    value: float
+    influence: np.ndarray  # (n,) of each group, or row
+    widening: float  # t / z for that many groups
 
-    Near an AUROC of 1 the placements barely vary and so hide the groups, which the ranks within a side still show.
-    """
-    present, absent = sides(scores, truth)
-    counts = np.array([present.sum(axis=0), absent.sum(axis=0)], dtype=float)
-    if groups is None:
-        return counts[0], counts[1]
-    for concept in np.flatnonzero(counts.all(axis=0)):
-        masks = present[:, concept], absent[:, concept]
-        values = [scores[mask, concept] for mask in masks]
-        for side, placed in enumerate(placements(*values)):
-            own_groups = groups[masks[side]]
-            counts[side, concept] /= max(design_effect(part, own_groups) for part in (placed, ranks(values[side])))
-    return counts[0], counts[1]
+    def estimate(self) -> Estimate:
+        margin = float(Z * self.widening * np.linalg.norm(self.influence))
+        return Estimate(self.value, self.value - margin, self.value + margin)
 
 
-def auroc_with_interval(scores: np.ndarray, truth: np.ndarray, groups: Groups = None) -> tuple[np.ndarray, ...]:
-    areas = auroc(scores, truth)
-    return areas, *auroc_interval(areas, *independent_sides(scores, truth, groups))
-
-
-def _gain_influence(
-    before: np.ndarray, after: np.ndarray, truth: np.ndarray, groups: Groups
-) -> tuple[float, np.ndarray, float] | None:
-    """For one concept's (n,) scores: the gain in AUROC, each unit's influence on it, and t / z for that many units."""
-    masks = sides(before + after, truth)
-    units = np.arange(len(truth)) if groups is None else np.unique(groups, return_inverse=True)[1]
-    sizes = [np.bincount(units[mask], minlength=len(units)) for mask in masks]
-    if min(np.count_nonzero(size) for size in sizes) < _MIN_PER_SIDE_FOR_GAIN:
+def paired_gain(
+    changes: np.ndarray, present: np.ndarray, weights: np.ndarray, units: np.ndarray, count: int
+) -> Gain | None:
+    """From the (m,) changes in some rows' placements. `units` numbers their groups, below `count`."""
+    masks = present, ~present
+    sizes = [np.bincount(units[mask], weights[mask], minlength=count) for mask in masks]
+    if min(np.count_nonzero(size) for size in sizes) < MIN_PER_SIDE:
         return None
-    old, new = (placements(scores[masks[0]], scores[masks[1]]) for scores in (before, after))
-    gain, influence = float(np.mean(new[0] - old[0])), np.zeros(len(units))
-    for side, (mask, size) in enumerate(zip(masks, sizes, strict=True)):
-        totals = np.bincount(units[mask], new[side] - old[side] - gain, minlength=len(units))
+    gain, influence = float(np.average(changes[present], weights=weights[present])), np.zeros(count)
+    for mask, size in zip(masks, sizes, strict=True):
+        totals = np.bincount(units[mask], (weights * (changes - gain))[mask], minlength=count)
         influence += totals / size.sum() / np.sqrt(1 - size / size.sum())
-    weights = [*sizes, influence**2] if influence.any() else sizes  # a few groups may carry all the variance
-    return gain, influence, 1 if groups is None else max(few_groups_widening(weight) for weight in weights)
+    if np.bincount(units).max() == 1 and np.ptp(weights) == 0:
+        return Gain(gain, influence, 1)
+    masses = [*sizes, influence**2] if influence.any() else sizes  # a few groups may carry all the variance
+    return Gain(gain, influence, max(few_groups_widening(mass) for mass in masses))
+
+
+def unit_numbers(groups: Groups, count: int) -> np.ndarray:
+    """(count,) from 0, without gaps."""
+    return np.arange(count) if groups is None else np.unique(groups, return_inverse=True)[1]
+
+
+def _gains(
+    before: np.ndarray, after: np.ndarray, truth: np.ndarray, groups: Groups, weights: Weights
+) -> Iterator[Gain | None]:
+    units, truth = unit_numbers(groups, len(truth)), np.where(np.isnan(before + after), np.nan, truth)
+    for old, new in zip(*(by_concept(scores, truth, weights=weights) for scores in (before, after)), strict=True):
+        if old.has_both_sides:
+            yield paired_gain(new.placements - old.placements, old.present, old.weights, units[old.rows], len(units))
+        else:
+            yield None
 
 
 def auroc_gain(
-    before: np.ndarray, after: np.ndarray, truth: np.ndarray, groups: Groups = None
+    before: np.ndarray, after: np.ndarray, truth: np.ndarray, groups: Groups = None, weights: Weights = None
 ) -> tuple[np.ndarray, ...]:
     """The paired difference in AUROC, with DeLong's interval. Undefined below five rows, or groups, a side.
 
     With groups, each row's influence is summed within its group before squaring (Obuchowski, 1997).
     """
-    gain, margin = np.full((2, truth.shape[1]), np.nan)
-    for concept in range(truth.shape[1]):
-        if found := _gain_influence(before[:, concept], after[:, concept], truth[:, concept], groups):
-            gain[concept], influence, widening = found
-            margin[concept] = Z * widening * np.linalg.norm(influence)
-    return gain, gain - margin, gain + margin
+    found = [gain.estimate() if gain else Estimate() for gain in _gains(before, after, truth, groups, weights)]
+    return tuple(np.reshape(found, (-1, 3)).T)
 
 
-def mean_auroc_gain(before: np.ndarray, after: np.ndarray, truth: np.ndarray, groups: Groups = None) -> Estimate:
+def mean_auroc_gain(
+    before: np.ndarray, after: np.ndarray, truth: np.ndarray, groups: Groups = None, weights: Weights = None
+) -> Estimate:
     """The mean of those differences that are defined. The concepts share their rows, so influences are added first."""
-    columns = zip(before.T, after.T, truth.T, strict=True)
-    if not (defined := [found for column in columns if (found := _gain_influence(*column, groups))]):
+    if not (defined := list(filter(None, _gains(before, after, truth, groups, weights)))):
         return Estimate()
     gain, influence, widening = (np.mean(part, axis=0) for part in zip(*defined, strict=True))
-    margin = Z * widening * np.linalg.norm(influence)
-    return Estimate(float(gain), float(gain - margin), float(gain + margin))
+    return Gain(float(gain), influence, widening).estimate()
+
+
+def mean_auroc(scores: np.ndarray, truth: np.ndarray, groups: Groups = None, weights: Weights = None) -> Estimate:
+    """Over the concepts. It is the mean gain over a constant score, whose AUROC is one half."""
+    return Estimate(*(0.5 + end for end in mean_auroc_gain(np.zeros(scores.shape), scores, truth, groups, weights)))
 
 
 def cosines(first: np.ndarray, second: np.ndarray) -> np.ndarray:

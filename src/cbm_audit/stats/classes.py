@@ -3,8 +3,10 @@
 import numpy as np
 
 from cbm_audit.core.arrays import known_mean, ratio
+from cbm_audit.core.groups import Groups, groups_of
 from cbm_audit.solvers.elastic_net import predict
 from cbm_audit.solvers.linear import Linear
+from cbm_audit.stats.intervals import Estimate, estimates, share
 
 
 def oracle_head(table: np.ndarray, thresholds: np.ndarray, scores: np.ndarray) -> Linear:
@@ -58,3 +60,16 @@ def intervention_curve(
         accuracies.append(accuracy(logits, codes))
         done = count
     return np.array(accuracies)
+
+
+def sensitivities(predicted: np.ndarray, codes: np.ndarray, groups: Groups) -> dict[int, Estimate]:
+    """For each class among the (n,) codes, the share of its rows that are predicted rightly."""
+    found = {}
+    for code in np.unique(codes).tolist():
+        rows = np.flatnonzero(codes == code)
+        found[code] = share_of(predicted[rows] == code, groups_of(groups, rows))
+    return found
+
+
+def share_of(hits: np.ndarray, groups: Groups) -> Estimate:
+    return estimates(share(hits[:, None], np.ones((len(hits), 1), dtype=bool), groups))[0]

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from cbm_audit.core.arrays import ratio
 from cbm_audit.core.groups import Groups
@@ -21,6 +21,15 @@ class Estimate(NamedTuple):
 
     def __str__(self) -> str:
         return f"{self.value:.2f} (95% interval {self.low:.2f} to {self.high:.2f})"
+
+    def among(self, count: int) -> "Estimate":
+        """Widened so that it holds for whichever of `count` estimates is picked (Bonferroni)."""
+        widening = float(ndtri(1 - 0.025 / max(count, 1)) / Z)
+        return Estimate(self.value, *(self.value + widening * (end - self.value) for end in (self.low, self.high)))
+
+    def complement(self) -> "Estimate":
+        """Of 1 minus this."""
+        return Estimate(1 - self.value, 1 - self.high, 1 - self.low)
 
 
 def estimates(columns: tuple[np.ndarray, ...]) -> list[Estimate]:
@@ -60,13 +69,21 @@ def few_groups_widening(sizes: np.ndarray) -> float:
     return float(stdtrit(max(sizes.sum() ** 2 / (sizes**2).sum() - 1, 1), 0.975) / Z)
 
 
-def share(hits: np.ndarray, among: np.ndarray, groups: Groups = None) -> tuple[np.ndarray, ...]:
-    """For each column of two (N, K) masks, the share of hits among the chosen rows, with Wilson's interval."""
-    successes, trials = (hits & among).sum(axis=0), among.sum(axis=0)
-    if groups is None:
-        return wilson(successes, trials)
-    effects = np.array([design_effect(hits[rows, k], groups[rows], of_events=True) for k, rows in enumerate(among.T)])
-    return wilson(successes / effects, trials / effects)
+def effective_count(weights: np.ndarray) -> float:
+    """(sum w)^2 / sum w^2: how many rows of equal weight these are worth (Kish, 1965)."""
+    return float(weights.sum() ** 2 / (weights**2).sum()) if weights.any() else 0.0
+
+
+def share(
+    hits: np.ndarray, among: np.ndarray, groups: Groups = None, weights: np.ndarray | None = None
+) -> tuple[np.ndarray, ...]:
+    """For each column of two (N, K) masks, the weighted share of hits among the chosen rows, with Wilson's interval."""
+    masses = among if weights is None else among * weights
+    trials = np.array([effective_count(column) for column in masses.T])
+    if groups is not None:
+        trials /= [design_effect(hits[rows, k], groups[rows], of_events=True) for k, rows in enumerate(among.T)]
+    found = ratio((hits * masses).sum(axis=0), masses.sum(axis=0))
+    return found, *wilson(found * trials, trials)[1:]
 
 
 def wilson(successes: np.ndarray, trials: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

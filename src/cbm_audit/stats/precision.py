@@ -1,61 +1,92 @@
-"""Measures that punish false alarms on a rare concept, which AUROC barely sees. Inputs are (N, K), NaN for unknown."""
+"""Measures that punish false alarms on a rare concept, which AUROC barely sees. Shapes are as in `agreement`."""
 
 import numpy as np
 
-from cbm_audit.core.groups import Groups
-from cbm_audit.stats.agreement import auroc, independent_sides, sides
-from cbm_audit.stats.intervals import share, wilson
+from cbm_audit.core.groups import Groups, groups_of
+from cbm_audit.core.seeds import generator
+from cbm_audit.stats.agreement import (
+    MIN_PER_SIDE,
+    Compared,
+    Weights,
+    auroc_with_interval,
+    by_concept,
+    sides,
+    unit_numbers,
+)
+from cbm_audit.stats.intervals import Estimate, Z, few_groups_widening, share, wilson
+from cbm_audit.stats.ranks import Ranking
+
+_TOP_RECALL = 0.9
+_DRAWS = 200
 
 
-def _at_or_above(values: np.ndarray, cuts: np.ndarray) -> np.ndarray:
-    return len(values) - np.searchsorted(np.sort(values), cuts, "left")
-
-
-def average_precision(scores: np.ndarray, truth: np.ndarray, groups: Groups = None) -> tuple[np.ndarray, ...]:
-    """The mean, over true positives, of the precision among the rows that score at least as high.
-
-    The interval treats it as a share of the independent positives (Boyd et al., 2013).
-    """
-    present, absent = sides(scores, truth)
-    found = np.full(scores.shape[1], np.nan)
-    for concept in np.flatnonzero(present.any(axis=0) & absent.any(axis=0)):
-        positives, negatives = scores[present[:, concept], concept], scores[absent[:, concept], concept]
-        hits, alarms = _at_or_above(positives, positives), _at_or_above(negatives, positives)
-        found[concept] = np.mean(hits / (hits + alarms))
-    trials = np.minimum(*_scaled_to_positives(scores, truth, groups))
+def average_precision(
+    scores: np.ndarray, truth: np.ndarray, groups: Groups = None, weights: Weights = None
+) -> tuple[np.ndarray, ...]:
+    """With an interval that treats it as a share of the independent positives (Boyd et al., 2013)."""
+    found, trials = np.full((2, scores.shape[1]), np.nan)
+    for number, concept in enumerate(by_concept(scores, truth, groups, weights)):
+        if concept.has_both_sides:
+            found[number] = concept.ranking.average_precision(concept.present, concept.weights)
+            # False alarms that come in groups are noisy too.
+            trials[number] = concept.independent_sides[0] * concept.design_effects[0] / concept.design_effects.max()
     return found, *wilson(found * trials, trials)[1:]
 
 
-def _scaled_to_positives(scores: np.ndarray, truth: np.ndarray, groups: Groups) -> tuple[np.ndarray, np.ndarray]:
-    """The number of positives over each side's design effect: false alarms that come in groups are noisy too."""
-    present, absent = sides(scores, truth)
-    positives, negatives = independent_sides(scores, truth, groups)
-    return positives, present.sum(axis=0) * negatives / np.maximum(absent.sum(axis=0), 1)
+def firing_cuts(scores: np.ndarray, truth: np.ndarray, thresholds: np.ndarray, weights: Weights = None) -> np.ndarray:
+    """(K,) above which each score fires: its threshold, or else as often as the concept occurs, as ties allow."""
+    cuts = np.array(thresholds, dtype=float)
+    for number, concept in enumerate(by_concept(scores, truth, weights=weights)):
+        if np.isnan(cuts[number]) and concept.present.any():
+            cuts[number] = concept.ranking.cut_for(concept.weights[concept.present].sum(), concept.weights)
+    return cuts
 
 
 def precision(
-    scores: np.ndarray, truth: np.ndarray, thresholds: np.ndarray, groups: Groups = None
+    scores: np.ndarray, truth: np.ndarray, thresholds: np.ndarray, groups: Groups = None, weights: Weights = None
 ) -> tuple[np.ndarray, ...]:
-    """How often the concept is present when the score fires.
-
-    A score fires above its threshold. Without one, it fires on as many of its top rows as there are true positives.
-    """
+    """How often the concept is present when the score fires."""
     present, absent = sides(scores, truth)
-    fires = scores > thresholds
-    for concept in np.flatnonzero(np.isnan(thresholds) & present.any(axis=0)):
-        ranked = np.sort(scores[present[:, concept] | absent[:, concept], concept])
-        fires[:, concept] = scores[:, concept] >= ranked[-present[:, concept].sum()]
-    return share(present, fires & (present | absent), groups)
+    fires = scores > firing_cuts(scores, truth, thresholds, weights)
+    return share(present, fires & (present | absent), groups, weights)
 
 
-def auroc_at_the_top(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """AUROC among the rows that score above all but a tenth of the positives.
+def _lowest_of_the_top(concept: Compared) -> float:
+    hits = concept.weights * concept.present
+    reached = concept.present & (concept.ranking.at_or_above(hits) >= _TOP_RECALL * hits.sum())
+    return float(concept.scores[reached].max()) if reached.any() else np.nan
 
-    A score that is merely noisy still ranks those rightly. One that reads something broader than its name can't.
+
+def top_rows(scores: np.ndarray, truth: np.ndarray, weights: Weights = None) -> np.ndarray:
+    """(n, K) whether a row scores above all but a tenth of the positives."""
+    return scores >= np.array([_lowest_of_the_top(concept) for concept in by_concept(scores, truth, weights=weights)])
+
+
+def auroc_at_the_top(
+    scores: np.ndarray, truth: np.ndarray, groups: Groups = None, weights: Weights = None
+) -> tuple[np.ndarray, ...]:
+    """AUROC among those rows.
+
+    A score that is merely noisy still ranks them rightly. One that reads something broader than its name can't.
     """
-    present, _ = sides(scores, truth)
-    cuts = [
-        np.quantile(column[rows], 0.1) if rows.any() else np.nan
-        for column, rows in zip(scores.T, present.T, strict=True)
-    ]
-    return auroc(np.where(scores >= np.array(cuts), scores, np.nan), truth)
+    return auroc_with_interval(np.where(top_rows(scores, truth, weights), scores, np.nan), truth, groups, weights)
+
+
+def average_precision_gain(
+    before: np.ndarray, after: np.ndarray, truth: np.ndarray, groups: Groups, weights: np.ndarray
+) -> Estimate:
+    """The paired difference of two (n,) scores. Its spread is that of a Bayesian bootstrap over groups."""
+    rows = np.flatnonzero(~np.isnan(before + after + truth))
+    present, units = truth[rows] == 1, unit_numbers(groups_of(groups, rows), len(rows))
+    if min(len(np.unique(units[side])) for side in (present, ~present)) < MIN_PER_SIDE:
+        return Estimate()
+    draws = generator("precision gain").exponential(size=(_DRAWS + 1, units.max() + 1))
+    draws[0] = 1
+    old, new = (
+        Ranking(scores[rows]).average_precision(present, weights[rows] * draws[:, units]) for scores in (before, after)
+    )
+    gain, margin = (
+        float(new[0] - old[0]),
+        float(Z * few_groups_widening(np.bincount(units[present])) * np.std(new - old)),
+    )
+    return Estimate(gain, gain - margin, gain + margin)

@@ -7,8 +7,9 @@ import numpy as np
 from cbm_audit.core.arrays import known_mean, ratio
 from cbm_audit.core.groups import Groups, groups_of
 from cbm_audit.solvers.basis import spread_of
-from cbm_audit.stats.intervals import Estimate, auroc_interval, design_effect
-from cbm_audit.stats.ranks import ranks
+from cbm_audit.stats.agreement import paired_gain, unit_numbers
+from cbm_audit.stats.intervals import Estimate, auroc_interval, design_effect, effective_count
+from cbm_audit.stats.ranks import Ranking, ranks
 
 
 @dataclass(frozen=True)
@@ -17,38 +18,74 @@ class Apart:
     effective_rows: float
 
 
-def _ranks_within(overall: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """From the ranks among all rows, each row's rank among those of its cell."""
-    sizes = np.bincount(cells)
-    return ranks(cells * (len(overall) + 1) + overall) - (np.cumsum(sizes) - sizes)[cells]
+def _weight_below(within: Ranking, strata: np.ndarray, weights: np.ndarray) -> np.ndarray:
+    """For each row, the weight of the lower rows of its own stratum. `within` orders by stratum, and then by score."""
+    totals = np.bincount(strata, weights)
+    return within.below(weights) - (np.cumsum(totals) - totals)[strata]
 
 
-def auroc_apart(scores: np.ndarray, truth: np.ndarray, strata: np.ndarray, groups: Groups = None) -> Apart:
-    """The stratified AUROC of (n,) scores: present is compared with absent only within a stratum (-1 is unknown).
+@dataclass(frozen=True)
+class _Within:
+    """The m rows of strata that have both sides."""
 
-    A stratum with p present and a absent rows has p a / (p + a) effective rows, and weighs that much (van Elteren).
-    """
+    rows: np.ndarray
+    present: np.ndarray
+    others_below: np.ndarray  # the share of the stratum's other side that scores lower
+    own_below: np.ndarray  # the same of its own side
+    masses: np.ndarray
+    effective_rows: float
+
+
+def _within(scores: np.ndarray, truth: np.ndarray, strata: np.ndarray, weights: np.ndarray | None) -> _Within | None:
     known = (strata >= 0) & ~np.isnan(scores + truth)
     cells = 2 * strata + (truth == 1)
     counts = np.bincount(cells[known], minlength=2 * (strata.max(initial=0) + 1)).reshape(-1, 2)
     rows = np.flatnonzero(known & (counts.min(axis=1) > 0)[strata])
     if not len(rows):
+        return None
+    strata, present = strata[rows], truth[rows] == 1
+    weights = np.ones(len(rows)) if weights is None else weights[rows]
+    ranking = Ranking(strata * (len(rows) + 1) + ranks(scores[rows]))
+    by_side = weights * ~present, weights * present
+    totals = np.array([np.bincount(strata, side)[strata] for side in by_side])
+    shares_below = np.array([_weight_below(ranking, strata, side) for side in by_side]) / totals
+    others_below, own_below = np.where(present, shares_below, shares_below[::-1])
+    masses = weights * np.where(present, totals[0], totals[1]) / totals.sum(axis=0)
+    effective_rows = (counts.prod(axis=1) / np.maximum(counts.sum(axis=1), 1)).sum()
+    return _Within(rows, present, others_below, own_below, masses, float(effective_rows))
+
+
+def auroc_apart(
+    scores: np.ndarray, truth: np.ndarray, strata: np.ndarray, groups: Groups = None, weights: np.ndarray | None = None
+) -> Apart:
+    """The stratified AUROC of (n,) scores: present is compared with absent only within a stratum (-1 is unknown).
+
+    A stratum with p present and a absent rows has p a / (p + a) effective rows, and weighs that much (van Elteren).
+    With (n,) weights, its weight has their sums in the place of p and a.
+    """
+    if (found := _within(scores, truth, strata, weights)) is None:
         return Apart(Estimate(), 0.0)
-    overall, strata, cells, present = ranks(scores[rows]), strata[rows], cells[rows], truth[rows] == 1
-    others, size = counts[strata, 1 - present], counts.sum(axis=1)[strata]
-    own_ranks = _ranks_within(overall, cells)
-    others_below = (_ranks_within(overall, strata) - own_ranks) / others
-    weights = others / size  # on either side, these add up to the effective rows
-    effective_rows = weights[present].sum()
-    area = np.average(others_below[present], weights=weights[present])
+    area = np.clip(np.average(found.others_below[found.present], weights=found.masses[found.present]), 0, 1)
+    independent = []
+    for side in (found.present, ~found.present):
+        own_groups = groups_of(groups, found.rows[side])
+        effect = max(design_effect(values[side], own_groups) for values in (found.others_below, found.own_below))
+        independent.append(np.array(effective_count(found.masses[side]) / effect))
+    low, high = auroc_interval(np.array(area), *independent)
+    return Apart(Estimate(float(area), float(low), float(high)), found.effective_rows)
 
-    def independent(side: np.ndarray) -> float:
-        own_groups, positions = groups_of(groups, rows[side]), (own_ranks - 0.5) / (size - others)
-        effect = max(design_effect(values[side], own_groups) for values in (others_below, positions))
-        return weights[side].sum() ** 2 / (weights[side] ** 2).sum() / effect
 
-    low, high = auroc_interval(np.array(area), np.array(independent(present)), np.array(independent(~present)))
-    return Apart(Estimate(float(area), float(low), float(high)), float(effective_rows))
+def auroc_apart_gain(
+    before: np.ndarray, after: np.ndarray, truth: np.ndarray, strata: np.ndarray, groups: Groups, weights: np.ndarray
+) -> Estimate:
+    """The paired difference of two (n,) scores in stratified AUROC, with an interval as in `auroc_gain`."""
+    truth = np.where(np.isnan(before + after), np.nan, truth)
+    old, new = (_within(scores, truth, strata, weights) for scores in (before, after))
+    if old is None or new is None:
+        return Estimate()
+    changes = np.where(old.present, 1, -1) * (new.others_below - old.others_below)
+    gain = paired_gain(changes, old.present, old.masses, unit_numbers(groups, len(truth))[old.rows], len(truth))
+    return gain.estimate() if gain else Estimate()
 
 
 def effective_rows(truth: np.ndarray, candidates: np.ndarray) -> np.ndarray:

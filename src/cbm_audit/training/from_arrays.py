@@ -1,76 +1,158 @@
-"""Fitting a model from arrays, with a study's default settings."""
+"""Fitting a model from arrays, and cross-validating it."""
 
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pandas as pd
+from pydantic import ValidationError
 
-from cbm_audit.core.arrays import is_binary
+from cbm_audit.auditing.held_out_verdicts import judging_rows, verdicts_on
+from cbm_audit.core.arrays import all_binary
 from cbm_audit.core.errors import InputError, choices, some
+from cbm_audit.core.groups import count_groups, groups_of
+from cbm_audit.core.seeds import fold_numbers, generator
+from cbm_audit.core.settings import Section
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.gather import gather_required
+from cbm_audit.evidence.ordering import in_standard_order
+from cbm_audit.evidence.views import aligned, labeller_of, with_model, with_truth
 from cbm_audit.models.concept_model import ConceptModel
-from cbm_audit.training.head_settings import HeadSettings
+from cbm_audit.training.cross_validation import FOLDS, centre_and_spread, out_of_fold_scores
+from cbm_audit.training.head_settings import HeadSettings, with_fitted_head
 from cbm_audit.training.lfcbm import Lfcbm, train_lfcbm
-from cbm_audit.training.method import Trained
+from cbm_audit.training.method import Trained, Trainer, record_of
 from cbm_audit.training.pcbm import Pcbm, train_pcbm
+from cbm_audit.training.probe import train_probe
 from cbm_audit.training.vlgcbm import Vlgcbm, train_vlgcbm
 
-_NOT_OPTIONS = {"method", "source"}
+_FIXED = ("method", "source", "negatives")  # keys of a study that mean nothing for a single set of rows
+_MIN_GROUPS = 25
+_MAX_ROWS, _MAX_SCORES = 20_000, 2**24  # beyond these, five more fits aren't worth their time and space
+_EVALUATION = ["concept", "verdict", "n_model_truth", "auroc", "auroc_low", "auroc_high", "average_precision", "reason"]
 
 
-def _pcbm(task: Evidence, seed: int) -> Trained:
-    labels = task.labeller().scores
-    if not is_binary(labels).all():
+def _pcbm(task: Evidence, **settings: Any) -> Trained:
+    labels = labeller_of(task).scores
+    if not all_binary(labels):
         raise InputError("PCBM learns from labels of 1 and 0, and these are scores. Cut them, or choose 'lfcbm'.")
-    task, options = replace(task, truth=labels), Pcbm(method="pcbm", source="task").model_dump(exclude=_NOT_OPTIONS)
-    return train_pcbm(task, task, **options, seed=seed)
+    task = with_truth(task, labels)
+    return train_pcbm(task, task, negatives="auxiliary", **settings)
 
 
-def _lfcbm(task: Evidence, seed: int) -> Trained:
+def _lfcbm(task: Evidence, **settings: Any) -> Trained:
     """LF-CBM defines no threshold. A concept gets one only if its labels were 1 and 0."""
-    trained = train_lfcbm(task, **Lfcbm(method="lfcbm", source="labels").model_dump(exclude=_NOT_OPTIONS), seed=seed)
-    had_labels = ~np.isnan(task.aligned(task.labeller().thresholds, trained.model.concept_names))
+    trained = train_lfcbm(task, **settings)
+    had_labels = ~np.isnan(aligned(labeller_of(task).thresholds, task.concepts, trained.model.concept_names))
     thresholds = np.where(had_labels, trained.model.thresholds, np.nan)
     return replace(trained, model=replace(trained.model, thresholds=thresholds))
 
 
-def _vlgcbm(task: Evidence, seed: int) -> Trained:
-    labels = task.labeller().scores
-    if ((labels < 0) | (labels > 1)).any():
+def _vlgcbm(task: Evidence, **settings: Any) -> Trained:
+    surrogate = labeller_of(task)
+    if ((surrogate.scores < 0) | (surrogate.scores > 1)).any():
         raise InputError("VLG-CBM learns from labels or probabilities, and these lie outside 0 to 1. Choose 'lfcbm'.")
-    options = Vlgcbm(method="vlgcbm", source="labels", soft_labels=True).model_dump(exclude=_NOT_OPTIONS)
-    return train_vlgcbm(task, **options, seed=seed)
+    at_one_half = replace(surrogate, thresholds=np.full(len(task.concepts), 0.5))
+    return train_vlgcbm(replace(task, surrogate=at_one_half), **settings)
 
 
-_METHODS: dict[str, Callable[[Evidence, int], Trained]] = {"pcbm": _pcbm, "lfcbm": _lfcbm, "vlgcbm": _vlgcbm}
+# Each method's fit, and its default settings.
+_METHODS: dict[str, tuple[Callable[..., Trained], Section]] = {
+    "pcbm": (_pcbm, Pcbm(method="pcbm", source="task")),
+    "lfcbm": (_lfcbm, Lfcbm(method="lfcbm", source="labels")),
+    "vlgcbm": (_vlgcbm, Vlgcbm(method="vlgcbm", source="labels", soft_labels=True)),
+    "probe": (train_probe, Section()),
+}
+
+
+def _changed(defaults: Section, settings: dict[str, Any]) -> dict[str, Any]:
+    """The defaults with whichever of the settings are theirs."""
+    own = defaults.model_dump()
+    try:
+        checked = defaults.model_validate(
+            own | {name: settings[name] for name in own.keys() & settings.keys()}, strict=False
+        )
+    except ValidationError as error:
+        fault = error.errors()[0]
+        raise InputError(f"The setting {fault['loc'][0]} is {fault['input']!r}. {fault['msg']}.") from None
+    return checked.model_dump(exclude=set(_FIXED))
+
+
+def _trainer_and_head(method: str, settings: dict[str, Any], seed: int) -> tuple[Trainer, HeadSettings]:
+    if method not in _METHODS:
+        raise InputError(f"There is no method named {method!r}. {choices(method, _METHODS)}")
+    train, defaults = _METHODS[method]
+    known = [*_changed(defaults, {}), *HeadSettings.model_fields]
+    if unknown := [name for name in settings if name not in known]:
+        raise InputError(f"The method {method!r} has no setting {unknown[0]!r}. {choices(unknown[0], known)}")
+    return partial(train, seed=seed, **_changed(defaults, settings)), HeadSettings(**_changed(HeadSettings(), settings))
+
+
+def _cross_validated(model: ConceptModel, task: Evidence, train: Trainer, seed: int) -> ConceptModel:
+    """With the record of its rows, their scores from refits, and its verdicts if the labels are 1 and 0."""
+    seen = with_model(task, model)
+    samples, labeller = task.samples, labeller_of(seen)
+    fitted = samples.is_train & ~np.isnan(labeller_of(task).scores).all(axis=1)
+    record, scores = record_of(task, labeller_of(task).scores), np.where(fitted[:, None], np.nan, seen.scores.values)
+    is_small = fitted.sum() <= min(_MAX_ROWS, _MAX_SCORES // len(model.concept_names))
+    if is_small and count_groups(samples.groups, fitted) >= _MIN_GROUPS:
+        fold = np.full(len(samples), -1)
+        fold[fitted] = fold_numbers(
+            samples.codes[fitted], FOLDS, generator("fit folds", seed), groups_of(samples.groups, fitted)
+        )
+        centres, spreads = centre_and_spread(model, seen.scores.values)
+        with suppress(InputError):  # a fold has too few labels to fit on
+            refits = out_of_fold_scores(task, model.concept_names, train, fold)[fitted]
+            scores[fitted] = centres + refits * np.where(np.isinf(spreads), 0, spreads)
+            record = replace(record, scores=scores[fitted].astype(np.float32), folds=fold[fitted])
+    evaluation = _evaluation(with_truth(seen, labeller.labels), scores, fitted) if all_binary(labeller.scores) else None
+    return replace(model, fitted=(record,), evaluation=evaluation)
+
+
+def _evaluation(seen: Evidence, scores: np.ndarray, fitted: np.ndarray) -> pd.DataFrame:
+    table = verdicts_on(seen, replace(seen.scores, source=scores, values=scores), judging_rows(seen, fitted))
+    return table.reindex(columns=_EVALUATION).rename(columns={"n_model_truth": "n_truth"})
 
 
 def fit_model(
-    activations: Any, labels: Any, *, method: str, classes: Any = None, split: Any = None, seed: int = 0
+    activations: Any,
+    labels: Any,
+    *,
+    method: str,
+    classes: Any = None,
+    split: Any = None,
+    seed: int = 0,
+    groups: Any = None,
+    **settings: Any,
 ) -> ConceptModel:
     """Fit a projection from (N, d) `activations` to (N, K) concept `labels`, and a head if `classes` is given.
 
-    `method` is "pcbm", "lfcbm" or "vlgcbm". With `split`, only training rows are fitted on. Concepts that can't be
-    learnt are dropped, with a warning.
+    `method` is "pcbm", "lfcbm", "vlgcbm" or "probe". `settings` are the method's and the head's, by their names in a
+    study's config. With `split`, only training rows are fitted on. Concepts that can't be learnt are dropped, with a
+    warning. If the labels are 1 and 0, `.evaluation` has each concept's verdict against them, on the test rows or by
+    cross-validation that keeps `groups` whole.
     """
-    if method not in _METHODS:
-        raise InputError(f"There is no method named {method!r}. {choices(method, _METHODS)}")
+    train, head_settings = _trainer_and_head(method, settings, seed)
     if labels is None:
         raise InputError("labels is needed, and is None.")
-    task = gather_required(activations, {"surrogate": labels}, classes=classes, split=split)
-    trained = _METHODS[method](task, seed)
+    task = gather_required(activations, {"surrogate": labels}, classes=classes, split=split, groups=groups)
+    task = in_standard_order(task)
+    trained, samples = train(task), task.samples
     if trained.dropped:
         name, why = next(iter(trained.dropped.items()))
         listed = f"{len(trained.dropped)} of {len(task.concepts)} concepts were dropped: {some(trained.dropped)}"
         warnings.warn(f"{listed}. For example, {name!r}: {why}.", stacklevel=2)
+    model = _cross_validated(trained.model, task, train, seed)
     if classes is None:
-        return trained.model
-    rows = task.is_train & (task.codes >= 0)
-    if len(set(task.codes[rows])) < 2:
+        return model
+    rows = samples.is_train & (samples.codes >= 0)
+    if len(set(samples.codes[rows])) < 2:
         raise InputError("classes: the training rows hold fewer than two classes. Give more, or leave classes out.")
-    scores = trained.model.concept_scores(task.activations)[rows]
-    head = HeadSettings().fit(scores, task.codes[rows], len(task.class_names))
-    return trained.model.with_head(head, task.class_names)
+    head = head_settings.fit(
+        model.concept_scores(samples.activations)[rows], samples.codes[rows], len(samples.class_names)
+    )
+    return with_fitted_head(model, head, samples, rows)

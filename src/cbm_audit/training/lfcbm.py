@@ -9,8 +9,19 @@ from pydantic import Field
 
 from cbm_audit.core.thresholds import best_thresholds
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.views import (
+    labeller_of,
+)
 from cbm_audit.solvers.cos_cubed import fit_cos_cubed
-from cbm_audit.training.method import FromLabeller, Trained, Trainer, labelled_rows, linear_model, require_some
+from cbm_audit.training.method import (
+    FromLabeller,
+    Trained,
+    Trainer,
+    labelled_rows,
+    linear_model,
+    record_of,
+    require_some,
+)
 from cbm_audit.training.sources import Sources
 
 
@@ -23,14 +34,14 @@ class Lfcbm(FromLabeller):
         return partial(train_lfcbm, min_top_score=self.min_top_score, min_similarity=self.min_similarity, seed=seed)
 
     def describe(self, sources: Sources, seed: int) -> dict[str, str]:
-        rule = self.task(sources, seed).labeller().threshold_rule
+        rule = labeller_of(self.task(sources, seed)).threshold_rule
         return {"method": "lfcbm", "source": self.source, "threshold_rule": f"best agreement with labels: {rule}"}
 
 
 def train_lfcbm(task: Evidence, *, min_top_score: float | None, min_similarity: float | None, seed: int) -> Trained:
-    surrogate, (rows, validation) = task.labeller(), labelled_rows(task, seed)
-    values, targets = task.rows(rows), surrogate.scores[rows]
-    layer, similarity = fit_cos_cubed(values, targets, task.rows(validation), surrogate.scores[validation])
+    surrogate, (rows, validation) = labeller_of(task), labelled_rows(task, seed)
+    values, targets = task.samples.read(rows), surrogate.scores[rows]
+    layer, similarity = fit_cos_cubed(values, targets, task.samples.read(validation), surrogate.scores[validation])
     dropped = {}
     for name, column, fit in zip(task.concepts, targets.T, similarity, strict=True):
         ranked = np.sort(column[~np.isnan(column)])
@@ -47,5 +58,12 @@ def train_lfcbm(task: Evidence, *, min_top_score: float | None, min_similarity: 
     scores, labels = layer.select(kept)(values), surrogate.labels[rows][:, kept]
     cuts = best_thresholds(scores, labels)
     one_sided = np.where((labels == 1).any(axis=0), scores.min(axis=0), scores.max(axis=0))
-    trained = linear_model(task, names, layer.select(kept), np.where(np.isnan(cuts), one_sided, cuts), dropped)
+    trained = linear_model(
+        task,
+        names,
+        layer.select(kept),
+        np.where(np.isnan(cuts), one_sided, cuts),
+        dropped,
+        record_of(task, surrogate.scores, from_labeller=True),
+    )
     return replace(trained, model=replace(trained.model, scores_are_standardised=True))

@@ -10,7 +10,11 @@ import numpy as np
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.core.settings import Name, Section
+from cbm_audit.data.fitted import FittedRows
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.views import (
+    labeller_of,
+)
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.training.sources import Sources
@@ -56,8 +60,8 @@ class Method(Section):
 
     def check(self, sources: Sources) -> None:
         """Raise InputError if the labels can't support it. There are no activations or scores yet."""
-        if len(sources.task.class_names) > 1:
-            sources.task.classified()
+        if len(sources.task.samples.class_names) > 1:
+            sources.task.samples.classified()
 
 
 class FromLabeller(Method):
@@ -75,9 +79,21 @@ class FromLabeller(Method):
 
 
 def linear_model(
-    task: Evidence, names: list[str], layer: Linear, thresholds: np.ndarray, dropped: dict[str, str]
+    task: Evidence,
+    names: list[str],
+    layer: Linear,
+    thresholds: np.ndarray,
+    dropped: dict[str, str],
+    *fitted: FittedRows,
 ) -> Trained:
-    return Trained(ConceptModel(names, (layer,), thresholds, space=task.activations.space), dropped)
+    space = task.samples.activations.space
+    return Trained(ConceptModel(names, (layer,), thresholds, space=space, fitted=fitted), dropped)
+
+
+def record_of(domain: Evidence, labels: np.ndarray, *, from_labeller: bool = False) -> FittedRows:
+    """Of the training rows that have any of the (N, K) labels. Those that a fit passes over aren't a random sample."""
+    rows = domain.samples.is_train & ~np.isnan(labels).all(axis=1)
+    return FittedRows.of(domain.samples.activations, rows, from_labeller=from_labeller)
 
 
 def require_some(kept: list[str], dropped: dict[str, str], source: str) -> None:
@@ -92,9 +108,9 @@ def require_some(kept: list[str], dropped: dict[str, str], source: str) -> None:
 
 def labelled_rows(task: Evidence, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The labelled training rows, split by the seed into those to fit and those to validate on. Groups stay whole."""
-    surrogate = task.labeller()
-    rows = np.flatnonzero(task.is_train & ~np.isnan(surrogate.scores).all(axis=1))
-    groups = rows if task.groups is None else task.groups[rows]
+    surrogate = labeller_of(task)
+    rows = np.flatnonzero(task.samples.is_train & ~np.isnan(surrogate.scores).all(axis=1))
+    groups = rows if task.samples.groups is None else task.samples.groups[rows]
     distinct = np.unique(groups)
     if len(rows) < 15 or len(distinct) < 5:
         raise InputError(

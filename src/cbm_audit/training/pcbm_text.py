@@ -10,7 +10,12 @@ import numpy as np
 from cbm_audit.core.prompting import Prompting
 from cbm_audit.core.settings import Threshold
 from cbm_audit.core.thresholds import ThresholdRule, parse_rule
+from cbm_audit.data.fitted import FittedRows
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.views import (
+    thresholds_by,
+    with_model,
+)
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.solvers.concept_vectors import unit_rows
 from cbm_audit.storage.store import open_store
@@ -34,9 +39,12 @@ class TextPcbm(Prompting, Method):
 
 
 def train_text_pcbm(task: Evidence, names: list[str], embeddings: np.ndarray, rule: ThresholdRule) -> Trained:
-    return set_thresholds(linear_model(task, names, unit_rows(embeddings), np.zeros(len(names)), {}).model, rule, task)
+    record = FittedRows.of(task.samples.activations, task.samples.is_train & (rule.kind == "tuned"))
+    return set_thresholds(
+        linear_model(task, names, unit_rows(embeddings), np.zeros(len(names)), {}, record).model, rule, task
+    )
 
 
 def set_thresholds(model: ConceptModel, rule: ThresholdRule, task: Evidence) -> Trained:
-    seen = task.with_model(model)
-    return Trained(replace(model, thresholds=seen.thresholds_by(rule, seen.scores)))
+    seen = with_model(task, model)
+    return Trained(replace(model, thresholds=thresholds_by(rule, seen.scores.values, seen)))

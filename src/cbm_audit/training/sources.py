@@ -9,8 +9,14 @@ from cbm_audit.core.errors import InputError, StoreError
 from cbm_audit.core.settings import Threshold
 from cbm_audit.core.thresholds import parse_rule
 from cbm_audit.data.given import Activations, Labels
+from cbm_audit.data.label_sample import LabelSample
+from cbm_audit.data.samples import Samples
 from cbm_audit.datasets.annotations import Annotations
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.views import (
+    with_labeller,
+    without_shared_groups,
+)
 from cbm_audit.inputs.readers import class_codes
 from cbm_audit.storage.store import open_store
 from cbm_audit.training.flips import Flips
@@ -51,10 +57,12 @@ class Sources:
             return labelling.label(self.task, name, seed)
         if name not in self._scored:
             found = self._scores_of(name)
-            row_of = {row_id: row for row, row_id in enumerate(self.task.activations.ids or [])}
+            row_of = {row_id: row for row, row_id in enumerate(self.task.samples.activations.ids or [])}
             scores = np.full((len(row_of), found.values.shape[1]), np.nan, dtype=np.float32)
             scores[[row_of[row_id] for row_id in found.ids or []]] = found.values
-            self._scored[name] = self.task.with_labeller(name, Labels(scores, names=found.names), parse_rule(labelling))
+            self._scored[name] = with_labeller(
+                self.task, name, Labels(scores, names=found.names), parse_rule(labelling)
+            )
         return self._scored[name]
 
     def _activations_of(self, name: str, ids: list[str]) -> Activations:
@@ -75,15 +83,15 @@ class Sources:
 
 def _require_same_features(name: str, ours: Activations, other: Evidence) -> None:
     """Only the user's own arrays can differ."""
-    theirs = other.activations
+    theirs = other.samples.activations
     if ours.values.shape[1] != theirs.values.shape[1] or len({ours.space, theirs.space} - {None}) > 1:
         raise InputError(
-            f"The activations of {name!r} ({ours.values.shape[1]} features) and of {other.name!r} "
+            f"The activations of {name!r} ({ours.values.shape[1]} features) and of {other.samples.name!r} "
             f"({theirs.values.shape[1]}) aren't from the same layer. Compute both with one network."
         )
     if ours.features and theirs.features and ours.features != theirs.features:
         raise InputError(
-            f"The activations of {name!r} and of {other.name!r} have other columns, or another order of them. "
+            f"The activations of {name!r} and of {other.samples.name!r} have other columns, or another order of them. "
             "Give both tables the same header."
         )
 
@@ -91,16 +99,22 @@ def _require_same_features(name: str, ours: Activations, other: Evidence) -> Non
 def _evidence(name: str, activations: Activations, known: Annotations) -> Evidence:
     classes = known.rows["class"]
     class_names, codes = class_codes(classes.astype(object).where(classes.notna(), None).to_numpy())
-    evidence = Evidence.of(
-        name,
-        activations,
-        list(known.concepts.columns),
-        truth=known.concepts.to_numpy(np.float32),
-        is_train=(known.rows["split"] == "train").to_numpy(),
-        is_test=(known.rows["split"] == "test").to_numpy(),
-        has_split=True,
-        class_names=class_names,
-        codes=codes,
-        class_table=known.class_table().reindex(class_names).to_numpy(np.float32),
+    samples, notes = without_shared_groups(
+        Samples.of(
+            name,
+            activations,
+            is_train=(known.rows["split"] == "train").to_numpy(),
+            is_test=(known.rows["split"] == "test").to_numpy(),
+            has_split=True,
+            class_names=class_names,
+            codes=codes,
+            groups=known.groups(),
+        )
     )
-    return evidence.with_groups(known.groups())
+    return Evidence.of(
+        samples,
+        list(known.concepts.columns),
+        truth=LabelSample.of_table(known.concepts.to_numpy(np.float32)),
+        class_table=known.class_table().reindex(class_names).to_numpy(np.float32),
+        notes=tuple(notes),
+    )

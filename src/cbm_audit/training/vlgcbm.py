@@ -8,8 +8,19 @@ import numpy as np
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.settings import Positive
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.views import (
+    labeller_of,
+)
 from cbm_audit.solvers.classifiers import fit_logistic
-from cbm_audit.training.method import FromLabeller, Trained, Trainer, labelled_rows, linear_model, require_some
+from cbm_audit.training.method import (
+    FromLabeller,
+    Trained,
+    Trainer,
+    labelled_rows,
+    linear_model,
+    record_of,
+    require_some,
+)
 from cbm_audit.training.sources import Sources
 
 
@@ -25,7 +36,7 @@ class Vlgcbm(FromLabeller):
         )
 
     def describe(self, sources: Sources, seed: int) -> dict[str, str]:
-        rule = "soft" if self.soft_labels else self.task(sources, seed).labeller().threshold_rule
+        rule = "soft" if self.soft_labels else labeller_of(self.task(sources, seed)).threshold_rule
         return {
             "method": "vlgcbm",
             "source": self.source,
@@ -34,7 +45,7 @@ class Vlgcbm(FromLabeller):
 
 
 def train_vlgcbm(task: Evidence, *, soft_labels: bool, positive_weight: float, l2: float, seed: int) -> Trained:
-    surrogate, (rows, _) = task.labeller(), labelled_rows(task, seed)
+    surrogate, (rows, _) = labeller_of(task), labelled_rows(task, seed)
     targets = (surrogate.scores if soft_labels else surrogate.labels)[rows]
     if ((targets < 0) | (targets > 1)).any():
         raise InputError(f"The scores of {surrogate.name!r} aren't probabilities. Set soft_labels to false.")
@@ -42,5 +53,7 @@ def train_vlgcbm(task: Evidence, *, soft_labels: bool, positive_weight: float, l
     names = [name for name, keep in zip(task.concepts, kept, strict=True) if keep]
     dropped = dict.fromkeys(sorted(set(task.concepts) - set(names)), "no training image has a label for it")
     require_some(names, dropped, surrogate.name)
-    layer = fit_logistic(task.rows(rows), targets[:, kept], l2=l2, positive_weight=positive_weight)
-    return linear_model(task, names, layer, np.zeros(len(names)), dropped)
+    layer = fit_logistic(task.samples.read(rows), targets[:, kept], l2=l2, positive_weight=positive_weight)
+    return linear_model(
+        task, names, layer, np.zeros(len(names)), dropped, record_of(task, surrogate.scores, from_labeller=True)
+    )

@@ -7,6 +7,8 @@ from support.planted import concepts_in_features, patients
 from cbm_audit.auditing.run import audit_evidence
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.given import Activations
+from cbm_audit.data.label_sample import LabelSample
+from cbm_audit.data.samples import Samples
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.study.experiments.audit import model_evidence
 from cbm_audit.training.pcbm import train_pcbm
@@ -14,8 +16,10 @@ from cbm_audit.training.pcbm import train_pcbm
 
 def audited(values, truth, groups=None):
     is_test = np.arange(len(values)) >= 0.8 * len(values)
-    known = {"truth": truth, "is_train": ~is_test, "is_test": is_test, "has_split": True, "groups": groups}
-    task = Evidence.of("task", Activations(values), list("abcd"), **known)
+    known = {"is_train": ~is_test, "is_test": is_test, "has_split": True, "groups": groups}
+    task = Evidence.of(
+        Samples.of("task", Activations(values), **known), list("abcd"), truth=LabelSample.of_table(truth)
+    )
     train = partial(train_pcbm, task, examples=100, c=0.1, negatives="auxiliary", seed=0)
     return audit_evidence(model_evidence(task, train(task).model, train, 0), VerdictRules(), 0)
 

@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,8 +5,12 @@ import pytest
 from cbm_audit import InputError
 from cbm_audit.core.thresholds import parse_rule
 from cbm_audit.data.given import Activations, Labels
+from cbm_audit.data.label_sample import LabelSample
+from cbm_audit.data.samples import Samples
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.views import with_labeller, with_samples
 from cbm_audit.study.experiments import paper, shift, surrogate_errors
+from cbm_audit.training.flips import Flips
 from cbm_audit.training.lfcbm import train_lfcbm
 from cbm_audit.training.pcbm import train_pcbm
 from cbm_audit.training.vlgcbm import train_vlgcbm
@@ -22,7 +24,11 @@ def domain(name, offset=0.0, prevalence=0.5, seed=0, rows=1200):
     truth = (rng.random((rows, 2)) < prevalence) * 1.0
     values = rng.normal(size=(rows, 4)) + np.column_stack([8 * truth, np.zeros(rows), np.full(rows, offset)])
     train, activations = np.arange(rows) % 3 > 0, Activations(values, [str(r) for r in range(rows)])
-    return Evidence.of(name, activations, NAMES, truth=truth, is_train=train, is_test=~train, has_split=True)
+    return Evidence.of(
+        Samples.of(name, activations, is_train=train, is_test=~train, has_split=True),
+        NAMES,
+        truth=LabelSample.of_table(truth),
+    )
 
 
 def algorithm_1(source, target, negatives="target", sample="natural"):
@@ -54,8 +60,10 @@ def test_no_row_is_used_twice_when_source_is_target():
 
 
 def test_no_fit_sees_a_test_row():
-    task = domain("task").with_flips("noise", 0.2, 0)
-    poisoned = replace(task, activations=Activations(np.where(task.is_test[:, None], 99, task.activations.values)))
+    task = Flips(kind="flips", rate=0.2).label(domain("task"), "noise", 0)
+    poisoned = with_samples(
+        task, activations=Activations(np.where(task.samples.is_test[:, None], 99, task.samples.activations.values))
+    )
     for train in (
         lambda d: train_pcbm(d, d, examples=50, c=0.1, negatives="target", seed=0),
         lambda d: train_lfcbm(d, min_top_score=None, min_similarity=None, seed=0),
@@ -63,13 +71,13 @@ def test_no_fit_sees_a_test_row():
     ):
         model = train(task).model
         np.testing.assert_array_equal(train(poisoned).model.directions, model.directions)
-        assert ((model.concept_scores(task.activations) > model.thresholds) == task.truth).mean() > 0.97
+        assert ((model.concept_scores(task.samples.activations) > model.thresholds) == task.truth.table).mean() > 0.97
 
 
 def test_dropped_concepts_are_reported():
     task, rng = domain("task"), np.random.default_rng(0)
-    scores = np.column_stack([task.truth[:, 0], task.truth[:, 1] / 10, rng.random(1200), np.ones(1200)])
-    task = task.with_labeller("clip", Labels(scores, names=["good", "faint", "noise", "flat"]), parse_rule("median"))
+    scores = np.column_stack([task.truth.table[:, 0], task.truth.table[:, 1] / 10, rng.random(1200), np.ones(1200)])
+    task = with_labeller(task, "clip", Labels(scores, names=["good", "faint", "noise", "flat"]), parse_rule("median"))
     trained = train_lfcbm(task, min_top_score=0.25, min_similarity=0.45, seed=0)
     assert trained.model.concept_names == ["good"]
     assert [reason.split()[1] for reason in trained.dropped.values()] == ["five", "validation", "scores"]
@@ -79,10 +87,10 @@ def test_dropped_concepts_are_reported():
 
 def test_labellers_are_ranked_by_how_systematic_their_errors_are_and_not_how_many():
     task = domain("task")
-    biased = np.where(task.activations.values[:, 2:3] > 1.3, 1, task.truth)
+    biased = np.where(task.samples.activations.values[:, 2:3] > 1.3, 1, task.truth.table)
     both = [
-        task.with_labeller("biased", Labels(biased, names=NAMES), parse_rule(0.5)),
-        task.with_flips("noisy", 0.3, 0),
+        with_labeller(task, "biased", Labels(biased, names=NAMES), parse_rule(0.5)),
+        Flips(kind="flips", rate=0.3).label(task, "noisy", 0),
     ]
     tables = [
         surrogate_errors.labeller_errors(each, None, 0).table.assign(labeller=each.surrogate.name) for each in both

@@ -1,15 +1,28 @@
 """The model's concepts on the set that they were learnt on, to set beside the task's."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from cbm_audit.auditing.case import AUXILIARY, TRUTH, Case, Check, Found, Need
-from cbm_audit.core.groups import groups_of
+import numpy as np
+
+from cbm_audit.auditing.case import AUXILIARY, MODEL, SCORES, Case, Check, Found, Need, Skipped
 from cbm_audit.core.thresholds import presence
+from cbm_audit.core.verdict_rules import VerdictRules
+from cbm_audit.data.label_sample import LabelSample
+from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.held_out import held_out
+from cbm_audit.evidence.overlap import cross_validated_scores, fitted_rows
+from cbm_audit.evidence.views import scores_of
+from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.stats.agreement import auroc_with_interval, rates
 from cbm_audit.stats.intervals import Estimate, estimates
 
-WEIGHTS = Need("model", lambda evidence: evidence.model is not None)
-LABELS = Need("auxiliary_labels", lambda task: task.auxiliary is not None and TRUTH.is_met(task.auxiliary))
+
+def _labels(case: Case) -> LabelSample | None:
+    source = case.evidence.auxiliary
+    return source.truth if source and len(source.truth) else None
+
+
+LABELS = Need("auxiliary_labels", _labels)
 
 
 @dataclass(frozen=True)
@@ -18,14 +31,32 @@ class OnAuxiliary:
     balanced_accuracy_auxiliary: float
 
 
+def on_auxiliary(model: ConceptModel, source: Evidence, thresholds: np.ndarray) -> list[OnAuxiliary]:
+    """On a set's test rows. Those that the model was fitted on count only by their cross-validated scores."""
+    scores, samples = scores_of(model, source), source.samples
+    values = np.where(fitted_rows(model, samples)[0], cross_validated_scores(model, samples), scores.values)
+    seen = replace(source, scores=replace(scores, values=values, thresholds=thresholds), is_fitted=None)
+    judged = held_out(seen, samples.groups)
+    ranked = estimates(
+        auroc_with_interval(judged.scores, judged.truth.labels, judged.truth.groups, judged.truth.weights)
+    )
+    at_threshold = rates(presence(judged.scores, judged.thresholds), judged.truth.labels)
+    return list(map(OnAuxiliary, ranked, at_threshold["balanced_accuracy"]))
+
+
+def is_worse_than(here: Estimate, there: Estimate, rules: VerdictRules) -> bool:
+    """Whether an AUROC that was good on the auxiliary set is clearly lower on the task."""
+    return there.value >= rules.good_auroc and there.low > here.high
+
+
 def _run(case: Case) -> Found[OnAuxiliary]:
-    evidence, source = case.evidence, case.evidence.auxiliary_set()
-    model, rows = evidence.concept_model(), source.is_judged
-    scores, truth = evidence.widen(model.concept_scores(source.activations))[rows], source.truth[rows]
+    model = case.get(MODEL)
     # Cross-validation rescales the task's scores and thresholds, but not the model.
-    thresholds = evidence.widen(model.thresholds) if evidence.cross_validated else evidence.thresholds
-    ranked = estimates(auroc_with_interval(scores, truth, groups_of(source.groups, rows)))
-    return Found(list(map(OnAuxiliary, ranked, rates(presence(scores, thresholds), truth)["balanced_accuracy"])))
+    thresholds = model.thresholds if case.evidence.cross_validated else case.get(SCORES).thresholds
+    rows = on_auxiliary(model, case.get(AUXILIARY), thresholds)
+    if all(np.isnan(row.auroc_auxiliary.value) for row in rows):
+        raise Skipped("needs labelled auxiliary rows that the model wasn't fitted on")
+    return Found(rows)
 
 
-AUXILIARY_ACCURACY = Check("auxiliary_accuracy", (WEIGHTS, AUXILIARY, LABELS), _run)
+AUXILIARY_ACCURACY = Check("auxiliary_accuracy", (MODEL, AUXILIARY, LABELS), _run)

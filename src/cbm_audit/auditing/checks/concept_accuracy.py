@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbm_audit.auditing.case import MODEL, TRUTH, Case, Check, Found, Skipped
+from cbm_audit.auditing.case import SCORES, TRUTH, Case, Check, Found, Skipped
+from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
 from cbm_audit.core.thresholds import presence
 from cbm_audit.stats.agreement import rates
-from cbm_audit.stats.intervals import Estimate, estimates_in
+from cbm_audit.stats.intervals import Estimate
 
 
 @dataclass(frozen=True)
@@ -17,15 +18,15 @@ class AtThreshold:
 
 
 def _run(case: Case) -> Found[AtThreshold]:
-    evidence = case.evidence
-    if np.isnan(evidence.thresholds).all():
+    judged = case.held_out
+    if np.isnan(judged.thresholds).all():
         raise Skipped("needs thresholds, since this model defines none; AUROC needs none")
-    scores, truth, units = evidence.held_out
-    table = rates(presence(scores, evidence.thresholds), truth, units)
-    rows = list(map(AtThreshold, 1 - table["error"], estimates_in(table, "balanced_accuracy")))
-    if not (rule := evidence.threshold_rule):
+    table = rates(presence(judged.scores, judged.thresholds), judged.truth.labels, weights=judged.truth.weights)
+    balanced = [row.balanced_accuracy for row in case.found(MODEL_CONCEPTS).rows]
+    rows = list(map(AtThreshold, 1 - table["error"], balanced))
+    if not (rule := case.get(SCORES).threshold_rule):
         return Found(rows)
     return Found(rows, {"model_threshold_rule": rule}, [f"Model thresholds: {rule}."])
 
 
-CONCEPT_ACCURACY = Check("concept_accuracy", (MODEL, TRUTH), _run)
+CONCEPT_ACCURACY = Check("concept_accuracy", (SCORES, TRUTH), _run)

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbm_audit.auditing.case import SURROGATE, TRUTH, Case, Check, Found
+from cbm_audit.auditing.case import SURROGATE, UNIFORM_TRUTH, Case, Check, Found
 from cbm_audit.core.groups import groups_of
-from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.stats.confusions import Confusion, find_confusions
 
 
@@ -19,22 +18,25 @@ class Confused:
     confusion_p_value: float = np.nan
 
 
-def _describe(evidence: Evidence, found: Confusion | None) -> Confused:
+def _describe(concepts: list[str], classes: list[str], found: Confusion | None) -> Confused:
     if found is None:
         return Confused()
-    name = [*evidence.concepts, *evidence.class_names][found.candidate]
-    kind = "concept" if found.candidate < len(evidence.concepts) else "class"
+    name = [*concepts, *classes][found.candidate]
+    kind = "concept" if found.candidate < len(concepts) else "class"
     return Confused(name, kind, ("absent", "present")[found.truth], found.effect, found.p_value)
 
 
 def _run(case: Case) -> Found[Confused]:
-    evidence, labels = case.evidence, case.evidence.labeller().as_used
-    rows = np.flatnonzero(~np.isnan(labels + evidence.truth).all(axis=1))
-    codes = evidence.codes[rows, None]
-    classes = np.where(codes < 0, np.float32("nan"), codes == np.arange(len(evidence.class_names)))
-    units = groups_of(evidence.units, rows)
-    found = find_confusions(labels[rows], evidence.truth[rows], classes, case.seed, case.rules.alpha, units)
-    return Found([_describe(evidence, confusion) for confusion in found])
+    by_name = np.argsort(case.concepts, kind="stable")  # so that a tie between two candidates falls the same way
+    truth, class_names = case.truth.of_concepts(by_name), case.samples.class_names
+    labels = case.get(SURROGATE).as_used[np.ix_(truth.rows, by_name)]
+    rows = np.flatnonzero(~np.isnan(labels + truth.labels).all(axis=1))
+    codes = case.samples.codes[truth.rows[rows], None]
+    classes = np.where(codes < 0, np.float32("nan"), codes == np.arange(len(class_names)))
+    units = groups_of(truth.groups, rows)
+    found = find_confusions(labels[rows], truth.labels[rows], classes, case.seed, case.rules.alpha, units)
+    names = [case.concepts[concept] for concept in by_name]
+    return Found([_describe(names, class_names, found[place]) for place in np.argsort(by_name)])
 
 
-CONFUSIONS = Check("confusions", (SURROGATE, TRUTH), _run)
+CONFUSIONS = Check("confusions", (SURROGATE, UNIFORM_TRUTH), _run)

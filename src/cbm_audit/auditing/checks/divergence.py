@@ -8,7 +8,7 @@ from cbm_audit.stats.divergence import MIN_ROWS, divergence
 
 
 def _run(case: Case) -> Found[None]:
-    task, source = case.evidence, case.evidence.auxiliary_set()
+    task, source = case.samples, case.get(AUXILIARY).samples
     if min(len(source), len(task)) < 2 * MIN_ROWS:
         raise Skipped(f"needs at least {2 * MIN_ROWS} rows in each set")
     groups = separate_groups(source.groups, task.groups)

@@ -6,7 +6,7 @@ import numpy as np
 
 from cbm_audit.auditing.case import AUXILIARY, Case, Check, Found, Skipped
 from cbm_audit.auditing.checks.divergence import DIVERGENCE
-from cbm_audit.core.arrays import known_mean
+from cbm_audit.core.arrays import known_mean, padded
 from cbm_audit.core.errors import some
 from cbm_audit.core.groups import groups_of, separate_groups, with_their_groups
 from cbm_audit.core.seeds import at_most, fold_numbers, generator
@@ -33,9 +33,9 @@ class _Sample:
 
     @classmethod
     def of(cls, evidence: Evidence, rng: np.random.Generator) -> "_Sample":
-        rows = rng.permutation(at_most(np.arange(len(evidence)), _ROWS, rng))
-        labels = evidence.surrogate.scores if evidence.surrogate else evidence.truth
-        return cls(evidence.rows(rows), labels[rows], groups_of(evidence.groups, rows))
+        rows = rng.permutation(at_most(np.arange(len(evidence.samples)), _ROWS, rng))
+        labels = evidence.surrogate.scores if evidence.surrogate else evidence.truth.table
+        return cls(evidence.samples.read(rows), labels[rows], groups_of(evidence.samples.groups, rows))
 
 
 def _scores(evidence: Evidence, samples: list[_Sample], rng: np.random.Generator) -> list[np.ndarray]:
@@ -44,7 +44,7 @@ def _scores(evidence: Evidence, samples: list[_Sample], rng: np.random.Generator
     Rows that a direction was fitted on get NaN, since they score more extremely than new rows would.
     """
     if evidence.model:
-        return [evidence.widen(evidence.model.concept_scores(sample.values)) for sample in samples]
+        return [padded(evidence.model.concept_scores(sample.values), len(evidence.concepts)) for sample in samples]
     for side, sample in enumerate(samples):
         is_labelled = ~np.isnan(sample.labels).all(axis=1)
         fitted = is_labelled & (fold_numbers(is_labelled, 2, rng, sample.groups) == 0)
@@ -76,7 +76,7 @@ def _warnings(case: Case, rows: list[Shift]) -> list[str]:
             "The two sets look alike overall, yet differ along many concepts. A model scores its own training rows "
             "more extremely than new ones, which inflates these; give auxiliary rows that it wasn't trained on."
         )
-    if not case.evidence.auxiliary_set().has_true_labels.any():
+    if not len(case.get(AUXILIARY).truth):
         warnings.append("Without auxiliary_labels, a concept that is only rarer in one set also counts as shifted.")
     return warnings
 
@@ -84,7 +84,7 @@ def _warnings(case: Case, rows: list[Shift]) -> list[str]:
 def _run(case: Case) -> Found[Shift]:
     case.found(DIVERGENCE)  # it skips sets that are too small
     evidence, rng = case.evidence, generator("rows for shift", case.seed)
-    samples = [_Sample.of(side, rng) for side in (evidence.auxiliary_set(), evidence)]
+    samples = [_Sample.of(side, rng) for side in (case.get(AUXILIARY), evidence)]
     scores = _scores(evidence, samples, rng)
     rows = [_along(concept, scores, samples, case.seed) for concept in range(len(evidence.concepts))]
     shifted = [concept for concept, row in enumerate(rows) if row.divergence.low > 0]

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbm_audit.auditing.case import CLASSES, MODEL, TRUTH, Case, Check, Found
+from cbm_audit.auditing.case import CLASSES, SCORES, UNIFORM_TRUTH, Case, Check, Found
 from cbm_audit.auditing.held_out_heads import fitting_splits
 from cbm_audit.core.arrays import known_mean
 from cbm_audit.core.groups import groups_of
@@ -28,34 +28,31 @@ def _stated(name: str, value: float) -> str:
 
 
 def _impurity(case: Case) -> Found[None]:
-    evidence = case.evidence
-    scores, truth, _ = evidence.held_out
-    scored, groups = evidence.is_scored, groups_of(evidence.groups, evidence.is_judged)
-    found = oracle_impurity(scores[:, scored], truth[:, scored], case.seed, groups)
+    scores, truth = case.held_out.scores, case.held_out.truth
+    scored, groups = ~np.isnan(scores).all(axis=0), groups_of(case.samples.groups, truth.rows)
+    found = oracle_impurity(scores[:, scored], truth.labels[:, scored], case.seed, groups)
     return Found(summary={"ois": found}, sentences=[_stated("The oracle impurity score (OIS)", found)])
 
 
 def _task_leakage(case: Case) -> Found[TaskLeakage]:
-    scores, truth, _ = case.evidence.held_out
-    found = concept_task_leakage(scores, truth, case.evidence.codes[case.evidence.is_judged], case.seed)
+    scores, truth = case.held_out.scores, case.held_out.truth
+    found = concept_task_leakage(scores, truth.labels, case.get(CLASSES)[truth.rows], case.seed)
     mean = float(known_mean(found))
     return Found(list(map(TaskLeakage, found)), {"ctl": mean}, [_stated("Mean concepts-task leakage (CTL)", mean)])
 
 
 def _interconcept_leakage(case: Case) -> Found[InterconceptLeakage]:
-    scores, truth, _ = case.evidence.held_out
-    found = interconcept_leakage(scores, truth, case.seed)
+    found = interconcept_leakage(case.held_out.scores, case.held_out.truth.labels, case.seed)
     mean = float(known_mean(found))
     sentence = _stated("Mean interconcept leakage (ICL)", mean)
     return Found(list(map(InterconceptLeakage, found)), {"icl": mean}, [sentence])
 
 
 def _sparse_accuracy(case: Case) -> Found[None]:
-    evidence = case.evidence
-    scores, codes = evidence.complete_scores, evidence.codes
+    scores, codes = case.get(SCORES).complete, case.get(CLASSES)
     by_split = [
-        accuracy_at_nec(scores[train], codes[train], scores[test], codes[test], len(evidence.class_names))
-        for train, test in fitting_splits(evidence, codes, case.seed)
+        accuracy_at_nec(scores[train], codes[train], scores[test], codes[test], len(case.samples.class_names))
+        for train, test in fitting_splits(case, codes)
     ]
     found = {str(nec): float(np.mean([split[nec] for split in by_split])) for nec in by_split[0]}
     listed = ", ".join(f"{value:.3f} at {nec}" for nec, value in found.items() if not np.isnan(value))
@@ -63,7 +60,7 @@ def _sparse_accuracy(case: Case) -> Found[None]:
     return Found(summary={"acc_at_nec": found}, sentences=[sentence])
 
 
-OIS = Check("ois", (MODEL, TRUTH), _impurity)
-CTL = Check("ctl", (MODEL, TRUTH, CLASSES), _task_leakage)
-ICL = Check("icl", (MODEL, TRUTH), _interconcept_leakage)
-NEC = Check("nec", (MODEL, CLASSES), _sparse_accuracy)
+OIS = Check("ois", (SCORES, UNIFORM_TRUTH), _impurity)
+CTL = Check("ctl", (SCORES, UNIFORM_TRUTH, CLASSES), _task_leakage)
+ICL = Check("icl", (SCORES, UNIFORM_TRUTH), _interconcept_leakage)
+NEC = Check("nec", (SCORES, CLASSES), _sparse_accuracy)

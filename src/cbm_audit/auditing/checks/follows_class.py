@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from cbm_audit.auditing.case import CLASSES, SURROGATE, Case, Check, Found
+from cbm_audit.core.arrays import unknown
 from cbm_audit.stats.confusions import class_dependence
 
 
@@ -15,8 +16,8 @@ class ClassDependence:
 
 
 def _run(case: Case) -> Found[ClassDependence]:
-    evidence = case.evidence
-    table = class_dependence(evidence.labeller().as_used, evidence.truth, evidence.codes)
+    truth = case.truth.table if case.truth.is_uniform else unknown(*case.truth.table.shape)
+    table = class_dependence(case.get(SURROGATE).as_used, truth, case.get(CLASSES))
     return Found([ClassDependence(**row) for row in table.to_dict("records")])
 
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbm_audit.auditing.case import MODEL, TRUTH_OR_REVIEW, Case, Check, Found
+from cbm_audit.auditing.case import SCORES, TRUTH, Case, Check, Found
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
 from cbm_audit.auditing.checks.reliance import RELIANCE
 
@@ -19,4 +19,4 @@ def _run(case: Case) -> Found[Harm]:
     return Found([Harm(np.clip(2 * (1 - tracking.auroc.value), 0, 1) * use.reliance) for tracking, use in pairs])
 
 
-HARM = Check("harm", (MODEL, TRUTH_OR_REVIEW), _run)
+HARM = Check("harm", (SCORES, TRUTH), _run)

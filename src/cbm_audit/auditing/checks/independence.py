@@ -3,28 +3,41 @@
 import numpy as np
 
 from cbm_audit.auditing.case import ACTIVATIONS, Case, Check, Found
-from cbm_audit.core.groups import count_groups
+from cbm_audit.evidence.held_out import degree_of
 from cbm_audit.stats.duplicates import duplicates_warning
+from cbm_audit.stats.ranks import normal_scores
+
+
+def _duplicates(case: Case) -> list[str]:
+    samples, values = case.samples, case.samples.activations.values
+    if not case.has(ACTIVATIONS):
+        values = case.evidence.scores.values
+        if np.median([len(np.unique(column)) for column in values.T]) < len(values) / 10:
+            return []  # scores with few levels repeat by chance
+        values = np.nan_to_num(normal_scores(values))
+    warning = duplicates_warning(values, np.arange(len(samples)), samples.groups)
+    return [warning] if warning else []
 
 
 def _run(case: Case) -> Found[None]:
-    evidence = case.evidence
-    everything = np.ones(len(evidence), dtype=bool)
-    values = evidence.activations.values if ACTIVATIONS.is_met(evidence) else np.nan_to_num(evidence.model_scores)
-    warning = duplicates_warning(values, np.arange(len(evidence)), evidence.groups)
-    warnings = [warning] if warning else []
-    if evidence.units is None:
-        return Found(warnings=warnings)
-    count = count_groups(evidence.units, everything)
-    if evidence.units is evidence.groups:
+    if case.units is None:
+        return Found(warnings=_duplicates(case))
+    count, degree = len(np.unique(case.units)), degree_of(case.evidence)
+    if case.units is case.samples.groups:
         unit, sentence = "group", f"The rows come in {count:,} groups, and intervals, tests and folds respect them."
+    elif degree == 1:
+        unit = "class"
+        sentence = (
+            "True labels are the same for all or nearly all images of a class, so intervals and tests take the "
+            f"{count:,} classes as the observations, and not the images."
+        )
     else:
         unit = "class"
         sentence = (
-            f"True labels are the same for all images of a class, so intervals and tests take the {count:,} classes "
-            "as the observations, and not the images."
+            f"True labels are largely shared within classes, so intervals and tests take {count:,} parts of classes as "
+            "the observations, and not the images."
         )
-    return Found(summary={"unit": unit, "n_units": count}, sentences=[sentence], warnings=warnings)
+    return Found(summary={"unit": unit, "n_units": count}, sentences=[sentence], warnings=_duplicates(case))
 
 
 INDEPENDENCE = Check("independence", (), _run)

@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cbm_audit.auditing.case import CLASSES, MODEL, TRUTH, Case, Check, Found, Skipped
+from cbm_audit.auditing.case import CLASSES, SCORES, UNIFORM_TRUTH, Case, Check, Found, Skipped
 from cbm_audit.auditing.checks.harm import HARM
 from cbm_audit.auditing.held_out_heads import HeldOutHead, held_out_heads, pooled
 from cbm_audit.core.groups import groups_of
@@ -25,7 +25,7 @@ def _in_words(case: Case, heads: list[HeldOutHead], change: np.ndarray, order: n
         moved = part.logits + change[part.rows][:, order] @ part.head.weights[:, order].T
         ends.append([predict(logits) == part.codes for logits in (part.logits, moved)])
     before, after = np.hstack(ends).astype(float)
-    units = groups_of(case.evidence.units, np.concatenate([part.rows for part in heads]))
+    units = groups_of(case.units, np.concatenate([part.rows for part in heads]))
     drops = before - after
     falls = bool(drops.mean() > Z * drops.std() * np.sqrt(design_effect(drops, units) / len(drops)))
     span = f"from {before.mean():.3f} to {after.mean():.3f}"
@@ -38,19 +38,18 @@ def _in_words(case: Case, heads: list[HeldOutHead], change: np.ndarray, order: n
 
 
 def _run(case: Case) -> Found[None]:
-    evidence = case.evidence
     harm = np.array([row.harm for row in case.found(HARM).rows])
-    worst_first = np.argsort(-harm, kind="stable")[: (~np.isnan(harm)).sum()]
+    worst_first = np.lexsort((np.array(case.concepts), -harm))[: (~np.isnan(harm)).sum()]
     heads, available = [], 0
     for part in case.once(held_out_heads):
-        usable = np.flatnonzero(evidence.has_true_labels[part.rows] & (part.codes >= 0))
+        usable = np.flatnonzero(case.held_out.truth.is_labelled[part.rows] & (part.codes >= 0))
         available += len(usable)
         if len(usable := at_most(usable, _ROWS, generator("intervention rows", case.seed))):
             heads.append(HeldOutHead(part.head, part.rows[usable], part.logits[usable], part.codes[usable]))
     if not heads or not len(worst_first):
         raise Skipped("needs test rows that have both a class and true labels")
-    scores = evidence.complete_scores
-    change = classes.true_scores(scores, evidence.truth[:, : scores.shape[1]]) - scores
+    scores = case.get(SCORES).complete
+    change = classes.true_scores(scores, case.truth.table[:, : scores.shape[1]]) - scores
     counts = np.unique(np.linspace(0, len(worst_first), _POINTS).round().astype(int))
 
     moves = [np.asfortranarray(change[part.rows]) for part in heads]
@@ -69,4 +68,4 @@ def _run(case: Case) -> Found[None]:
     return Found(summary={"interventions_lower_accuracy": falls}, sentences=[sentence], table=table)
 
 
-INTERVENTIONS = Check("interventions", (MODEL, TRUTH, CLASSES), _run)
+INTERVENTIONS = Check("interventions", (SCORES, UNIFORM_TRUTH, CLASSES), _run)

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cbm_audit.auditing.case import SURROGATE, TRUTH, Case, Check, Found
+from cbm_audit.auditing.case import SURROGATE, UNIFORM_TRUTH, Case, Check, Found
 from cbm_audit.auditing.checks.label_rates import LABEL_RATES
 from cbm_audit.auditing.columns import INTERNAL
-from cbm_audit.core.arrays import is_binary, known_mean
+from cbm_audit.core.arrays import all_binary, known_mean
 from cbm_audit.stats.agreement import auroc_with_interval, sides
 from cbm_audit.stats.intervals import Estimate, estimates
 
@@ -33,7 +33,7 @@ def _in_words(rows: list[Agreement]) -> list[str]:
 
 
 def _run(case: Case) -> Found[Agreement]:
-    surrogate, truth, units = case.evidence.labeller(), case.evidence.truth, case.evidence.units
+    surrogate, truth, units = case.get(SURROGATE), case.truth.table, case.units
     present, absent = sides(surrogate.as_used, truth)
     judged = np.where(present | absent, surrogate.as_used, np.nan)
     has_threshold = ~np.isnan(surrogate.thresholds)
@@ -44,7 +44,7 @@ def _run(case: Case) -> Found[Agreement]:
         present.sum(axis=0),
         [balanced[concept] if is_cut else ranked[concept] for concept, is_cut in enumerate(has_threshold)],
         np.fmax.reduce(judged, axis=0) == np.fmin.reduce(judged, axis=0),
-        np.where(is_binary(surrogate.scores).all(), np.nan, [estimate.value for estimate in ranked]),
+        np.where(all_binary(surrogate.scores), np.nan, [estimate.value for estimate in ranked]),
         has_threshold,
     )
     rows = [Agreement(*values) for values in zip(*columns, strict=True)]
@@ -53,4 +53,4 @@ def _run(case: Case) -> Found[Agreement]:
     return Found(rows, {"label_threshold_rule": rule}, [*_in_words(rows), f"Label thresholds: {rule}."])
 
 
-LABEL_AGREEMENT = Check("label_agreement", (SURROGATE, TRUTH), _run)
+LABEL_AGREEMENT = Check("label_agreement", (SURROGATE, UNIFORM_TRUTH), _run)

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from cbm_audit.auditing.case import ACTIVATIONS, SURROGATE, TRUTH, Case, Check, Found
+from cbm_audit.auditing.case import ACTIVATIONS, SCORES, SURROGATE, UNIFORM_TRUTH, Case, Check, Found
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS, Tracking
-from cbm_audit.auditing.checks.probe import PROBE, Probe, compare_with_probe, labellers_projection_scores, probe_scores
+from cbm_audit.auditing.checks.probe import PROBE, Probe, compare_with_probe, labellers_projection_scores
 from cbm_audit.auditing.checks.rivals import RIVALS, Rival
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.core.thresholds import best_thresholds, presence
-from cbm_audit.evidence.evidence import unknown
+from cbm_audit.data.scores import Scores
+from cbm_audit.evidence.views import with_samples
 from cbm_audit.stats.agreement import rates
 from cbm_audit.stats.intervals import Estimate
 
@@ -28,18 +29,25 @@ class Projection:
     probe: Probe | None = field(metadata=INTERNAL)
 
 
+def projection_case(case: Case) -> Case:
+    """With that projection in the place of the model. It is cross-fitted, so every row can judge it."""
+    everywhere = with_samples(case.evidence, is_test=np.ones(len(case.samples), dtype=bool))
+    scores = Scores.of(case.once(labellers_projection_scores), case.concepts)
+    return Case(replace(everywhere, model=None, is_fitted=None, scores=scores), case.rules, case.seed)
+
+
 def _run(case: Case) -> Found[Projection]:
-    evidence, surrogate = case.evidence, case.evidence.labeller()
-    scores = labellers_projection_scores(case)
-    everything = np.ones(len(evidence), dtype=bool)
-    as_a_model = replace(evidence, model=None, scores=scores, thresholds=unknown(scores.shape[1]), is_test=everything)
-    own_case = Case(as_a_model, case.rules, case.seed)
+    own_case, scores, surrogate = (
+        case.once(projection_case),
+        case.once(labellers_projection_scores),
+        case.get(SURROGATE),
+    )
     rivals = own_case.found(RIVALS)
-    probes: Sequence[Probe | None] = [None] * len(evidence.concepts)
+    probes: Sequence[Probe | None] = [None] * len(case.concepts)
     if case.found_if_possible(PROBE).rows:
-        probes = compare_with_probe(as_a_model, case.once(probe_scores))
+        probes = compare_with_probe(case, own_case.held_out)
     answers = presence(scores, best_thresholds(scores, surrogate.labels))
-    accuracies = rates(answers, evidence.truth)["balanced_accuracy"]
+    accuracies = rates(answers, case.truth.table)["balanced_accuracy"]
 
     rows = [
         Projection(found.auroc, found.average_precision, accuracy, rival.rival, rival.auroc_apart, found, rival, probe)
@@ -47,9 +55,9 @@ def _run(case: Case) -> Found[Projection]:
             own_case.found(MODEL_CONCEPTS).rows, rivals.rows, probes, accuracies, strict=True
         )
     ]
-    if evidence.is_scored.any():  # the model's own rivals are reported instead
+    if case.has(SCORES):  # the model's own rivals are reported instead
         return Found(rows)
     return Found(rows, rivals.summary, rivals.sentences)
 
 
-LABEL_PROJECTION = Check("label_projection", (SURROGATE, TRUTH, ACTIVATIONS), _run)
+LABEL_PROJECTION = Check("label_projection", (SURROGATE, UNIFORM_TRUTH, ACTIVATIONS), _run)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cbm_audit.auditing.case import SURROGATE, TRUTH, Case, Check, Found
+from cbm_audit.auditing.case import SURROGATE, UNIFORM_TRUTH, Case, Check, Found
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.stats.agreement import rates
 from cbm_audit.stats.intervals import Estimate, estimates_in
@@ -19,8 +19,8 @@ class LabelRates:
 
 
 def _run(case: Case) -> Found[LabelRates]:
-    surrogate = case.evidence.labeller()
-    table = rates(surrogate.labels, case.evidence.truth, case.evidence.units)
+    surrogate = case.get(SURROGATE)
+    table = rates(surrogate.labels, case.truth.table, case.units)
     columns = [estimates_in(table, name) for name in ("error", "miss_rate", "false_alarm_rate", "balanced_accuracy")]
     rows = list(map(LabelRates, *columns))
     if np.isnan(surrogate.thresholds).any():
@@ -28,4 +28,4 @@ def _run(case: Case) -> Found[LabelRates]:
     return Found(rows)
 
 
-LABEL_RATES = Check("label_rates", (SURROGATE, TRUTH), _run)
+LABEL_RATES = Check("label_rates", (SURROGATE, UNIFORM_TRUTH), _run)

@@ -2,16 +2,18 @@
 
 import numpy as np
 
-from cbm_audit.auditing.case import MODEL, Case, Check, Found
+from cbm_audit.auditing.case import SCORES, Case, Check, Found
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.models.concept_model import ConceptModel
 
+_UNCHECKED = "The model has no record of its training rows, so their overlap with these couldn't be checked."
+
 
 def _scale_warning(evidence: Evidence, model: ConceptModel) -> str | None:
-    features_are_known = model.space and evidence.activations.space
-    if not model.scores_are_standardised or features_are_known or len(evidence) < 30:
+    features_are_known = model.space and evidence.samples.activations.space
+    if not model.scores_are_standardised or features_are_known or len(evidence.samples) < 30:
         return None
-    scores = evidence.model_scores
+    scores = evidence.scores.values
     offset, spread = np.median(np.abs(scores.mean(axis=0))), np.median(scores.std(axis=0))
     if offset <= 0.5 and 0.6 < spread < 1.6:
         return None
@@ -24,18 +26,23 @@ def _scale_warning(evidence: Evidence, model: ConceptModel) -> str | None:
 
 def _run(case: Case) -> Found[None]:
     evidence, model, warnings = case.evidence, case.evidence.model, []
-    knows_its_rows = evidence.cross_validated or (model and model.fitted_rows)
-    if not evidence.has_split and not knows_its_rows:
-        warnings.append(
-            "No split was given, so the model may have been trained on these rows, and its scores may flatter it."
-        )
-    if evidence.has_split and not evidence.is_test.any():
+    said = []
+    if not evidence.cross_validated and not (model and model.fitted):
+        if not case.samples.has_split:
+            warnings.append(
+                "No split was given, so the model may have been trained on these rows, and its scores may flatter it."
+            )
+        if model and case.samples.has_split and not model.predates_records:
+            said.append(f"{_UNCHECKED} The split was taken at its word.")
+        elif model:
+            warnings.append(_UNCHECKED)
+    if case.samples.has_split and not case.samples.is_test.any():
         warnings.append("The split leaves no test row, so the model's concepts can't be measured.")
     if model and model.residual:
         warnings.append("This hybrid model's logits also have a path that bypasses the concepts.")
     if model and (warning := _scale_warning(evidence, model)):
         warnings.append(warning)
-    return Found(warnings=warnings)
+    return Found(sentences=said, warnings=warnings)
 
 
-MODEL_INPUTS = Check("model_inputs", (MODEL,), _run)
+MODEL_INPUTS = Check("model_inputs", (SCORES,), _run)

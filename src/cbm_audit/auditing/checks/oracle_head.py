@@ -2,23 +2,26 @@
 
 import numpy as np
 
-from cbm_audit.auditing.case import CLASSES, MODEL, Case, Check, Found, Need
+from cbm_audit.auditing.case import CLASSES, SCORES, Case, Check, Found, Need
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.stats import classes
 
-CLASS_TABLE = Need("class_concepts", lambda evidence: not np.isnan(evidence.class_table).all())
+CLASS_TABLE = Need("class_concepts", lambda case: case.evidence.class_table if has_class_table(case.evidence) else None)
+
+
+def has_class_table(evidence: Evidence) -> bool:
+    return not np.isnan(evidence.class_table).all()
 
 
 def oracle_of(evidence: Evidence) -> Linear:
-    scores = evidence.complete_scores
-    count = scores.shape[1]
-    return classes.oracle_head(evidence.class_table[:, :count], evidence.thresholds[:count], scores)
+    scores = evidence.scores
+    return classes.oracle_head(evidence.class_table[:, : len(scores.names)], scores.thresholds, scores.complete)
 
 
 def oracle_accuracy(evidence: Evidence) -> float:
-    test = evidence.is_test & ~np.isnan(evidence.model_scores).all(axis=1)
-    return classes.accuracy(oracle_of(evidence)(evidence.complete_scores[test]), evidence.codes[test])
+    test = evidence.samples.is_test & evidence.scores.is_known
+    return classes.accuracy(oracle_of(evidence)(evidence.scores.complete[test]), evidence.samples.codes[test])
 
 
 def _run(case: Case) -> Found[None]:
@@ -27,4 +30,4 @@ def _run(case: Case) -> Found[None]:
     return Found(summary={"acc_oracle": found}, sentences=[] if np.isnan(found) else [sentence])
 
 
-ORACLE_HEAD = Check("oracle_head", (MODEL, CLASSES, CLASS_TABLE), _run)
+ORACLE_HEAD = Check("oracle_head", (SCORES, CLASSES, CLASS_TABLE), _run)

@@ -1,23 +1,25 @@
 """The third question: is the projection at fault, or the backbone? (The paper's Definition 1.)
 
-A cross-fitted probe on true labels stands for the best projection that these activations allow.
+A cross-fitted probe on true labels stands for the best projection that these activations and labels allow.
 """
 
 from dataclasses import dataclass, field
 
 import numpy as np
 
-from cbm_audit.auditing.case import ACTIVATIONS, TRUTH, Case, Check, Found, Skipped
+from cbm_audit.auditing.case import ACTIVATIONS, SURROGATE, TRUTH, Case, Check, Found, Skipped
 from cbm_audit.auditing.columns import INTERNAL
-from cbm_audit.core.groups import groups_of
+from cbm_audit.core.arrays import known_mean
+from cbm_audit.core.groups import Groups, groups_of
 from cbm_audit.core.seeds import at_most, fold_numbers, generator
-from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.held_out import HeldOut
 from cbm_audit.stats.agreement import auroc_gain, auroc_with_interval, sides
+from cbm_audit.stats.class_level import independent_units
 from cbm_audit.stats.intervals import Estimate, estimates
 from cbm_audit.stats.probes import cross_fitted_probes
 
-_FOLDS = 5
-_MIN_ROWS, _MAX_ROWS = 20, 20_000
+FOLDS = 5
+MIN_ROWS, MAX_ROWS = 20, 10_000
 
 
 @dataclass(frozen=True)
@@ -26,55 +28,91 @@ class Probe:
     probe_gain: Estimate  # over the score under audit, on the same rows
     training_rows: int = field(metadata=INTERNAL)
     on_rarer_side: int = field(metadata=INTERNAL)
+    features: int = field(metadata=INTERNAL)
 
 
-def cross_fitted_scores(evidence: Evidence, labels: np.ndarray, seed: int) -> np.ndarray:
+@dataclass(frozen=True)
+class OnNewClasses:
+    auroc_probe_new_classes: Estimate
+
+
+def cross_fitted_scores(case: Case, labels: np.ndarray, groups: Groups) -> np.ndarray:
     """(N, K) scores of projections trained on `labels`, each without the scored row and its group."""
-    rng = generator("probe", seed)
+    rng = generator("probe", case.seed)
     trainable = np.flatnonzero(~np.isnan(labels).all(axis=1))
-    if len(trainable) < _MIN_ROWS:
-        raise Skipped(f"needs labels for at least {_MIN_ROWS} rows")
-    judged = np.flatnonzero(evidence.has_true_labels)
-    rows = np.union1d(at_most(trainable, _MAX_ROWS // 2, rng), at_most(judged, _MAX_ROWS // 2, rng))
-    fold = fold_numbers(np.zeros(len(rows)), _FOLDS, rng, groups_of(evidence.groups, rows))
+    if len(trainable) < MIN_ROWS:
+        raise Skipped(f"needs labels for at least {MIN_ROWS} rows")
+    rows = np.union1d(at_most(trainable, MAX_ROWS, rng), at_most(case.truth.rows, MAX_ROWS, rng))
+    fold = fold_numbers(np.zeros(len(rows)), FOLDS, rng, groups_of(groups, rows))
     scores = np.full(labels.shape, np.nan, dtype=np.float32)
-    scores[rows] = cross_fitted_probes(evidence.rows(rows), labels[rows], fold)
+    scores[rows] = cross_fitted_probes(case.samples.read(rows), labels[rows], fold)
     return scores
 
 
 def _on_both(case: Case) -> list[np.ndarray] | None:
     """Of the truth and of the labeller. Where they label the same rows, one decomposition a fold serves both."""
-    evidence, surrogate = case.evidence, case.evidence.surrogate
-    if surrogate is None or (np.isnan(surrogate.as_used).all(axis=1) == evidence.has_true_labels).any():
+    surrogate = case.evidence.surrogate
+    if surrogate is None or (np.isnan(surrogate.as_used).all(axis=1) == case.truth.is_labelled).any():
         return None
-    return np.hsplit(cross_fitted_scores(evidence, np.hstack([evidence.truth, surrogate.as_used]), case.seed), 2)
+    both = np.hstack([case.truth.table, surrogate.as_used])
+    return np.hsplit(cross_fitted_scores(case, both, case.samples.groups), 2)
 
 
 def probe_scores(case: Case) -> np.ndarray:
     both = case.once(_on_both)
-    return both[0] if both else cross_fitted_scores(case.evidence, case.evidence.truth, case.seed)
+    return both[0] if both else cross_fitted_scores(case, case.truth.table, case.samples.groups)
 
 
 def labellers_projection_scores(case: Case) -> np.ndarray:
     both = case.once(_on_both)
-    return both[1] if both else cross_fitted_scores(case.evidence, case.evidence.labeller().as_used, case.seed)
+    return both[1] if both else cross_fitted_scores(case, case.get(SURROGATE).as_used, case.samples.groups)
 
 
-def compare_with_probe(evidence: Evidence, probe: np.ndarray) -> list[Probe]:
-    scores, truth, units = evidence.held_out
-    present, absent = (side.sum(axis=0) for side in sides(probe, evidence.truth))
-    probe = np.asfortranarray(probe[evidence.is_judged])
+def learning_curve(case: Case) -> list[Estimate]:
+    """For each concept, what the probe gained in AUROC from the second half of its true labels."""
+    truth, groups = case.truth, case.samples.groups
+    in_first_half = fold_numbers(truth.is_labelled, 2, generator("learning curve", case.seed), groups) == 0
+    try:
+        halved = cross_fitted_scores(case, np.where(in_first_half[:, None], truth.table, np.nan), groups)
+    except Skipped:
+        return [Estimate()] * len(case.concepts)
+    whole = case.once(probe_scores)
+    return estimates(auroc_gain(halved[truth.rows], whole[truth.rows], truth.labels, truth.groups, truth.weights))
+
+
+def compare_with_probe(case: Case, judged: HeldOut) -> list[Probe]:
+    probe, truth = case.once(probe_scores), judged.truth
+    present, absent = (side.sum(axis=0) for side in sides(probe[case.truth.rows], case.truth.labels))
+    probe = np.asfortranarray(probe[truth.rows])
     columns = (
-        estimates(auroc_with_interval(probe, truth, units)),
-        estimates(auroc_gain(scores, probe, truth, units)),
+        estimates(auroc_with_interval(probe, truth.labels, truth.groups, truth.weights)),
+        estimates(auroc_gain(judged.scores, probe, truth.labels, truth.groups, truth.weights)),
         present + absent,
         np.minimum(present, absent),
+        np.full(len(present), case.samples.width),
     )
     return [Probe(*values) for values in zip(*columns, strict=True)]
 
 
 def _run(case: Case) -> Found[Probe]:
-    return Found(compare_with_probe(case.evidence, case.once(probe_scores)))
+    return Found(compare_with_probe(case, case.held_out))
+
+
+def _on_new_classes(case: Case) -> Found[OnNewClasses]:
+    """Where labels are those of classes, a probe can earn its AUROC by recognising the classes that it was shown."""
+    if case.units is case.samples.groups or not case.has(ACTIVATIONS):
+        return Found()
+    truth, classes = case.truth, independent_units(case.samples.codes, case.samples.groups, 1)
+    on_new, on_known = (
+        auroc_with_interval(scores[truth.rows], truth.labels, groups_of(classes, truth.rows))
+        for scores in (cross_fitted_scores(case, truth.table, classes), case.once(probe_scores))
+    )
+    sentence = (
+        f"A probe on the true labels has a mean AUROC of {known_mean(on_known[0]):.2f} on the classes that it was "
+        f"trained on, and of {known_mean(on_new[0]):.2f} on classes held out of its training."
+    )
+    return Found(list(map(OnNewClasses, estimates(on_new))), sentences=[sentence])
 
 
 PROBE = Check("probe", (ACTIVATIONS, TRUTH), _run)
+PROBE_ON_NEW_CLASSES = Check("probe_on_new_classes", (), _on_new_classes)

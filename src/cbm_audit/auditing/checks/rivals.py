@@ -1,22 +1,23 @@
 """The second question: does the score still track its name where the concept parts from a rival?"""
 
-from dataclasses import dataclass, field, replace
-from functools import partial
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from cbm_audit.auditing.case import MODEL, TRUTH_OR_REVIEW, Case, Check, Found
+from cbm_audit.auditing.case import SCORES, TRUTH, Case, Check, Found
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.core.errors import some
 from cbm_audit.core.names import name_key
-from cbm_audit.core.seeds import generator
 from cbm_audit.core.verdict_rules import VerdictRules
+from cbm_audit.data.label_sample import LabelSample
+from cbm_audit.evidence.held_out import HeldOut
 from cbm_audit.stats.intervals import Estimate
+from cbm_audit.stats.ranks import normal_scores
 from cbm_audit.stats.rival_search import Contest, Contests, RivalSearch
-from cbm_audit.stats.rivals import Apart, correlations
-from cbm_audit.stats.stratified import Sample, weighted_auroc_apart
+from cbm_audit.stats.rivals import correlations
+from cbm_audit.stats.tracking import MOST_UNANSWERED
 
-CLASS = "class"
+CLASS, TOP_SCORES = "class", "top-scores"  # what a refit can be balanced within, besides a concept
 _NAMED = 3
 _SAME_SCORE, _SAME_SCORE_ROWS = 0.995, 2000
 
@@ -46,23 +47,28 @@ def _rival_pairs(concepts: list[str]) -> np.ndarray:
     return (name_of[:, None] != name_of) & is_first & ~complements
 
 
-def _strongest(contests: list[Contest], rules: VerdictRules) -> Contest | None:
+def _strongest(contests: list[Contest], rules: VerdictRules, rows_for_class: float) -> Contest | None:
     """The rival that best explains the score, among those that it loses to if there are any.
 
     A contest on fewer than `min_rows_apart` counts only if the whole interval shows the loss.
     """
-    fair = [contest for contest in contests if contest.apart.effective_rows >= rules.min_rows_apart]
+    fair = [
+        contest
+        for contest in contests
+        if contest.apart.effective_rows >= (rows_for_class if contest.concept is None else rules.min_rows_apart)
+    ]
     thin = [contest for contest in contests if contest.apart.effective_rows >= rules.min_per_side]
     shown = [contest for contest in thin if contest.apart.auroc.high < rules.good_auroc_apart]
     lost = [contest for contest in fair if contest.apart.auroc.value < rules.good_auroc_apart]
     return max([*shown, *lost] or fair, key=lambda contest: contest.explained, default=None)
 
 
-def _describe(names: list[str], rules: VerdictRules, found: Contests) -> Rival:
-    strongest = _strongest(found.contests, rules)
+def _describe(names: list[str], found: Contests, strongest: Contest | None) -> Rival:
     twins = [names[twin] for twin in found.twins[:_NAMED]]
-    inseparable = "; ".join([CLASS] * found.is_fixed_by_class + twins) or None
-    in_words = " or ".join(["the class"] * found.is_fixed_by_class + [f"'{twin}'" for twin in twins])
+    quoted = [f"'{twin}'" for twin in twins]
+    if found.is_fixed_by_class:
+        twins, quoted = [CLASS, *twins], ["the class", *quoted]
+    inseparable, in_words = "; ".join(twins) or None, " or ".join(quoted)
     if strongest is None:
         return Rival(inseparable_from=inseparable, inseparable_in_words=in_words)
     return Rival(
@@ -78,9 +84,9 @@ def _describe(names: list[str], rules: VerdictRules, found: Contests) -> Rival:
     )
 
 
-def _same_score_warning(scores: np.ndarray, names: list[str], are_rivals: np.ndarray) -> list[str]:
-    scores = scores[:: -(-len(scores) // _SAME_SCORE_ROWS)]
-    shared = ((correlations(scores, scores) > _SAME_SCORE) & are_rivals).any(axis=1)
+def _same_score_warning(scores: np.ndarray, names: list[str]) -> list[str]:
+    scores = normal_scores(scores[:: -(-len(scores) // _SAME_SCORE_ROWS)])
+    shared = ((correlations(scores, scores) > _SAME_SCORE) & _rival_pairs(names)).any(axis=1)
     if not shared.any():
         return []
     return [
@@ -89,44 +95,39 @@ def _same_score_warning(scores: np.ndarray, names: list[str], are_rivals: np.nda
     ]
 
 
-def reviewed_rival(scores: np.ndarray, sample: Sample | None, codes: np.ndarray, rules: VerdictRules) -> Rival:
-    """From a review's answers for some rows of the (N,) scores. The class is the only rival that they can show."""
-    if sample is None or not sample.covers_every_stratum or (codes < 0).all():
-        return Rival()
-    apart = Apart(*weighted_auroc_apart(scores[sample.rows], sample, codes[sample.rows], generator("review rivals")))
-    is_too_thin = apart.effective_rows < rules.min_rows_apart
-    # A review can ask for more, so a few answers that point to the class are enough to hold a pass back.
-    wary = replace(rules, min_rows_apart=min(rules.min_per_side / 2, rules.min_rows_apart))
-    return _describe([], wary, Contests([Contest(None, apart, np.nan)], np.nan, is_too_thin, []))
+def rivals_of(judged: HeldOut, concepts: list[str], codes: np.ndarray, rules: VerdictRules, seed: int) -> list[Rival]:
+    """`codes` are the classes of the judged rows."""
+    rows, varies = [Rival()] * len(concepts), _varying(judged.truth, concepts)
+    if not len(varies):
+        return rows
+    names, truth = [concepts[concept] for concept in varies], judged.truth.of_concepts(varies)
+    search = RivalSearch.of(judged.scores[:, varies], truth, codes, _rival_pairs(names), rules.min_rows_apart, seed)
+    # Where more labels can be asked for, a few that point to the class are enough to hold a pass back.
+    for_class = rules.min_rows_apart if truth.is_uniform else min(rules.min_per_side / 2, rules.min_rows_apart)
+    for concept, contests in zip(varies, search.all_contests(), strict=True):
+        rows[concept] = _describe(names, contests, _strongest(contests.contests, rules, for_class))
+    return rows
 
 
-def _found(rows: list[Rival], measured: int, warnings: list[str]) -> Found[Rival]:
-    count = sum(row.inseparable_from is not None for row in rows)
-    sentence = (
-        f"For {count} of the {measured} measured concepts, these rows can't tell the concept from the class or from "
-        "another concept. A pass there holds only for images in which the two also go together."
-    )
-    return Found(rows, {"n_inseparable": count}, [sentence] if count else [], warnings)
+def _varying(truth: LabelSample, concepts: list[str]) -> np.ndarray:
+    """The concepts with labels of both kinds. They go by name, so that a tie between rivals falls the same way."""
+    varies = (truth.labels == 1).any(axis=0) & (truth.labels == 0).any(axis=0) & (truth.unanswered <= MOST_UNANSWERED)
+    by_name = np.argsort(concepts, kind="stable")
+    return by_name[varies[by_name]]
 
 
 def _run(case: Case) -> Found[Rival]:
-    evidence, rules = case.evidence, case.rules
-    if evidence.review:
-        pairs = zip(evidence.scores.T, evidence.held_out_review, strict=True)
-        rows = [reviewed_rival(scores, sample, evidence.codes, rules) for scores, sample in pairs]
-        return _found(rows, int(np.count_nonzero(evidence.n_truth)), [])
-    scores, truth, units = evidence.held_out
-    varies = np.flatnonzero((truth == 1).any(axis=0) & (truth == 0).any(axis=0))
-    rows = [Rival()] * len(evidence.concepts)
+    judged, varies = case.held_out, _varying(case.held_out.truth, case.concepts)
+    rows = rivals_of(judged, case.concepts, case.samples.codes[judged.truth.rows], case.rules, case.seed)
     if not len(varies):
         return Found(rows)
-    names = [evidence.concepts[concept] for concept in varies]
-    scores, are_rivals = scores[:, varies], _rival_pairs(names)
-    codes = evidence.codes[evidence.is_judged]
-    search = RivalSearch.of(scores, truth[:, varies], codes, units, are_rivals, rules.min_rows_apart, case.seed)
-    for concept, row in zip(varies, map(partial(_describe, names, rules), search.all_contests()), strict=True):
-        rows[concept] = row
-    return _found(rows, len(varies), _same_score_warning(scores, names, are_rivals))
+    count = sum(row.inseparable_from is not None for row in rows)
+    sentence = (
+        f"For {count} of the {len(varies)} measured concepts, these rows can't tell the concept from the class or from "
+        "another concept. A pass there holds only for images in which the two also go together."
+    )
+    warnings = _same_score_warning(judged.scores[:, varies], [case.concepts[concept] for concept in varies])
+    return Found(rows, {"n_inseparable": count}, [sentence] if count else [], warnings)
 
 
-RIVALS = Check("rivals", (MODEL, TRUTH_OR_REVIEW), _run)
+RIVALS = Check("rivals", (SCORES, TRUTH), _run)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 
-from cbm_audit.auditing.case import ACTIVATIONS, SURROGATE, TRUTH, Case, Check, Found
+from cbm_audit.auditing.case import ACTIVATIONS, SURROGATE, UNIFORM_TRUTH, Case, Check, Found
 from cbm_audit.stats.surrogate import measure_errors
 
 
@@ -17,18 +17,17 @@ class ErrorLink:
 
 
 def _run(case: Case) -> Found[ErrorLink]:
-    evidence = case.evidence
     errors = measure_errors(
-        evidence.activations.values,
-        evidence.labeller().as_used,
-        evidence.truth,
-        evidence.concepts,
+        case.samples.activations.values,
+        case.get(SURROGATE).as_used,
+        case.truth.table,
+        case.concepts,
         case.seed,
         case.rules.alpha,
-        evidence.units,
+        case.units,
     )
     table = errors.table[[field.name for field in fields(ErrorLink)]]
     return Found([ErrorLink(**row) for row in table.to_dict("records")])
 
 
-SURROGATE_ERRORS = Check("surrogate_errors", (SURROGATE, TRUTH, ACTIVATIONS), _run)
+SURROGATE_ERRORS = Check("surrogate_errors", (SURROGATE, UNIFORM_TRUTH, ACTIVATIONS), _run)

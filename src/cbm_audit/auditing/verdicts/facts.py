@@ -4,28 +4,31 @@ An undefined measure is NaN and fails every comparison. So each question is put 
 concept nor convict it.
 """
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from cbm_audit.auditing.checks.auxiliary_accuracy import OnAuxiliary
-from cbm_audit.auditing.checks.concept_accuracy import AtThreshold
+from cbm_audit.auditing.checks.auxiliary_accuracy import OnAuxiliary, is_worse_than
 from cbm_audit.auditing.checks.confusions import Confused
 from cbm_audit.auditing.checks.divergence_by_concept import Shift
 from cbm_audit.auditing.checks.label_agreement import Agreement
 from cbm_audit.auditing.checks.label_projection import Projection
-from cbm_audit.auditing.checks.model_concepts import ReviewedTracking, Tracking
+from cbm_audit.auditing.checks.model_concepts import Tracking
 from cbm_audit.auditing.checks.probe import Probe
 from cbm_audit.auditing.checks.rivals import Rival
 from cbm_audit.auditing.checks.surrogate_errors import ErrorLink
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.stats.intervals import Estimate
 
-_CLEARLY_EXPLAINS = 0.25  # of a score's variance
+_CLEARLY_EXPLAINS = 0.25  # of the variance of a score's normal scores
+_LEAD_LEFT = 0.5  # a score reads its rival only if it keeps at most this share of its lead over chance
 _FLAT_TOP = 0.4  # the share of a score's lead over chance that is left among its top rows
 _SOME_SIGNAL = 0.65
 _REVIEW_MARGIN = 0.1  # a review stops as soon as it can, so its intervals must come this close to the bars for a pass
 _MOST_UNSURE = 0.25
+_FLAT_CURVE, _FLAT_CURVE_LIMIT = 0.01, 0.03  # what doubling the labels may gain: the estimate, and its upper limit
+_ROWS_PER_FEATURE = 20  # on the rarer side. With as many, a linear probe has nothing left to learn.
 
 
 def too_few_rows(rows: int, positives: int, rules: VerdictRules) -> str:
@@ -126,9 +129,12 @@ class ScoreFacts:
     tracking: Tracking
     rival: Rival
     probe: Probe | None
-    at_threshold: AtThreshold | None = None
     labels: LabelFacts | None = None  # those that it was trained on
     shift: ShiftFacts | None = None
+    refit_helps: bool = False
+    new_threshold_helps: bool = False
+    follows_labeller: Estimate = field(default_factory=Estimate)
+    doubling_gain: Callable[[], Estimate] = Estimate  # of the probe. It takes more fits, so it is asked for last.
 
     @property
     def auroc(self) -> Estimate:
@@ -144,9 +150,7 @@ class ScoreFacts:
 
     @property
     def balanced_accuracy(self) -> Estimate:
-        if isinstance(self.tracking, ReviewedTracking):
-            return self.tracking.balanced_accuracy
-        return self.at_threshold.balanced_accuracy if self.at_threshold else Estimate()
+        return self.tracking.balanced_accuracy
 
     @property
     def precision_at_threshold(self) -> Estimate:
@@ -154,17 +158,17 @@ class ScoreFacts:
 
     @property
     def too_few(self) -> str:
-        if not isinstance(self.tracking, ReviewedTracking):
+        if not self.tracking.is_sequential:
             return too_few_rows(self.tracking.n_model_truth, self.tracking.n_model_positives, self.rules)
         if np.isnan(self.auroc.high):
-            return "Its review has no answer yet for some range of the score."
+            return "Its review has no answer for a large range of the score."
         if np.isnan(self.auroc.value) and not self.is_mostly_wrong:
             return f"All {self.tracking.n_model_truth} answers of its review are the same."
         return ""
 
     @property
     def review_note(self) -> str:
-        if not isinstance(self.tracking, ReviewedTracking):
+        if not self.tracking.is_sequential:
             return ""
         if self.has_many_unsure:
             return f'{self.tracking.n_unsure} answers were "can\'t tell", which is too many for a pass.'
@@ -174,7 +178,7 @@ class ScoreFacts:
 
     @property
     def has_many_unsure(self) -> bool:
-        unsure = self.tracking.n_unsure if isinstance(self.tracking, ReviewedTracking) else 0
+        unsure = self.tracking.n_unsure
         return unsure > _MOST_UNSURE * (unsure + self.tracking.n_model_truth)
 
     @property
@@ -183,7 +187,7 @@ class ScoreFacts:
         present, absent = self.tracking.positive_units, self.tracking.negative_units
         if min(present, absent) >= self.rules.min_per_side:
             return ""
-        units = "answers" if isinstance(self.tracking, ReviewedTracking) else "groups or classes"
+        units = "answers" if self.tracking.is_sequential else "groups or classes"
         return (
             f"Its true positives come from {present} {units}, and its negatives from {absent}; "
             f"{self.rules.min_per_side:.0f} of each are needed."
@@ -208,7 +212,14 @@ class ScoreFacts:
         rival_explains = self.rival.explained >= max(_CLEARLY_EXPLAINS, 2 * self.rival.explained_by_name)
         is_inverted = self.auroc.value <= 1 - self.rules.bad_auroc
         is_better_name = self.rival.is_class or self.rival.explained > self.rival.explained_by_name
-        return self.falls_apart and (owes_it_to_rival or rival_explains) and is_better_name and not is_inverted
+        loses_most = self.apart.value < max(0.5 + _LEAD_LEFT * (self.auroc.value - 0.5), self.rules.chance_agreement)
+        return (
+            self.falls_apart
+            and loses_most
+            and (owes_it_to_rival or rival_explains)
+            and is_better_name
+            and not is_inverted
+        )
 
     @property
     def reads_only_its_rival(self) -> bool:
@@ -219,10 +230,11 @@ class ScoreFacts:
     def is_too_broad(self) -> bool:
         """It finds the concept, but among the images that it finds it can't tell which have it."""
         lead = self.auroc.value - 0.5
-        has_flat_top = self.auroc.value >= _SOME_SIGNAL and self.tracking.auroc_at_the_top - 0.5 < _FLAT_TOP * lead
-        is_imprecise = (
-            min(self.average_precision.high, self.tracking.precision.high) < self.rules.good_average_precision
+        top = self.tracking.auroc_at_the_top
+        has_flat_top = (
+            self.auroc.value >= _SOME_SIGNAL and top.value - 0.5 < _FLAT_TOP * lead and top.high < self.auroc.low
         )
+        is_imprecise = self.tracking.precision.high < self.rules.good_average_precision
         is_swamped = self.auroc.value >= self.rules.good_auroc and self.is_mostly_wrong
         return (has_flat_top and is_imprecise and not self.ranks_well) or is_swamped
 
@@ -238,9 +250,14 @@ class ScoreFacts:
     @property
     def is_sure(self) -> bool:
         floors = self.rules.bad_auroc, self.rules.bad_average_precision
-        if isinstance(self.tracking, ReviewedTracking):
+        if self.tracking.is_sequential:
             floors = self.rules.good_auroc - _REVIEW_MARGIN, self.rules.good_average_precision - _REVIEW_MARGIN
         return self.auroc.low >= floors[0] and self.average_precision.low >= floors[1] and not self.has_many_unsure
+
+    @property
+    def threshold_seems_off(self) -> bool:
+        misses = self.balanced_accuracy.value < self.rules.good_balanced_accuracy
+        return misses or self.precision_at_threshold.value < self.rules.good_precision
 
     @property
     def threshold_is_shown_off(self) -> bool:
@@ -260,7 +277,7 @@ class ScoreFacts:
     @property
     def probe_is_better(self) -> bool:
         gain = self.probe.probe_gain if self.probe else Estimate()
-        return gain.low > 0 and gain.value >= self.rules.min_probe_gain
+        return self.refit_helps or (gain.low > 0 and gain.value >= self.rules.min_probe_gain)
 
     @property
     def probe_is_conclusive(self) -> bool:
@@ -269,6 +286,35 @@ class ScoreFacts:
             return False
         rows = self.rules.min_rows_for_probe
         return self.probe.training_rows >= rows and self.probe.on_rarer_side >= rows / 10
+
+    @property
+    def gain_is_ruled_out(self) -> bool:
+        """No useful one, at this number of labels."""
+        if self.probe is None or not self.probe_is_conclusive:
+            return False
+        return (
+            self.probe.probe_gain.high < self.rules.useful_gain
+            or self.probe.auroc_probe.high < self.rules.chance_agreement
+        )
+
+    @property
+    def backbone_is_the_limit(self) -> bool:
+        """A useful gain is ruled out, and the probe's learning curve is flat."""
+        if self.probe is None or not self.gain_is_ruled_out:
+            return False
+        if self.probe.on_rarer_side >= _ROWS_PER_FEATURE * self.probe.features:
+            return True
+        gain = self.doubling_gain()
+        return gain.value < _FLAT_CURVE and gain.high < _FLAT_CURVE_LIMIT
+
+    @property
+    def labels_to_settle(self) -> int:
+        """How many more would probably show a useful gain, or rule it out. Intervals shrink as 1 / sqrt(n)."""
+        gain, rows = self.probe.probe_gain if self.probe else Estimate(), self.tracking.n_model_truth
+        distance = max(abs(self.rules.useful_gain - gain.value), abs(gain.value), self.rules.min_probe_gain)
+        factor = np.clip(np.nan_to_num(((gain.high - gain.value) / distance) ** 2), 2, 16)
+        needed = max(rows * 2 ** np.ceil(np.log2(factor)), 2 * self.rules.min_rows_for_probe)
+        return int(np.ceil((needed - rows) / 100) * 100)
 
     @property
     def probe_auroc(self) -> float:
@@ -282,24 +328,30 @@ class ScoreFacts:
     @property
     def ranking_was_lost_to_shift(self) -> bool:
         """It is good on the auxiliary set and worse here, and not because the backbone is blind here."""
-        there = self.on_auxiliary.auroc_auxiliary
-        is_worse_here = there.value >= self.rules.good_auroc and there.low > self.auroc.high
-        return is_worse_here and not self.ranks_well and (self.probe_is_better or not self.probe_is_conclusive)
+        is_worse_here = is_worse_than(self.auroc, self.on_auxiliary.auroc_auxiliary, self.rules)
+        return is_worse_here and not self.ranks_well and (self.probe_is_better or not self.gain_is_ruled_out)
 
     @property
     def threshold_was_moved_by_shift(self) -> bool:
         was_right = self.on_auxiliary.balanced_accuracy_auxiliary >= self.rules.good_balanced_accuracy
-        return self.ranks_well and was_right and self.balanced_accuracy.high < self.rules.good_balanced_accuracy
+        is_worse_here = self.balanced_accuracy.high < self.on_auxiliary.balanced_accuracy_auxiliary
+        return self.ranks_well and was_right and is_worse_here and self.threshold_seems_off
 
     @property
     def shift_is_the_only_lead(self) -> bool:
         """Without auxiliary labels, all that shows is how far the scores moved."""
-        if self.shift is None or self.shift.on_auxiliary is not None or not self.shift.is_large:
+        if self.shift is None or not self.shift.is_large or not np.isnan(self.on_auxiliary.auroc_auxiliary.value):
             return False
         return self.probe_is_better or self.threshold_is_shown_off
 
     @property
     def labels_are_to_blame(self) -> bool:
-        if self.labels is None or not self.labels.are_poor:
+        return self.labels is not None and self.labels.are_poor and self.probe_is_better
+
+    @property
+    def has_learnt_label_errors(self) -> bool:
+        """Its labels have large errors, and its score follows them, while the activations would allow better."""
+        if self.labels is None or not self.labels.are_poor or self.labels.error < self.rules.large_error:
             return False
-        return self.probe_is_better or not (self.probe_is_conclusive or self.could_still_pass)
+        allows_better = self.ranks_well or self.probe_is_better or self.probe_auroc >= self.rules.good_auroc
+        return allows_better and self.follows_labeller.low > self.rules.chance_agreement

@@ -1,6 +1,7 @@
 """A labeller's verdict. The first rule that applies decides; otherwise its projection is judged like a model."""
 
 from dataclasses import replace
+from typing import Any
 
 from cbm_audit.auditing.verdicts.facts import LabelFacts, ScoreFacts
 from cbm_audit.auditing.verdicts.of_scores import judge_score
@@ -65,7 +66,8 @@ def _by_rules(rules: tuple[LabelRule, ...], labels: LabelFacts) -> Verdict | Non
     return Verdict(grade, cause, sentences(reason, labels.confusion))
 
 
-def judge_labels(labels: LabelFacts) -> Verdict:
+def judge_labels(labels: LabelFacts, **of_projection: Any) -> Verdict:
+    """`of_projection` are further fields of its projection's facts."""
     if labels.too_few:
         return Verdict("not measurable", "few_labels", labels.too_few)
     if fault := _by_rules(FAULTS, labels):
@@ -73,7 +75,9 @@ def judge_labels(labels: LabelFacts) -> Verdict:
     if (fitted := labels.projection) is None:
         return Verdict("not measurable", "few_labels", f"No projection could be fitted on the labels: {labels.stated}.")
     subject = "The score of a projection trained on these labels"
-    verdict = judge_score(ScoreFacts(subject, labels.rules, fitted.tracking, fitted.rival, fitted.probe, labels=labels))
+    verdict = judge_score(
+        ScoreFacts(subject, labels.rules, fitted.tracking, fitted.rival, fitted.probe, labels, **of_projection)
+    )
     if verdict.grade != "faithful":
         return verdict
     passed = replace(verdict, reason=f"{verdict.reason} The labels themselves have {labels.stated}.")

@@ -2,17 +2,16 @@
 
 from dataclasses import replace
 
-from cbm_audit.auditing.checks.model_concepts import ReviewedTracking
 from cbm_audit.auditing.verdicts.facts import ScoreFacts
 from cbm_audit.auditing.verdicts.outcomes import (
     CHECK_BY_HAND,
-    REPAIR_FROM_REVIEW,
     REVIEW_MORE,
     Cause,
     Grade,
     Rule,
     Verdict,
     first_rule,
+    label_more,
     sentences,
 )
 
@@ -87,7 +86,8 @@ def _probe_reaches(score: ScoreFacts) -> str:
 def _blames_labels(score: ScoreFacts) -> str:
     stated = score.labels.stated if score.labels else ""
     better = f"{_probe_reaches(score)}." if score.probe_is_better else ""
-    return sentences(f"The labels that it learns from have {stated}.", better)
+    follows = "Its score follows their errors." if score.has_learnt_label_errors else ""
+    return sentences(f"The labels that it learns from have {stated}.", follows, better)
 
 
 # The most specific cause first. Labels and shift appear only here: they explain a verdict, and never change it.
@@ -111,7 +111,7 @@ CAUSES: tuple[Rule[ScoreFacts, Cause], ...] = (
     Rule(
         "reads_class",
         lambda score: score.reads_its_rival and score.rival.is_class,
-        lambda score: "This reads the class more than the concept.",
+        lambda score: "Most of its AUROC comes from telling the classes apart.",
     ),
     Rule(
         "reads_concept",
@@ -123,30 +123,35 @@ CAUSES: tuple[Rule[ScoreFacts, Cause], ...] = (
         "too_broad",
         lambda score: score.is_too_broad,
         lambda score: (
-            f"It is right {score.tracking.precision.value:.0%} of the times that it fires, so it reads something "
-            "broader than its name."
+            f"It finds the concept, but is right only {score.tracking.precision.value:.0%} of the times that it fires, "
+            "as a score of something broader would be."
         ),
     ),
     Rule("shift", lambda score: score.shift_is_the_only_lead, lambda score: score.shift.stated if score.shift else ""),
-    Rule("threshold", lambda score: score.threshold_is_shown_off, lambda score: ""),
+    Rule("labels", lambda score: score.has_learnt_label_errors, _blames_labels),
+    Rule("threshold", lambda score: score.threshold_is_shown_off or score.new_threshold_helps, lambda score: ""),
     Rule("labels", lambda score: score.labels_are_to_blame, _blames_labels),
     Rule(
         "projection",
         lambda score: score.probe_is_better,
-        lambda score: f"{_probe_reaches(score)}, so the activations hold more than this score uses.",
+        lambda score: f"The activations hold more than this score uses. {_probe_reaches(score)}.",
     ),
     Rule(
         "few_labels", lambda score: score.could_still_pass, lambda score: "More true labels could still make it pass."
     ),
     Rule(
         "backbone",
-        lambda score: score.probe_is_conclusive,
-        lambda score: f"{_probe_reaches(score)}, which is not clearly better, so the backbone is the limit.",
+        lambda score: score.backbone_is_the_limit,
+        lambda score: (
+            f"{_probe_reaches(score)}, which rules out a useful gain, and more labels don't improve it. So for a "
+            "linear projection the backbone is the limit."
+        ),
     ),
-)
-_NO_LEAD: tuple[Cause, str] = (
-    "no_signal",
-    "Without activations and enough true labels, the projection can't be told from the backbone as the cause.",
+    Rule(
+        "no_signal",
+        lambda score: score.probe is None and score.auroc.high < score.rules.chance_agreement,
+        lambda score: "",
+    ),
 )
 
 
@@ -160,13 +165,16 @@ def _passed(score: ScoreFacts) -> Verdict:
     return Verdict("faithful", "", reason)
 
 
+def falls_short(score: ScoreFacts) -> bool:
+    """Whether it can be measured, and doesn't pass."""
+    return not score.too_few and any(rule.applies(score) for rule in GRADES)
+
+
 def _by_rules(score: ScoreFacts) -> Verdict:
     if (fault := first_rule(GRADES, score)) is None:
         return _passed(score)
     grade, measured = fault
-    if (lead := first_rule(CAUSES, score)) is None and isinstance(score.tracking, ReviewedTracking):
-        return Verdict(grade, "no_signal", sentences(measured, score.review_note), REPAIR_FROM_REVIEW)
-    cause, explained = lead or _NO_LEAD
+    cause, explained = first_rule(CAUSES, score) or ("undetermined", "These labels can't show what the cause is.")
     confusion = score.labels.confusion if score.labels else ""
     return Verdict(grade, cause, sentences(measured, explained, confusion, score.review_note))
 
@@ -182,6 +190,9 @@ def _with_enough_labels(score: ScoreFacts) -> Verdict:
 
 def judge_score(score: ScoreFacts) -> Verdict:
     verdict = _with_enough_labels(score)
-    if isinstance(score.tracking, ReviewedTracking) and verdict.cause == "few_labels":
+    if score.tracking.is_sequential and verdict.cause == "few_labels":
         return replace(verdict, next_step=REVIEW_MORE)
+    if verdict.cause == "undetermined" and score.probe:
+        step = f"True labels for about {score.labels_to_settle:,} more images would probably settle it."
+        return replace(verdict, next_step=step, action=label_more(score.labels_to_settle))
     return verdict

@@ -1,18 +1,21 @@
 """Verdicts, causes with their next steps, and the rules that lead to them."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from typing import Generic, Literal, TypeVar
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, Generic, Literal, TypeVar
 
 Grade = Literal["faithful", "at risk", "unfaithful", "not measurable"]
 Cause = Literal[
     "",
     "few_labels",
+    "undetermined",
     "no_signal",
     "inverted",
     "too_broad",
     "reads_class",
     "reads_concept",
+    "reads_elsewhere",
+    "noisy_labels",
     "backbone",
     "projection",
     "labels",
@@ -22,21 +25,33 @@ Cause = Literal[
 Facts = TypeVar("Facts")
 Outcome = TypeVar("Outcome")
 
+# Where no remedy was shown to help. One that was takes their place.
 NEXT_STEPS: dict[Cause, str] = {
     "": "Nothing is needed for images like these.",
-    "few_labels": "Label more held-out images, with and without the concept; `cbm-audit sheet` draws some.",
-    "no_signal": "Give activations and more true labels, so that a probe can tell whether repair would help.",
+    "few_labels": "Label more held-out images, with and without the concept.",
+    "undetermined": "Give activations and true labels for a few hundred images, so that remedies can be tried.",
+    "no_signal": "Don't offer it as an explanation. With activations, an audit can try to fit it again.",
     "inverted": "Check that 1 means present in every table; if it does, negate the score or rename the concept.",
-    "too_broad": "Look at its top images and give it a broader name, or train it against the look-alikes.",
-    "reads_class": "Don't offer it as an explanation; train it with present and absent examples from the same class.",
-    "reads_concept": "Rename it after its rival, or train it on images in which the two differ.",
-    "backbone": "Try another backbone or layer, or drop the concept, since repair can't add what the features lack.",
-    "projection": "Fit the concept again on true labels, with `cbm-audit repair`.",
-    "labels": "Correct the labeller or its prompt, or add true labels with `cbm-audit repair`.",
-    "shift": "Learn the concept on the task's images; if only its threshold is off, `cbm-audit repair` can move it.",
-    "threshold": "Set its threshold again, on true labels of the task's images.",
+    "too_broad": "Look at its top images and give it a broader name. No other remedy has been shown to help.",
+    "reads_class": "Don't offer it as an explanation. No remedy has been shown to help on these labels.",
+    "reads_concept": "Rename it after its rival. No other remedy has been shown to help on these labels.",
+    "reads_elsewhere": "Don't offer it as an explanation of that region; learn it from the region alone.",
+    "noisy_labels": "Have the images on which the raters disagree judged again.",
+    "backbone": "Try another backbone or layer, or drop the concept, since a repair can't add what the features lack.",
+    "projection": "Label more images. The activations hold more than the score uses, but no refit shows a gain yet.",
+    "labels": "Correct the labeller or its prompt. No repair has been shown to help on these true labels.",
+    "shift": "Give true labels for images of the task, so that a new threshold and a refit can be tried.",
+    "threshold": "Label more images. Its threshold is off, but no new one has been shown to be better.",
 }
 CHECK_BY_HAND = "To rely on it where the two differ, audit images in which they do."
+
+
+@dataclass(frozen=True)
+class Action:
+    """The command that carries out a next step. The user's own inputs are added when it is printed."""
+
+    command: Literal["repair", "sheet"]
+    options: Mapping[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -45,6 +60,8 @@ class Verdict:
     cause: Cause
     reason: str
     next_step: str = ""  # if not the cause's usual one
+    action: Action | None = None
+    remedy: str = ""  # the name of one that was tried, and helped
 
 
 NOT_VISIBLE = Verdict(
@@ -53,10 +70,13 @@ NOT_VISIBLE = Verdict(
     "It was marked as not visible in images, so whatever its score reads is something else.",
     "Remove it from the concept list, or replace it with something that can be seen.",
 )
-REPAIR_FROM_REVIEW = "Drop it, or give the model and this review to `cbm-audit repair`."
 REVIEW_MORE = "Go on with the review. If it asks no more, the concept is too close to the bar for a few answers."
 MORE_CLASSES = "Label images of more classes. True labels are the same within a class, so more of these add little."
-REVIEW_IT = "Judge a few of its images with `cbm-audit review`, or give true labels."
+REVIEW_IT = "Judge a few of its images in a review, or give true labels."
+
+
+def label_more(count: int) -> Action:
+    return Action("sheet", {"budget": count})
 
 
 @dataclass(frozen=True)

@@ -12,8 +12,9 @@ from cbm_audit.inputs.arrays import HDF5_SUFFIXES, read_arrays
 from cbm_audit.inputs.formats import ZIP, magic_of, refuse_other_formats
 from cbm_audit.inputs.pickles import load_pickle
 from cbm_audit.inputs.readers import as_path
-from cbm_audit.models.concept_model import FILE_NAME, ConceptModel, load_saved, saved_metadata
+from cbm_audit.models.concept_model import FILE_NAME, ConceptModel
 from cbm_audit.models.importers import folders, pcbm, plain
+from cbm_audit.models.model_file import load_saved, saved_metadata
 
 
 def load_model(path: str | os.PathLike[str]) -> ConceptModel:

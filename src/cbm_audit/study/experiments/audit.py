@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal
 
@@ -13,29 +12,33 @@ from matplotlib.figure import Figure
 from pydantic import Field
 
 from cbm_audit.auditing import examples
+from cbm_audit.auditing.held_out_verdicts import MIN_TEST_ROWS
 from cbm_audit.auditing.run import audit_evidence, requested_checks
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.groups import count_groups
-from cbm_audit.core.parallel import parallel_map
 from cbm_audit.core.seeds import fold_numbers, generator
 from cbm_audit.core.settings import Distinct, Names
 from cbm_audit.core.verdict_rules import VerdictRules
+from cbm_audit.data.scores import Scores
 from cbm_audit.datasets.stored_images import Images
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.held_out import held_out
+from cbm_audit.evidence.views import (
+    for_concepts,
+    with_model,
+    with_samples,
+)
 from cbm_audit.inputs.images import thumbnail
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.report import audit_figures
 from cbm_audit.report.pages import jpeg_uri
 from cbm_audit.report.study_page import dropped_sentences
 from cbm_audit.report.style import short
-from cbm_audit.solvers.basis import spread_of
 from cbm_audit.storage.atomic import write_text
 from cbm_audit.study.experiments.experiment import Needs, OnModels, Saved, Tables
 from cbm_audit.study.experiments.study_data import StudyData, labelled
+from cbm_audit.training.cross_validation import FOLDS, out_of_fold_scores
 from cbm_audit.training.method import Trainer
-
-MIN_TEST_ROWS = 200
-_FOLDS = 5
 
 
 class Audit(OnModels):
@@ -106,7 +109,7 @@ def _subject(data: StudyData, name: str, seed: int) -> Evidence:
     method, model = data.scope.models[name], data.model(name, seed)
     evidence = model_evidence(method.task(data.sources, seed), model, method.retrainer(data.sources, seed, model), seed)
     if method.dataset and method.dataset != data.scope.task:
-        return evidence.with_auxiliary(data.sources.domain(method.dataset))
+        return replace(evidence, auxiliary=for_concepts(data.sources.domain(method.dataset), evidence.concepts))
     return evidence
 
 
@@ -126,40 +129,26 @@ def _examples(evidence: Evidence, images: Images | None, count: int) -> dict[str
 
 def model_evidence(task: Evidence, model: ConceptModel, train: Trainer, seed: int) -> Evidence:
     """`train` fits the model again. `task` holds the labeller that it was trained on, if any."""
-    seen = task.with_model(model)
-    usable = task.is_train | task.is_test
-    labelled = usable & seen.has_true_labels
-    would_gain = labelled.sum() > seen.is_judged.sum() and count_groups(task.groups, labelled) >= 2 * _FOLDS
-    if seen.is_judged.sum() >= MIN_TEST_ROWS or not would_gain:
+    seen = with_model(task, model)
+    usable = task.samples.is_train | task.samples.is_test
+    labelled = usable & seen.truth.is_labelled
+    tested = len(held_out(seen).truth)
+    would_gain = labelled.sum() > tested and count_groups(task.samples.groups, labelled) >= 2 * FOLDS
+    if tested >= MIN_TEST_ROWS or not would_gain:
         return seen
 
-    strata = np.where(labelled, task.codes + 1, -1)
-    fold = np.where(usable, fold_numbers(strata, _FOLDS, generator("audit folds", seed), task.groups), -1)
-    refits = parallel_map(partial(_scores_without, task, model.concept_names, train, fold), range(_FOLDS))
-    scores = np.full(seen.scores.shape, np.nan)
-    for number, refit in enumerate(refits):
-        scores[fold == number] = refit
+    strata = np.where(labelled, task.samples.codes + 1, -1)
+    fold = np.where(usable, fold_numbers(strata, FOLDS, generator("audit folds", seed), task.samples.groups), -1)
+    scores = out_of_fold_scores(task, model.concept_names, train, fold)
     note = (
-        f"Only {seen.is_judged.sum()} test images have true labels, so the model was fitted again {_FOLDS} times, and "
+        f"Only {tested} test images have true labels, so the model was fitted again {FOLDS} times, and "
         f"each of {labelled.sum()} labelled images was scored by the fit that left it out. The verdicts are those of "
         "the method on this dataset, more than of the one saved model."
     )
     return replace(
-        seen,
-        scores=scores,
-        thresholds=np.where(np.isnan(model.thresholds), np.nan, 0),
+        with_samples(seen, is_train=usable, is_test=usable, has_split=False),
+        scores=Scores.of(scores, model.concept_names, np.where(np.isnan(model.thresholds), np.nan, 0)),
         model=replace(model, head=None, class_names=None),
         cross_validated=True,
-        is_train=usable,
-        is_test=usable,
-        has_split=False,
         notes=(*seen.notes, note),
     )
-
-
-def _scores_without(task: Evidence, concepts: list[str], train: Trainer, fold: np.ndarray, number: int) -> np.ndarray:
-    """One fold's scores, as spreads above the threshold, so that those of different fits can be pooled."""
-    refit = train(replace(task, is_train=(fold >= 0) & (fold != number), is_test=fold == number)).model
-    seen = task.with_model(refit)
-    centres = np.where(np.isnan(refit.thresholds), seen.scores.mean(axis=0), refit.thresholds)
-    return seen.aligned((seen.scores[fold == number] - centres) / spread_of(seen.scores), concepts)

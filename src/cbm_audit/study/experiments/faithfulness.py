@@ -10,13 +10,20 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from cbm_audit.auditing.checks.direction_alignment import alignments
-from cbm_audit.auditing.checks.oracle_head import CLASS_TABLE, oracle_accuracy
-from cbm_audit.core.arrays import known_mean
+from cbm_audit.auditing.checks.oracle_head import has_class_table, oracle_accuracy
+from cbm_audit.core.arrays import known_mean, unknown
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.parallel import run_all
 from cbm_audit.core.thresholds import presence
-from cbm_audit.evidence.evidence import Evidence, unknown
-from cbm_audit.models.concept_model import ConceptModel, load_saved
+from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.held_out import held_out
+from cbm_audit.evidence.views import (
+    aligned,
+    with_model,
+    with_truth,
+)
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.models.model_file import load_saved
 from cbm_audit.report.figure_parts import annotated_matrix, model_labels
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.stats import classes
@@ -79,11 +86,11 @@ class Faithfulness(OnModels):
 
 def reference_rows(task: Evidence) -> np.ndarray:
     """Those that the reference directions are fitted on."""
-    rows = np.flatnonzero(task.is_train & task.has_true_labels)
+    rows = np.flatnonzero(task.samples.is_train & task.truth.is_labelled)
     if not len(rows):
         raise InputError(
-            f"A faithfulness experiment needs true concept labels for training images, and {task.name!r} has none. "
-            "Give it a label table, or remove the experiment."
+            f"A faithfulness experiment needs true concept labels for training images, and {task.samples.name!r} has "
+            "none. Give it a label table, or remove the experiment."
         )
     return rows
 
@@ -94,27 +101,30 @@ def _own_data(data: StudyData, name: str, seed: int) -> Evidence:
     if method.dataset:
         return data.sources.domain(method.dataset)
     task = method.task(data.sources, seed)
-    return replace(task, truth=task.surrogate.labels if task.surrogate else unknown(*task.truth.shape))
+    return with_truth(task, task.surrogate.labels if task.surrogate else unknown(*task.truth.table.shape))
 
 
 def _rates(evidence: Evidence) -> pd.DataFrame:
-    scores, truth, _ = evidence.held_out
-    return rates(presence(scores, evidence.thresholds), truth)
+    judged = held_out(evidence)
+    return rates(presence(judged.scores, judged.thresholds), judged.truth.labels)
 
 
 def by_concept(model: ConceptModel, task: Evidence, reference: Linear, own_data: Evidence) -> pd.DataFrame:
     """On test rows. `reference` has the task's concepts. The truth of `own_data` is what the model was trained on."""
-    names, seen = model.concept_names, task.with_model(model)
-    aligned = Linear(task.aligned(reference.weights.T, names).T, task.aligned(reference.bias, names))
-    found, on_task = alignments(seen, aligned, np.flatnonzero(task.is_test)), _rates(seen)
+    names, seen = model.concept_names, with_model(task, model)
+    judged = held_out(seen)
+    own_reference = Linear(
+        aligned(reference.weights.T, task.concepts, names).T, aligned(reference.bias, task.concepts, names)
+    )
+    found, on_task = alignments(seen, own_reference, np.flatnonzero(task.samples.is_test)), _rates(seen)
     return pd.DataFrame(
         {
             "concept": names,
             "cosine": [row.cosine for row in found],
-            "acc_aux": 1 - _rates(own_data.with_model(model))["error"],
+            "acc_aux": 1 - _rates(with_model(own_data, model))["error"],
             "acc_task": 1 - on_task["error"],
             "balanced_acc_task": on_task["balanced_accuracy"],
-            "auroc_task": auroc(*seen.held_out[:2]),
+            "auroc_task": auroc(judged.scores, judged.truth.labels),
             "score_correlation": [row.score_correlation for row in found],
         }
     )
@@ -123,13 +133,15 @@ def by_concept(model: ConceptModel, task: Evidence, reference: Linear, own_data:
 def head_accuracy(model: ConceptModel, task: Evidence) -> float:
     if model.head is None:
         return np.nan
-    return classes.accuracy(model.logits(task.activations)[task.is_test], task.codes[task.is_test])
+    return classes.accuracy(
+        model.logits(task.samples.activations)[task.samples.is_test], task.samples.codes[task.samples.is_test]
+    )
 
 
 def summary(model: ConceptModel, task: Evidence, concepts: pd.DataFrame) -> dict[str, float]:
     """Means over the concepts for which each measure is defined, and the two heads' accuracies."""
-    seen = task.with_model(model)
-    oracle = oracle_accuracy(seen) if len(seen.class_table) > 1 and CLASS_TABLE.is_met(seen) else np.nan
+    seen = with_model(task, model)
+    oracle = oracle_accuracy(seen) if len(seen.class_table) > 1 and has_class_table(seen) else np.nan
     means = {name: float(known_mean(concepts[name].to_numpy())) for name in concepts.columns.drop("concept")}
     counts = {"n_concepts": len(concepts), "n_measured": int(concepts["acc_task"].notna().sum())}
     return means | {"acc_head": head_accuracy(model, task), "acc_oracle": oracle} | counts

@@ -13,6 +13,9 @@ from cbm_audit.core.groups import groups_of
 from cbm_audit.core.parallel import run_all
 from cbm_audit.core.thresholds import presence
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.views import (
+    with_model,
+)
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.stats import classes
 from cbm_audit.stats.agreement import rates
@@ -32,7 +35,7 @@ class Leakage(OnModels):
     shown: ClassVar = ("leakage_summary",)
 
     def check(self, data: StudyData) -> None:
-        data.task.classified()
+        data.task.samples.classified()
         _require_truth(data.task)
 
     def run(self, data: StudyData, folder: Path) -> Tables:
@@ -41,22 +44,26 @@ class Leakage(OnModels):
 
 
 def _require_truth(task: Evidence) -> None:
-    if not task.has_true_labels.any():
-        raise InputError(f"Leakage needs true labels of the model's concepts in {task.name!r}. Add them, or drop it.")
+    if not task.truth.is_labelled.any():
+        raise InputError(
+            f"Leakage needs true labels of the model's concepts in {task.samples.name!r}. Add them, or drop it."
+        )
 
 
 def leakage_measures(model: ConceptModel, task: Evidence, seed: int) -> dict[str, float]:
-    (train, test), seen = task.classified(), task.with_model(model)
+    (train, test), seen = task.samples.classified(), with_model(task, model)
     _require_truth(seen)
     assert model.head is not None  # a task with classes gives every model one
-    scores, table, rows = seen.scores, seen.class_table, train | test
-    errors = rates(presence(scores, model.thresholds)[test], seen.truth[test])["error"].to_numpy()
-    all_truth = task.truth[rows][:, task.n_truth > 0]
+    scores, table, rows = seen.scores.values, seen.class_table, train | test
+    errors = rates(presence(scores, model.thresholds)[test], seen.truth.table[test])["error"].to_numpy()
+    all_truth = task.truth.table[rows][:, task.truth.counts > 0]
     return {
         "task_error": float(known_mean(errors)),
         "irrelevant_share": classes.irrelevant_share(model.head, scores[test], scores[train].mean(axis=0), table),
         "irrelevant_share_oracle": classes.irrelevant_share(
             oracle_of(seen), scores[test], np.nan_to_num(model.thresholds), table
         ),
-        "leakage_nats": leakage(scores[rows], all_truth, task.codes[rows], seed, groups_of(task.groups, rows)),
+        "leakage_nats": leakage(
+            scores[rows], all_truth, task.samples.codes[rows], seed, groups_of(task.samples.groups, rows)
+        ),
     }

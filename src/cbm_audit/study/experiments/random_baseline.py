@@ -52,7 +52,7 @@ class RandomBaseline(OnModels):
         return iter(())  # it can do without models
 
     def check(self, data: StudyData) -> None:
-        data.task.classified()
+        data.task.samples.classified()
 
     def run(self, data: StudyData, folder: Path) -> Tables:
         table = random_baseline(data.task, self.sizes, data.scope.seeds, data.head.fit)
@@ -72,27 +72,29 @@ class RandomBaseline(OnModels):
 
 
 def random_baseline(task: Evidence, sizes: list[int], seeds: list[int], fit_head: FitHead) -> pd.DataFrame:
-    (train, test), values = task.classified(), task.activations.values
+    (train, test), values = task.samples.classified(), task.samples.activations.values
     moments = reconstruction.Moments.of(values, train), reconstruction.Moments.of(values, test)
     span = reconstruction.subspace(moments[0])
-    baseline = fit_head(task.rows(np.flatnonzero(train)), task.codes[train], len(task.class_names))
-    baseline_accuracy = accuracy(map_rows(baseline, values)[test], task.codes[test])
+    baseline = fit_head(
+        task.samples.read(np.flatnonzero(train)), task.samples.codes[train], len(task.samples.class_names)
+    )
+    baseline_accuracy = accuracy(map_rows(baseline, values)[test], task.samples.codes[test])
 
     def measure(case: tuple[int, int]) -> dict[str, object]:
         size, seed = case
         projection = random_directions(size, values.shape[1], generator("random directions", seed))
         scores, directions = map_rows(projection, values), projection.weights
-        head = fit_head(scores[train], task.codes[train], len(task.class_names))
+        head = fit_head(scores[train], task.samples.codes[train], len(task.samples.class_names))
         decoder = reconstruction.least_squares_decoder(directions, moments[0])
         exact = reconstruction.constructive_decoder(directions, span)
         print(f"Fitted a head on {size} of up to {max(sizes)} random directions, for seed {seed}.", flush=True)
         return {
             "k": size,
             "seed": seed,
-            "acc_head": accuracy(head(scores[test]), task.codes[test]),
+            "acc_head": accuracy(head(scores[test]), task.samples.codes[test]),
             "reconstruction_mse": reconstruction.reconstruction_mse(decoder, directions, moments[1]),
             "acc_baseline": baseline_accuracy,
-            "acc_constructive": accuracy(baseline(exact(scores[test])), task.codes[test]),
+            "acc_constructive": accuracy(baseline(exact(scores[test])), task.samples.codes[test]),
             "constructive_mse": reconstruction.reconstruction_mse(exact, directions, moments[1]),
             "activation_variance": np.diag(moments[1].covariance).mean(),
             "activation_rank": span.shape[1],

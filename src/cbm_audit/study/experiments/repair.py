@@ -7,11 +7,18 @@ from typing import ClassVar, Literal
 import numpy as np
 import pandas as pd
 
+from cbm_audit.core.arrays import unknown
 from cbm_audit.core.errors import InputError
-from cbm_audit.core.groups import groups_of
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.core.settings import Count
-from cbm_audit.evidence.evidence import Evidence, Surrogate, unknown
+from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.held_out import held_out, units_of
+from cbm_audit.evidence.views import (
+    for_concepts,
+    training_rows,
+    with_model,
+    with_truth,
+)
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.repairs import labels as label_repair
 from cbm_audit.repairs import shift as shift_repair
@@ -37,19 +44,19 @@ class Repair(OnModels):
     def check(self, data: StudyData) -> None:
         for name in self.models or []:
             if (method := data.scope.models[name]).dataset is None:
-                _rows_with_truth(method.task(data.sources, 0).training_rows(), name)
+                _rows_with_truth(training_rows(method.task(data.sources, 0)), name)
 
     def run(self, data: StudyData, folder: Path) -> Tables:
         task, tables = data.task, []
-        test = np.flatnonzero(task.is_test)
-        values = task.rows(test)
         for name, seed in data.cases:
             model = data.model(name, seed)
             mended, kind, used = self._mended(data, name, model, seed)
-            before, after = [(version.concept_scores(values), version.thresholds) for version in (model, mended)]
-            truth, units = task.truth_of(model.concept_names)[test], groups_of(task.units, test)
-            table = before_and_after(model.concept_names, before, after, truth, units)
-            mended = replace(mended, evaluation=table, space=task.activations.space)
+            before, after = [
+                (version.concept_scores(task.samples.activations), version.thresholds) for version in (model, mended)
+            ]
+            truth = held_out(for_concepts(task, model.concept_names), units_of(task)).truth
+            table = before_and_after(model.concept_names, before, after, truth)
+            mended = replace(mended, evaluation=table, space=task.samples.activations.space)
             mended.save(folder / name / f"seed{seed}.safetensors")
             about = {"backbone": data.scope.backbone, "model": name, "repair": kind, "true_labels": used, "seed": seed}
             tables.append(labelled(table, **about))
@@ -58,22 +65,21 @@ class Repair(OnModels):
     def _mended(self, data: StudyData, name: str, model: ConceptModel, seed: int) -> tuple[ConceptModel, str, int]:
         """The mended model, the kind of repair, and how many true labels it used. It sees training rows only."""
         method = data.scope.models[name]
-        task = method.task(data.sources, seed).with_model(model).training_rows()
+        task = training_rows(with_model(method.task(data.sources, seed), model))
         if method.dataset:
-            source = data.sources.domain(method.dataset).training_rows()
-            unlabelled = replace(task, truth=unknown(*task.truth.shape))
-            return shift_repair.mend(unlabelled.with_auxiliary(source), seed), "shift", 0
+            source = for_concepts(training_rows(data.sources.domain(method.dataset)), task.concepts)
+            unlabelled = with_truth(task, unknown(*task.truth.table.shape))
+            return shift_repair.mend(replace(unlabelled, auxiliary=source), seed), "shift", 0
         candidates = _rows_with_truth(task, name)
-        truth = np.full_like(task.truth, np.nan)
+        truth = np.full_like(task.truth.table, np.nan)
         chosen = at_most(candidates, self.budget or len(candidates), generator("budget", seed))
-        truth[chosen] = task.truth[chosen]
-        surrogate = task.surrogate or Surrogate.of(name, task.scores, task.thresholds, "none")
-        return label_repair.mend(replace(task, truth=truth, surrogate=surrogate), seed), "labels", len(chosen)
+        truth[chosen] = task.truth.table[chosen]
+        return label_repair.mend(with_truth(task, truth), seed), "labels", len(chosen)
 
 
 def _rows_with_truth(task: Evidence, model: str) -> np.ndarray:
-    if not task.has_true_labels.any():
+    if not task.truth.is_labelled.any():
         raise InputError(
             f"Repairing {model!r} needs true labels of its concepts for training images. Add a label table."
         )
-    return np.flatnonzero(task.has_true_labels)
+    return np.flatnonzero(task.truth.is_labelled)

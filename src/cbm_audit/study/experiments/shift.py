@@ -19,6 +19,9 @@ from cbm_audit.core.parallel import run_all
 from cbm_audit.core.seeds import generator
 from cbm_audit.core.settings import Names, Negatives, Positive
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.views import (
+    truth_of,
+)
 from cbm_audit.inputs.images import load_image
 from cbm_audit.report.figure_parts import annotated_matrix
 from cbm_audit.report.style import short
@@ -64,7 +67,7 @@ class Shift(OnActivations):
         tables = run_all(partial(shift_by_concept, a, b, concepts, seed=seed, **options) for a, b, seed in cases)
         about = {"backbone": data.scope.backbone, "negatives": self.negatives, "target_sample": self.target_sample}
         by_concept = pd.concat(
-            labelled(table, **about, source=a.name, target=b.name, seed=seed)
+            labelled(table, **about, source=a.samples.name, target=b.samples.name, seed=seed)
             for (a, b, seed), table in zip(cases, tables, strict=True)
         )
         grouped = by_concept.drop(columns="concept").groupby([*about, "source", "target", "seed"], sort=False)
@@ -92,7 +95,9 @@ class Shift(OnActivations):
 def shared_concepts(domains: list[Evidence]) -> list[str]:
     keys = set.intersection(*(set(map(name_key, domain.concepts)) for domain in domains))
     if not keys:
-        raise InputError(f"{some(d.name for d in domains)} share no concept. Match their names with `concept_map`.")
+        raise InputError(
+            f"{some(d.samples.name for d in domains)} share no concept. Match their names with `concept_map`."
+        )
     return [name for name in domains[0].concepts if name_key(name) in keys]
 
 
@@ -108,23 +113,23 @@ def _target_rows(truth: np.ndarray, count: int, sample: str, rng: np.random.Gene
 
 def _one_row_a_group(domain: Evidence, name: str, seed: int) -> np.ndarray:
     """The concept's labels, unknown for all but one row of each group, so that no group both trains and tests."""
-    truth = domain.truth_of([name])[:, 0]
-    if domain.groups is None:
+    truth = truth_of(domain, [name])[:, 0]
+    if domain.samples.groups is None:
         return truth
-    kept = one_row_each(domain.groups, generator("shift rows", domain.name, name_key(name), seed))
+    kept = one_row_each(domain.samples.groups, generator("shift rows", domain.samples.name, name_key(name), seed))
     return np.where(np.isin(np.arange(len(truth)), kept), truth, np.nan)
 
 
 def _draw(domains: tuple[Evidence, ...], name: str, examples: int, sample: str, seed: int) -> list[np.ndarray] | None:
     """Lines 7 to 9: n positives, n negatives and 2n target rows, each from its domain, with no row used twice."""
     target = domains[2]
-    rng = generator("shift", domains[0].name, target.name, name_key(name), seed)
+    rng = generator("shift", domains[0].samples.name, target.samples.name, name_key(name), seed)
     truths = [_one_row_a_group(domain, name, seed) for domain in domains]
     task = _target_rows(truths[2], 2 * examples, sample, rng)  # first, to keep its prevalence
     sides = []
     for domain, truth, value in zip(domains, truths, (1, 0), strict=False):
         rows = np.flatnonzero(truth == value)
-        sides.append(rng.permutation(np.setdiff1d(rows, task) if domain.name == target.name else rows))
+        sides.append(rng.permutation(np.setdiff1d(rows, task) if domain.samples.name == target.samples.name else rows))
     half = min(examples, len(sides[0]), len(sides[1]), len(task) // 2) // 2
     return [sides[0][: 2 * half], sides[1][: 2 * half], task[: 4 * half]] if 2 * half >= _MIN_EXAMPLES else None
 
@@ -167,14 +172,15 @@ def shift_by_concept(
     drawn = {name: rows for name, rows in draws.items() if rows}
     if not drawn:
         raise InputError(
-            f"No concept has {_MIN_EXAMPLES} examples a side in {source.name!r} and {target.name!r}. Add images."
+            f"No concept has {_MIN_EXAMPLES} examples a side in {source.samples.name!r} and "
+            f"{target.samples.name!r}. Add images."
         )
     needed = [np.unique(np.concatenate(part)) for part in zip(*drawn.values(), strict=True)]
-    values = [domain.rows(rows) for domain, rows in zip(domains, needed, strict=True)]
+    values = [domain.samples.read(rows) for domain, rows in zip(domains, needed, strict=True)]
     measured = {}
     for name, rows in drawn.items():
         positives, negatives_, task = (values[i][np.searchsorted(needed[i], rows[i])] for i in range(3))
-        measured[name] = _one_concept(positives, negatives_, task, target.truth_of([name])[rows[2]], c)
+        measured[name] = _one_concept(positives, negatives_, task, truth_of(target, [name])[rows[2]], c)
     return pd.DataFrame.from_dict(measured, orient="index").reindex(concepts).rename_axis("concept").reset_index()
 
 
@@ -196,20 +202,23 @@ def shift_correlations(table: pd.DataFrame) -> pd.DataFrame:
 def _divergences_from_task(data: StudyData, domains: list[Evidence]) -> pd.DataFrame:
     """No rows unless the task is one of the domains."""
     rows = []
-    if data.scope.task in (domain.name for domain in domains):
+    if data.scope.task in (domain.samples.name for domain in domains):
         task, seed = data.task, data.scope.seeds[0]
-        others = [domain for domain in domains if domain.name != task.name]
+        others = [domain for domain in domains if domain.samples.name != task.samples.name]
         found = run_all(
             partial(
                 label_free_divergence,
-                d.activations.values,
-                task.activations.values,
+                d.samples.activations.values,
+                task.samples.activations.values,
                 seed,
-                separate_groups(d.groups, task.groups),
+                separate_groups(d.samples.groups, task.samples.groups),
             )
             for d in others
         )
-        rows = [(d.name, task.name, each.estimate, each.low, each.high) for d, each in zip(others, found, strict=True)]
+        rows = [
+            (d.samples.name, task.samples.name, each.estimate, each.low, each.high)
+            for d, each in zip(others, found, strict=True)
+        ]
     return pd.DataFrame(rows, columns=["source", "target", "estimate", "low", "high"])
 
 
@@ -221,7 +230,7 @@ def _pictured_concept(by_concept: pd.DataFrame) -> str:
 def _save_samples(data: StudyData, concept: str, folder: Path) -> None:
     for name, images in data.images.items():
         (folder / "samples").mkdir(exist_ok=True)
-        for number, row in enumerate(np.flatnonzero(data.sources.domain(name).truth_of([concept])[:, 0] == 1)[:2]):
+        for number, row in enumerate(np.flatnonzero(truth_of(data.sources.domain(name), [concept])[:, 0] == 1)[:2]):
             image = images.load(int(row))
             image.thumbnail((512, 512))
             image.save(folder / "samples" / f"{name}.{number}.png")

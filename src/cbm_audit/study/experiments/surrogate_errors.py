@@ -16,6 +16,9 @@ from cbm_audit.core.errors import InputError
 from cbm_audit.core.seeds import sample_by_id
 from cbm_audit.core.settings import Count, Names
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.views import (
+    labeller_of,
+)
 from cbm_audit.report.style import short
 from cbm_audit.stats.agreement import auroc, rates
 from cbm_audit.stats.surrogate import SurrogateErrors as Errors
@@ -52,7 +55,7 @@ class SurrogateErrors(OnActivations):
         tables = []
         for name, seed in product(self.labellers, data.scope.seeds):
             task = data.sources.labelled_task(name, seed)
-            errors, rule = labeller_errors(task, self.images, seed), task.labeller().threshold_rule
+            errors, rule = labeller_errors(task, self.images, seed), labeller_of(task).threshold_rule
             tables.append(
                 labelled(errors.table, backbone=data.scope.backbone, labeller=name, threshold_rule=rule, seed=seed)
             )
@@ -88,12 +91,12 @@ class SurrogateErrors(OnActivations):
 
 
 def _compared_truth(task: Evidence, images: int | None) -> np.ndarray:
-    surrogate, rows = task.labeller(), sample_by_id(task.activations.ids or [], images, "labelled")
+    surrogate, rows = labeller_of(task), sample_by_id(task.samples.activations.ids or [], images, "labelled")
     truth = np.full_like(surrogate.labels, np.nan)
-    truth[rows] = task.truth[rows]
+    truth[rows] = task.truth.table[rows]
     if np.isnan(truth + surrogate.labels).all():
         raise InputError(
-            f"No label of {surrogate.name!r} has a true label in {task.name!r} to compare with. "
+            f"No label of {surrogate.name!r} has a true label in {task.samples.name!r} to compare with. "
             "Check that they name their concepts alike and cover the same images."
         )
     return truth
@@ -101,8 +104,10 @@ def _compared_truth(task: Evidence, images: int | None) -> np.ndarray:
 
 def labeller_errors(task: Evidence, images: int | None, seed: int) -> Errors:
     """With `images`, only the sample that a labeller of that many images sees."""
-    surrogate, truth = task.labeller(), _compared_truth(task, images)
-    errors = measure_errors(task.activations.values, surrogate.labels, truth, task.concepts, seed, groups=task.groups)
+    surrogate, truth = labeller_of(task), _compared_truth(task, images)
+    errors = measure_errors(
+        task.samples.activations.values, surrogate.labels, truth, task.concepts, seed, groups=task.samples.groups
+    )
     agreement = rates(surrogate.labels, truth)[["miss_rate", "false_alarm_rate", "balanced_accuracy"]]
     return replace(
         errors, table=pd.concat([errors.table, agreement], axis=1).assign(auroc=auroc(surrogate.scores, truth))

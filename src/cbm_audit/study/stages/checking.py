@@ -33,7 +33,7 @@ class _Outline(Sources):
         return Activations(np.empty((len(ids), 0)), ids)
 
     def _scores_of(self, name: str) -> Labels:
-        labeller, ids = self.scoring[name], self.task.activations.ids or []
+        labeller, ids = self.scoring[name], self.task.samples.activations.ids or []
         if isinstance(labeller, FileLabeller):
             table = labeller.scores(Annotations.load(self.truth[self.task_name]))
             return Labels(table.to_numpy(np.float32), list(table.index), list(table.columns))

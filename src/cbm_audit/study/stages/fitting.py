@@ -7,13 +7,13 @@ import numpy as np
 import pandas as pd
 
 from cbm_audit.core.parallel import run_all, workers
-from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.solvers import classifiers
 from cbm_audit.storage.csv_files import write_csv
 from cbm_audit.study.experiments.faithfulness import reference_rows
 from cbm_audit.study.experiments.study_data import Scope
 from cbm_audit.study.stages.arguments import Folder, Runtime
 from cbm_audit.training.head_settings import HeadSettings, train_with_head
+from cbm_audit.training.method import linear_model, record_of
 from cbm_audit.training.sources import Sources
 
 
@@ -37,8 +37,7 @@ def fit(
         )
     fits, dropped = [], []
     for seed, (trained, found) in zip(scope.seeds, fitted, strict=True):
-        model = trained.model.with_head(found, sources.task.class_names) if found else trained.model
-        model.save(out_folder / f"seed{seed}.safetensors")
+        trained.model.save(out_folder / f"seed{seed}.safetensors")
         fits.append((seed, found and found.nec, found and found.converged, len(trained.dropped)))
         dropped += [(seed, concept, reason) for concept, reason in trained.dropped.items()]
     write_csv(pd.DataFrame(fits, columns=["seed", "nec", "head_converged", "n_dropped"]), out_folder / "fits.csv")
@@ -49,5 +48,6 @@ def fit_reference(task: str, activations: Path, truth: Folder, out: Path, thread
     evidence = Sources(task, {}, {task: truth}, {task: activations}, {}).task
     rows, concepts = reference_rows(evidence), evidence.concepts
     with workers(threads):
-        layer = classifiers.fit_reference(evidence.rows(rows), evidence.truth[rows])
-    ConceptModel(concepts, (layer,), np.zeros(len(concepts)), space=evidence.activations.space).save(out)
+        layer = classifiers.fit_reference(evidence.samples.read(rows), evidence.truth.table[rows])
+    record = record_of(evidence, evidence.truth.table)
+    linear_model(evidence, concepts, layer, np.zeros(len(concepts)), {}, record).model.save(out)

@@ -1,0 +1,161 @@
+"""Which remedy to advise for each concept that falls short: the best of those tried, if its gain is shown."""
+
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+import numpy as np
+
+from cbm_audit.auditing.case import SCORES, TRUTH, Case, Check, Found
+from cbm_audit.auditing.checks.label_projection import LABEL_PROJECTION, projection_case
+from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
+from cbm_audit.auditing.checks.probe import PROBE
+from cbm_audit.auditing.checks.rivals import RIVALS, TOP_SCORES
+from cbm_audit.auditing.columns import INTERNAL
+from cbm_audit.auditing.trials import Trial, Trials
+from cbm_audit.auditing.verdicts.facts import ScoreFacts
+from cbm_audit.auditing.verdicts.of_scores import falls_short
+from cbm_audit.auditing.verdicts.outcomes import Action, Verdict, sentences
+from cbm_audit.core.parallel import parallel_map
+from cbm_audit.stats.intervals import Estimate
+
+_MOST_BALANCED = 30  # concepts; each needs fits of its own
+_NEW_LABELS = 2  # a repaired model is refitted only with this many times the labels that it had
+_MEASURES = {
+    "auroc": "AUROC",
+    "auroc_apart": "stratified AUROC",
+    "average_precision": "average precision",
+    "balanced_accuracy": "balanced accuracy",
+    "precision": "precision",
+}
+# What each remedy is called in a reason, and the next step that advises it.
+_WORDS = {
+    "threshold": ("a new threshold", "Set its threshold again on your true labels."),
+    "refit": ("a refit on your true labels", "Fit it again on your true labels."),
+    "labeller": (
+        "a repair with the labeller and your true labels",
+        "Repair it with the labeller and your true labels.",
+    ),
+    "new_site": ("a refit on these images' true labels", "Fit it again on the true labels of these images."),
+    "balance": ("a balanced refit", "Fit it again, with present and absent balanced within what it is confused with."),
+}
+
+
+@dataclass(frozen=True)
+class Remedy:
+    remedy: str = ""  # empty unless its gain is shown
+    remedy_gain: Estimate = field(default_factory=Estimate)  # of the best that was tried
+    remedy_measure: str | None = None
+    action: Action | None = field(default=None, metadata=INTERNAL)
+    tried: tuple[str, ...] = field(default=(), metadata=INTERNAL)
+
+    @property
+    def is_refit(self) -> bool:
+        return self.remedy not in ("", "threshold")
+
+
+def _refit_is_new(case: Case, uses_all_labels: bool) -> bool:
+    """Whether it would do more than repeat a repair that the model has had."""
+    model, samples = case.evidence.model, case.samples
+    if model is None or not model.is_repaired or case.evidence.auxiliary:
+        return True
+    if uses_all_labels:  # the test rows are there to judge the repair
+        return False
+    had = max(int(record.for_concepts.any(axis=1).sum()) for record in model.fitted if not record.from_labeller)
+    return bool((case.truth.is_labelled & (samples.is_train | (not case.truth.is_uniform))).sum() >= _NEW_LABELS * had)
+
+
+def _failing_measure(score: ScoreFacts) -> str:
+    if not score.auroc.value >= score.rules.good_auroc:
+        return "auroc"
+    return "auroc_apart" if score.falls_apart else "average_precision"
+
+
+def _refit_trials(trials: Trials, concept: int, score: ScoreFacts, may_balance: bool) -> list[Trial]:
+    case, rival = trials.case, score.rival.rival
+    measure, name = _failing_measure(score), "refit"
+    if case.evidence.auxiliary or case.evidence.surrogate:
+        name = "new_site" if case.evidence.auxiliary else "labeller"
+    strata = trials.strata(concept, rival) if rival and score.falls_apart else None
+    found = [
+        Trial(name, measure, trials.gain(concept, scores[:, concept], measure, strata), options)
+        for scores, options in trials.refits
+        if _refit_is_new(case, bool(options))
+    ]
+    if may_balance and rival and score.reads_its_rival:
+        found.append(trials.balanced(concept, rival, "auroc_apart"))
+    elif may_balance and score.is_too_broad and case.has(SCORES):
+        found.append(trials.balanced(concept, TOP_SCORES, "average_precision"))
+    return found
+
+
+def _best(tried: list[Trial], least: float) -> Trial | None:
+    """Of those whose gain is shown. An earlier one is simpler, so a later one must beat it by `least`."""
+    best = None
+    for trial in tried:
+        if trial.gain.low > 0 and trial.gain.value >= (best.gain.value if best else 0) + least:
+            best = trial
+    return best
+
+
+def _remedy(trials: Trials, facts: list[ScoreFacts], balanced: list[int], concept: int) -> Remedy:
+    case, score, tried = trials.case, facts[concept], []
+    if not falls_short(score):
+        return Remedy()
+    if score.ranks_well and score.threshold_seems_off:
+        is_unbalanced = score.balanced_accuracy.value < case.rules.good_balanced_accuracy
+        tried.append(trials.threshold(concept, "balanced_accuracy" if is_unbalanced else "precision"))
+    elif case.found_if_possible(PROBE).rows:
+        tried += _refit_trials(trials, concept, score, concept in balanced)
+    tried = [trial for trial in tried if not np.isnan(trial.gain.value)]
+    tried = [replace(trial, gain=trial.gain.among(len(tried))) for trial in tried]
+    if not tried:
+        return Remedy()
+    names = tuple(dict.fromkeys(trial.remedy for trial in tried))
+    if best := _best(tried, case.rules.min_probe_gain):
+        return Remedy(best.remedy, best.gain, best.measure, Action("repair", best.options), names)
+    closest = max(tried, key=lambda trial: trial.gain.value)
+    return Remedy("", closest.gain, closest.measure, None, names)
+
+
+def _run(case: Case) -> Found[Remedy]:
+    if not case.has(TRUTH) or not (case.has(SCORES) or case.found_if_possible(LABEL_PROJECTION).rows):
+        return Found()
+    subject = case if case.has(SCORES) else case.once(projection_case)
+    pairs = zip(subject.found(MODEL_CONCEPTS).rows, subject.found(RIVALS).rows, strict=True)
+    facts = [ScoreFacts("", case.rules, tracking, rival, None) for tracking, rival in pairs]
+    confounded = [
+        k for k, score in enumerate(facts) if not score.too_few and (score.reads_its_rival or score.is_too_broad)
+    ]
+    balanced = sorted(confounded, key=lambda k: (-facts[k].auroc.value, case.concepts[k]))[:_MOST_BALANCED]
+    trials = Trials(case, subject.held_out)
+    has_probe = bool(case.found_if_possible(PROBE).rows)
+    if has_probe and any(map(falls_short, facts)):
+        trials.prepare(balancing=bool(balanced))
+    rows = parallel_map(partial(_remedy, trials, facts, balanced), range(len(facts)))
+    notes = []
+    if has_probe and len(confounded) > len(balanced):
+        notes.append(
+            f"A balanced refit was tried for {len(balanced)} of the {len(confounded)} concepts that might need "
+            "one: those with the highest AUROC."
+        )
+    return Found(rows, sentences=notes)
+
+
+def _amend(verdict: Verdict, row: Remedy) -> Verdict:
+    if not row.tried or verdict.grade in ("faithful", "not measurable"):
+        return verdict
+    measure = _MEASURES[str(row.remedy_measure)]
+    if not row.remedy:
+        tried = " and ".join(_WORDS[name][0] for name in row.tried)
+        said = f"No gain could be shown from {tried}: the best changed {measure} by {row.remedy_gain}."
+        return replace(verdict, reason=sentences(verdict.reason, said))
+    name, step = _WORDS[row.remedy]
+    if verdict.cause == "inverted":  # a refit would follow labels that are the wrong way round just as well
+        step = f"First check that 1 means present in every table. {step}"
+    said = f"On rows that it didn't see, {name} raises {measure} by {row.remedy_gain}."
+    return replace(
+        verdict, reason=sentences(verdict.reason, said), next_step=step, action=row.action, remedy=row.remedy
+    )
+
+
+REMEDIES = Check("remedies", (), _run, _amend)

@@ -1,0 +1,132 @@
+"""Next steps as they can be run: a command with the user's own paths or, for inputs in memory, a Python call."""
+
+import os
+import shlex
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cbm_audit.auditing.verdicts.outcomes import NEXT_STEPS, REVIEW_IT, Action, Verdict
+from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.storage.atomic import unused_name
+
+# Which of an audit's inputs each command takes.
+_TAKES = {
+    "repair": ("activations", "truth", "model", "scores", "surrogate", "classes", "split", "groups"),
+    "sheet": ("activations", "scores", "model", "surrogate", "truth", "split", "groups", "images"),
+    "check": ("activations", "scores", "truth", "classes", "predictions", "split", "groups", "images"),
+    "review": ("images", "scores", "activations", "model", "split", "classes", "groups"),
+}
+_CALLS = {"repair": "repair", "sheet": "label_sheet", "check": "audit"}
+_FLAGS = {"concepts": "concept", "split_codes": "split-code"}  # each is repeated, once for each value
+
+
+def _is_path(value: Any) -> bool:
+    return isinstance(value, str | os.PathLike)
+
+
+def _words(keyword: str, value: Any) -> list[str]:
+    flag = f"--{_FLAGS.get(keyword, keyword.replace('_', '-'))}"
+    if value is True:
+        return [flag]
+    if isinstance(value, Mapping):
+        value = [f"{key}={item}" for key, item in value.items()]
+    texts = [str(item) for item in (value if isinstance(value, list | tuple) else [value])]
+    return [word for text in texts for word in ([f"{flag}={text}"] if text.startswith("-") else [flag, text])]
+
+
+@dataclass(frozen=True)
+class Given:
+    """The arguments of an audit, by keyword."""
+
+    data: Mapping[str, Any] = field(default_factory=dict)
+    reading: Mapping[str, Any] = field(default_factory=dict)  # how to read its tables
+
+    def _inputs(self, command: str) -> dict[str, Any]:
+        return {name: self.data[name] for name in _TAKES[command] if self.data.get(name) is not None}
+
+    def runnable(self, command: str, options: Mapping[str, Any], folder: str) -> str:
+        """An option that is None leaves that input out. A call names each object in memory by its keyword."""
+        inputs = {name: value for name, value in self._inputs(command).items() if name not in options}
+        settings = {name: value for name, value in (*options.items(), *self.reading.items()) if value}
+        out = str(unused_name(Path(folder)))
+        if all(map(_is_path, inputs.values())):
+            words = [word for pair in (inputs | settings | {"out": out}).items() for word in _words(*pair)]
+            return shlex.join(["cbm-audit", command, *words])
+        if command == "sheet":
+            inputs, settings = {"activations": None} | inputs, settings | {"concepts": None, "directory": out}
+        arguments = [
+            f"{name}={os.fspath(value)!r}" if _is_path(value) else f"{name}={None if value is None else name}"
+            for name, value in inputs.items()
+        ]
+        arguments += [f"{name}={value!r}" for name, value in settings.items()]
+        return f"cbm_audit.{_CALLS[command]}({', '.join(arguments)})"
+
+    def review(self) -> str:
+        """What isn't a path gets a placeholder in capitals, as the images do if they weren't given."""
+        inputs = {"images": None} | self._inputs("review")
+        if "scores" in inputs:
+            inputs.pop("activations", None)
+        words = [
+            word for name, value in inputs.items() for word in _words(name, value if _is_path(value) else name.upper())
+        ]
+        return shlex.join(["cbm-audit", "review", *words, "--out", "review"])
+
+
+def _sheet(action: Action, evidence: Evidence, given: Given) -> str | None:
+    """None if every held-out row is labelled already."""
+    options, is_free = dict(action.options), evidence.samples.is_test
+    if not evidence.truth.is_uniform:  # a review's answers can't join a table
+        options["truth"] = None
+    if "truth" not in options:
+        is_free = is_free & ~evidence.truth.is_labelled
+    if evidence.is_fitted is not None:
+        is_free = is_free & ~evidence.is_fitted.any(axis=1)
+    options["budget"] = min(options["budget"], int(is_free.sum()))
+    return given.runnable("sheet", options, "sheet") if options["budget"] else None
+
+
+def _repair(action: Action, concepts: list[str], evidence: Evidence, given: Given) -> str | None:
+    options, samples = dict(action.options), evidence.samples
+    if "only_thresholds" in options and evidence.model is None:
+        can_tune = (
+            evidence.truth.is_uniform
+            and (samples.is_train & evidence.truth.is_labelled).sum() >= samples.is_test[evidence.truth.rows].sum()
+        )
+        return given.runnable("check", {"thresholds": "tuned"}, "audit-tuned") if can_tune else None
+    if "only_thresholds" in options:
+        return given.runnable("repair", options | {"concepts": concepts, "surrogate": None}, "repaired-thresholds")
+    if "balance_within" in options:
+        return given.runnable("repair", options | {"concepts": concepts}, "repaired-balanced")
+    return given.runnable("repair", options, "repaired")
+
+
+def next_steps(verdicts: Sequence[Verdict], evidence: Evidence, given: Given) -> list[str]:
+    """Each verdict's, with its command in backticks. Concepts with the same remedy share one command."""
+    sharing: dict[str, set[str]] = defaultdict(set)
+    for concept, verdict in zip(evidence.concepts, verdicts, strict=True):
+        sharing[repr(verdict.action)].add(concept)
+    commands: dict[str, str | None] = {}
+    steps = []
+    for verdict in verdicts:
+        step, action, key = verdict.next_step or NEXT_STEPS[verdict.cause], verdict.action, repr(verdict.action)
+        if action and given.data and key not in commands:
+            is_sheet = action.command == "sheet"
+            commands[key] = (
+                _sheet(action, evidence, given) if is_sheet else _repair(action, sorted(sharing[key]), evidence, given)
+            )
+        if command := commands.get(key):
+            step += f" Run `{command}`"
+        elif action and action.command == "sheet" and given.data:
+            step += " Every held-out row has labels already, so that takes new images."
+        steps.append(step)
+    return steps
+
+
+def review_command(verdicts: Sequence[Verdict], given: Given) -> str | None:
+    """For a model without any true label."""
+    if given.data and verdicts and all(verdict.next_step == REVIEW_IT for verdict in verdicts):
+        return given.review()
+    return None

@@ -1,0 +1,142 @@
+"""Remedies, each tried on the user's own labels and measured on rows that it didn't see.
+
+A trial is a cheaper form of what `repair` does, from the cross-fitted scores that the audit has anyway.
+"""
+
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cbm_audit.auditing.case import Case, Skipped
+from cbm_audit.auditing.checks.probe import FOLDS, MAX_ROWS, MIN_ROWS, labellers_projection_scores, probe_scores
+from cbm_audit.auditing.checks.rivals import CLASS, TOP_SCORES
+from cbm_audit.core.groups import groups_of
+from cbm_audit.core.seeds import at_most, fold_numbers, generator
+from cbm_audit.core.thresholds import REPAIR_PRECISION, cross_fitted_presence, presence
+from cbm_audit.evidence.held_out import HeldOut
+from cbm_audit.solvers import balanced
+from cbm_audit.solvers.basis import Basis
+from cbm_audit.solvers.blending import cross_fitted_blend, standardised
+from cbm_audit.stats.agreement import auroc_gain
+from cbm_audit.stats.intervals import Estimate, difference, estimates
+from cbm_audit.stats.precision import average_precision_gain, precision, top_rows
+from cbm_audit.stats.probes import fit_ridge_by_folds
+from cbm_audit.stats.rivals import auroc_apart_gain
+
+_BALANCED_ROWS = 3000
+
+
+@dataclass(frozen=True)
+class Trial:
+    remedy: str
+    measure: str  # the column whose gain it is
+    gain: Estimate
+    options: dict[str, Any] = field(default_factory=dict)  # of the repair that carries it out
+
+
+@dataclass(frozen=True, eq=False)
+class Trials:
+    case: Case
+    judged: HeldOut  # the scores to improve on: the model's, or a labeller's projection
+
+    @cached_property
+    def _fold(self) -> np.ndarray:
+        """(n,) of the judged rows."""
+        groups = groups_of(self.case.samples.groups, self.judged.truth.rows)
+        return fold_numbers(np.zeros(len(self.judged.truth)), FOLDS, generator("trials", self.case.seed), groups)
+
+    @cached_property
+    def _with_all_labels(self) -> dict[str, Any]:
+        return {"all_labels": True} if self.case.samples.has_split and self.case.truth.is_uniform else {}
+
+    @cached_property
+    def _training_rows(self) -> np.ndarray:
+        """Those of a split that have true labels, less any that judge the model."""
+        samples, truth = self.case.samples, self.case.truth
+        return truth.rows[(samples.is_train & ~samples.is_test)[truth.rows]]
+
+    def _blend(self, *ingredients: np.ndarray) -> np.ndarray:
+        """Of (n, K) scores, and the labeller's projection if there is one."""
+        with suppress(Skipped):
+            ingredients += (self.case.once(labellers_projection_scores)[self.judged.truth.rows],)
+        if len(ingredients) == 1:
+            return ingredients[0]
+        blended = cross_fitted_blend(standardised(np.array(ingredients)), self.judged.truth.labels, self._fold)
+        return np.where(np.isnan(ingredients[0]), np.nan, blended)
+
+    @cached_property
+    def refits(self) -> list[tuple[np.ndarray, dict[str, Any]]]:
+        """(n, K) scores with their options. The first leaves a split's test rows to judge the result, if it can."""
+        case, rows = self.case, self.judged.truth.rows
+        found: list[tuple[np.ndarray, dict[str, Any]]] = []
+        if len(self._training_rows) >= MIN_ROWS:
+            train = at_most(self._training_rows, MAX_ROWS, generator("trial rows", case.seed))
+            fold = fold_numbers(
+                np.zeros(len(train)), FOLDS, generator("trials", case.seed), groups_of(case.samples.groups, train)
+            )
+            layer, _ = fit_ridge_by_folds(case.samples.read(train), case.truth.table[train], fold)
+            found.append((self._blend(layer(case.samples.read(rows))), {}))
+        own = [self.judged.scores] if case.evidence.model else []  # bare scores can't be part of a new model
+        found.append((self._blend(case.once(probe_scores)[rows], *own), self._with_all_labels))
+        return found
+
+    def prepare(self, *, balancing: bool) -> None:
+        """Does the work that all concepts share, so that their trials can then run side by side."""
+        _ = self.refits, balancing and self._for_balancing
+
+    def gain(self, concept: int, scores: np.ndarray, measure: str, strata: np.ndarray | None = None) -> Estimate:
+        """Of (n,) scores over the judged ones."""
+        truth, before = self.judged.truth, self.judged.scores[:, concept]
+        labels, weights = truth.labels[:, concept], truth.weights[:, concept]
+        if strata is not None and measure == "auroc_apart":
+            return auroc_apart_gain(before, scores, labels, strata[truth.rows], truth.groups, weights)
+        if measure == "average_precision":
+            return average_precision_gain(before, scores, labels, truth.groups, weights)
+        return estimates(auroc_gain(before[:, None], scores[:, None], labels[:, None], truth.groups, weights[:, None]))[
+            0
+        ]
+
+    def strata(self, concept: int, within: str) -> np.ndarray:
+        """(N,) with -1 for unknown."""
+        case = self.case
+        if within == CLASS:
+            return case.samples.codes
+        if within == TOP_SCORES:
+            return top_rows(case.evidence.scores.values[:, [concept]], case.truth.table[:, [concept]])[:, 0] * 1
+        return np.nan_to_num(case.truth.table[:, case.concepts.index(within)], nan=-1).astype(int)
+
+    @cached_property
+    def _for_balancing(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Labelled rows, their leading principal components, and their folds."""
+        case, rng = self.case, generator("balanced trials", self.case.seed)
+        rows = np.union1d(
+            *(at_most(part, _BALANCED_ROWS // 2, rng) for part in (self.judged.truth.rows, self._training_rows))
+        )
+        fold = fold_numbers(np.zeros(len(rows)), FOLDS, rng, groups_of(case.samples.groups, rows))
+        return rows, Basis.of(case.samples.read(rows)).leading(balanced.AXES).rows, fold
+
+    def balanced(self, concept: int, within: str, measure: str) -> Trial:
+        rows, values, fold = self._for_balancing
+        strata, scores = self.strata(concept, within), np.full(len(self.case.samples), np.nan)
+        scores[rows] = balanced.fit_balanced(values, self.case.truth.table[rows, concept], strata[rows], fold)[2]
+        gain = self.gain(concept, scores[self.judged.truth.rows], measure, strata)
+        return Trial("balance", measure, gain, {"balance_within": within} | self._with_all_labels)
+
+    def threshold(self, concept: int, measure: str) -> Trial:
+        """A model's threshold is set as `repair` sets it, and that of bare scores as the rule 'tuned' does."""
+        truth, own = self.judged.truth.of_concepts(np.array([concept])), [concept]
+        scores, least = self.judged.scores[:, own], REPAIR_PRECISION if self.case.evidence.model else 0
+        answers = cross_fitted_presence(scores, truth.labels, truth.weights, self._fold, least)
+        pair = presence(scores, self.judged.thresholds[own]), answers
+        if measure == "precision":
+            old, new = (
+                estimates(precision(each, truth.labels, np.array([0.5]), truth.groups, truth.weights))[0]
+                for each in pair
+            )
+            gain = difference(new, old)
+        else:
+            gain = estimates(auroc_gain(*pair, truth.labels, truth.groups, truth.weights))[0]
+        return Trial("threshold", measure, gain, {"only_thresholds": True} | self._with_all_labels)

@@ -1,0 +1,80 @@
+"""`repair`, as users call it."""
+
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from cbm_audit.core.errors import InputError
+from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.reviewed import gather_with_review
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.repairs.evaluation import losses
+from cbm_audit.repairs.labels import Options, labels_to_fit, mend
+from cbm_audit.stats.duplicates import duplicates_warning
+
+
+def cautions(evidence: Evidence, options: Options) -> list[str]:
+    """What could make the repair look better than it is."""
+    samples, truth = evidence.samples, labels_to_fit(evidence, options)
+    found = [*evidence.notes, duplicates_warning(samples.activations.values, truth.rows, samples.groups)]
+    if evidence.model and not evidence.model.fitted and truth.is_uniform:
+        found.append(
+            "The model has no record of its training rows. If it learnt from these true labels, give a split with "
+            "labelled test rows, or leave the model out, since its scores on those rows would mislead the repair."
+        )
+    return list(filter(None, found))
+
+
+def repair(
+    activations: Any,
+    surrogate: Any = None,
+    truth: Any = None,
+    *,
+    classes: Any = None,
+    split: Any = None,
+    seed: int = 0,
+    groups: Any = None,
+    model: Any = None,
+    scores: Any = None,
+    concepts: Sequence[str] = (),
+    balance_within: str | None = None,
+    only_thresholds: bool = False,
+    all_labels: bool = False,
+    **reading: Any,
+) -> ConceptModel:
+    """Fit a linear projection on true labels, with the help of a labeller, a model, both or neither.
+
+    A concept of the result is present where its score is above 0. It has a head if `classes` is given or the model has
+    one. Its `.evaluation` compares it with the model, or else with a projection trained on the surrogate alone, on rows
+    whose labels the repair never saw. Any loss is also a warning.
+
+    Args:
+        truth: true labels for some rows, or a review's folder.
+        split: only training rows are fitted on, unless `all_labels` is true.
+        groups: each row's patient, scene or other cluster.
+        scores: a model's concept scores, in the place of `model`. They serve only as the comparison.
+        concepts: change only these.
+        balance_within: "class", "top-scores" or a concept's name. Present and absent then weigh the same within each
+            class, among the model's highest scores, or for each value of that concept.
+        only_thresholds: keep the model's directions and logits.
+        reading: how to read tables, as for `audit`.
+    """
+    if truth is None:
+        raise InputError("truth is needed, and is None.")
+    given = {
+        "surrogate": surrogate,
+        "model": model,
+        "classes": classes,
+        "split": split,
+        "groups": groups,
+        "scores": scores,
+    }
+    evidence = gather_with_review(activations, truth=truth, reading=reading, **given)
+    options = Options(
+        (concepts,) if isinstance(concepts, str) else tuple(concepts), balance_within, only_thresholds, all_labels
+    )
+    mended = mend(evidence, seed, options)
+    assert mended.evaluation is not None
+    for warning in [*cautions(evidence, options), *losses(mended.evaluation)]:
+        warnings.warn(warning, stacklevel=2)
+    return mended

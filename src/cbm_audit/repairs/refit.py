@@ -1,0 +1,115 @@
+"""New directions from true labels and whatever else there is. n labelled rows, d features, K concepts."""
+
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from cbm_audit.core.parallel import parallel_map, run_all
+from cbm_audit.data.label_sample import LabelSample
+from cbm_audit.repairs.ingredients import Ingredient, midpoints
+from cbm_audit.solvers import balanced
+from cbm_audit.solvers.basis import Basis, spread_of
+from cbm_audit.solvers.blending import blend_weights, cross_fitted_blend
+from cbm_audit.solvers.classifiers import has_both_sides
+from cbm_audit.solvers.linear import Linear
+from cbm_audit.solvers.stacking import Stack, fit_stack
+
+_MIN_TRUSTED_ROWS = 20
+
+
+@dataclass(frozen=True)
+class Refit:
+    """A concept is present where its score is above 0."""
+
+    layer: Linear
+    unseen: np.ndarray  # (n, K) each row's score from a refit without its fold
+    labeller_share: np.ndarray  # (K, K) how much of each of the labeller's projections is in each score
+
+
+def _centred(layer: Linear, unseen: np.ndarray, truth: LabelSample, fold: np.ndarray) -> tuple[Linear, np.ndarray]:
+    """The cuts come from cross-fitted scores, since a fit's own rows score more extremely than new ones."""
+
+    def cuts(used: np.ndarray) -> np.ndarray:
+        return midpoints(unseen[used], truth.labels[used], truth.weights[used])
+
+    by_fold = np.array([cuts(fold != number) for number in range(fold.max() + 1)])
+    return Linear(layer.weights, layer.bias - cuts(fold >= 0)), unseen - by_fold[fold]
+
+
+def _stacked(
+    values: np.ndarray, labels: np.ndarray, fold: np.ndarray, teacher: Ingredient
+) -> tuple[Ingredient, np.ndarray]:
+    """The labels regressed on the activations and the teacher's scores; and the (K, K) weights of those scores."""
+    mean, spread = values.mean(axis=0, dtype=float), spread_of(values)
+    features = (values - mean) / spread
+
+    def fit(used: np.ndarray) -> Stack:
+        return fit_stack(features[used], teacher.scores[used], labels[used], has_both_sides(labels[used]))
+
+    masks = [fold != number for number in np.unique(fold)]
+    *by_fold, stack = parallel_map(fit, [*masks, fold >= 0])
+    unseen = np.empty(labels.shape)
+    for used, refit in zip(masks, by_fold, strict=True):
+        unseen[~used] = refit(features[~used], teacher.scores[~used])
+    on_raw, scale = stack.on_features.T / spread, spread_of(unseen)
+    layer = Linear(
+        on_raw + stack.on_scores.T @ teacher.layer.weights, stack.on_scores.T @ teacher.layer.bias - on_raw @ mean
+    )
+    zeros = np.zeros(len(scale))
+    return Ingredient(layer.standardised(zeros, scale), unseen / scale, zeros), stack.on_scores / scale
+
+
+def _only(ingredient: Ingredient, kept: np.ndarray, scores: np.ndarray) -> Ingredient:
+    """With those scores, and 0 for the concepts that aren't kept."""
+    layer = Linear(ingredient.layer.weights * kept[:, None], ingredient.layer.bias * kept)
+    return Ingredient(layer, np.where(kept, scores, 0), ingredient.cuts)
+
+
+def combined(
+    values: np.ndarray,
+    truth: LabelSample,
+    fold: np.ndarray,
+    labeller: Ingredient | None,
+    model: Ingredient | None,
+    model_is_unseen: np.ndarray,
+) -> Refit:
+    """A regression on the true labels, blended with the labeller's projection and the model by held-out error.
+
+    The regression also reads the labeller's projection or, without one, the model, for the (K,) concepts that it wasn't
+    fitted on these rows for. A review's rows were chosen by score, which biases no regression of the label on the same
+    activations, so its weights serve only the thresholds.
+    """
+    count = truth.labels.shape[1]
+    nothing = Ingredient(
+        Linear(np.zeros((count, values.shape[1])), np.zeros(count)), 0 * truth.weights, np.zeros(count)
+    )
+    teacher = labeller or (_only(model, model_is_unseen, np.nan_to_num(model.scores)) if model else nothing)
+    regression, on_teacher = _stacked(values, truth.labels, fold, teacher)
+    parts = [regression, labeller or nothing, nothing]
+    if model:
+        is_trusted = ~np.isnan(model.scores + truth.labels)
+        is_usable = model_is_unseen | (is_trusted.sum(axis=0) >= _MIN_TRUSTED_ROWS)
+        parts[2] = _only(model, is_usable, np.where(np.isnan(model.scores), regression.scores, model.scores))
+    scores = np.array([part.scores for part in parts])
+    weights = blend_weights(scores, truth.labels)
+    layer = Linear(
+        np.einsum("jk,jkd->kd", weights, [part.layer.weights for part in parts]),
+        np.einsum("jk,jk->k", weights, [part.layer.bias for part in parts]),
+    )
+    share = on_teacher * weights[0] + np.diag(weights[1])
+    return Refit(*_centred(layer, cross_fitted_blend(scores, truth.labels, fold), truth, fold), share)
+
+
+def balanced_within(values: np.ndarray, truth: LabelSample, fold: np.ndarray, strata: dict[int, np.ndarray]) -> Refit:
+    """For those concepts, a probe on rows that are balanced within their (n,) strata. The others get 0."""
+    basis, count = Basis.of(values).leading(balanced.AXES), truth.labels.shape[1]
+    coefficients, intercepts, unseen = (
+        np.zeros((basis.rows.shape[1], count)),
+        np.zeros(count),
+        np.zeros(truth.labels.shape),
+    )
+    calls = (partial(balanced.fit_balanced, basis.rows, truth.labels[:, k], own, fold) for k, own in strata.items())
+    for concept, fitted in zip(strata, run_all(calls), strict=True):
+        coefficients[:, concept], intercepts[concept], unseen[:, concept] = fitted
+    return Refit(*_centred(basis.as_layer(coefficients, intercepts), unseen, truth, fold), np.zeros((count, count)))

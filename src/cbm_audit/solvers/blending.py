@@ -1,0 +1,54 @@
+"""A weighted mean of a few held-out scores for each concept: stacking with non-negative weights (Breiman, 1996).
+
+J ingredients, n rows, K concepts. An ingredient that a concept lacks is 0 on every row.
+"""
+
+import numpy as np
+from scipy.optimize import nnls
+
+from cbm_audit.core.arrays import known_mean, ratio
+
+_PRIOR_ROWS = 30  # each concept also gets this many rows' worth of the mean over concepts
+
+
+def standardised(values: np.ndarray) -> np.ndarray:
+    """Each column of (..., n, K) values with mean 0 and spread 1. What is unknown or constant becomes 0."""
+    centred = values - np.expand_dims(known_mean(values, axis=-2), -2)
+    return np.nan_to_num(ratio(centred, np.expand_dims(np.sqrt(known_mean(centred**2, axis=-2)), -2)))
+
+
+def blend_weights(ingredients: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """(J, K) weights w >= 0 that minimise |y - sum_j w_j s_j|^2 on the known labels, scaled to add up to 1.
+
+    The (J, n, K) ingredients have unit spread. Where none helps, the first that the concept has gets all the weight.
+    """
+    known, is_there = ~np.isnan(labels), ingredients.any(axis=1)
+    on_known = np.where(known, ingredients, np.nan)
+    centred = np.nan_to_num(on_known - known_mean(on_known, axis=1)[:, None])
+    grams, links = np.einsum("ink,jnk->kij", centred, centred), np.einsum("jnk,nk->kj", centred, standardised(labels))
+    weights = np.eye(len(ingredients))[is_there.argmax(axis=0)].T
+    for pattern in np.unique(is_there, axis=1).T:
+        used, alike = np.flatnonzero(pattern), np.flatnonzero((pattern == is_there.T).all(axis=1) & known.any(axis=0))
+        if len(used) < 2 or not len(alike):
+            continue
+        own_grams, own_links, share = (
+            grams[alike][:, used][:, :, used],
+            links[alike][:, used],
+            _PRIOR_ROWS / known[:, alike].sum(),
+        )
+        own_grams = own_grams + share * own_grams.sum(axis=0) + 1e-3 * np.eye(len(used))
+        for concept, gram, link in zip(alike, own_grams, own_links + share * own_links.sum(axis=0), strict=True):
+            factor = np.linalg.cholesky(gram)
+            found = nnls(factor.T, np.linalg.solve(factor, link))[0]
+            if found.any():
+                weights[used, concept] = found / found.sum()
+    return weights
+
+
+def cross_fitted_blend(ingredients: np.ndarray, labels: np.ndarray, fold: np.ndarray) -> np.ndarray:
+    """(n, K): each fold's rows are blended by the weights that the other folds' labels give."""
+    blended = np.empty(labels.shape)
+    for number in np.unique(fold):
+        weights = blend_weights(ingredients, np.where((fold == number)[:, None], np.nan, labels))
+        blended[fold == number] = np.einsum("jnk,jk->nk", ingredients[:, fold == number], weights)
+    return blended

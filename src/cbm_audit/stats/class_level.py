@@ -1,0 +1,48 @@
+"""True labels that are shared within a class, as CUB's attributes are. A class's images then aren't independent."""
+
+import numpy as np
+import pandas as pd
+
+from cbm_audit.core.arrays import ratio
+from cbm_audit.core.groups import Groups, group_numbers, merge_groups
+
+MIN_CLASSES = 10  # fewer are the task's design and not a sample of anything, so no interval could be built on them
+_NONE_BELOW, _FULL_ABOVE = 0.3, 0.9
+_GOLDEN = (np.sqrt(5) - 1) / 2
+
+
+def class_level_degree(labels: np.ndarray, codes: np.ndarray) -> float:
+    """From 0 for labels of single images to 1 for labels of classes, given (n, K) labels and (n,) classes.
+
+        clip((r - 0.3) / 0.6, 0, 1),
+
+    where r is the median over concepts of the share of the label's variance that lies between classes.
+    """
+    labels, codes = labels[codes >= 0], codes[codes >= 0]
+    if (np.bincount(codes) >= 2).sum() < MIN_CLASSES:
+        return 0.0
+    table = pd.DataFrame(labels)
+    by_class = table.groupby(codes)
+    counts = by_class.count().to_numpy()
+    scatter = np.nansum(by_class.var(ddof=0).to_numpy() * counts, axis=0)
+    freedom = np.maximum(counts - 1, 0).sum(axis=0)
+    between = 1 - ratio(ratio(scatter, freedom * (freedom >= MIN_CLASSES)), table.var().to_numpy())
+    if np.isnan(between).all():
+        return 0.0
+    typical = np.nanquantile(between, 0.5, method="higher")
+    return float(np.clip((typical - _NONE_BELOW) / (_FULL_ABOVE - _NONE_BELOW), 0, 1))
+
+
+def independent_units(codes: np.ndarray, groups: Groups, degree: float) -> Groups:
+    """(N,) what counts as one observation. A class of m images or groups is cut into m / (1 + (m - 1) degree) parts."""
+    if degree == 0:
+        return groups
+    members = np.arange(len(codes)) if groups is None else groups
+    table = pd.DataFrame({"code": codes, "member": members})
+    place = table.groupby("code")["member"].rank(method="dense").to_numpy(int) - 1
+    sizes = table.groupby("code")["member"].transform("nunique").to_numpy()
+    # Classes round up at different points, so that the number of units changes little by little.
+    parts = np.maximum(np.floor(sizes / (1 + (sizes - 1) * degree) + (codes * _GOLDEN) % 1), 1)
+    by_class = np.where(codes < 0, np.nan, codes * len(codes) + place % parts)
+    units = merge_groups(group_numbers(by_class), groups)
+    return units if len(np.unique(units)) >= MIN_CLASSES else groups
