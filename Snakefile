@@ -3,16 +3,17 @@ from snakemake.utils import min_version
 
 from cbm_audit.study.launch import default_config
 from cbm_audit.study.plan import Plan
+from cbm_audit.study.snakemake_adapter import WorkflowView
 
 min_version("9.20")
 
 # --configfile merges into whatever is loaded here, so a user's study would inherit the paper's entries.
-if not workflow.overwrite_configfiles:
+if not WorkflowView(workflow).config_files:
 
     configfile: str(default_config())
 
 
-plan = Plan(config, workflow)  # checks the config
+plan = Plan(config, WorkflowView(workflow))  # checks the config
 study = plan.study
 
 

@@ -1,7 +1,6 @@
 """Running studies in tests: through Snakemake, or job by job in this process, which saves the start-up times."""
 
 import io
-import logging
 import os
 import subprocess
 import sys
@@ -9,11 +8,10 @@ from contextlib import redirect_stderr, redirect_stdout
 from pathlib import Path
 
 import yaml
-from snakemake.cli import args_to_api, parse_args
-from snakemake.logging import logger
 
 from cbm_audit.study.execute import execute
 from cbm_audit.study.launch import load_plan
+from cbm_audit.study.snakemake_adapter import CommandLine, Listener
 
 ROOT = Path(__file__).parents[2]
 
@@ -112,20 +110,14 @@ def jobs_to_run(*flags):
     """What Snakemake's dry run lists, as "rule wildcards", less the check that precedes any work."""
     jobs = set()
 
-    class Listener(logging.Filter):
-        def filter(self, record):
-            if str(getattr(record, "event", "")) == "job_info" and record.rule_name not in ("all", "check_study"):
-                names = ".".join(value for _, value in sorted(record.wildcards.items()))
-                jobs.add(f"{record.rule_name} {names}".strip())
-            return True
+    class Jobs(Listener):
+        def started(self, job, rule, wildcards, logs):
+            if rule not in ("all", "check_study"):
+                names = ".".join(value for _, value in sorted(wildcards.items()))
+                jobs.add(f"{rule} {names}".strip())
 
-    logger.addFilter(listener := Listener())
-    try:
-        with redirect_stdout(io.StringIO()) as printed, redirect_stderr(printed):
-            parser, arguments = parse_args(command("--dry-run", *flags)[3:])
-            assert args_to_api(arguments, parser), printed.getvalue()[-4000:]
-    finally:
-        logger.removeFilter(listener)
+    with redirect_stdout(io.StringIO()) as printed, redirect_stderr(printed):
+        assert CommandLine(command("--dry-run", *flags)[3:]).run(Jobs()), printed.getvalue()[-4000:]
     return jobs
 
 

@@ -26,7 +26,7 @@ ANALYSIS_ENV = "../../envs/analysis.yaml"
 VISION_ENV = "../../envs/vision.yaml"
 GPUS = int(study.runtime.device in ("auto", "cuda"))
 # Analysis jobs are many and short, so two share the cores.
-ANALYSIS_THREADS = max(1, min(8, (workflow.resource_settings.cores or 8) // 2))
+ANALYSIS_THREADS = max(1, min(8, (plan.workflow.cores or 8) // 2))
 
 
 def result(path):

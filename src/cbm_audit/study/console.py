@@ -1,6 +1,5 @@
 """What `cbm-audit run` shows of Snakemake's log: a line for each stage, and then the errors."""
 
-import logging
 import shutil
 import threading
 import time
@@ -8,11 +7,12 @@ from collections import Counter
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TextIO
+from typing import TextIO
 
 from cbm_audit.study.execute import ERROR
 from cbm_audit.study.placing import NOTE
 from cbm_audit.study.plan import Plan
+from cbm_audit.study.snakemake_adapter import Listener
 
 STOPPED = "The run was stopped. Finished work is kept, so run it again to go on."
 
@@ -36,13 +36,9 @@ def _failure(rule: str, log: Path) -> str:
     return f"The stage {rule} stopped ({_last_line(log) or 'it was killed'}). Its log is {log}."
 
 
-class Console(logging.Filter):
-    """Listens to the events that Snakemake offers to its logger plugins."""
-
+class Console(Listener):
     def __init__(self, stream: TextIO, *, shown: bool) -> None:
-        super().__init__()
         self.stream, self.shown = stream, shown
-        self.plan: Plan | None = None
         self._job_errors: list[str] = []
         self._other_errors: list[str] = []
         self._totals: dict[str, int] = {}
@@ -54,28 +50,18 @@ class Console(logging.Filter):
         """Snakemake's own messages only if no job failed: otherwise they just repeat that."""
         return list(dict.fromkeys(self._job_errors or self._other_errors[:1]))
 
-    def filter(self, record: logging.LogRecord) -> bool:
-        about: dict[str, Any] = vars(record)
-        self.plan = about.get("plan", self.plan)
-        match str(about.get("event")):
-            case "run_info":
-                self._totals = about["stats"]
-            case "job_info" if about["log"] and self.plan:
-                self._running[about["jobid"]] = about["rule_name"], self.plan.directory / about["log"][0]
-                self._started.setdefault(about["rule_name"], time.monotonic())
-            case "job_finished" if about["job_id"] in self._running:
-                self._finish(*self._running.pop(about["job_id"]))
-            case "job_error":
-                self._fail([about])
-            case "group_error":
-                self._fail(about["job_error_info"])
-            case _ if record.levelno >= logging.ERROR:
-                self._other_errors.append(record.getMessage().strip().removeprefix("WorkflowError:").strip())
-            case _ if record.getMessage().startswith(("Another run", "Creating conda", "Nothing to be done")):
-                self._say(record.getMessage())
-        return True
+    def planned(self, counts: dict[str, int]) -> None:
+        self._totals = counts
 
-    def _finish(self, rule: str, log: Path) -> None:
+    def started(self, job: int, rule: str, wildcards: dict[str, str], logs: list[str]) -> None:
+        if logs and Plan.latest:
+            self._running[job] = rule, Plan.latest.directory / logs[0]
+            self._started.setdefault(rule, time.monotonic())
+
+    def finished(self, job: int) -> None:
+        if job not in self._running:
+            return
+        rule, log = self._running.pop(job)
         for line in _read(log).splitlines():
             if line.startswith(NOTE):
                 self._say(line)
@@ -84,10 +70,16 @@ class Console(logging.Filter):
             count, seconds = self._finished[rule], time.monotonic() - self._started[rule]
             self._say(f"{rule:26} {count:3} {'job ' if count == 1 else 'jobs'} {seconds:5.0f} s")
 
-    def _fail(self, jobs: list[dict[str, Any]]) -> None:
+    def failed(self, jobs: list[int]) -> None:
         """The jobs of a cluster's group fail together, though most of them are blameless."""
-        failures = [_failure(*self._running.pop(job["jobid"])) for job in jobs if job["jobid"] in self._running]
+        failures = [_failure(*self._running.pop(job)) for job in jobs if job in self._running]
         self._job_errors += [text for text in failures if not text.startswith("The stage")] or failures
+
+    def error(self, message: str) -> None:
+        self._other_errors.append(message)
+
+    def notice(self, message: str) -> None:
+        self._say(message)
 
     def _say(self, line: str) -> None:
         if self.shown:

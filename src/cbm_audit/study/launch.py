@@ -3,20 +3,14 @@
 import io
 import os
 import sys
-from argparse import ArgumentParser, Namespace
 from contextlib import nullcontext, redirect_stderr
 from pathlib import Path
 
-from snakemake import cli
-from snakemake.api import SnakemakeApi
-from snakemake.logging import logger
-from snakemake.settings.types import ConfigSettings, OutputSettings, ResourceSettings
-
-from cbm_audit.core.errors import InputError
 from cbm_audit.study.config.loading import load_config
 from cbm_audit.study.console import STOPPED, Console
 from cbm_audit.study.outcome import outcome
 from cbm_audit.study.plan import Plan
+from cbm_audit.study.snakemake_adapter import CommandLine, read_snakefile
 
 _PACKAGE = Path(__file__).parents[1]
 _RESULT_SUFFIXES = (".png", ".pdf", ".csv", ".html", ".safetensors", ".xlsx", ".zarr")
@@ -42,10 +36,9 @@ def is_config(argument: str) -> bool:
 
 def load_plan(config: Path) -> Plan:
     load_config(config)  # for its plainer errors
-    with redirect_stderr(io.StringIO()), SnakemakeApi(OutputSettings(dryrun=True)) as api:
-        settings = ConfigSettings(configfiles=[config])
-        loaded = api.workflow(ResourceSettings(cores=1), settings, snakefile=workflow_folder() / "Snakefile")
-        return loaded._workflow.globals["plan"]
+    read_snakefile(workflow_folder() / "Snakefile", config)
+    assert Plan.latest is not None
+    return Plan.latest
 
 
 def _has(flags: list[str], *names: str) -> bool:
@@ -65,32 +58,18 @@ def _arguments(config: Path | None, flags: list[str]) -> list[str]:
     return [*files, *cores, "--snakefile", str(folder / "Snakefile"), *flags]
 
 
-def _parse(arguments: list[str]) -> tuple[ArgumentParser, Namespace]:
-    said = io.StringIO()
-    try:
-        with redirect_stderr(said):
-            return cli.parse_args(arguments)
-    except SystemExit as stop:
-        if not stop.code:  # as after --version
-            raise
-        cause = said.getvalue().strip().rpartition("\n")[2].rpartition("error: ")[2]  # it follows pages of usage
-        raise InputError(f"{cause}. `snakemake --help` lists the flags.") from None
-
-
 def run(config: Path | None, flags: list[str]) -> int:
     """With --verbose, Snakemake's own output and every job's is shown."""
-    arguments = _arguments(config, [flag for flag in flags if flag != "--verbose"])
-    parser, parsed = _parse(arguments)
-    is_brief = not ("--verbose" in flags or parsed.dryrun or parsed.printshellcmds or parsed.lint or parsed.report)
+    command = CommandLine(_arguments(config, [flag for flag in flags if flag != "--verbose"]))
+    is_brief = "--verbose" not in flags and not command.asks_for_output
     console = Console(sys.stderr, shown=is_brief)
-    Plan.echo_logs = not is_brief
-    logger.addFilter(console)
+    Plan.echo_logs, Plan.latest = not is_brief, None
     with console.showing_progress(), redirect_stderr(io.StringIO()) if is_brief else nullcontext():
-        succeeded = cli.args_to_api(parsed, parser)
+        succeeded = command.run(console)
     if not succeeded:
         for error in console.errors() or [STOPPED]:
             print(f"Error: {error}", file=sys.stderr)
         return 1
-    if (plan := console.plan) and plan.reached_report():
+    if (plan := Plan.latest) and plan.reached_report():
         print(outcome(Path(os.path.relpath(plan.directory / plan.root))))
     return 0

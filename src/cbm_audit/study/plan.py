@@ -9,19 +9,16 @@ import shlex
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import asdict
-from functools import cache, cached_property, partial
+from functools import cache, cached_property
 from pathlib import Path
-from types import SimpleNamespace
-from typing import Any
+from typing import Any, ClassVar
 
 from filelock import FileLock, Timeout
 from pydantic_core import to_jsonable_python
-from snakemake.exceptions import WorkflowError
-from snakemake.io import apply_wildcards
-from snakemake.logging import logger
 
 from cbm_audit.core.errors import InputError
 from cbm_audit.storage.store_writer import WORK
+from cbm_audit.study import snakemake_adapter as snakemake
 from cbm_audit.study.config.loading import check_config, read_yaml
 from cbm_audit.study.contents import Contents
 from cbm_audit.study.job import Job, Stale, map_files
@@ -43,37 +40,37 @@ class ByName(list[str]):
         self.files = files
 
 
-def _input_files(declared: Any, wildcards: SimpleNamespace) -> Any:
-    if not callable(declared):
-        return apply_wildcards(declared, vars(wildcards))
-    files = declared(wildcards)
+def _input_files(files: Any) -> Any:
     return map_files(str, files.files if isinstance(files, ByName) else files)
 
 
 class Plan:
-    echo_logs = True  # `cbm-audit run` turns this off, and shows progress instead
+    # The Snakefile makes the plan, so these two are how the code that starts Snakemake reaches it.
+    echo_logs: ClassVar[bool] = True  # `cbm-audit run` turns this off, and shows progress instead
+    latest: "ClassVar[Plan | None]" = None
 
-    def __init__(self, config: dict[str, Any], workflow: Any) -> None:
-        files = list(dict.fromkeys(map(Path, workflow.configfiles)))
+    def __init__(self, config: dict[str, Any], workflow: snakemake.WorkflowView) -> None:
+        files = workflow.config_files
         try:
             for file in files:
                 read_yaml(file)  # Snakemake's own reader lets a repeated key pass
             self.study = check_config(config, files)
         except InputError as error:
-            raise WorkflowError(str(error)) from None
+            raise snakemake.failure(str(error)) from None
         self.workflow, self.directory, self.root = workflow, Path.cwd(), Path("results", self.study.study)
         self.contents = Contents()
         self._stages: dict[str, str] = {}  # a rule's shell command -> its stage
         self._check_rules: tuple[str, ...] = ()
         self._lock = FileLock(self.directory / self.root / WORK / "run.lock", thread_local=False)
         self.job_making, self.stale, self._waits = cache(self._job_making), cache(self._stale), cache(self._wait)
-        logger.info(f"The results go to {self.root}", extra={"plan": self})
+        Plan.latest = self
+        snakemake.inform(f"The results go to {self.root}")
 
     def calls(self, stage: Callable[..., None]) -> str:
         """The shell command of a rule. It calls the stage with the rule's inputs and params as keywords."""
-        uses_conda = any(method.name == "CONDA" for method in self.workflow.deployment_settings.deployment_method)
-        script = Path(self.workflow.basedir) / "workflow" / "scripts" / "run_job.py"
-        launcher = shlex.join(["python" if uses_conda else sys.executable, str(script), str(Path(__file__).parents[1])])
+        python = "python" if self.workflow.uses_conda else sys.executable
+        script = self.workflow.folder / "workflow" / "scripts" / "run_job.py"
+        launcher = shlex.join([python, str(script), str(Path(__file__).parents[1])])
         name = f"{stage.__module__.rpartition('.')[2]}.{stage.__name__}"
         logged = "2>&1 | tee {log:q}" if self.echo_logs else "> {log:q} 2>&1"
         command = f"{launcher.replace('{', '{{').replace('}', '}}')} {{params.job:q}} {{threads}} {logged}  # {name}"
@@ -84,29 +81,25 @@ class Plan:
         """Call this after the last rule. No other job starts before those of the rules named in `checks` succeed."""
         self._check_rules = tuple(checks)
         for rule in self.workflow.rules:
-            if rule.shellcmd in self._stages:
-                rule.set_input(partial(self._prepare, rule))
-                rule.set_params(job=partial(self._as_json, rule))
+            if rule.command in self._stages:
+                rule.add_input(self._prepare)
+                rule.add_param("job", self._as_json)
 
-    def _job_of(self, rule: Any, wildcards: Any) -> Job:
-        return self.job_making(apply_wildcards(rule.output[0], dict(wildcards.items())))
-
-    def _as_json(self, rule: Any, wildcards: Any) -> str:
-        return json.dumps(asdict(self._job_of(rule, wildcards)))
+    def _as_json(self, output: str) -> str:
+        return json.dumps(asdict(self.job_making(output)))
 
     def _job_making(self, file: str) -> Job:
-        rule = next(rule for rule in self.workflow.rules if rule.is_producer(file))
-        values = dict(sorted(rule.get_wildcards(file).items()))
-        outputs = [apply_wildcards(output, values) for output in rule.output]
+        rule = next(rule for rule in self.workflow.rules if rule.makes(file))
+        wildcards = rule.wildcards_of(file)
+        outputs = rule.outputs(wildcards)
         if file != outputs[0]:
             return self.job_making(outputs[0])
-        wildcards = SimpleNamespace(**values)
-        params = {name: v(wildcards) if callable(v) else v for name, v in rule.params.items() if name != "job"}
-        inputs = {name: _input_files(declared, wildcards) for name, declared in rule.input.items()}
+        params = rule.params(wildcards, without="job")
+        inputs = {name: _input_files(files) for name, files in rule.named_inputs(wildcards).items()}
         revision, reuse = params.pop("revision", None), params.pop("reuse", False)
         corrections = params.pop("corrections", [])
         given = {name: files for name, files in inputs.items() if files != []}
-        name, stage = ".".join(values.values()) or "study", self._stages[rule.shellcmd]
+        name, stage = ".".join(wildcards.values()) or "study", self._stages[str(rule.command)]
         settings = to_jsonable_python(params)
         return Job(str(self.root), rule.name, name, stage, settings, given, outputs, revision, reuse, corrections)
 
@@ -130,14 +123,14 @@ class Plan:
     @cached_property
     def jobs(self) -> list[Job]:
         """Those of the whole study."""
-        return self.leading_to(map(self.job_making, map(str, self.workflow.get_rule("all").input)))
+        return self.leading_to(map(self.job_making, self.workflow.rule("all").plain_inputs()))
 
     @cached_property
     def checks(self) -> list[Job]:
         """The study's jobs of the checking rules, and those rules' jobs that nothing else needs."""
-        single = [rule for rule in map(self.workflow.get_rule, self._check_rules) if not rule.has_wildcards()]
+        single = [rule for rule in map(self.workflow.rule, self._check_rules) if not rule.has_wildcards()]
         needed = [job for job in self.jobs if job.rule in self._check_rules]
-        return [*needed, *(self.job_making(str(rule.output[0])) for rule in single)]
+        return [*needed, *(self.job_making(rule.outputs({})[0]) for rule in single)]
 
     @cached_property
     def _checking(self) -> set[Job]:
@@ -157,46 +150,48 @@ class Plan:
         """Whether the job runs, and only after the checks."""
         return job not in self._checking and self.stale(job) is not None
 
-    def _prepare(self, rule: Any, wildcards: Any) -> list[str]:
+    def _prepare(self, output: str) -> list[str]:
         """Snakemake calls this as an input function. It forces a stale job, and returns what has to run before it."""
         if not self.workflow.is_main_process:  # a cluster's node runs the job that it was sent
             return []
         self._take_turn()
-        job = self._job_of(rule, wildcards)
+        job = self.job_making(output)
         is_shard = shard_of(job.outputs[0]) is not None
         stale = is_shard or self.stale(job)
         self.contents.save()
         if not stale:
             return []
-        self.workflow.dag.forcefiles.update(job.outputs)
+        self.workflow.force(job.outputs)
         waits_already = job in self._checking or any(map(self._waits, self.upstream(job)))
         checks = [] if waits_already else [check.outputs[0] for check in self.checks]
         return checks + ([] if is_shard else self._shards(job))
 
     def _shards(self, job: Job) -> list[str]:
         count = self.study.runtime.shards
-        if count == 1 or "images" not in job.inputs or not self.workflow.is_rule(f"{job.rule}_shard"):
+        if count == 1 or "images" not in job.inputs or not self.workflow.has_rule(f"{job.rule}_shard"):
             return []
         return [marker_of(job.output.as_posix(), f"{shard}of{count}") for shard in range(1, count + 1)]
 
     def _take_turn(self) -> None:
         """One run of a study at a time. The lock goes with the process, so a killed run leaves nothing to unlock."""
-        if self._lock.is_locked or self.workflow.execution_settings is None or self.workflow.dryrun:
+        if self._lock.is_locked or not self.workflow.runs_jobs:
             return
         try:
             self._lock.acquire(blocking=False)
         except Timeout:
-            logger.warning(f"Another run is working on {self.root}; waiting for it.")
+            snakemake.warn(f"Another run is working on {self.root}; waiting for it.")
             self._lock.acquire()
 
     def finish(self) -> None:
         """After a run that succeeded: the jobs that it skipped must still be current."""
-        for job in (self.job_making(str(run.output[0])) for run in self.workflow.dag.jobs if run.output):
+        for job in map(self.job_making, self.workflow.targeted_outputs()):
             if not shard_of(job.outputs[0]) and not self.stale(job) and (stale := job.stale(self.contents)):
-                raise WorkflowError(f"{job.output} went out of date during this run ({stale.reason}). Run again.")
+                raise snakemake.failure(f"{job.output} went out of date during this run ({stale.reason}). Run again.")
         if self.reached_report():
-            logger.info(outcome(self.root))
+            snakemake.inform(outcome(self.root))
 
     def reached_report(self) -> bool:
         """After a run that succeeded: whether the report was among its targets."""
-        return self._lock.is_locked and any(run.rule.name == "write_report" for run in self.workflow.dag.jobs)
+        if not self._lock.is_locked:  # it only looked, as a dry run does
+            return False
+        return any(self.job_making(output).rule == "write_report" for output in self.workflow.targeted_outputs())
