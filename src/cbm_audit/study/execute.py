@@ -1,7 +1,6 @@
 """Runs one job: take its lock, call its stage on a draft, move the results into place, and record them last."""
 
 import inspect
-import json
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,6 +13,7 @@ from cbm_audit.storage.atomic import remove, write_text
 from cbm_audit.storage.store_writer import WORK, StoreWriter
 from cbm_audit.study.contents import Contents
 from cbm_audit.study.job import Job, code_digest, map_files
+from cbm_audit.study.job_file import read_job
 from cbm_audit.study.placing import place_files
 from cbm_audit.study.records import Manifest, Receipt, behind, shard_of
 from cbm_audit.study.stages.arguments import StoreTarget
@@ -88,19 +88,24 @@ def execute(job: Job, threads: int = 1) -> None:
         contents.save()
 
 
-def main(description: str, threads: str) -> int:
-    job = Job(**json.loads(description))
-    try:
-        execute(job, int(threads))
-    except InputError as error:
-        message = str(error)
-    except OSError as error:
-        place = error.filename or job.output
-        message = f"{place}: {error.strerror or error}. Finished work is kept; mend this and run again."
-    except ModuleNotFoundError as error:
-        message = f"{job.rule} needs the package {error.name}. Run pip install '.[all]' in cbm-audit's folder."
-    else:
-        return 0
+def _fail(message: str) -> int:
     sys.stdout.flush()
     print(f"{ERROR}{message}", file=sys.stderr)
     return 2
+
+
+def main(job_file: str, threads: str) -> int:
+    try:
+        job = read_job(Path(job_file))
+    except InputError as error:
+        return _fail(str(error))
+    try:
+        execute(job, int(threads))
+    except InputError as error:
+        return _fail(str(error))
+    except OSError as error:
+        place = error.filename or job.output
+        return _fail(f"{place}: {error.strerror or error}. Finished work is kept; mend this and run again.")
+    except ModuleNotFoundError as error:
+        return _fail(f"{job.rule} needs the package {error.name}. Run pip install '.[all]' in cbm-audit's folder.")
+    return 0

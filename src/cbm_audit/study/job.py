@@ -81,7 +81,7 @@ class Stale:
 
 @dataclass(frozen=True, eq=False)
 class Job:
-    """Plain data, which travels to the job's process as JSON."""
+    """Plain data, which travels to the job's process in a file (see job_file)."""
 
     root: str  # the study's folder
     rule: str

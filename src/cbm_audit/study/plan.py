@@ -4,11 +4,9 @@ The graph is in the rules alone. Snakemake judges results by their times and by 
 an edited image, a truncated table, new code, or a changed setting once the notes are lost.
 """
 
-import json
 import shlex
 import sys
 from collections.abc import Callable, Iterable
-from dataclasses import asdict
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, ClassVar
@@ -22,6 +20,7 @@ from cbm_audit.study import snakemake_adapter as snakemake
 from cbm_audit.study.config.loading import check_config, read_yaml
 from cbm_audit.study.contents import Contents
 from cbm_audit.study.job import Job, Stale, map_files
+from cbm_audit.study.job_file import write_job
 from cbm_audit.study.outcome import outcome
 from cbm_audit.study.records import marker_of, shard_of
 
@@ -83,10 +82,10 @@ class Plan:
         for rule in self.workflow.rules:
             if rule.command in self._stages:
                 rule.add_input(self._prepare)
-                rule.add_param("job", self._as_json)
+                rule.add_param("job", self._job_file)
 
-    def _as_json(self, output: str) -> str:
-        return json.dumps(asdict(self.job_making(output)))
+    def _job_file(self, output: str) -> str:
+        return str(write_job(self.job_making(output)))
 
     def _job_making(self, file: str) -> Job:
         rule = next(rule for rule in self.workflow.rules if rule.makes(file))
