@@ -1,10 +1,11 @@
-"""A results folder made by release 0.1.0, with a real OWL-ViT that these tests couldn't load if they tried."""
+"""Results folders made by earlier releases, with a real OWL-ViT that these tests couldn't load if they tried."""
 
 import json
 import tarfile
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 import pytest
 import yaml
@@ -42,6 +43,50 @@ def test_it_opens_whole_and_running_it_again_redoes_nothing_dear(config):
     assert (sheet.read_text(), (ROOT / "kept").exists()) == (filled, False)
     pd.testing.assert_frame_equal(pd.read_csv(ROOT / "tables/faithfulness.csv")[table.columns], table, atol=0.02)
     assert (studies.jobs_to_run(), verify(ROOT)[1]) == (set(), [])
+
+
+@pytest.fixture
+def later_config(here):
+    """The folder of release 8d1c87a, with Snakemake's own notes on it.
+
+    To keep the archive small, it lacks the audit's plots, and takes the ConvNet's weights from the first release's.
+    """
+    with tarfile.open(studies.ROOT / "tests/fixtures/study_8d1c87a.tar.xz") as archive:
+        archive.extractall(filter="data")
+    with tarfile.open(studies.ROOT / "tests/fixtures/study_v1.tar.xz") as archive:
+        archive.extract(f"{ROOT}/backbones/convnet-scenes-epochs1-seed0/weights.safetensors", filter="data")
+    return yaml.safe_load(Path("config.yaml").read_text())
+
+
+def test_a_folder_with_receipts_opens_whole_and_running_it_again_redoes_nothing_dear(later_config):
+    assert verify(ROOT) == (29, [])
+    model, report = ROOT / "models/convnet.vlgcbm/seed0.safetensors", ROOT / "experiments/audit/vlgcbm/report.json"
+    scores, then = (
+        load_model(model).concept_scores(ROOT / "activations/convnet.task.zarr"),
+        json.loads(report.read_text()),
+    )
+    assert scores.shape == (96, 10)
+    dear, files = [studies.snapshot(ROOT / folder) for folder in DEAR], set(studies.snapshot())
+    assert {job.split()[0] for job in studies.jobs_to_run()} == {
+        *("read_truth", "list_concepts", "fit", "audit", "collect_tables", "draw_figures", "write_report")
+    }
+    studies.run_here(later_config)
+    assert [studies.snapshot(ROOT / folder) for folder in DEAR] == dear
+    assert files <= set(studies.snapshot())
+    assert not (ROOT / "kept").exists()  # so its receipts were understood
+    np.testing.assert_allclose(
+        load_model(model).concept_scores(ROOT / "activations/convnet.task.zarr"), scores, atol=0.02
+    )
+    now = json.loads(report.read_text())
+    assert set(then) <= set(now)
+    assert [row["concept"] for row in now["concepts"]] == [row["concept"] for row in then["concepts"]]
+    assert (studies.jobs_to_run(), verify(ROOT)[1]) == (set(), [])
+
+
+def test_snakemakes_notes_on_an_earlier_releases_params_and_code_rerun_nothing_dear(later_config):
+    dear = {"render_elements task", "extract convnet.task", "label owlvit"}
+    assert dear <= studies.jobs_to_run("--rerun-triggers", "params", "code")  # the notes do differ
+    assert not dear & studies.jobs_to_run("--profile", studies.ROOT / "profiles/slurm")
 
 
 def test_a_concept_list_that_changed_along_with_the_release_is_not_passed_over(config):
