@@ -1,13 +1,13 @@
 # snakemake --profile profiles/slurm. Copy this folder to set your account and partitions.
-# Each rule declares its own memory, minutes and GPU (workflow/rules); a GPU is requested unless runtime.device is cpu.
+# Each rule declares its own memory, minutes and GPU (workflow/rules); no GPU is requested if runtime.device is cpu.
 executor: slurm
 jobs: 50
-cores: 2                    # the most that a job or group asks for. Raise it, to 8 or 16, if your nodes have that many.
+cores: 8                    # the most that a job or group asks for, as the rules do. Lower it if your nodes have fewer.
 local-cores: 2              # downloads and checks run on the submitting machine
 latency-wait: 30
 retries: 2                  # a pre-empted job resumes from its last finished chunk
 
-# Uncomment these, with your own names. Every rule that asks for a GPU is listed.
+# Uncomment these, with your own names. Every rule that can ask for a GPU is listed.
 # default-resources:
 #   slurm_account: my_account
 #   slurm_partition: cpu

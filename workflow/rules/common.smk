@@ -2,6 +2,7 @@
 # Those with a `revision` are dear to redo, and it must be raised when the same settings would give another result.
 # `corrections` raise it for one kind of network. The others run again whenever the code changes.
 import re
+from pathlib import Path
 
 from cbm_audit.datasets.arrays import Arrays
 from cbm_audit.datasets.cifar import Cifar
@@ -14,7 +15,7 @@ from cbm_audit.study.experiments.kinds import EXPERIMENT_KINDS
 from cbm_audit.study.experiments.tables import table_names
 from cbm_audit.study.labellers.file import FileLabeller
 from cbm_audit.study.plan import ByName
-from cbm_audit.study.records import marker_of
+from cbm_audit.study.records import Manifest, marker_of
 from cbm_audit.study.stages import backbones, checking, fitting, images, labellers, measuring, publishing, truth
 from cbm_audit.study.stages.arguments import PixelFiles
 from cbm_audit.training.flips import Flips
@@ -116,6 +117,36 @@ def kept_embeddings(wildcards):
             return stored(f"activations/{name}.{study.task}.zarr")
     first = next((name for name, other in study.labellers.items() if labeller.can_share(other)), wildcards.labeller)
     return stored(f"embeddings/{first}.zarr") if labeller.keeps_embeddings() else []
+
+
+def sends_images(wildcards, store):
+    """Whether this job of the store's rule sends images through a network. With shards, the last job only seals."""
+    if study.runtime.shards == 1 or hasattr(wildcards, "shard"):
+        return True
+    # That job also mends a damaged store, whose manifest `cbm-audit verify` has withdrawn.
+    path = Path(result(store))
+    return path.exists() and Manifest.of(path) is None
+
+
+def extraction_gpus(wildcards):
+    return GPUS if sends_images(wildcards, f"activations/{wildcards.backbone}.{wildcards.dataset}.zarr") else 0
+
+
+def embedding_gpus(wildcards):
+    return GPUS if sends_images(wildcards, f"embeddings/{wildcards.labeller}.zarr") else 0
+
+
+def labelling_gpus(wildcards):
+    if kept_embeddings(wildcards):
+        return 0
+    return GPUS if sends_images(wildcards, f"scores/{wildcards.labeller}.zarr") else 0
+
+
+def labelling_runtime(wildcards):
+    """Kept embeddings are scored without asking for a GPU, so that job must not insist on one."""
+    if kept_embeddings(wildcards) and study.runtime.device == "cuda":
+        return study.runtime.model_copy(update={"device": "auto"})
+    return study.runtime
 
 
 # What fits and experiments read. A scope is the part of the config that one of them depends on.

@@ -92,7 +92,7 @@ rule extract:
     resources:
         mem_mb=8000,
         runtime=480,
-        gpu=GPUS,
+        gpu=extraction_gpus,
     params:
         backbone=lambda w: study.backbones[w.backbone],
         code=lambda w: study.backbones[w.backbone].code(),
@@ -143,7 +143,7 @@ rule embed_images:
     resources:
         mem_mb=8000,
         runtime=480,
-        gpu=GPUS,
+        gpu=embedding_gpus,
     params:
         labeller=lambda w: study.labellers[w.labeller].for_embeddings(),
         folder=lambda w: folder_of(study.task),
@@ -173,11 +173,11 @@ rule label:
     resources:
         mem_mb=lambda w: 8000 + study.labellers[w.labeller].extra_memory_mb(),
         runtime=480,
-        gpu=GPUS,
+        gpu=labelling_gpus,
     params:
         labeller=lambda w: study.labellers[w.labeller].for_scores(),
         folder=lambda w: folder_of(study.task),
-        runtime=study.runtime,
+        runtime=labelling_runtime,
         revision=1,
         corrections=lambda w: study.labellers[w.labeller].corrections(),
     shell:
