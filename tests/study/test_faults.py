@@ -312,7 +312,8 @@ def test_one_run_lists_every_problem_and_starts_no_long_job(before_extraction):
     ]
     assert [problem for problem in problems if problem not in errors] == []
     assert (done.returncode, len(errors.splitlines()), done.stdout) == (1, len(problems), "")
-    assert sorted(line.split()[0] for line in progress.splitlines()) == ["list_concepts", "read_truth"]
+    stages = [line for line in progress.splitlines() if not line.startswith(" ")]
+    assert sorted(line.split()[0] for line in stages) == ["list_concepts", "read_truth"]
     assert images_seen() == 0
 
 
