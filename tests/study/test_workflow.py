@@ -154,7 +154,7 @@ def test_an_edit_anywhere_in_the_package_counts_as_new_code(here):
     shutil.copytree(studies.ROOT / "src/cbm_audit", "cbm_audit", ignore=shutil.ignore_patterns("__pycache__"))
     ask = [sys.executable, "-c", "from cbm_audit.study.job import code_digest; print(code_digest())"]
     assert subprocess.check_output(ask, text=True).strip() == job.code_digest()
-    with Path("cbm_audit/metrics/agreement.py").open("a") as file:
+    with Path("cbm_audit/core/errors.py").open("a") as file:
         file.write("# edited\n")
     assert subprocess.check_output(ask, text=True).strip() != job.code_digest()
 
