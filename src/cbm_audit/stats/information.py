@@ -3,8 +3,10 @@
 from functools import lru_cache, partial
 
 import numpy as np
+from scipy.spatial import KDTree
+from scipy.special import digamma
 from scipy.stats import entropy
-from sklearn.feature_selection import mutual_info_classif, mutual_info_regression
+from sklearn.feature_selection import mutual_info_classif
 from sklearn.metrics import mutual_info_score
 
 from cbm_audit.core.arrays import known_mean, ratio
@@ -57,7 +59,21 @@ def _information(first: np.ndarray, second: np.ndarray, discrete: bool, seed: in
         return 0.0
     if discrete:
         return mutual_info_score(first.astype(np.int64), second.astype(np.int64))
-    return mutual_info_regression(first[:, None], second, n_neighbors=_NEIGHBOURS, random_state=_jitter_seed(seed))[0]
+    points = np.column_stack([first, second])
+    noise = generator("information", seed).normal(size=points.shape)  # breaks ties
+    return _kraskov(points + 1e-10 * np.abs(points).mean(axis=0) * noise)
+
+
+def _kraskov(points: np.ndarray) -> float:
+    """I = psi(N) + psi(k) - mean(psi(n_x + 1) + psi(n_y + 1)) for (N, 2) points.
+
+    n_x counts the points that are closer in x than the k-th neighbour is in the maximum norm. As in the code of
+    Parisini et al., and unlike in scikit-learn, the two columns aren't standardised first.
+    """
+    radii = np.nextafter(KDTree(points).query(points, k=_NEIGHBOURS + 1, p=np.inf)[0][:, -1], 0)
+    axes = (points[:, :1], points[:, 1:])
+    with_itself = [KDTree(axis).query_ball_point(axis, radii, p=np.inf, return_length=True) for axis in axes]
+    return max(0.0, digamma(len(points)) + digamma(_NEIGHBOURS) - digamma(with_itself).sum(axis=0).mean())
 
 
 def _shared_with_later(values: np.ndarray, known: np.ndarray, seed: int, concept: int) -> np.ndarray:
