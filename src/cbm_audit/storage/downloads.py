@@ -28,11 +28,30 @@ def download(url: str, path: Path, md5: str | None = None) -> None:
                 raise InputError(f"{url}: the download doesn't have the MD5 sum {md5}. Run again, or check the URL.")
 
 
+def _copy_member(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None:
+    """Writes only folders and plain files, so nothing leaves `folder`. A link becomes a copy of its file.
+
+    `extractall(filter="data")` would do, but Debian 12's Python 3.11.2 lacks it.
+    """
+    target = folder / member.name
+    if not target.resolve().is_relative_to(folder.resolve()):
+        raise ValueError(f"{member.name} lies outside the archive's folder")
+    if member.isdir():
+        target.mkdir(parents=True, exist_ok=True)
+        return
+    if (content := tar.extractfile(member)) is None:
+        raise ValueError(f"{member.name} is no file")
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with content, target.open("wb") as file:
+        shutil.copyfileobj(content, file)
+
+
 def unpack(archive: Path, folder: Path) -> None:
     with replacing(folder) as draft, reading(archive, "a tar or zip archive", "Fetch it again."):
         if tarfile.is_tarfile(archive):
             with tarfile.open(archive) as tar:
-                tar.extractall(draft, filter="data")  # refuses paths and links that leave the folder
+                for member in tar:
+                    _copy_member(tar, member, draft)
         else:
             with zipfile.ZipFile(archive) as bundle:
                 bundle.extractall(draft)
