@@ -9,7 +9,7 @@ dependencies:
   - filelock>=3.13
   - numcodecs>=0.15
   - numpy>=2
-  - open-clip-torch>=3.2
+  - open-clip-torch>=3.3
   - pandas>=2.2.2
   - pillow>=11
   - pip

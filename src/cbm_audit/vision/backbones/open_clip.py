@@ -3,24 +3,44 @@
 from __future__ import annotations
 
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal
 
-from cbm_audit.core.errors import InputError
-from cbm_audit.core.settings import ModelName, Section
+from pydantic import AfterValidator, Field, ValidationInfo
+
+from cbm_audit.core.errors import InputError, choices
+from cbm_audit.core.settings import ModelName
 from cbm_audit.vision.backbones.backbone import Pretrained
+from cbm_audit.vision.corrections import Correctable
 from cbm_audit.vision.encoders import Network
 from cbm_audit.vision.runtime import loading
 from cbm_audit.vision.text import text_embedder
 
+_DEFAULTS = "default"
+_PREPROCESSING = ("mean", "std", "interpolation", "resize_mode")
 
-class OpenClipWeights(Section):
+
+def _file_or_tag(name: str | Path, info: ValidationInfo) -> str | Path:
+    """A file counts by its content, so that new weights run the network again."""
+    folders = info.context["folders"] if info.context else [Path()]
+    files = (folder / Path(name).expanduser() for folder in folders)
+    return next((file for file in files if file.is_file()), str(name))
+
+
+class OpenClipWeights(Correctable):
     kind: Literal["open_clip"]
     model: ModelName
-    pretrained: str | None = None
+    pretrained: Annotated[str | Path, Field(union_mode="left_to_right"), AfterValidator(_file_or_tag)] | None = None
+    pretrained_tag: str | None = None  # for a file: the published weights that it is, or was fine-tuned from
 
     def network(self) -> Network:
         with loading(self.model):
-            return load_open_clip(str(self.model), self.pretrained)
+            pretrained = None if self.pretrained is None else str(self.pretrained)
+            return load_open_clip(str(self.model), pretrained, self.pretrained_tag)
+
+    def corrections(self) -> list[str]:
+        if isinstance(self.pretrained, Path):
+            return ["gave a file of weights open_clip's default preprocessing and activation, and not their own"]
+        return []
 
 
 class OpenClip(OpenClipWeights, Pretrained):
@@ -31,15 +51,42 @@ class OpenClip(OpenClipWeights, Pretrained):
         return self.layer == "output"
 
 
-def load_open_clip(name: str, pretrained: str | None) -> Network:
+def _how_trained(name: str, file: str, tag: str | None) -> dict[str, Any]:
+    """A file of weights doesn't say how its images were prepared, or whether it needs QuickGELU. Its tag does."""
+    import open_clip
+
+    tags = open_clip.list_pretrained_tags_by_model(name)
+    if tag == _DEFAULTS or (tag is None and not tags):
+        return {}
+    if tag is not None and tag not in tags:
+        raise InputError(f"open_clip's {name!r} has no tag {tag!r}. {choices(tag, [*tags, _DEFAULTS])}")
+    configs = [open_clip.get_pretrained_cfg(name, each) for each in ([tag] if tag else tags)]
+    found = [{key: config.get(key) or None for key in (*_PREPROCESSING, "quick_gelu")} for config in configs]
+    if any(each != found[0] for each in found):
+        raise InputError(
+            f"{file}: the published weights of {name!r} differ in preprocessing or activation, and a file doesn't say "
+            f"which it needs. Set `pretrained_tag` to the weights that it comes from ({', '.join(tags)}), or to "
+            f"{_DEFAULTS!r} if it was trained with open_clip's defaults."
+        )
+    return found[0]
+
+
+def load_open_clip(name: str, pretrained: str | None, tag: str | None = None) -> Network:
     import open_clip
 
     source = f"local-dir:{name}" if Path(name).is_dir() else name
     if pretrained is None and ":" not in source:
         raise InputError(f"open_clip's {name!r} would have random weights. Set `pretrained`, for example to 'openai'.")
+    published, preprocessing = open_clip.get_pretrained_cfg(source, pretrained) if pretrained else {}, {}
+    if pretrained and ":" not in source and not published and Path(pretrained).is_file():
+        published = _how_trained(source, pretrained, tag)
+        preprocessing = {f"image_{key}": published.get(key) for key in _PREPROCESSING}
+    elif tag is not None:
+        raise InputError("`pretrained_tag` describes a file of weights. Give that file as `pretrained`, or remove it.")
     # OpenAI's weights need QuickGELU, which open_clip only warns about when the architecture's name lacks it.
-    quick_gelu = bool(pretrained and open_clip.get_pretrained_cfg(source, pretrained).get("quick_gelu"))
-    module, prepare = open_clip.create_model_from_pretrained(source, pretrained, force_quick_gelu=quick_gelu)
+    module, prepare = open_clip.create_model_from_pretrained(
+        source, pretrained, force_quick_gelu=bool(published.get("quick_gelu")), **preprocessing
+    )
     module.eval()
     tokenizer = open_clip.get_tokenizer(source)
     return Network(

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import json
+import re
 from functools import partial
+from pathlib import Path
 from typing import Any, Literal
 
 from PIL import Image
@@ -14,6 +17,8 @@ from cbm_audit.vision.encoders import Network
 from cbm_audit.vision.runtime import loading
 from cbm_audit.vision.text import TEXT_BATCH, too_long
 from cbm_audit.vision.weights import from_pretrained
+
+_POOLED_BY_A_NORM = re.compile(r"beit|hiera|data2vec|(^|/)dit-", re.IGNORECASE)  # DiT is a BEiT
 
 
 class TransformersWeights(Section):
@@ -27,16 +32,58 @@ class TransformersWeights(Section):
 
 class Transformers(TransformersWeights, Pretrained):
     def load(self) -> Network:
-        return self.network()
+        network = self.network()
+        if (
+            self.layer == "output"
+            and _pooler_has(network.module, torch.nn.LayerNorm)
+            and not _has_dense_pooler(network.module)
+        ):
+            # This enters the digest of the feature space, which must not match features read before the pooler.
+            network.module.register_buffer("read_after_pooler", torch.ones(1))
+        return network
 
     def corrections(self) -> list[str]:
-        return ["let ViT-MAE mask patches at random"]
+        faults = ["let ViT-MAE mask patches at random"]
+        if self.layer == "output" and _POOLED_BY_A_NORM.search(_family(self.model)):
+            faults.append("read BEiT and Hiera before their pooler, which is part of their embedding")
+        return faults
 
     def embeds_text(self) -> bool:
         return self.layer == "output"  # whether it has a text tower shows only once it is loaded
 
     def is_thread_safe(self) -> bool:
         return self.layer == "output"  # an inner layer is read by a hook that each call adds and removes
+
+
+def _family(model: str | Path) -> str:
+    """A folder's model type. Of a model on the Hub, only its name is known before it is downloaded."""
+    try:
+        return str(json.loads(Path(model, "config.json").read_bytes())["model_type"])
+    except (OSError, ValueError, KeyError):
+        return str(model)
+
+
+def _pooler_has(module: torch.nn.Module, kind: type) -> bool:
+    pooler = getattr(module, "pooler", None)
+    return isinstance(pooler, torch.nn.Module) and any(isinstance(part, kind) for part in pooler.modules())
+
+
+def _has_dense_pooler(module: torch.nn.Module) -> bool:
+    return _pooler_has(module, torch.nn.Linear)
+
+
+def _packed(inputs: Any) -> torch.Tensor:
+    """NaFlex's padded patches, with a last row that starts with the height and width of their grid."""
+    patches = inputs["pixel_values"][0]
+    grid = torch.zeros_like(patches[:1])
+    grid[0, :2] = inputs["spatial_shapes"][0]
+    return torch.cat([patches, grid])
+
+
+def _unpacked(batch: torch.Tensor) -> dict[str, torch.Tensor]:
+    patches, grids = batch[:, :-1], batch[:, -1, :2].long()
+    is_real = torch.arange(patches.shape[1], device=batch.device) < grids.prod(dim=1, keepdim=True)
+    return {"pixel_values": patches, "pixel_attention_mask": is_real.int(), "spatial_shapes": grids}
 
 
 def load_transformers(name: str) -> Network:
@@ -46,17 +93,19 @@ def load_transformers(name: str) -> Network:
     module = from_pretrained(AutoModel, name)
     if module.config.model_type == "vit_mae":  # it drops and shuffles patches even in evaluation mode
         module.embeddings.random_masking = lambda patches, noise=None: (patches, None, None)
+    is_naflex = module.config.model_type == "siglip2"  # SigLIP 2 at a fixed size has the type "siglip"
 
     def prepare(image: Image.Image) -> torch.Tensor:
-        return processor(images=image, return_tensors="pt")["pixel_values"][0]
+        inputs = processor(images=image, return_tensors="pt")
+        return _packed(inputs) if is_naflex else inputs["pixel_values"][0]
 
     def forward(batch: torch.Tensor) -> torch.Tensor:
-        output = getattr(module, "get_image_features", module)(pixel_values=batch)
+        inputs = _unpacked(batch) if is_naflex else {"pixel_values": batch}
+        output = getattr(module, "get_image_features", module)(**inputs)
         if isinstance(output, torch.Tensor):
             return output
         # Only some of a model's checkpoints have ViT's dense pooler, so all are read before it.
-        has_dense_pooler = any(True for _ in getattr(getattr(module, "pooler", None), "parameters", list)())
-        pooled = None if has_dense_pooler else getattr(output, "pooler_output", None)
+        pooled = None if _has_dense_pooler(module) else getattr(output, "pooler_output", None)
         return output.last_hidden_state if pooled is None else pooled
 
     is_dual = hasattr(module, "get_image_features") and hasattr(module, "get_text_features")

@@ -14,7 +14,8 @@ from cbm_audit.vision.backbones.open_clip import OpenClipWeights
 from cbm_audit.vision.backbones.transformers import TransformersWeights
 from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.encoders import Network
-from cbm_audit.vision.labellers.labeller import NetworkSettings
+from cbm_audit.vision.labellers.labeller import Labeller, NetworkSettings
+from cbm_audit.vision.runtime import loading, probe_image
 
 
 class _SimilaritySettings(NetworkSettings):
@@ -80,3 +81,12 @@ class EmbeddingLabeller:
                 return normalize(self.sharpen(embeddings.float())) @ texts.T
 
         return score
+
+
+def try_out(labeller: Labeller, prompts: list[str], name: str) -> None:
+    """Read the prompts, and score one image by similarity: any model loads as such a labeller, but not all work."""
+    with torch.inference_mode():
+        score = labeller.scorer(prompts)
+        if isinstance(labeller, EmbeddingLabeller):
+            with loading(name):
+                score(labeller.embed(labeller.prepare(probe_image())[None]))

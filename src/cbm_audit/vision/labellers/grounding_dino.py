@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -29,7 +30,10 @@ class GroundingDinoSettings(NetworkSettings):
             return GroundingDino(str(self.model), self.concepts_per_prompt)
 
     def corrections(self) -> list[str]:
-        return ["scored a concept by its best token, even an article, and not by its tokens' geometric mean"]
+        faults = ["scored a concept by its best token, even an article, and not by its tokens' geometric mean"]
+        if self.precision != "float32":
+            faults.append("computed the positions that it samples in half precision on a CPU")
+        return faults
 
 
 def _phrase(prompt: str) -> str:
@@ -45,6 +49,24 @@ class Caption:
     spans: list[slice]
 
 
+@contextmanager
+def _running_once(backbone: torch.nn.Module) -> Iterator[None]:
+    """Within the block, every call gets the first call's output. The Swin backbone sees no text."""
+    forward = backbone.forward
+    outputs: list[Any] = []
+
+    def first_output(*inputs: Any) -> Any:
+        if not outputs:
+            outputs.append(forward(*inputs))
+        return outputs[0]
+
+    backbone.forward = first_output
+    try:
+        yield
+    finally:
+        del backbone.forward
+
+
 class GroundingDino:
     def __init__(self, name: str, concepts_per_prompt: int | None) -> None:
         from transformers import AutoProcessor, GroundingDinoForObjectDetection, __version__
@@ -57,12 +79,15 @@ class GroundingDino:
         self.processor = AutoProcessor.from_pretrained(name)
         self.module = from_pretrained(GroundingDinoForObjectDetection, name)
         self.concepts_per_prompt = concepts_per_prompt
+        # The sampling grid takes the type of these maps, and in bfloat16 it is most of a cell off.
+        for projection in self.module.model.input_proj_vision:
+            projection.register_forward_hook(lambda module, inputs, maps: maps.float())
 
     def prepare(self, image: Image.Image) -> Any:
         return self.processor.image_processor(images=image, return_tensors="pt")
 
     def embed(self, batch: list[Any]) -> list[Any]:
-        return batch  # text enters the vision layers, so nothing can be kept
+        return batch  # text enters the layers after the backbone, whose maps are too large to keep
 
     def captions(self, prompts: list[str]) -> list[Caption]:
         """The prompts in order, packed so that no caption passes the model's limit."""
@@ -93,9 +118,12 @@ class GroundingDino:
         for row, image in enumerate(batch):
             by_size.setdefault(image["pixel_values"].shape, []).append(row)
         scores = torch.empty(len(batch), sum(len(caption.spans) for caption in captions))
-        for rows in by_size.values():
+        # On a CPU a batch is no faster, and each image in it takes over half a gigabyte.
+        is_cpu = self.module.device.type == "cpu"
+        for rows in [[row] for row in range(len(batch))] if is_cpu else by_size.values():
             pixels = torch.cat([batch[row]["pixel_values"] for row in rows]).to(self.module.device)
-            scores[rows] = torch.cat([self._score_caption(pixels, caption) for caption in captions], dim=1).cpu()
+            with _running_once(self.module.model.backbone.conv_encoder):
+                scores[rows] = torch.cat([self._score_caption(pixels, caption) for caption in captions], dim=1).cpu()
         return scores
 
     def _score_caption(self, pixels: torch.Tensor, caption: Caption) -> torch.Tensor:
