@@ -7,18 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from cbm_audit.core.digests import list_files
 from cbm_audit.core.errors import InputError, reading
 from cbm_audit.inputs.arrays import HDF5_SUFFIXES, read_arrays
 from cbm_audit.inputs.formats import ZIP, magic_of, refuse_other_formats
 from cbm_audit.inputs.pickles import load_pickle
 from cbm_audit.inputs.readers import as_path
 from cbm_audit.models.concept_model import FILE_NAME, ConceptModel
-from cbm_audit.models.importers import folders, pcbm, plain
+from cbm_audit.models.importers import cavs, folders, pcbm, plain
 from cbm_audit.models.model_file import load_saved, saved_metadata
 
 
 def load_model(path: str | os.PathLike[str]) -> ConceptModel:
-    """Open a PCBM bank or checkpoint, an LF-CBM or VLG-CBM folder, plain weight arrays, or a model saved here."""
+    """Open a PCBM, LF-CBM or VLG-CBM model, TCAV's or Captum's vectors, plain weights, or a model saved here."""
     location = as_path(path)
     if location is None:
         raise InputError(f"load_model needs a path, not a {type(path).__name__}.")
@@ -33,8 +34,12 @@ def _from_folder(folder: Path) -> ConceptModel:
         return folders.lfcbm(folder)
     if (folder / "cbl.pt").is_file():
         return folders.vlgcbm(folder)
+    contents = [load_pickle(folder / name) for name in list_files(folder) if name.endswith(".pkl") and "/" not in name]
+    if contents and all(map(cavs.holds_cavs, contents)):
+        return cavs.model_of([cav for content in contents for cav in cavs.cavs_in(content)], str(folder))
     raise InputError(
-        f"{folder}: holds no W_c.pt (LF-CBM), cbl.pt (VLG-CBM) or {FILE_NAME}. Give the model's own folder."
+        f"{folder}: holds no W_c.pt (LF-CBM), cbl.pt (VLG-CBM) or {FILE_NAME}, and is no folder of TCAV's or Captum's "
+        "vectors. Give the model's own folder."
     )
 
 
@@ -52,6 +57,8 @@ def _from_file(file: Path) -> ConceptModel:
     content = load_pickle(file)
     if not isinstance(content, dict):
         return plain.from_arrays({"": content}, str(file))
+    if cavs.holds_cavs(content):
+        return cavs.model_of(cavs.cavs_in(content), str(file))
     if "cavs" in content or "bottleneck" in content:
         return pcbm.checkpoint(content, str(file))
     return pcbm.bank(content, str(file)) if pcbm.is_bank(content) else plain.from_arrays(content, str(file))
