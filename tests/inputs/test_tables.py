@@ -1,4 +1,5 @@
 import gzip
+import random
 
 import numpy as np
 import pandas as pd
@@ -7,7 +8,7 @@ import pytest
 from cbm_audit import InputError
 from cbm_audit.inputs.readers import as_activations, as_classes, as_labels, as_split
 from cbm_audit.inputs.tables import parsing
-from cbm_audit.inputs.tables.text import MAX_BYTES
+from cbm_audit.inputs.tables.text import MAX_BYTES, read_text
 from cbm_audit.storage.csv_files import write_csv
 
 CLEAN = "id,café,score\na.jpg,1,0.25\nb.jpg,0,1.5\nc.jpg,,2\n"
@@ -18,10 +19,9 @@ SAME = {
     "tabs": CLEAN.replace(",", "\t").encode(),
     "BOM": CLEAN.encode("utf-8-sig"),
     "UTF-16": CLEAN.encode("utf-16"),
-    "UTF-16 without BOM": CLEAN.encode("utf-16-le"),
     "cp1252": CLEAN.encode("cp1252"),
     "CRLF and blank rows": CLEAN.replace("\n", "\r\n\r\n,,\r\n").encode(),
-    "UTF-16, big end first": CLEAN.encode("utf-16-be"),
+    "UTF-16, big end first": f"\ufeff{CLEAN}".encode("utf-16-be"),
     "gzip": gzip.compress(CLEAN.encode()),
     "spaces": "id  café score\na.jpg 1  0.25\nb.jpg 0 1.5 \nc.jpg NA 2\n".encode(),
     "count line and no heading for ids": "3\ncafé score \na.jpg  1 0.25\nb.jpg 0 1.5\nc.jpg NA 2\n".encode(),
@@ -97,10 +97,10 @@ def test_a_concept_may_be_named_like_an_id_column(tmp_path):
         ('id,a\nx,1\ny,"0\nz,1\n', "line 3: a quotation mark is never closed"),
         ('id,a,b\n"x\n1",1,0\ny,1,o\n', "line 4, column 'b'"),
         ('id,a,b\nx,1,0\n"y,1",0\n', "line 3: has 2 cells"),
-        ("id,a\nx,1\ny,2\nz,1 2\n", "line 4, column 'a': '1 2' lists several values"),
-        ("id,a\nx,red\ny,blue\nz,red;blue\n", "'red;blue' lists several values"),
+        ("id,a\nx,1\ny,0\nz,1 0\n", "line 4, column 'a': '1 0' is not a number"),
+        ("id,a\nx,yes\ny,no\nz,yes/no\n", "line 4, column 'a': 'yes/no' is not a number"),
         ("0.5 73.1 12\n99.2 3.4 50\n", "line 1, column '0': 0.5 is not a true label"),
-        ('{"x": [1, 0]}', "is JSON, a format that isn't read"),
+        ('{"x": [1, 0]}', "is JSON, but no list of records"),
         ("MATLAB 5.0 MAT-file", "is a MATLAB file, a format that isn't read"),
     ],
 )
@@ -233,9 +233,28 @@ def test_one_column_of_decimal_commas_is_not_two(tmp_path):
     assert read(tmp_path, "score\n0,5\n0,25\n1\n", scores).values.tolist() == [[0.5], [0.25], [1]]
 
 
-def test_one_bad_byte_does_not_garble_the_rest(tmp_path):
-    (tmp_path / "t.csv").write_bytes("id,café\na,1\n".encode() + b"b\xff,0\n")
-    with pytest.raises(InputError, match="t.csv, line 3: has a byte that isn't UTF-8"):
+@pytest.mark.parametrize("encoding", ["mac_roman", "cp1250"])
+@pytest.mark.parametrize("padding", ["", "\n"])
+def test_another_code_page_spoils_only_its_own_letters(tmp_path, encoding, padding):
+    (tmp_path / "t.csv").write_bytes(f"id,Größe,é\na,1,0\nb,0,1\n{padding}".encode(encoding))
+    labels = scores(tmp_path / "t.csv")
+    assert (labels.ids, labels.names[0][:2], labels.values.tolist()) == (["a", "b"], "Gr", [[1, 0], [0, 1]])
+
+
+def test_text_in_a_listed_encoding_is_read_whatever_it_says(tmp_path):
+    rng = random.Random(0)
+    cases = [("id,rim\xa0é\xa0cm\n", "cp1252"), ("id,Ø\xa0cm,é\n", "cp1252")]
+    for letters in ["красый", "鸟の色한", "🐦✓✗●", "±µ°½²", "ماءשלום", "–—“”…\xa0"] * 20:
+        cells = ["".join(rng.choices(letters + "abXY ", k=rng.randint(1, 8))) for _ in range(rng.randint(1, 9))]
+        cases.append((",".join(cells), rng.choice(["utf-8", "utf-8", "utf-16"])))
+    for text, encoding in cases:
+        (tmp_path / "t.csv").write_bytes(text.encode(encoding))
+        assert read_text(tmp_path / "t.csv") == text
+
+
+def test_utf16_without_its_mark_is_refused(tmp_path):
+    (tmp_path / "t.csv").write_bytes(CLEAN.encode("utf-16-le"))
+    with pytest.raises(InputError, match="t.csv: isn't text in .* UTF-16 with a byte-order mark"):
         scores(tmp_path / "t.csv")
 
 

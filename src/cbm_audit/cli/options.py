@@ -15,7 +15,7 @@ def file_option(text: str) -> Any:
 
 
 _ACTIVATIONS = "The task's activations: .npy, .npz, .pt, .safetensors, Zarr or a table."
-_MODEL = typer.Option(metavar="PATH", help="A PCBM, LF-CBM or VLG-CBM model, weight arrays, or a model saved here.")
+_MODEL = typer.Option(metavar="PATH", help="A PCBM, LF-CBM or VLG-CBM model, CAVs, weights, or a model saved here.")
 _IMAGES = typer.Option(metavar="DIR", help="The folder of images that the ids name.", show_default=False)
 
 Activations = Annotated[Path, file_option(_ACTIVATIONS)]
@@ -56,6 +56,25 @@ SplitCodes = Annotated[
     list[str] | None,
     typer.Option("--split-code", metavar="CODE=PART", help="What a code in --split means, as in 0=train. Repeatable."),
 ]
+LabelCodes = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--label-code",
+        metavar="CODE=MEANING",
+        help="Whether a cell means present, absent or unknown, as in -1=unknown or blank=absent. Repeatable.",
+    ),
+]
+ListSeparator = Annotated[
+    list[str] | None,
+    typer.Option(
+        metavar="COLUMN=MARK",
+        help="What joins the values in a column's cells, as in tags=space or tags=none. Repeatable.",
+    ),
+]
+LongColumns = Annotated[
+    str | None,
+    typer.Option(metavar="ID,CONCEPT,VALUE", help="The columns of a table with a row for each image and concept."),
+]
 Seed = Annotated[int, typer.Option(metavar="N", help="Seed of every random choice.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Folder to write to.", show_default=False)]
 
@@ -75,13 +94,36 @@ class OnceEach(TyperCommand):
 
 
 def how_to_read(
-    id_column: str | None, ignore: list[str] | None, class_column: str | None, split_codes: list[str] | None
+    id_column: str | None = None,
+    ignore: list[str] | None = None,
+    class_column: str | None = None,
+    split_codes: list[str] | None = None,
+    label_codes: list[str] | None = None,
+    list_separator: list[str] | None = None,
+    long_columns: str | None = None,
 ) -> dict[str, Any]:
-    """As keywords of `audit`."""
-    for code in (code for code in split_codes or () if "=" not in code):
-        raise InputError(f"--split-code got {code!r}. Write CODE=PART, as in --split-code 0=train.")
-    codes = {code: part for code, _, part in (given.rpartition("=") for given in split_codes or ())}
-    return {"id_column": id_column, "ignore": ignore or (), "class_column": class_column, "split_codes": codes or None}
+    """As keywords of `audit`. An option that wasn't given is left out."""
+    separators = [given if "=" in given[:-1] else f"={given}" for given in list_separator or ()]
+    options = {
+        "id_column": id_column,
+        "ignore": ignore,
+        "class_column": class_column,
+        "split_codes": _pairs(split_codes, "--split-code", "CODE=PART", "0=train"),
+        "label_codes": _pairs(label_codes, "--label-code", "CODE=MEANING", "-1=unknown"),
+        "list_separator": {column: mark for column, _, mark in (given.partition("=") for given in separators)},
+        "long_columns": long_columns,
+    }
+    return {name: value for name, value in options.items() if value}
+
+
+def _pairs(given: list[str] | None, option: str, form: str, example: str) -> dict[str, str]:
+    pairs = {}
+    for text in given or ():
+        code, sign, meaning = text.rpartition("=")
+        if not sign:
+            raise InputError(f"{option} got {text!r}. Write {form}, as in {option} {example}.")
+        pairs[code] = meaning
+    return pairs
 
 
 def check_out(out: Path, written: tuple[str, ...] = (), *inputs: Path | None) -> None:

@@ -18,6 +18,31 @@ class Activations:
 
 
 @dataclass(frozen=True)
+class ConceptCounts:
+    """How many rows of one column were read in each way. A column holds either labels or scores."""
+
+    name: str
+    present: int
+    absent: int
+    scored: int
+    unknown: int
+
+
+@dataclass(frozen=True)
+class Reading:
+    """How a table of labels or scores was read, before it was joined to anything."""
+
+    origin: str
+    form: str  # such as "table", "long table" or "sparse matrix"
+    rows: int
+    columns: int
+    id_column: str | None  # None if the rows have no ids
+    concepts: tuple[ConceptCounts, ...] | None  # None if the values were left unread
+    left_out: dict[str, str] = field(default_factory=dict)  # column -> why it is no concept
+    lists: dict[str, str] = field(default_factory=dict)  # column whose cells list values -> what joins them
+
+
+@dataclass(frozen=True)
 class Labels:
     """Binary labels, probabilities or scores; NaN is unknown."""
 
@@ -28,7 +53,9 @@ class Labels:
     ids_are_index: bool = False  # the ids are a pandas index, so whole numbers may be row numbers
     categorical: dict[str, np.ndarray] = field(default_factory=dict)  # column -> (N,) whether its value is known
     notes: list[str] = field(default_factory=list)  # what the reader left out
-    is_unread: bool = False  # `values` are Rows that are too many to read, and haven't been checked
+    is_unread: bool = False  # `values` are Rows that are too many to read, or sparse, and haven't been checked
+    reading: Reading | None = None
+    label_codes: dict[str, str] = field(default_factory=dict)  # to apply to unread values, once they are read
 
 
 @dataclass(frozen=True)
@@ -41,3 +68,4 @@ class Column:
     ids_are_index: bool = False
     name: str | None = None  # its heading, if it comes from a table
     notes: tuple[str, ...] = ()
+    unnamed_outputs: int | None = None  # the values number so many columns of logits from 0, and name no class

@@ -18,9 +18,10 @@ from cbm_audit.datasets.annotations import Annotations
 from cbm_audit.datasets.dataset import Dataset, ImageFiles
 from cbm_audit.inputs.joins import RowJoin
 from cbm_audit.inputs.readers import as_classes, as_labels, as_split
+from cbm_audit.inputs.sources import opened
 from cbm_audit.inputs.tables import cells, words
 from cbm_audit.inputs.tables.concept_columns import NoConceptsError
-from cbm_audit.inputs.tables.settings import TableSettings
+from cbm_audit.inputs.tables.settings import READING_OPTIONS, TableSettings
 
 _SPLIT_FOLDERS = {"train": "train", "test": "test", "val": "test", "valid": "test", "validation": "test"}
 
@@ -34,17 +35,19 @@ class LabelTable(Dataset):
     ignore: list[str] = Field(default_factory=list)
     class_column: str | None = None
     split_codes: dict[str | int, Literal["train", "test"]] = Field(default_factory=dict)
+    label_codes: dict[str | int, Literal["present", "absent", "unknown", "category"]] = Field(default_factory=dict)
+    list_separator: str | dict[str, str] | None = None
+    long_columns: list[str | int] = Field(default_factory=list)
 
     @model_validator(mode="after")
     def _has_a_table_for_its_settings(self) -> Self:
-        for key in ("groups", "id_column", "ignore", "class_column", "split_codes"):
+        for key in ("groups", *READING_OPTIONS):
             if getattr(self, key) and self.labels is None:
                 raise ValueError(f"`{key}` is about the label table, so give `labels` too")
         return self
 
     def annotate_rows(self, ids: list[str]) -> Annotations:
-        codes = {str(code): part for code, part in self.split_codes.items()}
-        settings = TableSettings.of(self.id_column, self.ignore, self.class_column, codes)
+        settings = TableSettings.of(**{option: getattr(self, option) for option in READING_OPTIONS})
         return annotate(ids, self.labels, self.groups, settings)
 
 
@@ -121,7 +124,9 @@ def annotate(
         return Annotations.of(ids, classes, split)
     join = _join(ids)
     settings = (settings or TableSettings()).for_rows(join.ids, None)
-    frame = cells.frame_from_file(table, settings=settings)
+    frame = opened(table, "labels", ("labels",), settings)
+    if not isinstance(frame, cells.Frame):
+        raise InputError(f"{table}: holds arrays, not a table. Save it as CSV, with a column of image names.")
     settings.check_all_used()
     matched, used = match_image_ids(frame.ids, ids, frame.origin), []
 
@@ -129,7 +134,8 @@ def annotate(
         used.append(str(column.name))
         return join.column(replace(column, ids=matched, ids_are_index=False))
 
-    if settings.class_column or frame.find(("class", "label")):
+    class_column = frame.find(("class", "label", "class_label"))
+    if settings.class_column or (class_column and not settings.list_separators.get(name_key(class_column))):
         classes = list(take(as_classes(frame, settings)))
     if _has_split(frame, settings):
         split = list(take(as_split(frame, settings)))
@@ -138,15 +144,14 @@ def annotate(
         if (name := frame.find((name_key(groups),))) is None:
             raise InputError(f"{table}: has no column {groups!r} to take groups from. {choices(groups, frame.columns)}")
         group_names = take(Column(cells.texts(frame.columns[name]), name=name))
-    for name in used:
-        frame = cells.without_column(frame, name)
-    annotations = Annotations.of(ids, classes, split, _concepts(frame, ids, is_optional=bool(used)))
+    frame = frame.without(dict.fromkeys(used, "the class, split or group"))
+    annotations = Annotations.of(ids, classes, split, _concepts(frame, ids, settings, is_optional=bool(used)))
     return annotations if group_names is None else annotations.with_groups(group_names)
 
 
-def _concepts(frame: cells.Frame, ids: list[str], *, is_optional: bool) -> pd.DataFrame | None:
+def _concepts(frame: cells.Frame, ids: list[str], settings: TableSettings, *, is_optional: bool) -> pd.DataFrame | None:
     try:
-        labels = as_labels(frame, "truth", binary=True)
+        labels = as_labels(frame, "truth", binary=True, settings=settings)
     except NoConceptsError as error:
         if not is_optional:
             raise

@@ -1,6 +1,8 @@
 """Array files: .npy, .npz, .pt, .safetensors, HDF5 and other tools' Zarr stores."""
 
 import math
+import os
+import re
 import zipfile
 from pathlib import Path
 from typing import IO, Any
@@ -8,15 +10,18 @@ from typing import IO, Any
 import numpy as np
 import safetensors
 import zarr
+from scipy import sparse
 
 from cbm_audit.core.errors import InputError, reading
-from cbm_audit.inputs import formats
+from cbm_audit.inputs import formats, unwritten
 from cbm_audit.inputs.pickles import MAX_BYTES, check_unpacked_size, from_bfloat16, load_objects, load_pickle
 
 HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 SUFFIXES = (".npy", ".npz", ".pt", ".pth", ".pkl", ".pickle", ".safetensors", *HDF5_SUFFIXES)
 _SAFETENSORS = {"F64": "<f8", "F32": "<f4", "F16": "<f2", "I64": "<i8", "I32": "<i4", "I16": "<i2", "I8": "i1"}
 _SAFETENSORS |= {"U8": "u1", "BOOL": "?"}
+_SPARSE_KEYS = {"format", "shape", "data"}  # of scipy.sparse.save_npz
+_CONTENT = re.compile(r"[_.-](attr|label|concept|feat|embed|activ|score|logit)[a-z_.-]*$", re.IGNORECASE)
 
 
 def is_array_file(path: Path) -> bool:
@@ -38,7 +43,8 @@ def read_arrays(path: Path) -> dict[str, Any]:
         if suffix in HDF5_SUFFIXES:
             return _read_hdf5(path)
         if suffix == ".npz":
-            return _read_npz(path)
+            found = _read_npz(path)
+            return {"": _read_sparse(path)} if found.keys() >= _SPARSE_KEYS else found
         if suffix == ".safetensors":
             return read_safetensors(path.read_bytes())
     return _by_name(load_pickle(path))
@@ -61,6 +67,34 @@ def stacked_by_id(arrays: dict[str, Any]) -> dict[str, Any] | None:
     return {"": values, "ids": list(arrays)} if values.ndim <= 2 else None
 
 
+def stacked_files(folder: Path, names: list[str]) -> tuple[np.ndarray, list[str]]:
+    """A .npy file for each sample as one array, and ids: the names without an ending that all share, as '_labels'."""
+    rows: list[np.ndarray] = []
+    for name in names:
+        found = read_arrays(folder / name).get("")
+        if not isinstance(found, np.ndarray) or np.squeeze(found).ndim > 1:
+            raise InputError(
+                f"{folder / name}: holds no single vector, as each file in a folder of .npy files must. Stack the "
+                "files into one .npz, with the samples' names as 'ids'."
+            )
+        rows.append(np.array(found).ravel())  # a copy, or each file would stay open
+        if len(rows[-1]) != len(rows[0]):
+            raise InputError(
+                f"{folder}: {names[0]} has {len(rows[0])} values and {name} has {len(rows[-1])}. Give a folder with "
+                "one kind of .npy file."
+            )
+    stems = [name[: -len(".npy")] for name in names]
+    ending = _CONTENT.search(os.path.commonprefix([stem[::-1] for stem in stems])[::-1])  # noqa: RUF071
+    return np.stack(rows), [stem.removesuffix(ending[0]) for stem in stems] if ending else stems
+
+
+def _read_sparse(path: Path) -> Any:
+    matrix = sparse.load_npz(path)
+    if hasattr(matrix, "check_format"):  # compiled code would trust a damaged file's indices
+        matrix.check_format(full_check=True)
+    return matrix
+
+
 def _read_hdf5(path: Path) -> dict[str, np.ndarray]:
     try:
         import h5py
@@ -74,6 +108,8 @@ def _read_hdf5(path: Path) -> dict[str, np.ndarray]:
         sets = {name: node for name, node in found.items() if isinstance(node, h5py.Dataset)}
         if (size := sum(node.nbytes for node in sets.values())) > MAX_BYTES:
             raise InputError(f"{path}: unpacks to {size / 2**30:.0f} GiB; the limit is 32. Save it as .npy or Zarr.")
+        for node in sets.values():
+            unwritten.refuse_in_hdf5(node, path)
         return {
             name: (node.asstr("utf-8") if h5py.check_string_dtype(node.dtype) else node)[()]
             for name, node in sets.items()
@@ -115,11 +151,3 @@ def read_safetensors(content: bytes) -> dict[str, np.ndarray]:
         flat = from_bfloat16(data) if dtype == "BF16" else np.frombuffer(data, _SAFETENSORS[dtype])
         arrays[name] = flat.reshape(tensor["shape"])
     return arrays
-
-
-def refuse_missing_chunks(array: zarr.Array, origin: str) -> None:
-    if array.nchunks_initialized < array.nchunks:
-        raise InputError(
-            f"{origin}: {array.nchunks - array.nchunks_initialized} of its {array.nchunks} Zarr chunks are missing, "
-            "and would be read as fill values. Write it again, with write_empty_chunks=True if some are all zero."
-        )

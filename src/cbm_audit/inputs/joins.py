@@ -8,6 +8,7 @@ import numpy as np
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.names import name_key
 from cbm_audit.data.given import Activations, Column, Labels
+from cbm_audit.inputs.tables.words import FILE_NAME
 
 
 def row_number_id(row: int) -> str:
@@ -18,6 +19,24 @@ def row_number_id(row: int) -> str:
 def _is_shuffled_range(ids: list[str] | None) -> bool:
     numbers = [str(row) for row in range(len(ids or ()))]
     return ids is not None and ids != numbers and set(ids) == set(numbers)
+
+
+def _shorter_names(row_id: str) -> set[str]:
+    """The id without its outer folders, and without an image's suffix. A bare number names no file."""
+    parts = row_id.split("/")
+    tails = {"/".join(parts[start:]) for start in range(len(parts))}
+    if FILE_NAME.fullmatch(row_id):
+        tails |= {tail.rpartition(".")[0] for tail in tails}
+    return {tail for tail in tails if not tail.isdecimal()}
+
+
+def _same_files(theirs: list[str], ours: list[str]) -> dict[str, str]:
+    """Our id for each of theirs that is a longer or shorter name of the same file. Nothing if any could mean two."""
+    their_set, our_set = set(theirs), set(ours)
+    pairs = [(row_id, name) for row_id in theirs for name in _shorter_names(row_id) & our_set]
+    pairs += [(name, row_id) for row_id in ours for name in _shorter_names(row_id) & their_set]
+    spelling = dict(pairs)
+    return spelling if len(pairs) == len(spelling) == len(set(spelling.values())) else {}
 
 
 @dataclass
@@ -85,6 +104,10 @@ class RowJoin:
                 "Save the activations with ids (.npz keys 'activations' and 'ids')."
             )
         row_of = {row_id: row for row, row_id in enumerate(other.ids)}
+        if row_of.keys().isdisjoint(ids) and (spelling := _same_files(other.ids, ids)):
+            row_of = {spelling.get(row_id, row_id): row for row_id, row in row_of.items()}
+            theirs, ours = next(iter(spelling.items()))
+            self.notes.append(f"The ids of {other.origin} were matched by file name, as {theirs!r} to {ours!r}.")
         positions = np.array([row_of.pop(row_id, -1) for row_id in ids], dtype=int)
         if len(row_of) == len(other.ids):
             raise InputError(

@@ -1,6 +1,7 @@
 """Which numbers may stand in a table of labels or scores."""
 
-from collections.abc import Callable, Iterator
+import shlex
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
 
 import numpy as np
@@ -9,13 +10,43 @@ from cbm_audit.core.arrays import has_fractions
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.names import name_key
 from cbm_audit.data.given import Labels
+from cbm_audit.inputs.tables.words import NUMBER, code_key
 
 Place = Callable[[int, str], str]
 _MOST_PLACES = 8
 _SLIP_SHARE = 0.02
 _SMALLEST_CODE = 9  # 9, 99 and -999 stand for "unknown"; 2 and 3 may be counts
 _CODES = [sign * (10**digits - 1) for digits in range(2, 7) for sign in (1, -1)]
-_AMONG = "stands among {}. Correct it, or leave the cell empty (NaN in arrays) if it means unknown"
+_AMONG = "stands among {}. Correct it, or if it means unknown, give --label-code {{}}=unknown"
+NUMBER_OF = {"present": 1.0, "absent": 0.0, "unknown": np.nan}
+
+
+def code_option(code: str, meaning: str) -> str:
+    return f"--label-code {shlex.quote(f'{code}={meaning}')}"
+
+
+def with_codes_read(values: np.ndarray, codes: Mapping[str, str], kind: str) -> np.ndarray:
+    """(N, K) with the user's `label_codes` applied, NaN being the blank. `kind` is as for `value_problems`.
+
+    In a column of scores, 0 and -1 may be scores, so only larger codes for unknown apply.
+    """
+    numbers = {
+        number: NUMBER_OF[m] for code, m in codes.items() if m in NUMBER_OF and (number := _number(code)) is not None
+    }
+    if not numbers or kind == "logits":
+        return values
+    holds_labels = np.array([kind == "truth" or (kind == "labels" and not has_fractions(cells)) for cells in values.T])
+    read = values.copy()
+    for code, meaning in numbers.items():
+        applies = holds_labels | (np.isnan(meaning) and abs(code) >= _SMALLEST_CODE)
+        read[(np.isnan(values) if np.isnan(code) else values == code) & applies] = meaning
+    return read
+
+
+def _number(code: str) -> float | None:
+    if code == "":
+        return np.nan
+    return float(code) if NUMBER.fullmatch(code) else None
 
 
 def refuse(problems: list[str], origin: str) -> None:
@@ -32,8 +63,10 @@ def refuse(problems: list[str], origin: str) -> None:
         raise InputError("\n".join(lines))
 
 
-def with_minus_one_as_absent(labels: Labels) -> Labels:
+def with_minus_one_as_absent(labels: Labels, codes: Mapping[str, str]) -> Labels:
     """Only where nothing else could mean absent, and no cell is empty. Categories have no say."""
+    if code_key("-1") in codes:
+        return labels
     names = labels.names or [""] * labels.values.shape[1]
     plain = [name_key(name).partition("=")[0] not in labels.categorical for name in names]
     if (np.abs(np.nan_to_num(labels.values[0, plain], nan=1)) != 1).any():  # spares a large table the full test
@@ -55,7 +88,7 @@ def value_problems(labels: Labels, place: Place | None, kind: str) -> list[str]:
             if found.any():
                 row, name = int(np.argmax(found)), labels.names[column] if labels.names else str(column)
                 where = place(row, name) if place else f"{labels.origin}, row {row}, column {name!r}"
-                problems.append(f"{where}: {cells[row]:g} {cause}.")
+                problems.append(f"{where}: {cells[row]:g} {cause.format(f'{cells[row]:g}')}.")
                 break
     return problems
 
@@ -77,9 +110,12 @@ def _among_labels(cells: np.ndarray, kind: str) -> Iterator[tuple[np.ndarray, st
     stray = known & (cells != 0) & (cells != 1)
     odd = cells[stray]
     if (odd == -1).all():
-        yield stray, "may mean absent or unknown. Write 0 for absent, and leave unknown cells empty (NaN in arrays)"
+        fix = "Give --label-code -1=absent or --label-code -1=unknown (label_codes in Python or a study)"
+        yield stray, f"may mean absent or unknown. {fix}"
     if kind == "truth":
-        fix = "Write 1 or 0, yes or no, leave the cell empty if it is unknown, or leave the column out with --ignore"
+        fix = (
+            "Write 1 or 0, give --label-code {}=present (or absent, or unknown), or leave the column out with --ignore"
+        )
         yield stray, f"is not a true label. {fix}"
     # A stray 99 or 11 among labels would turn the whole column into scores.
     are_few = len(odd) <= max(1, _SLIP_SHARE * known.sum()) and ((odd < 0) | (odd > 1)).all()

@@ -7,6 +7,7 @@ import pickletools
 import zipfile
 from collections import OrderedDict
 from collections.abc import Callable
+from functools import cached_property
 from pathlib import Path
 from typing import IO, Any, BinaryIO
 
@@ -69,13 +70,16 @@ class _Storage:
     def __init__(self, dtype: str) -> None:
         self.dtype, self.data = dtype, b""
 
+    @cached_property
+    def values(self) -> np.ndarray:
+        """Converted once, since many tensors may be views of it."""
+        return from_bfloat16(self.data) if self.dtype == "bfloat16" else np.frombuffer(self.data, self.dtype)
+
 
 class _Tensor(Inert):
     def resolve(self) -> np.ndarray:
         storage, offset, shape, strides = self.arguments[:4]
-        flat = (
-            from_bfloat16(storage.data) if storage.dtype == "bfloat16" else np.frombuffer(storage.data, storage.dtype)
-        )
+        flat = storage.values
         if math.prod(shape) > max(flat.size, 2**20):
             raise ValueError("a tensor is larger than its data")
         # The constructor checks that the strides stay inside the buffer.
@@ -106,6 +110,7 @@ def _stand_ins() -> dict[tuple[str, str], Any]:
         ("numpy", "dtype"): fresh(_Dtype),
         ("numpy", "ndarray"): None,
         ("torch", "device"): fresh(Inert),
+        ("tensorflow.contrib.training.python.training.hparam", "HParams"): fresh(Inert),  # in TCAV's older files
         ("torch", "Size"): tuple,
         ("torch._utils", "_rebuild_tensor_v2"): fresh(_Tensor),
         ("torch._utils", "_rebuild_parameter"): lambda tensor, *rest: tensor,

@@ -1,101 +1,52 @@
 """The one way in for users' data, whether a path, an array or a DataFrame."""
 
-import os
 from collections.abc import Iterable
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import zarr
+from scipy import sparse
 
 from cbm_audit.core.arrays import Rows, has_fractions
 from cbm_audit.core.errors import InputError, reading, some
 from cbm_audit.core.names import name_key
 from cbm_audit.core.parallel import map_rows, take_rows
-from cbm_audit.data.given import Activations, Column, Labels
-from cbm_audit.inputs import arrays, detections
-from cbm_audit.inputs.label_values import refuse, value_problems, with_minus_one_as_absent
+from cbm_audit.data.given import Activations, Column, Labels, Reading
+from cbm_audit.inputs import detections
+from cbm_audit.inputs.label_values import Place, refuse, value_problems, with_codes_read, with_minus_one_as_absent
+from cbm_audit.inputs.reading import concept_counts
+from cbm_audit.inputs.sources import Array, opened
+from cbm_audit.inputs.sources import as_path as as_path
 from cbm_audit.inputs.tables import cells, words
-from cbm_audit.inputs.tables.cells import Frame
 from cbm_audit.inputs.tables.concept_columns import labels_from_frame, scores_from_frame
-from cbm_audit.inputs.tables.ids import FEW_ROWS, checked_ids, counts_rows
+from cbm_audit.inputs.tables.frame import Frame
+from cbm_audit.inputs.tables.ids import FEW_ROWS, counts_rows
+from cbm_audit.inputs.tables.nested import with_vector_spread
 from cbm_audit.inputs.tables.settings import TableSettings
-from cbm_audit.storage.store import is_store, open_store
+from cbm_audit.inputs.tables.sheets import MAX_CELLS
+from cbm_audit.inputs.tables.unknown_words import words_for_unknown
 
 MAX_FEATURES = 200_000
 MAX_CONCEPTS = 50_000
-_NAME_KEYS = ("names", "concepts", "concept_names")
-_ID_KEYS = ("ids", "id", "image_ids", "paths", "filenames")
 
 
-def as_path(source: object) -> Path | None:
-    if not isinstance(source, str | os.PathLike):
-        return None
-    path = Path(source)
-    if not path.exists():
-        raise InputError(f"{path}: no such file or folder. Check the path.")
-    return path
+@dataclass(frozen=True)
+class _DenseRows:
+    """Sparse activations, which are made dense a block at a time."""
 
+    matrix: sparse.csr_array
 
-def _as_frame(
-    source: Any,
-    role: str,
-    settings: TableSettings | None,
-    id_columns: tuple[str, ...] = words.ID_COLUMNS,
-    *,
-    repeats: bool = False,
-) -> Frame | None:
-    if isinstance(source, Frame):
-        return source
-    if isinstance(source, pd.Series | pd.DataFrame):
-        return cells.frame_from_pandas(pd.DataFrame(source), role, id_columns, repeats=repeats, settings=settings)
-    if (path := as_path(source)) and not arrays.is_array_file(path):
-        return cells.frame_from_file(path, id_columns, repeats=repeats, settings=settings)
-    return None
+    @property
+    def shape(self) -> tuple[int, ...]:
+        return self.matrix.shape
 
+    @property
+    def dtype(self) -> np.dtype:
+        return self.matrix.dtype
 
-def _as_array(source: Any, role: str, keys: tuple[str, ...]) -> tuple[Rows, list[str] | None, Any, str]:
-    """The values, their ids, their column names and what to call them in messages."""
-    path = as_path(source)
-    origin = str(path or role)
-    if path and is_store(path):
-        store = open_store(path)
-        return store.values, checked_ids(store.ids, origin), store.details.get("concepts"), origin
-    found = arrays.read_arrays(path) if path else {"": source}
-    if isinstance(source, dict):
-        found = {str(name): item for name, item in source.items()}
-    if not found.keys() & {*keys, *_ID_KEYS, *_NAME_KEYS}:
-        found = arrays.stacked_by_id(found) or found
-    ids = next((found.pop(key) for key in _ID_KEYS if key in found), None)
-    names = next((found.pop(key) for key in _NAME_KEYS if key in found), None)
-    key = next((key for key in keys if key in found), next(iter(found)) if len(found) == 1 else None)
-    if key is None:
-        raise InputError(f"{origin}: holds the arrays {some(found) or '(none)'}. Name the one to use {keys[0]!r}.")
-    values = found[key]
-    with reading(origin, "an array", "Give a rectangular array, one row a sample."):
-        if isinstance(values, zarr.Array):
-            arrays.refuse_missing_chunks(values, origin)
-        elif hasattr(values, "dask"):
-            values = values.compute_chunk_sizes() if np.isnan(values.shape).any() else values
-        elif hasattr(values, "detach"):
-            values = values.detach().cpu().float().numpy()
-        elif hasattr(values, "toarray"):
-            values = values.toarray()
-        elif isinstance(values, np.ma.MaskedArray):
-            values = np.ma.filled(values.astype(float), np.nan)
-        elif not isinstance(values, np.ndarray):
-            values = np.asarray(values)
-        if ids is not None:
-            ids = checked_ids(ids[:], origin)
-            if (len(ids),) != tuple(values.shape[:1]):
-                raise InputError(f"{origin}: has {len(ids)} ids for the shape {values.shape}. Give one id a row.")
-        return values, ids, None if names is None else [_text(name) for name in names[:]], origin
-
-
-def _text(name: object) -> str:
-    return name.decode() if isinstance(name, bytes) else str(name)
+    def __getitem__(self, rows: slice) -> np.ndarray:
+        return self.matrix[rows].toarray()
 
 
 def _check_matrix(values: Rows, origin: str, limit: int, what: str) -> None:
@@ -110,24 +61,27 @@ def _finite_rows(block: np.ndarray) -> np.ndarray:
     return np.isfinite(block).all(axis=1)
 
 
+def _features(frame: Frame) -> Rows:
+    if reserved := frame.find(words.NOT_CONCEPTS):
+        raise InputError(f"{frame.origin}: the column {reserved!r} isn't an activation. Leave it out with --ignore.")
+    values = np.column_stack([cells.numbers(frame, name) for name in frame.columns])
+    if (values != np.round(values)).any():  # among whole numbers, ids can't be told from features
+        for name, column in zip(frame.columns, values.T, strict=True):
+            cells.refuse_ids(frame, name, column)
+    return values
+
+
 def as_activations(source: Any, role: str = "activations", settings: TableSettings | None = None) -> Activations:
     if isinstance(source, Activations):
         return source
-    space, lines = None, None
-    if frame := _as_frame(source, role, settings):
-        if reserved := frame.find(cells.NOT_CONCEPTS):
-            raise InputError(
-                f"{frame.origin}: the column {reserved!r} isn't an activation. Leave it out with --ignore."
-            )
-        values: Rows = np.column_stack([cells.numbers(frame, name) for name in frame.columns])
-        if (values != np.round(values)).any():  # among whole numbers, ids can't be told from features
-            for name, column in zip(frame.columns, values.T, strict=True):
-                cells.refuse_ids(frame, name, column)
-        ids, origin, lines = frame.ids, frame.origin, frame.lines
+    given = opened(source, role, ("activations", "features", "values", "embeddings"), settings)
+    space, lines, frame = None, None, None
+    ids, origin = given.ids, given.origin
+    if isinstance(given, Frame):
+        frame = with_vector_spread(given)
+        values, lines = _features(frame), frame.lines
     else:
-        values, ids, _, origin = _as_array(source, role, ("activations", "features", "values", "embeddings"))
-        if (path := as_path(source)) and is_store(path):
-            space = open_store(path).details.get("space")
+        values, space = _DenseRows(given.values) if sparse.issparse(given.values) else given.values, given.space
     _check_matrix(values, origin, MAX_FEATURES, "features")
     if getattr(values, "dtype", np.dtype(float)).kind not in "biuf":
         raise InputError(f"{origin}: holds {values.dtype}, not real numbers. Convert it to float32.")
@@ -152,39 +106,67 @@ def as_labels(
     settings: TableSettings | None = None,
 ) -> Labels:
     """`binary` asks for 0, 1 or unknown. `concepts` are names from other inputs, which a detector's folder needs."""
-    path, frame = as_path(source), None
+    settings, path = settings or TableSettings(), as_path(source)
+    kind = "truth" if binary else "labels"
     if isinstance(source, Labels):
-        labels = source
+        labels = source if source.is_unread else _checked(source, settings, kind)
     elif path and path.is_dir() and detections.annotation_files(path):
-        labels = detections.read_annotations(path, concepts)
-    elif frame := _as_frame(source, role, settings):
-        labels = labels_from_frame(frame, settings or TableSettings(), binary, concepts)
+        labels = _with_reading(detections.read_annotations(path, concepts), "folder of annotations", None)
+    elif isinstance(given := opened(source, role, (role, "labels", "values"), settings), Frame):
+        labels = labels_from_frame(given, settings, binary, concepts)
     else:
-        labels = _labels_from_array(source, role, settings=None if binary else settings)
+        labels = _labels_from_array(given, settings, kind)
     _check_matrix(labels.values, labels.origin, MAX_CONCEPTS, "concepts")
     if (
         labels.names is not None
         and not len(set(map(name_key, labels.names))) == len(labels.names) == labels.values.shape[1]
     ):
         raise InputError(f"{labels.origin}: needs a different name for each of its {labels.values.shape[1]} columns.")
-    if frame is None and not labels.is_unread:
-        labels = with_minus_one_as_absent(labels)
-        refuse(value_problems(labels, None, "truth" if binary else "labels"), labels.origin)
     return labels
 
 
-def _labels_from_array(source: Any, role: str, key: str = "labels", settings: TableSettings | None = None) -> Labels:
-    values, ids, names, origin = _as_array(source, role, (role, key, "values"))
-    if settings and len(values.shape) == 2 and np.prod(values.shape) > settings.unread_above:
-        return Labels(values, ids, names, origin, is_unread=True)
-    values = _as_floats(values, origin)
-    return Labels(values[:, None] if values.ndim == 1 else values, ids, names, origin)
+def _labels_from_array(array: Array, settings: TableSettings, kind: str) -> Labels:
+    """`kind` is as for `value_problems`. A model's sparse scores stay sparse, and large scores stay where they are."""
+    values, origin = array.values, array.origin
+    if len(values.shape) == 1:
+        values = _as_floats(values, origin)[:, None]
+    _check_matrix(values, origin, MAX_CONCEPTS, "concepts")
+    if array.names is not None and len(array.names) != values.shape[1]:
+        raise InputError(f"{origin}: needs a name for each of its {values.shape[1]} columns.")
+    labels = Labels(values, array.ids, array.names, origin)
+    is_sparse, size = sparse.issparse(values), values.shape[0] * values.shape[1]
+    if (is_sparse and kind == "scores") or (kind in ("scores", "labels") and size > settings.unread_above):
+        if is_sparse and not (values.dtype.kind in "biuf" and not np.isinf(values.data).any()):
+            raise InputError(f"{origin}: holds infinite or complex numbers. Correct them.")
+        labels = replace(labels, is_unread=True, label_codes=dict(settings.label_codes))
+    elif is_sparse and size > MAX_CELLS:
+        raise InputError(f"{origin}: has over {MAX_CELLS:,} cells. Keep only the rows and concepts to audit.")
+    else:
+        labels = _checked(replace(labels, values=_as_floats(values, origin)), settings, kind)
+    return _with_reading(labels, array.form, array.id_column)
+
+
+def _checked(labels: Labels, settings: TableSettings, kind: str, place: Place | None = None) -> Labels:
+    codes = settings.label_codes
+    _check_matrix(labels.values, labels.origin, MAX_CONCEPTS, "concepts")
+    labels = replace(labels, values=with_codes_read(labels.values, codes, kind))
+    if kind in ("truth", "labels"):
+        labels = with_minus_one_as_absent(labels, codes)
+    refuse(value_problems(labels, place, kind), labels.origin)
+    return labels
+
+
+def _with_reading(labels: Labels, form: str, id_column: str | None) -> Labels:
+    rows, columns = labels.values.shape
+    counts = None if labels.is_unread else concept_counts(labels.values, labels.names)
+    return replace(labels, reading=Reading(labels.origin, form, rows, columns, id_column, counts))
 
 
 def _as_floats(values: Rows, origin: str) -> np.ndarray:
     with reading(origin, "numbers", "Give 0, 1 and NaN, or scores."):
-        values = np.asarray(values[:])
-        return values.astype(np.float64 if values.dtype.itemsize > 4 else np.float32, copy=False)
+        values = values.toarray() if sparse.issparse(values) else np.asarray(values[:])
+        is_wide = values.dtype.itemsize > 4 or (values.dtype.kind in "iu" and values.dtype.itemsize == 4)
+        return values.astype(np.float64 if is_wide else np.float32, copy=False)
 
 
 def read_rows(table: Labels, rows: np.ndarray, kind: str) -> Labels:
@@ -192,34 +174,38 @@ def read_rows(table: Labels, rows: np.ndarray, kind: str) -> Labels:
     if not table.is_unread:
         categorical = {column: known[rows] for column, known in table.categorical.items()}
         return replace(table, values=table.values[rows], ids=None, categorical=categorical)
-    part = replace(table, values=_as_floats(take_rows(table.values, rows), table.origin), ids=None, is_unread=False)
-    part = with_minus_one_as_absent(part) if kind == "labels" and len(rows) else part
-    refuse(
-        value_problems(part, lambda row, name: f"{part.origin}, row {rows[row]}, column {name!r}", kind), part.origin
-    )
-    return part
+    taken = table.values[rows] if sparse.issparse(table.values) else take_rows(table.values, rows)
+    part = replace(table, values=_as_floats(taken, table.origin), ids=None, is_unread=False)
+    if not len(rows):
+        return part
+    settings = TableSettings(label_codes=table.label_codes)
+    return _checked(part, settings, kind, lambda row, name: f"{part.origin}, row {rows[row]}, column {name!r}")
+
+
+def _opened_scores(source: Any, role: str, settings: TableSettings) -> Frame | Labels:
+    if isinstance(source, Labels):
+        return source
+    given = opened(source, role, (role, "labels", "values"), settings, repeats=True)
+    return given if isinstance(given, Frame) else _labels_from_array(given, settings, "scores")
 
 
 def open_scores(source: Any, settings: TableSettings) -> tuple[Frame | Labels, TableSettings]:
     """Something for `as_scores`, and settings with its rows, before it is known which columns serve otherwise."""
-    if frame := _as_frame(source, "scores", settings, repeats=True):
-        return frame, settings.for_rows(frame.ids, frame.rows)
-    scores = as_scores(source, settings=settings)
-    return scores, settings.for_rows(scores.ids, scores.values.shape[0])
+    given = _opened_scores(source, "scores", settings)
+    return given, settings.for_rows(given.ids, given.rows if isinstance(given, Frame) else given.values.shape[0])
 
 
 def as_scores(source: Any, role: str = "scores", settings: TableSettings | None = None) -> Labels:
-    """A model's outputs: any finite numbers, NaN where unknown. Columns may share a name."""
-    if isinstance(source, Labels):
-        return source
-    frame = _as_frame(source, role, settings, repeats=True)
+    """A model's outputs: any finite numbers, NaN where unknown. Columns may share a name.
+
+    Sparse scores stay a SciPy CSR array, and count as unread: `read_rows` gives dense rows of them.
+    """
     settings = settings or TableSettings()
-    scores = scores_from_frame(frame, settings) if frame else _labels_from_array(source, role, settings=settings)
+    given = _opened_scores(source, role, settings)
+    if isinstance(given, Labels):
+        return given
+    scores = scores_from_frame(given, settings)
     _check_matrix(scores.values, scores.origin, MAX_CONCEPTS, "concepts")
-    if scores.names is not None and len(scores.names) != scores.values.shape[1]:
-        raise InputError(f"{scores.origin}: needs a name for each of its {scores.values.shape[1]} columns.")
-    if frame is None and not scores.is_unread:
-        refuse(value_problems(scores, None, "scores"), scores.origin)
     return scores
 
 
@@ -229,8 +215,10 @@ def _column_of(frame: Frame, role: str, names: tuple[str, ...]) -> Column:
         columns = [name for name in columns if not counts_rows(frame.columns[name])]
     name = frame.find(names) or (columns[0] if len(columns) == 1 else None)
     if name is None:
-        fix = f"Name the one to use {names[0]!r}" + ", or choose it with --class-column" * (role == "classes")
-        raise InputError(f"{frame.origin}: has the columns {some(frame.columns)}. {fix}.")
+        fix = f"Name the one to use {names[0]!r}"
+        if role == "classes":
+            fix += ", or choose it with --class-column"
+        raise InputError(f"{frame.origin}: has the columns {some([*frame.columns, *frame.vectors])}. {fix}.")
     if frame.ids is None:
         for other in (other for other in columns if other != name):
             cells.refuse_ids(frame, other, pd.to_numeric(frame.columns[other], errors="coerce").astype(float))
@@ -240,18 +228,26 @@ def _column_of(frame: Frame, role: str, names: tuple[str, ...]) -> Column:
 def _as_column(source: Any, role: str, names: tuple[str, ...], settings: TableSettings | None) -> Column:
     if isinstance(source, Column):
         return source
-    if frame := _as_frame(source, role, settings):
-        return _column_of(frame, role, names)
-    values, ids, _, origin = _as_array(source, role, (role, *names, "labels"))
+    given = opened(source, role, (role, *names, "labels"), settings)
+    if isinstance(given, Frame):
+        return _column_of(given, role, names)
+    values = given.values
     if len(values.shape) == 0 or tuple(values.shape[1:]) not in ((), (1,)):
-        raise InputError(f"{origin}: has the shape {values.shape}. Give one value a sample.")
-    values = np.asarray(values[:]).ravel()
-    return Column(cells.texts(values.astype(str if values.dtype.kind == "S" else object)), ids, origin)
+        raise InputError(f"{given.origin}: has the shape {values.shape}. Give one value a sample.")
+    values = (values.toarray() if sparse.issparse(values) else np.asarray(values[:])).ravel()
+    return Column(cells.texts(values.astype(str if values.dtype.kind == "S" else object)), given.ids, given.origin)
 
 
 def as_classes(source: Any, settings: TableSettings | None = None) -> Column:
+    """'not available' and its like are unknown. One word, such as 'unknown', may well name a class."""
     chosen = settings.class_column if settings else None
-    return _as_column(source, "classes", (name_key(chosen),) if chosen else words.CLASS_COLUMNS, settings)
+    column = _as_column(source, "classes", (name_key(chosen),) if chosen else words.CLASS_COLUMNS, settings)
+    unknown = {name for name in words_for_unknown(list(set(column.values) - {None})) if not name.isalpha()}
+    if not unknown:
+        return column
+    note = f"In {column.origin}, the class {some(sorted(unknown))} was read as unknown."
+    values = np.array([None if name in unknown else name for name in column.values], dtype=object)
+    return replace(column, values=values, notes=(*column.notes, note))
 
 
 def as_groups(source: Any, role: str = "groups", settings: TableSettings | None = None) -> Column:
@@ -259,16 +255,21 @@ def as_groups(source: Any, role: str = "groups", settings: TableSettings | None 
 
 
 def as_classes_or_logits(source: Any, role: str, settings: TableSettings | None = None) -> Column | Labels:
-    """One class a row; or numbers with a column a class, or a single column of fractions for a binary task."""
-    if frame := _as_frame(source, role, settings):
-        is_one_column = frame.find(words.PREDICTION_COLUMNS) or len(frame.columns) == 1
-    else:
-        is_one_column = tuple(_as_array(source, role, (role, "logits"))[0].shape[1:]) in ((), (1,))
-    if not is_one_column:
-        if frame:
-            return scores_from_frame(frame, settings or TableSettings(), "logits")
-        return _labels_from_array(source, role, "logits")
-    column = _as_column(frame or source, role, words.PREDICTION_COLUMNS, settings)
+    """One class a row; or numbers with a column a class, or a single column of fractions for a binary task.
+
+    Logits whose columns have no names, or only their numbers from 0, come with `names` None.
+    """
+    settings = settings or TableSettings()
+    given = opened(source, role, (role, *words.PREDICTION_COLUMNS, "labels", "values"), settings)
+    if isinstance(given, Array) and tuple(given.values.shape[1:]) not in ((), (1,)):
+        return _labels_from_array(given, settings, "logits")
+    if (
+        isinstance(given, Frame)
+        and not given.find(words.PREDICTION_COLUMNS)
+        and (given.vectors or len(given.columns) > 1)
+    ):
+        return scores_from_frame(given, settings, "logits")
+    column = _as_column(given, role, words.PREDICTION_COLUMNS, settings)
     parsed = [np.nan if value is None else words.number(value) for value in column.values]
     if None not in parsed and has_fractions(numbers := np.array(parsed, dtype=float)):
         return Labels(numbers[:, None], column.ids, None, column.origin, column.ids_are_index)
@@ -300,8 +301,10 @@ def as_class_concepts(source: Any, settings: TableSettings | None = None) -> Lab
     """The oracle's table: a row a class, a column a concept. Its ids, and those in `settings`, are class names."""
     settings = settings or TableSettings()
     settings = replace(settings, id_column=settings.class_column, taken=())
-    frame = _as_frame(source, "class_concepts", settings, ("class", "label", *words.ID_COLUMNS))
-    return as_labels(frame or source, "class_concepts", binary=True)
+    role = "class_concepts"
+    if not isinstance(source, Labels):
+        source = opened(source, role, (role, "labels", "values"), settings, ("class", "label", *words.ID_COLUMNS))
+    return as_labels(source, role, binary=True, settings=replace(settings, class_column=None))
 
 
 def are_whole_numbers(names: Iterable[str]) -> bool:

@@ -1,7 +1,7 @@
-"""Which columns of a table are concepts, and which are names, counters, free text or measurements."""
+"""A table's columns as concepts: labels, scores, categories and lists of values."""
 
 import re
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -9,89 +9,37 @@ import pandas as pd
 from cbm_audit.core.arrays import has_fractions
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.names import name_key
-from cbm_audit.data.given import Labels
-from cbm_audit.inputs.label_values import refuse, value_problems, with_minus_one_as_absent
-from cbm_audit.inputs.tables import words
-from cbm_audit.inputs.tables.cells import NOT_CONCEPTS, Frame, numbers, refuse_ids, texts
-from cbm_audit.inputs.tables.ids import FEW_ROWS, counts_rows
+from cbm_audit.data.given import Labels, Reading
+from cbm_audit.inputs.label_values import code_option, refuse, value_problems, with_codes_read, with_minus_one_as_absent
+from cbm_audit.inputs.reading import concept_counts
+from cbm_audit.inputs.tables import other_columns, words
+from cbm_audit.inputs.tables.cells import numbers, texts
+from cbm_audit.inputs.tables.frame import LONG, Frame
+from cbm_audit.inputs.tables.lists import BRACKETS, Lists, find_lists
+from cbm_audit.inputs.tables.nested import with_concepts_spread
+from cbm_audit.inputs.tables.other_columns import MANY_TEXTS, MAX_CATEGORIES, ODD_NUMBER
 from cbm_audit.inputs.tables.settings import TableSettings
+from cbm_audit.inputs.tables.sheets import MAX_CELLS
+from cbm_audit.inputs.tables.unknown_words import with_words_read, words_for_unknown
 
-MAX_CATEGORIES = 100
-_FEWEST_GROUPS = 10
-_REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks")
-_DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}([ t].*)?")
-_ODD_NUMBER = re.compile(r"\(?[-+]?\d[\d.,'\s]*\)?-?")  # such as 1,234.5 or (3): to be corrected, not left out
-_SEPARATORS = re.compile(r"\s*[;|,]\s*")
+_A_ROLE = "the class, split, group or prediction"
+_BLANK_OPTION = code_option("blank", "absent")
 
 
 class NoConceptsError(InputError):
     """The table is sound, but none of its columns is a concept."""
 
 
-def _serves_otherwise(name: str, values: np.ndarray, settings: TableSettings) -> bool:
-    key = name_key(name)
-    if settings.class_column is not None and key == name_key(settings.class_column):
-        return True
-    is_taken = any(column.name and name_key(column.name) == key for column in settings.taken)
-    return is_taken and settings.role_of(name, texts(values)) is not None
+@dataclass
+class _Found:
+    """What the columns read so far have given."""
 
-
-def _holds_groups(values: np.ndarray) -> bool:
-    """Many names or whole numbers. With few values, or fractions, a column named 'group' is a concept."""
-    distinct = set(words.tokens(values)[1])
-    parsed = [number for number in map(words.number, distinct) if number is not None and np.isfinite(number)]
-    return len(distinct) > _FEWEST_GROUPS and all(number.is_integer() for number in parsed)
-
-
-def _why_text_is_no_concept(name: str, values: np.ndarray) -> str | None:
-    if values.dtype.kind in "Mm":
-        return "dates"
-    if values.dtype.kind in "biuf":
-        return None
-    codes, tokens = words.tokens(values)
-    distinct = {token.casefold() for token in tokens} - words.UNKNOWN
-    plain = {word for word in distinct if words.number(word) is None}
-    known = np.array([token.casefold() not in words.UNKNOWN for token in tokens])[codes].sum()
-    is_sparse = known < len(values) / 2
-    if name_key(name) in _REMARKS and (plain or not distinct):
-        return "free text"
-    if plain and all(map(_DATE.fullmatch, distinct)):
-        return "dates"
-    plain = {word for word in plain if not _ODD_NUMBER.fullmatch(word)}
-    if not plain or len(plain) < 0.2 * len(distinct):  # a few words among numbers are slips
-        return None
-    if plain == distinct and distinct <= words.SPLITS.keys():
-        return "the split"
-    if words.is_named_like_ids(name) or all(map(words.FILE_NAME.fullmatch, distinct)):
-        return "names"
-    are_sentences = is_sparse and len(distinct) == known and any(len(word.split()) > 3 for word in distinct)
-    if len(distinct) > MAX_CATEGORIES or len(distinct) > 0.9 * known > FEW_ROWS or are_sentences:
-        return "names or free text"
-    return None
-
-
-def _why_numbers_are_no_concept(frame: Frame, name: str, column: np.ndarray, binary: bool) -> str | None:
-    if not binary and has_fractions(column[:20]):
-        return None
-    known = column[~np.isnan(column)]
-    others = known[(known != 0) & (np.abs(known) != 1)]
-    distinct = len(np.unique(others))
-    if not distinct or np.isinf(others).any():
-        return None
-    are_whole = bool((others % 1 == 0).all())
-    if frame.rows > FEW_ROWS and counts_rows(column):
-        return "a counter"
-    if frame.ids is None:
-        refuse_ids(frame, name, column)
-    if are_whole and (
-        words.is_named_like_ids(name) or (len(np.unique(known)) == frame.rows > np.ptp(known) > FEW_ROWS)
-    ):
-        return "names"
-    # Labels with slips, codes such as 0, 1, 2, and probabilities are for the user to settle.
-    is_coded = distinct <= 2 and len(others) < len(known)
-    if binary and not is_coded and len(others) > len(known) / 10 and np.abs(others).max() > 1:
-        return "measurements"
-    return None
+    concepts: list[tuple[str, np.ndarray]] = field(default_factory=list)
+    categorical: dict[str, np.ndarray] = field(default_factory=dict)
+    lists: dict[str, str] = field(default_factory=dict)
+    left_out: dict[str, str] = field(default_factory=dict)  # the user is warned of these
+    notes: list[str] = field(default_factory=list)
+    problems: list[str] = field(default_factory=list)
 
 
 def _is_categorical(values: np.ndarray) -> bool:
@@ -99,125 +47,245 @@ def _is_categorical(values: np.ndarray) -> bool:
     if values.dtype.kind in "biuf":
         return False
     distinct = words.known_words(values)
-    are_decimals = any(_ODD_NUMBER.fullmatch(word) and re.search(r"\d[.,]\d", word) for word in distinct)
+    are_decimals = any(ODD_NUMBER.fullmatch(word) and re.search(r"\d[.,]\d", word) for word in distinct)
     if are_decimals or any(map(words.NUMBER.fullmatch, distinct)) or (distinct & words.YES and distinct & words.NO):
         return False
     return any(words.number(word) is None for word in distinct)
 
 
-def _refuse_lists(frame: Frame, name: str) -> None:
+def _coded_numbers(frame: Frame, name: str, settings: TableSettings, kind: str) -> np.ndarray:
+    column = numbers(frame, name)
+    if not settings.label_codes:
+        return column
+    read = with_codes_read(column[:, None], settings.label_codes, kind)[:, 0]
+    return np.where(np.isnan(column) & ~words.are_blank(frame.columns[name]), np.nan, read)  # NA is no blank
+
+
+def _lists_in(frame: Frame, name: str, settings: TableSettings, wanted: set[str], why: str | None) -> Lists:
+    """`why` the column's texts would otherwise be no concept. Many different texts may be few values, combined."""
     values = frame.columns[name]
-    if values.dtype.kind != "O":
-        return
-    codes, tokens = words.tokens(values)
-    for code, token in enumerate(tokens):
-        parts = token.split() if re.fullmatch(r"\d\d?( +\d\d?)+", token) else _SEPARATORS.split(token)
-        if len(parts) > 1 and not words.NUMBER.fullmatch(token) and all(part in tokens[:-1] for part in parts):
-            raise InputError(
-                f"{frame.place(int(np.argmax(codes == code)), name)}: {token[:80]!r} lists several values. Give each "
-                "value a column of 1 and 0, or leave the column out with --ignore."
-            )
+    is_named = name_key(name) in settings.list_separators
+    if values.dtype.kind != "O" or not (why in (None, MANY_TEXTS) or is_named):
+        return Lists()
+    cells = [token for token in dict.fromkeys(words.tokens(values)[1]) if token.casefold() not in words.UNKNOWN]
+    if why is None or is_named:
+        return find_lists(frame.origin, name, cells, settings, wanted)
+    try:
+        lists = find_lists(frame.origin, name, cells, settings, wanted)
+    except InputError as unclear:
+        return Lists(note=str(unclear))
+    listed = [value for parts in lists.parts.values() for value in parts]
+    return lists if lists.separator == BRACKETS or len(listed) >= 2 * len(set(listed)) > 0 else Lists()
 
 
-def _note(frame: Frame, left_out: dict[str, str]) -> list[str]:
-    listed = ", ".join(f"{name!r} ({why})" for name, why in left_out.items())
-    return [*frame.notes, *([f"These columns of {frame.origin} weren't read as concepts: {listed}."] if listed else [])]
+def _is_known(frame: Frame, name: str, column: np.ndarray, settings: TableSettings) -> np.ndarray:
+    """For a column's `texts`. A blank that means absent is known to hold none of the values."""
+    return pd.notna(column) | (words.are_blank(frame.columns[name]) & (settings.label_codes.get("") == "absent"))
 
 
-def _odd_counts(concepts: dict[str, np.ndarray], wanted: list[str] | None) -> list[str]:
-    """Columns of whole numbers such as ages, where most columns are labels or probabilities and the rest are those."""
-    large = [name for name, column in concepts.items() if np.fmax.reduce(column) > 1]
-    if len(large) > len(concepts) / 2:
-        return []
-    for name in large:
-        known = concepts[name][~np.isnan(concepts[name])]
-        if (known % 1 != 0).any() or len(np.unique(known)) <= FEW_ROWS or np.median(known) <= FEW_ROWS:
-            return []
-    return [name for name in large if name_key(name) not in map(name_key, wanted or [])]
+def _add_categories(found: _Found, frame: Frame, name: str, settings: TableSettings) -> None:
+    column = texts(frame.columns[name])
+    categories = sorted(set(column) - {None}, key=name_key)
+    if len(categories) > MAX_CATEGORIES:
+        raise InputError(f"{frame.origin}: the column {name!r} has {len(categories)} different values. Remove it.")
+    known = found.categorical[name_key(name)] = _is_known(frame, name, column, settings)
+    found.concepts += [(f"{name}={value}", np.where(known, column == value, np.nan)) for value in categories]
+
+
+def _add_lists(found: _Found, frame: Frame, name: str, lists: Lists, settings: TableSettings, wanted: set[str]) -> None:
+    """A listed value is present and the others absent, unless the cell also lists a word for unknown."""
+    codes, tokens = words.tokens(frame.columns[name])
+    pairs = [(code, value) for code, token in enumerate(tokens) for value in lists.parts.get(token, ())]
+    listed = [value for _, value in pairs]
+    unknown = {
+        value for value in words_for_unknown(listed) if settings.label_codes.get(words.code_key(value)) != "category"
+    }
+    unknown |= {value for value in listed if settings.label_codes.get(words.code_key(value)) == "unknown"}
+    spelt = texts(np.array([None if value in unknown else value for value in listed], dtype=object))
+    values = sorted(
+        set(spelt) - {None}, key=lambda value: (len(value) if value.isdecimal() else np.inf, name_key(value))
+    )
+    if len(values) * frame.rows > MAX_CELLS:
+        raise InputError(
+            f"{frame.origin}: the column {name!r} lists {len(values):,} values. Leave it out with --ignore."
+        )
+    blank_is_absent = settings.label_codes.get("") == "absent"
+    is_whole = np.array([token in lists.parts or (blank_is_absent and not token) for token in tokens])
+    is_whole[[code for (code, _), value in zip(pairs, spelt, strict=True) if value is None]] = False
+    table = np.tile(np.where(is_whole, 0.0, np.nan), (len(values), 1))
+    place = {value: position for position, value in enumerate(values)}
+    for (code, _), value in zip(pairs, spelt, strict=True):
+        if value is not None:
+            table[place[value], code] = 1
+
+    # Other inputs may name a tag without its column.
+    names = [f"{name}={value}" for value in values]
+    if wanted.isdisjoint(map(name_key, names)) and not wanted.isdisjoint(map(name_key, values)):
+        names = values
+    found.concepts += zip(names, table[:, codes], strict=True)
+    found.categorical[name_key(name)] = is_whole[codes]
+    found.lists[name] = lists.separator.replace(words.LINE_BREAK, "\n")
+    if "" not in settings.label_codes and (blanks := words.are_blank(frame.columns[name]).sum()):
+        found.notes.append(
+            f"{blanks:,} empty cells in the column {name!r} of {frame.origin} were read as unknown. If they mean that "
+            f"no value applies, give {_BLANK_OPTION}."
+        )
 
 
 def labels_from_frame(frame: Frame, settings: TableSettings, binary: bool, wanted: list[str] | None = None) -> Labels:
     """`wanted` are names known to be concepts. Without names, every column counts, or later ones would shift."""
-    concepts: list[tuple[str, np.ndarray]] = []
-    categorical, left_out, problems = {}, {}, []
-    for name, values in frame.columns.items():
-        if name_key(name) in NOT_CONCEPTS or _serves_otherwise(name, values, settings):
-            if words.is_yes_no(values) and name_key(name) != name_key(settings.class_column):
-                left_out[name] = "the class, split or group; if it is a concept, rename it"
-            continue
-        if name_key(name) == "group" and _holds_groups(values):
-            left_out[name] = "the group; if it is a concept, rename it"
-            continue
+    keys, kind = set(map(name_key, wanted or [])), "truth" if binary else "labels"
+    found = _Found()
+    frame = _without_roles(found, frame, settings)
+    frame = with_words_read(with_concepts_spread(frame, keys, binary=binary), settings.label_codes)
+    are_ranks = not binary and other_columns.is_table_of_ranks(frame)
+    for name in frame.columns:
         try:
-            if frame.has_names and (why := _why_text_is_no_concept(name, values)):
-                left_out[name] = why
-                continue
-            _refuse_lists(frame, name)
-            if _is_categorical(values):
-                categorical[name_key(name)] = pd.notna(column := texts(values))
-                concepts += _one_concept_a_value(frame, name, column)
-                continue
-            column = numbers(frame, name)
-            why = _why_numbers_are_no_concept(frame, name, column, binary)
+            _add_labels(found, frame, name, settings, keys, kind, are_ranks)
         except InputError as error:
-            problems.append(str(error))
-            continue
-        if why and frame.has_names and name_key(name) not in map(name_key, wanted or []):
-            left_out[name] = why
-        else:
-            concepts.append((name, column))
-    if frame.has_names and not binary:
-        left_out |= dict.fromkeys(_odd_counts(dict(concepts), wanted), "measurements")
-        concepts = [(name, column) for name, column in concepts if name not in left_out]
-    if not concepts:
-        refuse(problems, frame.origin)
-        found = f" It has {some(f'{name} ({why})' for name, why in left_out.items())}." if left_out else ""
+            found.problems.append(str(error))
+    if frame.has_names and not binary and not are_ranks:
+        found.left_out |= dict.fromkeys(other_columns.odd_counts(dict(found.concepts), keys), "measurements")
+        found.concepts = [(name, column) for name, column in found.concepts if name not in found.left_out]
+    if not found.concepts:
+        refuse(found.problems, frame.origin)
+        others = found.left_out | frame.left_out
+        listed = f" It has {some(f'{name} ({why})' for name, why in others.items())}." if others else ""
         raise NoConceptsError(
-            f"{frame.origin}: has no column of concept labels.{found} Give one a concept, with 1 and 0."
+            f"{frame.origin}: has no column of concept labels.{listed} Give one a concept, with 1 and 0."
         )
-    labels = with_minus_one_as_absent(replace(_labels(frame, concepts, left_out), categorical=categorical))
-    refuse(problems + value_problems(labels, frame.place, "truth" if binary else "labels"), frame.origin)
-    return labels
+    labels = with_minus_one_as_absent(_labels(frame, found), settings.label_codes)
+    refuse(found.problems + value_problems(labels, frame.place, kind), frame.origin)
+    return _with_only_presence_settled(_finished(labels, frame, found, keys), frame, settings)
 
 
-def _one_concept_a_value(frame: Frame, name: str, column: np.ndarray) -> list[tuple[str, np.ndarray]]:
-    known = pd.notna(column)
-    categories = sorted(set(column[known]), key=name_key)
-    if len(categories) > MAX_CATEGORIES:
-        raise InputError(f"{frame.origin}: the column {name!r} has {len(categories)} different values. Remove it.")
-    return [(f"{name}={value}", np.where(known, column == value, np.nan)) for value in categories]
+def _without_roles(found: _Found, frame: Frame, settings: TableSettings) -> Frame:
+    roles = []
+    for name, values in frame.columns.items():
+        key = name_key(name)
+        if other_columns.serves_otherwise(name, values, settings) or (
+            key in words.NOT_CONCEPTS and not _label_lists_concepts(frame, name, settings)
+        ):
+            roles.append(name)
+            if words.is_yes_no(values) and key != name_key(settings.class_column):
+                found.left_out[name] = "the class, split or group; if it is a concept, rename it"
+        elif key == "group" and other_columns.holds_groups(values):
+            roles.append(name)
+            found.left_out[name] = "the group; if it is a concept, rename it"
+    return frame.without(dict.fromkeys(roles, _A_ROLE))
 
 
-def _labels(frame: Frame, concepts: list[tuple[str, np.ndarray]], left_out: dict[str, str]) -> Labels:
-    names = [frame.repeated.get(name, name) for name, _ in concepts]
-    has_names = names != [str(position) for position in range(len(names))]
-    values = np.array([column for _, column in concepts]).T
-    return Labels(
-        values, frame.ids, names if has_names else None, frame.origin, frame.ids_are_index, notes=_note(frame, left_out)
-    )
+def _label_lists_concepts(frame: Frame, name: str, settings: TableSettings) -> bool:
+    """An image has one class, so a column 'label' of lists holds concepts, if nothing else in the table does."""
+    if name_key(name) in settings.list_separators:
+        return bool(settings.separator_of(name))
+    is_alone = all(name_key(other) in words.NOT_CONCEPTS for other in frame.columns) and not frame.vectors
+    return name_key(name) == "label" and is_alone and bool(_lists_in(frame, name, settings, set(), None).parts)
+
+
+def _add_labels(
+    found: _Found, frame: Frame, name: str, settings: TableSettings, wanted: set[str], kind: str, are_ranks: bool
+) -> None:
+    values = frame.columns[name]
+    why = other_columns.why_text_is_no_concept(name, values) if frame.has_names else None
+    lists = _lists_in(frame, name, settings, wanted, why)
+    if lists.note:
+        found.notes.append(lists.note)
+    if lists.parts:
+        _add_lists(found, frame, name, lists, settings, wanted)
+    elif why:
+        found.left_out[name] = why
+    elif _is_categorical(values):
+        _add_categories(found, frame, name, settings)
+    else:
+        column = _coded_numbers(frame, name, settings, kind)
+        why = other_columns.why_numbers_are_no_concept(frame, name, column, kind == "truth", are_ranks)
+        if why and frame.has_names and name_key(name) not in wanted:
+            found.left_out[name] = why
+        else:
+            found.concepts.append((name, column))
+
+
+def _with_only_presence_settled(labels: Labels, frame: Frame, settings: TableSettings) -> Labels:
+    """A table in which nothing is absent may list only what is present."""
+    counts = labels.reading.concepts or () if labels.reading else ()
+    if "" in settings.label_codes or any(c.absent or c.scored for c in counts) or not any(c.unknown for c in counts):
+        return labels
+    if frame.form == LONG:
+        raise InputError(
+            f"{frame.origin}: lists only what is present. If the concepts that it doesn't list for an id are absent, "
+            f"give {_BLANK_OPTION}, and otherwise {code_option('blank', 'unknown')} (label_codes in Python or a study)."
+        )
+    if not any(concept.present for concept in counts):
+        return labels
+    note = f"Nothing in {frame.origin} is absent. If its empty cells mean absent, give {_BLANK_OPTION}."
+    return replace(labels, notes=[*labels.notes, note])
+
+
+def _labels(frame: Frame, found: _Found) -> Labels:
+    """Under the names that messages and --ignore use."""
+    names = [frame.repeated.get(name, name) for name, _ in found.concepts]
+    values = np.array([column for _, column in found.concepts]).T
+    notes = [*frame.notes, *found.notes]
+    if listed := ", ".join(f"{name!r} ({why})" for name, why in found.left_out.items()):
+        notes.append(f"These columns of {frame.origin} weren't read as concepts: {listed}.")
+    return Labels(values, frame.ids, names, frame.origin, frame.ids_are_index, found.categorical, notes)
+
+
+def _finished(labels: Labels, frame: Frame, found: _Found, wanted: set[str]) -> Labels:
+    """With the record of its reading, and without names that only number the columns."""
+    names = labels.names or []
+    from_zero, from_one = ([str(start + place) for place in range(len(names))] for start in (0, 1))
+    are_places = names == from_zero or (not frame.has_names and not found.categorical)
+    are_numbered = frame.form == LONG and names == from_one and not wanted.issuperset(names)
+    rows, columns = labels.values.shape
+    counts = concept_counts(labels.values, names)
+    left_out = frame.left_out | found.left_out
+    reading = Reading(frame.origin, frame.form, rows, columns, frame.id_column, counts, left_out, found.lists)
+    return replace(labels, names=None if are_places or are_numbered else names, reading=reading)
 
 
 def scores_from_frame(frame: Frame, settings: TableSettings, kind: str = "scores") -> Labels:
     """Every column as numbers, but for names, counters, and the classes, split, groups and predictions."""
-    scores, left_out, problems = [], {}, []
+    roles = [
+        name
+        for name, values in frame.columns.items()
+        if name_key(name) in (*words.NOT_CONCEPTS, "group", "prediction")
+        or other_columns.serves_otherwise(name, values, settings)
+    ]
+    frame = with_concepts_spread(frame.without(dict.fromkeys(roles, _A_ROLE)), set(), binary=False)
+    frame = with_words_read(frame, settings.label_codes)
+    found, are_ranks = _Found(), other_columns.is_table_of_ranks(frame)
     for name, values in frame.columns.items():
-        if name_key(name) in (*NOT_CONCEPTS, "group", "prediction") or _serves_otherwise(name, values, settings):
-            continue
         try:
-            why = _why_text_is_no_concept(name, values) or ("words" if _is_categorical(values) else None)
+            why = other_columns.why_text_is_no_concept(name, values) or ("words" if _is_categorical(values) else None)
             if not (why and frame.has_names):
-                column = numbers(frame, name)
-                why = _why_numbers_are_no_concept(frame, name, column, binary=False)
+                column = _coded_numbers(frame, name, settings, kind)
+                why = other_columns.why_numbers_are_no_concept(frame, name, column, False, are_ranks)
         except InputError as error:
-            problems.append(str(error))
+            found.problems.append(str(error))
             continue
         if why and frame.has_names:
-            left_out[name] = why
+            found.left_out[name] = why
         else:
-            scores.append((name, column))
-    if not scores:
-        refuse(problems, frame.origin)
+            found.concepts.append((name, column))
+    if not found.concepts:
+        refuse(found.problems, frame.origin)
         raise InputError(f"{frame.origin}: has no column of scores. Give one a concept.")
-    labels = _labels(frame, scores, left_out)
-    refuse(problems + value_problems(labels, frame.place, kind), frame.origin)
-    return labels
+    found.notes += _doubts_about_whole_numbers(frame, found, are_ranks)
+    labels = _labels(frame, found)
+    refuse(found.problems + value_problems(labels, frame.place, kind), frame.origin)
+    return _finished(labels, frame, found, set())
+
+
+def _doubts_about_whole_numbers(frame: Frame, found: _Found, are_ranks: bool) -> list[str]:
+    if are_ranks and frame.ids is None and len(found.concepts) > 1:
+        return [f"Every column of {frame.origin} was read as ranks. If one holds ids, name it with --id-column."]
+    whole = [name for name, column in found.concepts if not has_fractions(column[:20]) and not has_fractions(column)]
+    counts = [name for name, column in found.concepts if name in whole and np.fmax.reduce(column) > 1]
+    if are_ranks or not counts or len(whole) > len(found.concepts) / 2:
+        return []
+    return [
+        f"Unlike the other scores in {frame.origin}, those of {some(counts)} are whole numbers. If they are no "
+        "concept, leave them out with --ignore."
+    ]

@@ -10,6 +10,7 @@ from cbm_audit.core.arrays import has_fractions
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.names import id_key, name_key
 from cbm_audit.inputs.tables import words
+from cbm_audit.inputs.tables.frame import Frame
 from cbm_audit.inputs.tables.settings import TableSettings
 from cbm_audit.storage.csv_files import unescape
 
@@ -18,7 +19,7 @@ _SAVETXT_NUMBER = re.compile(r"\d\.\d{18}e\+\d\d")
 Columns = dict[str, np.ndarray]
 
 
-def _id_of(value: Any) -> str:
+def id_of(value: Any) -> str:
     text = value.decode(errors="replace") if isinstance(value, bytes) else value
     if not isinstance(text, str):
         return "" if np.ndim(text) or pd.isna(text) else id_key(text)
@@ -28,7 +29,7 @@ def _id_of(value: Any) -> str:
 def checked_ids(raw: object, origin: str, lines: list[int] | None = None) -> list[str]:
     first: dict[str, str] = {}
     for row, value in enumerate(np.asarray(raw, dtype=object).tolist()):
-        row_id = _id_of(value)
+        row_id = id_of(value)
         where = f"line {lines[row]}" if lines else f"row {row}"
         if not row_id:
             raise InputError(f"{origin}, {where}: has no id. Fill it in, or remove the row.")
@@ -44,13 +45,13 @@ def _distinct_ids(values: np.ndarray) -> set[str]:
     """Nothing if the column holds labels, fractions or mostly repeats."""
     if values.dtype.kind == "b" or (values.dtype.kind == "f" and has_fractions(values[:100])):
         return set()
-    first = [_id_of(value) for value in values[:20]]
+    first = [id_of(value) for value in values[:20]]
     if any(words.NUMBER.fullmatch(cell) and not cell.isdecimal() for cell in first):
         return set()
     distinct = pd.unique(values)
     if len(distinct) <= len(values) / 2 or (len(distinct) <= 4 and words.is_yes_no(values)):
         return set()
-    return set(map(_id_of, distinct)) - {""}
+    return set(map(id_of, distinct)) - {""}
 
 
 def _are_numbers(ids: set[str]) -> bool:
@@ -68,18 +69,18 @@ def _stem(row_id: str) -> str:
 
 def counts_rows(values: np.ndarray) -> bool:
     """Whether the column is 0, 1, 2... or 1, 2, 3..., which says no more than position does."""
-    start = _id_of(values[0])
-    return start in ("0", "1") and all(_id_of(value) == str(row) for row, value in enumerate(values, int(start)))
+    start = id_of(values[0])
+    return start in ("0", "1") and all(id_of(value) == str(row) for row, value in enumerate(values, int(start)))
 
 
 def meets(values: np.ndarray, known: list[str] | None) -> bool:
-    return not set(known or ()).isdisjoint(map(_id_of, values))
+    return not set(known or ()).isdisjoint(map(id_of, values))
 
 
 def _matching(columns: Columns, known: list[str], origin: str, named: str | None) -> str | None:
     """The column with the most of the known ids; failing that, with the most of their file names, and then stems."""
     exact = set(known)
-    if named and ((own := set(map(_id_of, columns[named]))) <= exact or exact <= own):
+    if named and ((own := set(map(id_of, columns[named]))) <= exact or exact <= own):
         return named
     found = {name: ids for name, values in columns.items() if (ids := _distinct_ids(values))}
     forms = [(form, set(map(form, known))) for form in (str, _file_name, _stem)]
@@ -101,7 +102,7 @@ def _matching(columns: Columns, known: list[str], origin: str, named: str | None
     if numeric.issuperset(best):
         best += [name for name in fits if name in numeric and name not in best and fits[name][0]]
     ids = found[best[0]]
-    differ = any(list(map(_id_of, columns[name])) != list(map(_id_of, columns[best[0]])) for name in best[1:])
+    differ = any(list(map(id_of, columns[name])) != list(map(id_of, columns[best[0]])) for name in best[1:])
     is_partial = best[0] in numeric and not words.is_named_like_ids(best[0]) and not (ids <= exact or exact <= ids)
     if differ or is_partial:
         raise InputError(f"{origin}: the ids could be in {some(best)}. Name their column with --id-column.")
@@ -126,18 +127,17 @@ def _likely(columns: Columns, has_header: bool) -> str | None:
     return min(likely, key=likely.__getitem__, default=None)
 
 
-def find_id_column(
-    columns: Columns, origin: str, names: tuple[str, ...], settings: TableSettings, has_header: bool, has_index: bool
-) -> str | None:
+def find_id_column(frame: Frame, names: tuple[str, ...], settings: TableSettings, has_index: bool) -> str | None:
     """By the user's word, else by the ids that it will be joined to, else by its name or its looks."""
+    columns = frame.columns
     by_key = {name_key(name): name for name in reversed(columns)}
     if settings.id_column and name_key(settings.id_column) in by_key:
         return by_key[name_key(settings.id_column)]
     named = next((by_key[name] for name in names if name in by_key), None)
-    if len(columns) == 1:
+    if len(columns) + len(frame.vectors) == 1:
         return named
     roles = {*words.CLASS_COLUMNS, *words.GROUP_COLUMNS, *words.PREDICTION_COLUMNS, name_key(settings.class_column)}
     others = {name: values for name, values in columns.items() if name == named or name_key(name) not in roles}
-    if settings.ids and (matching := _matching(others, settings.ids, origin, named)):
+    if settings.ids and (matching := _matching(others, settings.ids, frame.origin, named)):
         return matching
-    return named or (None if has_index else _likely(others, has_header))
+    return named or (None if has_index else _likely(others, frame.has_names))

@@ -30,11 +30,12 @@ class _Lines(io.BufferedIOBase):
         return self.read1()
 
 
-def parse_lines(lines: list[str], width: int, delimiter: str) -> tuple[list[np.ndarray], str]:
+def parse_lines(lines: list[str], width: int, delimiter: str, as_text: bool) -> tuple[list[np.ndarray], str]:
     """The columns, and the decimal mark of those that aren't text."""
     if width == 1:
         return [np.array([(split_line(line, delimiter) or [""])[0] for line in lines], dtype=object)], "."
-    numeric, decimal = _plain_numbers(lines, delimiter) if len(lines) * width >= LARGE_CELLS else (set(), ".")
+    is_large = len(lines) * width >= LARGE_CELLS
+    numeric, decimal = _plain_numbers(lines, delimiter) if is_large and not as_text else (set(), ".")
     has_quotes = any('"' in line for line in lines)
 
     def read(numeric: set[int]) -> list[np.ndarray]:

@@ -2,13 +2,28 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from cbm_audit.core.errors import InputError, choices
+from cbm_audit.core.errors import InputError, choices, some
 from cbm_audit.core.names import id_key, name_key
 from cbm_audit.data.given import Column
-from cbm_audit.inputs.tables.words import SPLITS
+from cbm_audit.inputs.tables.words import SPLITS, UNKNOWN, code_key
+
+READING_OPTIONS = (
+    "id_column",
+    "ignore",
+    "class_column",
+    "split_codes",
+    "label_codes",
+    "list_separator",
+    "long_columns",
+)
+MEANINGS = ("present", "absent", "unknown", "category")
+SEPARATOR_NAMES = {"space": " ", "none": ""}
+_EVERY_COLUMN = ""
 
 
 @dataclass(frozen=True)
@@ -17,6 +32,9 @@ class TableSettings:
     ignore: tuple[str, ...] = ()
     class_column: str | None = None
     split_codes: Mapping[str, str] = field(default_factory=dict)
+    label_codes: Mapping[str, str] = field(default_factory=dict)  # a cell's `code_key` -> one of MEANINGS
+    list_separators: Mapping[str, str] = field(default_factory=dict)  # column -> what joins values; "" if nothing does
+    long_columns: tuple[str, ...] = ()  # of the id, the concept and, if there is one, the value
     ids: list[str] | None = None  # those of the rows that the table will be joined to
     rows: int | None = None  # how many those rows are
     taken: tuple[Column, ...] = ()  # the columns that serve as class, split, group or prediction
@@ -29,30 +47,86 @@ class TableSettings:
         id_column: str | None = None,
         ignore: Sequence[str] | None = None,
         class_column: str | None = None,
-        split_codes: Mapping[str, str] | None = None,
+        split_codes: Mapping[Any, str] | None = None,
+        label_codes: Mapping[Any, str] | None = None,
+        list_separator: str | Mapping[str, str] | None = None,
+        long_columns: str | Sequence[str | int] | None = None,
     ) -> "TableSettings":
-        codes = {}
-        for code, part in (split_codes or {}).items():
-            if name_key(part) not in SPLITS:
-                raise InputError(f"The split code {code!r} is said to mean {part!r}. Give 'train' or 'test'.")
-            codes[name_key(id_key(code))] = SPLITS[name_key(part)]
-        names = [ignore] if isinstance(ignore, str) else ignore or ()
-        return cls(id_column, tuple(map(str, names)), class_column, codes)
+        """Takes the READING_OPTIONS. None, or an empty value, is an option that wasn't given."""
+        names = [ignore] if isinstance(ignore, str) and ignore else ignore or ()
+        return cls(
+            id_column=id_column or None,
+            ignore=tuple(map(str, names)),
+            class_column=class_column or None,
+            split_codes=_split_codes(split_codes or {}),
+            label_codes=_label_codes(label_codes or {}),
+            list_separators=_list_separators(list_separator or {}),
+            long_columns=_long_columns(long_columns or ()),
+        )
 
     def for_rows(self, ids: list[str] | None, rows: int | None) -> "TableSettings":
         return replace(self, ids=ids, rows=rows)
 
+    def separator_of(self, column: str) -> str | None:
+        """What the user said joins the values in that column's cells: "" for nothing, and None if they didn't say."""
+        return self.list_separators.get(name_key(column), self.list_separators.get(_EVERY_COLUMN))
+
     def role_of(self, name: str, values: np.ndarray) -> Column | None:
         """The taken column that this one is. Another table's column of the same name may hold something else."""
         same_name = (column for column in self.taken if column.name and name_key(column.name) == name_key(name))
-        return next((column for column in same_name if np.array_equal(column.values, values)), None)
+        return next((column for column in same_name if _agree(column.values, values)), None)
 
     def check_all_used(self) -> None:
         """A misspelt name would otherwise do nothing, silently."""
         named = [("id_column", self.id_column), ("class_column", self.class_column)]
-        for key, name in [*named, *(("ignore", name) for name in self.ignore)]:
+        named += [("ignore", name) for name in self.ignore]
+        named += [("list_separator", name) for name in self.list_separators if name != _EVERY_COLUMN]
+        named += [("long_columns", name) for name in self.long_columns]
+        for key, name in named:
             if name is not None and name_key(name) not in self.seen:
                 raise InputError(
                     f"--{key.replace('_', '-')} ({key}): no table has a column {name!r}. "
                     + choices(name, self.seen.values(), 20)
                 )
+
+
+def _agree(taken: np.ndarray, values: np.ndarray) -> bool:
+    """Wherever the taken column is known, since its reader may know more words for unknown."""
+    known = pd.notna(taken)
+    return len(taken) == len(values) and np.array_equal(taken[known], values[known])
+
+
+def _split_codes(given: Mapping[Any, str]) -> dict[str, str]:
+    codes = {}
+    for code, part in given.items():
+        if name_key(part) not in SPLITS:
+            raise InputError(f"The split code {code!r} is said to mean {part!r}. Give 'train' or 'test'.")
+        codes[name_key(id_key(code))] = SPLITS[name_key(part)]
+    return codes
+
+
+def _label_codes(given: Mapping[Any, str]) -> dict[str, str]:
+    codes = {}
+    for code, meaning in given.items():
+        if name_key(meaning) not in MEANINGS:
+            raise InputError(f"The label code {code!r} is said to mean {meaning!r}. {choices(meaning, MEANINGS)}")
+        key = "" if name_key(code) == "blank" else code_key(str(code))
+        codes[key] = name_key(meaning)
+        if (key == "" and codes[key] == "present") or (key in UNKNOWN and codes[key] == "category"):
+            raise InputError(f"The label code {code!r} can't mean {meaning!r}. Give 'absent' or 'unknown'.")
+    return codes
+
+
+def _list_separators(given: str | Mapping[str, str]) -> dict[str, str]:
+    by_column = {_EVERY_COLUMN: given} if isinstance(given, str) else given
+    return {name_key(column): SEPARATOR_NAMES.get(mark, mark) for column, mark in by_column.items()}
+
+
+def _long_columns(given: str | Sequence[str | int]) -> tuple[str, ...]:
+    names = tuple(str(name).strip() for name in (given.split(",") if isinstance(given, str) else given))
+    if len(names) not in (0, 2, 3) or len(set(map(name_key, names))) < len(names):
+        raise InputError(
+            f"--long-columns (long_columns) got {some(names)}. Name the columns of the id, the concept and the value, "
+            "as in image,attribute,present."
+        )
+    return names

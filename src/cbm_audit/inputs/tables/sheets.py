@@ -12,16 +12,17 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from cbm_audit.core.errors import InputError, reading, some
+from cbm_audit.core.errors import InputError, some
 from cbm_audit.inputs import formats
 from cbm_audit.inputs.tables.layout import LOOKED_AT, Row, find_delimiter, find_layout, split_line
 from cbm_audit.inputs.tables.parsing import parse_lines
-from cbm_audit.inputs.tables.text import check_size, read_text
-from cbm_audit.inputs.tables.words import ID_COLUMNS
+from cbm_audit.inputs.tables.text import check_size
+from cbm_audit.inputs.tables.words import LINE_BREAK, is_named_like_ids
 from cbm_audit.storage.csv_files import unescape
 
 MAX_CELLS = 100_000_000
-_OTHER_TEXT = {"JSON": r'\s*(\{\s*"|\[\s*[\[{"]|\[[-\d\s.,]+\]\s*$)', "XML or HTML": r"\s*<(\?xml|!doctype|html|table)"}
+_MARKUP = re.compile(r"\s*<(\?xml|!doctype|html|table)", re.IGNORECASE)
+_CUB_START, _CUB_SLIP = re.compile(r"\d+ \d+ [01] [1-4] [\d.]+"), re.compile(r"(\d+ \d+ [01] [1-4]) 0( [\d.]+)")
 _Line = tuple[int, str]
 
 
@@ -35,27 +36,30 @@ class Sheet:
     blank: list[int]  # the rows without any value, which hold a place if there are no ids
 
 
-def read_sheet(path: Path, rows: int | None = None) -> Sheet:
-    """`rows` is how many are expected. It settles a first line that could be a header or a sample."""
-    with reading(path, "a table", "Save it as CSV or .xlsx."):
-        formats.refuse_other_formats(path)
-        is_excel = formats.magic_of(path).startswith(formats.ZIP)
-        lines, delimiter = (_excel_lines(path), ",") if is_excel else _text_lines(path)
-        return _sheet(path, lines, delimiter, rows)
+def read_workbook(path: Path, rows: int | None, as_text: bool) -> Sheet:
+    """`rows` is how many are expected. It settles a first line that could be a header or a sample.
+
+    With `as_text`, no column is converted to numbers, however large the table.
+    """
+    return _sheet(path, _excel_lines(path), ",", rows, as_text)
 
 
-def _text_lines(path: Path) -> tuple[list[_Line], str]:
-    text = read_text(path)
-    for name, start in _OTHER_TEXT.items():
-        if re.match(start, text[:10_000], re.IGNORECASE):
-            raise formats.not_read(path, name)
-    lines = list(enumerate(text.split("\n"), 1))
+def read_delimited(path: Path, lines: list[str], rows: int | None, as_text: bool) -> Sheet:
+    """As `read_workbook`, for the lines of a text file."""
+    if _MARKUP.match(next((line for line in lines if line.strip()), "")):
+        raise formats.not_read(path, "XML or HTML")
+    return _sheet(path, *_delimited(list(enumerate(lines, 1))), rows, as_text)
+
+
+def _delimited(lines: list[_Line]) -> tuple[list[_Line], str]:
     if declared := re.fullmatch(r'"?sep=(.)"?[,;\t]*', lines[0][1]):  # Excel's own hint
         return lines[1:], declared[1]
     first = list(islice((line for _, line in lines if line.strip()), LOOKED_AT))
     delimiter = find_delimiter(first) if first else ","
     if delimiter == " ":
         lines = [(number, _single_spaced(line)) for number, line in lines]
+        if _CUB_START.fullmatch(lines[0][1]):  # a few lines of CUB's labels have a stray 0 before the seconds
+            lines = [(number, _CUB_SLIP.sub(r"\1\2", line) if line.count(" ") == 5 else line) for number, line in lines]
     elif delimiter == "|" and sum(line.startswith("|") for line in first) > len(first) / 2:
         lines = [(number, _unframed(line)) for number, line in lines]
     return lines, delimiter
@@ -75,7 +79,7 @@ def _unframed(line: str) -> str:
 
 def _joined(cells: Row, delimiter: str) -> str:
     buffer = io.StringIO()
-    csv.writer(buffer, delimiter=delimiter).writerow(re.sub(r"[\r\n]", " ", cell) for cell in cells)
+    csv.writer(buffer, delimiter=delimiter).writerow(re.sub(r"[\r\n]+", LINE_BREAK, cell) for cell in cells)
     return buffer.getvalue().removesuffix("\r\n")
 
 
@@ -98,7 +102,7 @@ def _excel_lines(path: Path) -> list[_Line]:
     with_ids = [
         title
         for title, rows in filled.items()
-        if any(cell.lower() in ID_COLUMNS for row in islice(rows.values(), 20) for cell in row)
+        if any(is_named_like_ids(cell) for row in islice(rows.values(), 20) for cell in row)
     ]
     tables = with_ids or list(filled)
     if len(tables) > 1:
@@ -132,7 +136,7 @@ def _records(path: Path, lines: list[_Line], delimiter: str) -> Iterator[tuple[i
         yield number, _joined(cells, delimiter), len(cells)
 
 
-def _sheet(path: Path, lines: list[_Line], delimiter: str, rows: int | None) -> Sheet:
+def _sheet(path: Path, lines: list[_Line], delimiter: str, rows: int | None, as_text: bool) -> Sheet:
     _check_cells(path, len(lines) * lines[len(lines) // 2][1].count(delimiter) if lines else 0)
     records = list(_records(path, lines, delimiter))
     filled = [record for record in records if record[1].lstrip(f' "\t\xa0{delimiter}')]
@@ -168,7 +172,7 @@ def _sheet(path: Path, lines: list[_Line], delimiter: str, rows: int | None) -> 
     count_line = filled[0][1].strip(f" {delimiter}")
     if layout.start > 1 and count_line.isdecimal() and int(count_line) != len(body) - len(blank):
         notes.append(f"The first line of {path} counts {count_line} rows, but it has {len(body)}.")
-    columns, decimal = parse_lines([line for _, line, _ in body], width, delimiter)
+    columns, decimal = parse_lines([line for _, line, _ in body], width, delimiter, as_text)
     return _named(Sheet(header, columns, [number for number, _, _ in body], decimal, notes, blank))
 
 
@@ -205,6 +209,7 @@ def _check_widths(path: Path, body: list[tuple[int, str, int]], width: int, deli
 def _named(sheet: Sheet) -> Sheet:
     """Without the columns that have neither a name nor a value."""
     names = ["" if re.fullmatch(r"Unnamed: \d+(\.\d+)?", name) else unescape(name) for name in sheet.header or []]
+    names = [name.replace(LINE_BREAK, " ") for name in names]
     keep = [
         position
         for position, column in enumerate(sheet.columns)
