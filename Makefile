@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint benchmarks reference schema rulegraph
+.PHONY: run test lint lowest benchmarks reference schema rulegraph
 
 run: .venv/.installed
 	$(BIN)/cbm-audit run
@@ -15,6 +15,13 @@ lint: .venv/.installed
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/snakemake --lint
+
+# The base install at the lowest versions that it allows. Needs uv.
+lowest:
+	uv venv --clear .venv-lowest
+	uv pip install --python .venv-lowest --resolution lowest-direct --only-binary :all: -r pyproject.toml --extra formats 'pytest>=8'
+	PYTHONPATH=src .venv-lowest/bin/pytest $(addprefix tests/inputs/test_,tables.py label_forms.py published_tables.py joins.py) \
+		tests/auditing/test_audit.py tests/auditing/test_any_model.py
 
 benchmarks: .venv/.installed
 	$(BIN)/python -m pip install --quiet -e '.[benchmarks]'

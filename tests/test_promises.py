@@ -35,11 +35,12 @@ SIGNATURES = {
 }
 ADDED_KEYWORDS = {
     "audit": ", scores=None, predictions=None, groups=None, auxiliary_groups=None, measures=(), "
-    "images=None, id_column=None, ignore=(), class_column=None, split_codes=None",
+    "images=None, id_column=None, ignore=(), class_column=None, split_codes=None, label_codes=None, "
+    "list_separator=None, long_columns=None",
     **dict.fromkeys(["surrogate_errors", "domain_divergence"], ", groups=None"),
     "label_sheet": ", split=None, surrogate=None, scores=None, truth=None, groups=None, **reading",
     "fit_model": ", groups=None, **settings",
-    "Review": ", groups=None",
+    "Review": ", groups=None, **reading",
     "repair": ", groups=None, model=None, scores=None, concepts=(), balance_within=None, only_thresholds=False, "
     "all_labels=False, **reading",
     "repair_shift": ", groups=None, auxiliary_groups=None",
@@ -50,7 +51,7 @@ _INPUTS = (
 )
 FLAGS = {
     "check": f"{_INPUTS} rule fail-on-unfaithful scores predictions groups auxiliary-groups measure "
-    "images id-column ignore class-column split-code",
+    "images id-column ignore class-column split-code label-code list-separator long-columns",
     "repair": f"{_INPUTS} groups auxiliary-groups scores concept balance-within only-thresholds all-labels",
     "review": "images out scores activations model split classes top port seed groups",
     "fit": "activations labels method out classes split seed groups set",

@@ -25,7 +25,7 @@ def scores(ids=TABLE.ids, prefix=""):
 
 def assert_joined(truth, scored=None, **options):
     evidence = gather(None, scores=scores() if scored is None else scored, truth=truth, **options)
-    np.testing.assert_array_equal(evidence.truth, TABLE.values[::-1])
+    np.testing.assert_array_equal(evidence.truth.table, TABLE.values[::-1])
     return evidence
 
 
@@ -126,7 +126,7 @@ def test_sparse_scores_stay_sparse(tmp_path, form):
     read = as_scores(source)
     assert (type(read.values), read.is_unread) == (sparse.csr_array, True)
     np.testing.assert_array_equal(read_rows(read, np.array([5, 2, 5]), "scores").values, codes[[5, 2, 5]])
-    np.testing.assert_array_equal(gather(None, scores=source, truth=TABLE.values).scores, codes)
+    np.testing.assert_array_equal(gather(None, scores=source, truth=TABLE.values).scores.values, codes)
     np.testing.assert_array_equal(as_activations(source).values[3:9], codes[3:9])
 
 

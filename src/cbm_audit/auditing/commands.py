@@ -20,7 +20,7 @@ _TAKES = {
     "review": ("images", "scores", "activations", "model", "split", "classes", "groups"),
 }
 _CALLS = {"repair": "repair", "sheet": "label_sheet", "check": "audit"}
-_FLAGS = {"concepts": "concept", "split_codes": "split-code"}  # each is repeated, once for each value
+_FLAGS = {"concepts": "concept", "split_codes": "split-code", "label_codes": "label-code"}
 
 
 def _is_path(value: Any) -> bool:
@@ -31,6 +31,8 @@ def _words(keyword: str, value: Any) -> list[str]:
     flag = f"--{_FLAGS.get(keyword, keyword.replace('_', '-'))}"
     if value is True:
         return [flag]
+    if keyword == "long_columns" and not isinstance(value, str):
+        value = ",".join(map(str, value))
     if isinstance(value, Mapping):
         value = [f"{key}={item}" for key, item in value.items()]
     texts = [str(item) for item in (value if isinstance(value, list | tuple) else [value])]
@@ -72,6 +74,7 @@ class Given:
         words = [
             word for name, value in inputs.items() for word in _words(name, value if _is_path(value) else name.upper())
         ]
+        words += [word for name, value in self.reading.items() if value for word in _words(name, value)]
         return shlex.join(["cbm-audit", "review", *words, "--out", "review"])
 
 

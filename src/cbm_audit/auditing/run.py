@@ -24,6 +24,7 @@ from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.ordering import in_standard_order
 from cbm_audit.evidence.overlap import with_cross_validation, without_fitted_rows
 from cbm_audit.evidence.reviewed import gather_with_review
+from cbm_audit.inputs.reading import reading_data, reading_sentence
 from cbm_audit.stats.intervals import estimates_in
 
 
@@ -51,6 +52,9 @@ def audit(
     ignore: Sequence[str] = (),
     class_column: str | None = None,
     split_codes: Mapping[str, str] | None = None,
+    label_codes: Mapping[Any, str] | None = None,
+    list_separator: str | Mapping[str, str] | None = None,
+    long_columns: str | Sequence[str] | None = None,
 ) -> AuditReport:
     """Give each concept a verdict, from whichever inputs there are. Each may be an array, a DataFrame or a path.
 
@@ -73,7 +77,8 @@ def audit(
         auxiliary_groups: the same for the auxiliary set.
         measures: more to report, from "ois", "ctl", "icl" and "nec" (docs/methods.md).
         images: the folder that the rows' ids point into. The report then shows each concept's top and bottom images.
-        id_column, ignore, class_column, split_codes: how to read tables that are ambiguous (docs/files.md).
+        id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns: how to read tables
+            that are ambiguous (docs/files.md).
     """
     limits, checks = VerdictRules.of(rules), requested_checks(measures)
     data = {
@@ -90,7 +95,15 @@ def audit(
         "groups": groups,
         "auxiliary_groups": auxiliary_groups,
     }
-    reading = {"id_column": id_column, "ignore": ignore, "class_column": class_column, "split_codes": split_codes}
+    reading = {
+        "id_column": id_column,
+        "ignore": ignore,
+        "class_column": class_column,
+        "split_codes": split_codes,
+        "label_codes": label_codes,
+        "list_separator": list_separator,
+        "long_columns": long_columns,
+    }
     evidence = gather_with_review(activations, may_sample=True, reading=reading, **data)
     rows = evidence.samples.activations
     files = None if images is None else image_files(images, rows.ids, rows.origin)
@@ -144,6 +157,7 @@ def audit_evidence(
         "seed": seed,
         "rules": asdict(rules),
         "findings": findings,
+        "readings": [reading_data(each) | {"in_words": reading_sentence(each)} for each in evidence.readings],
         "next_command": review_command(verdicts, given),
     }
     skipped = {name: found.lacking for name, found in results.items() if found.lacking}

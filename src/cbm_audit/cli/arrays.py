@@ -37,6 +37,9 @@ def check(
     ignore: options.Ignore = None,
     class_column: options.ClassColumn = None,
     split_codes: options.SplitCodes = None,
+    label_codes: options.LabelCodes = None,
+    list_separator: options.ListSeparator = None,
+    long_columns: options.LongColumns = None,
     measure: Annotated[
         list[str] | None, typer.Option(metavar="NAME", help="Also report ois, ctl, icl or nec. Repeatable.")
     ] = None,
@@ -75,7 +78,7 @@ def check(
         rules=_rules(rule or []),
         measures=measure or (),
         images=images,
-        **options.how_to_read(id_column, ignore, class_column, split_codes),
+        **options.how_to_read(id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns),
     )
     report.save(out)
     print(report._summary(f"The report is {out / 'report.html'}"))
@@ -101,6 +104,9 @@ def sheet(
     ignore: options.Ignore = None,
     class_column: options.ClassColumn = None,
     split_codes: options.SplitCodes = None,
+    label_codes: options.LabelCodes = None,
+    list_separator: options.ListSeparator = None,
+    long_columns: options.LongColumns = None,
     seed: options.Seed = 0,
 ) -> None:
     """Draw rows to label, as a sheet for --truth.
@@ -112,6 +118,8 @@ def sheet(
 
     given: dict[str, Any] = {"images": images, "model": model, "split": split, "surrogate": surrogate}
     given |= {"scores": scores, "truth": truth, "groups": groups}
-    given |= options.how_to_read(id_column, ignore, class_column, split_codes)
+    given |= options.how_to_read(
+        id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns
+    )
     print(label_sheet(activations, concepts, out, budget=budget, seed=seed, **given))
     print(f"Fill in {out / 'labels.xlsx'} (or labels.csv) with 1 or 0, and give it to --truth.")

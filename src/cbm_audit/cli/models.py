@@ -26,6 +26,13 @@ def fit(
     setting: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Of the method or the head. Repeatable.")
     ] = None,
+    id_column: options.IdColumn = None,
+    ignore: options.Ignore = None,
+    class_column: options.ClassColumn = None,
+    split_codes: options.SplitCodes = None,
+    label_codes: options.LabelCodes = None,
+    list_separator: options.ListSeparator = None,
+    long_columns: options.LongColumns = None,
     seed: options.Seed = 0,
 ) -> None:
     """Fit a concept bottleneck model, and cross-validate it.
@@ -47,7 +54,10 @@ def fit(
         "groups": groups,
         "seed": seed,
     }
-    model = fit_model(activations, labels, **given)
+    reading = options.how_to_read(
+        id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns
+    )
+    model = fit_model(activations, labels, **given, **reading)
     with FIT_OUTPUTS.saving(out) as draft:
         model.save(draft)
         if model.evaluation is not None:
@@ -82,6 +92,13 @@ def compare(
     classes: Annotated[list[Path] | None, _each("Each row's class.")] = None,
     split: Annotated[list[Path] | None, _each("'train' or 'test' for each row.")] = None,
     groups: Annotated[list[Path] | None, _each("Each row's patient or other cluster.")] = None,
+    id_column: options.IdColumn = None,
+    ignore: options.Ignore = None,
+    class_column: options.ClassColumn = None,
+    split_codes: options.SplitCodes = None,
+    label_codes: options.LabelCodes = None,
+    list_separator: options.ListSeparator = None,
+    long_columns: options.LongColumns = None,
     seed: options.Seed = 0,
 ) -> None:
     """Set several models, backbones, labellers or sites side by side.
@@ -112,11 +129,14 @@ def compare(
                 f"--{flag} is given {len(files)} times for {len(subjects)} subjects. Give one, or one each."
             )
     outputs.COMPARISON.check(out)
+    reading = options.how_to_read(
+        id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns
+    )
     reports, own_predictions = {}, iter(predictions or ())
     for number, (role, name, path) in enumerate(subjects):
         keywords: dict[str, Any] = {flag: files[number % len(files)] for flag, files in inputs.items() if files}
         keywords |= {role: path, "predictions": next(own_predictions, None) if role == "scores" else None}
-        reports[name] = cbm_audit.audit(seed=seed, **keywords)
+        reports[name] = cbm_audit.audit(seed=seed, **keywords, **reading)
     comparison = cbm_audit.compare(reports)
     comparison.save(out)
     for name, report in reports.items():
@@ -135,6 +155,13 @@ def explain(
     classes: options.Classes = None,
     split: options.Split = None,
     groups: options.Groups = None,
+    id_column: options.IdColumn = None,
+    ignore: options.Ignore = None,
+    class_column: options.ClassColumn = None,
+    split_codes: options.SplitCodes = None,
+    label_codes: options.LabelCodes = None,
+    list_separator: options.ListSeparator = None,
+    long_columns: options.LongColumns = None,
     seed: options.Seed = 0,
 ) -> None:
     """Explain the model's decision on one image.
@@ -150,7 +177,10 @@ def explain(
 
     outputs.EXPLANATION.check(out)
     inputs = {"model": model, "truth": truth, "classes": classes, "split": split, "groups": groups}
-    evidence = gather_with_review(activations, may_sample=True, needed_ids={id_key(image)}, **inputs)
+    reading = options.how_to_read(
+        id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns
+    )
+    evidence = gather_with_review(activations, may_sample=True, needed_ids={id_key(image)}, reading=reading, **inputs)
     explanation = explain_row(evidence, image, seed)
     ids = evidence.samples.activations.ids and [explanation.image]
     file = image_files(images, ids, str(activations))[0] if images else None

@@ -33,6 +33,9 @@ def repair(
     ignore: options.Ignore = None,
     class_column: options.ClassColumn = None,
     split_codes: options.SplitCodes = None,
+    label_codes: options.LabelCodes = None,
+    list_separator: options.ListSeparator = None,
+    long_columns: options.LongColumns = None,
     seed: options.Seed = 0,
 ) -> None:
     """Mend unfaithful concepts.
@@ -54,7 +57,9 @@ def repair(
     REPAIR_OUTPUTS.check(out)
     unused: dict[str, object] = {"--class-concepts": class_concepts, "--thresholds": thresholds}
     given: dict[str, Any] = {"model": model, "truth": truth, "split": split, "groups": groups}
-    given["reading"] = options.how_to_read(id_column, ignore, class_column, split_codes)
+    given["reading"] = options.how_to_read(
+        id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns
+    )
     how = labels.Options(tuple(concept or ()), balance_within, only_thresholds, all_labels)
     if model and auxiliary and not (truth and surrogate) and how == labels.Options():
         given |= {"auxiliary": auxiliary, "auxiliary_labels": auxiliary_labels, "auxiliary_groups": auxiliary_groups}

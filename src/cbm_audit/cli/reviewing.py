@@ -32,6 +32,13 @@ def review(
     groups: options.Groups = None,
     top: Annotated[int, typer.Option(metavar="N", min=1, help="How many of the most relied-on concepts.")] = 30,
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 0,
+    id_column: options.IdColumn = None,
+    ignore: options.Ignore = None,
+    class_column: options.ClassColumn = None,
+    split_codes: options.SplitCodes = None,
+    label_codes: options.LabelCodes = None,
+    list_separator: options.ListSeparator = None,
+    long_columns: options.LongColumns = None,
     seed: options.Seed = 0,
 ) -> None:
     """Judge a few images of each concept, on a local page.
@@ -53,7 +60,10 @@ def review(
     outputs.AUDIT.check(out)
     _require_free(server.HOST, port)
     given = {"scores": scores, "activations": activations, "model": model, "split": split, "classes": classes}
-    session = Review(out, **given, groups=groups, seed=seed, top=top, images=images)
+    reading = options.how_to_read(
+        id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns
+    )
+    session = Review(out, **given, groups=groups, seed=seed, top=top, images=images, **reading)
     asking = session._asking
     files = image_files(images, asking.frame.ids, str(asking.file.path))
 

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from cbm_audit.core.arrays import unknown
+from cbm_audit.data.given import Reading
 from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.data.samples import Samples
 from cbm_audit.data.scores import Scores, Surrogate
@@ -25,6 +26,7 @@ class Evidence:
     auxiliary: "Evidence | None" = None  # the set that the concepts were learnt on
     is_fitted: np.ndarray | None = None  # (N, K) where the model learnt that concept from that row or its group
     cross_validated: bool = False  # each row's scores come from a refit of the model without that row
+    readings: tuple[Reading, ...] = ()  # how each table was read
     notes: tuple[str, ...] = ()  # what had to be assumed
 
     @classmethod

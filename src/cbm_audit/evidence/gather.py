@@ -299,7 +299,8 @@ def gather(
         evidence = replace(evidence, class_table=_class_table(tables.class_concepts, evidence, notes))
     auxiliary = _auxiliary_set(auxiliary_values, auxiliary_groups, tables.auxiliary_labels, evidence, notes)
     all_notes = dict.fromkeys([*notes, *name_notes, *group_notes, *size_notes])
-    return replace(evidence, auxiliary=auxiliary, notes=tuple(all_notes))
+    readings = tuple(table.reading for table in tables.given() if table.reading)
+    return replace(evidence, auxiliary=auxiliary, readings=readings, notes=tuple(all_notes))
 
 
 def gather_required(activations: Any, required: dict[str, Any], **optional: Any) -> Evidence:

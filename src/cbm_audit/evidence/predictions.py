@@ -1,6 +1,5 @@
 """A model's own predictions, as classes or logits, numbered like the true classes."""
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,6 @@ from cbm_audit.data.given import Column, Labels
 from cbm_audit.inputs import readers
 from cbm_audit.inputs.tables.settings import TableSettings
 from cbm_audit.solvers.elastic_net import predict
-
-
-@dataclass(frozen=True)
-class _Outputs(Column):
-    """The number of the highest of some logits that have no names."""
-
-    count: int = 0
 
 
 def read_predictions(source: Any, settings: TableSettings | None = None) -> Column:
@@ -36,7 +28,7 @@ def _highest(logits: Labels) -> Column:
     outputs = predict(values)
     classes = np.array(names, dtype=object)[outputs] if names else outputs.astype(str).astype(object)
     column = np.where(known, classes, np.array(None)), logits.ids, logits.origin, logits.ids_are_index
-    return Column(*column) if names else _Outputs(*column, count=max(values.shape[1], 2))
+    return Column(*column, unnamed_outputs=None if names else max(values.shape[1], 2))
 
 
 def number_predictions(
@@ -65,6 +57,6 @@ def _count_outputs(predicted: list[str], class_names: list[str], given: Column) 
     positions = [str(code) for code in range(len(class_names))]
     if class_names == positions:
         return False
-    if isinstance(given, _Outputs) and given.count == len(class_names):  # whichever of the outputs ever win
+    if given.unnamed_outputs == len(class_names):  # whichever of the outputs ever win
         return True
     return set(predicted) <= set(positions) and not set(predicted) <= set(class_names)

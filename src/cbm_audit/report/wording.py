@@ -107,6 +107,7 @@ def terminal_summary(content: Content, where: str = "") -> str:
     lines += [wrapped(sentence)] if (sentence := headline(content)) else []
     lines += _concept_lines(content)
     lines += [wrapped(line) for line in findings(content)]
+    lines += [wrapped(each["in_words"].replace("\n ", "")) for each in content.get("readings", [])]
     lines += [wrapped(f"Warning: {warning}") for warning in content["warnings"]]
     groups = [f"{', '.join(checks)} ({need})" for need, checks in skipped_by_need(content).items()]
     lines += [wrapped(f"Skipped: {'; '.join(groups)}.")] if groups else []

@@ -35,6 +35,7 @@ class Review:
         top: ask only about this many concepts, those that the head relies on most.
         images: the folder that the ids point into, to show images in the report.
         groups: each row's patient, scene or other cluster. Intervals allow for them.
+        reading: how to read tables, as for `audit`.
     """
 
     _TOP_SHARES: tuple[float, ...] = sampling.TOP_SHARES
@@ -52,18 +53,19 @@ class Review:
         top: int | None = None,
         images: str | os.PathLike[str] | None = None,
         groups: Any = None,
+        **reading: Any,
     ) -> None:
         if top is not None and top < 1:
             raise InputError(f"top is {top}. Give how many concepts to review, from 1 up.")
         self._file = AnswerFile(Path(directory))
         inputs = {"scores": scores, "model": model, "split": split, "classes": classes, "groups": groups}
-        self._given = Given(inputs | {"activations": activations, "truth": directory, "images": images})
+        self._given = Given(inputs | {"activations": activations, "truth": directory, "images": images}, reading)
         is_from_file_alone = scores is None and model is None
         if is_from_file_alone:
             self._given = Given()
             self._evidence = evidence_of(self._file.frame(), str(self._file.path))
         else:
-            given = gather_with_review(activations, may_sample=True, **inputs)
+            given = gather_with_review(activations, may_sample=True, reading=reading, **inputs)
             self._evidence = replace(given, concepts=distinct_names(given.concepts))
         rows = self._evidence.samples.activations
         self._image_files = None if images is None else image_files(images, rows.ids, rows.origin)

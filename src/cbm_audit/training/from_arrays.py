@@ -21,6 +21,7 @@ from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.gather import gather_required
 from cbm_audit.evidence.ordering import in_standard_order
 from cbm_audit.evidence.views import aligned, labeller_of, with_model, with_truth
+from cbm_audit.inputs.tables.settings import READING_OPTIONS
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.training.cross_validation import FOLDS, centre_and_spread, out_of_fold_scores
 from cbm_audit.training.head_settings import HeadSettings, with_fitted_head
@@ -132,14 +133,19 @@ def fit_model(
     """Fit a projection from (N, d) `activations` to (N, K) concept `labels`, and a head if `classes` is given.
 
     `method` is "pcbm", "lfcbm", "vlgcbm" or "probe". `settings` are the method's and the head's, by their names in a
-    study's config. With `split`, only training rows are fitted on. Concepts that can't be learnt are dropped, with a
-    warning. If the labels are 1 and 0, `.evaluation` has each concept's verdict against them, on the test rows or by
+    study's config, and those of `audit` on how to read tables. With `split`, only training rows are fitted on.
+    Concepts that can't be learnt are dropped, with a warning.
+
+    If the labels are 1 and 0, `.evaluation` has each concept's verdict against them, on the test rows or by
     cross-validation that keeps `groups` whole.
     """
+    reading = {name: settings.pop(name) for name in READING_OPTIONS if name in settings}
     train, head_settings = _trainer_and_head(method, settings, seed)
     if labels is None:
         raise InputError("labels is needed, and is None.")
-    task = gather_required(activations, {"surrogate": labels}, classes=classes, split=split, groups=groups)
+    task = gather_required(
+        activations, {"surrogate": labels}, classes=classes, split=split, groups=groups, reading=reading
+    )
     task = in_standard_order(task)
     trained, samples = train(task), task.samples
     if trained.dropped:

@@ -15,6 +15,7 @@ from cbm_audit.study.labellers.kinds import NetworkLabeller
 from cbm_audit.study.stages.arguments import Runtime, StoreTarget
 from cbm_audit.study.stages.running import Arithmetic, row_ranges
 from cbm_audit.vision.deferred import torch
+from cbm_audit.vision.labellers.embeddings import try_out
 from cbm_audit.vision.labellers.labeller import Labeller
 from cbm_audit.vision.runtime import weights_digest
 
@@ -24,8 +25,7 @@ def check_labeller(labeller: NetworkLabeller, concepts: Path, out: Path) -> None
     prompts = labeller.prompts_for(names, out.stem)
     print(*(f"{name}: {prompt!r}" for name, prompt in zip(names, prompts, strict=True)), sep="\n", flush=True)
     network = labeller.load()
-    with torch.inference_mode():
-        network.scorer(prompts)
+    try_out(network, prompts, out.stem)
     write_text(out, weights_digest(network.module))
 
 
