@@ -51,7 +51,7 @@ _INPUTS = (
 )
 FLAGS = {
     "check": f"{_INPUTS} rule fail-on-unfaithful scores predictions groups auxiliary-groups measure "
-    "images id-column ignore class-column split-code label-code list-separator long-columns",
+    "images id-column ignore class-column split-code label-code list-separator long-columns rater",
     "repair": f"{_INPUTS} groups auxiliary-groups scores concept balance-within only-thresholds all-labels",
     "review": "images out scores activations model split classes top port seed groups",
     "fit": "activations labels method out classes split seed groups set",

@@ -23,8 +23,10 @@ def scores(ids=TABLE.ids, prefix=""):
     return pd.DataFrame(SCORES, pd.Index(ids, name="id"), TABLE.names).add_prefix(prefix)[::-1]
 
 
-def assert_joined(truth, scored=None, **options):
-    evidence = gather(None, scores=scores() if scored is None else scored, truth=truth, **options)
+def assert_joined(truth, scored=None, ignore=(), **options):
+    evidence = gather(
+        None, scores=scores() if scored is None else scored, truth=truth, reading={"ignore": ignore}, **options
+    )
     np.testing.assert_array_equal(evidence.truth.table, TABLE.values[::-1])
     return evidence
 
@@ -51,7 +53,7 @@ def test_records_give_labels_and_classes_by_their_number_or_their_path(tmp_path,
         for row, (name, labels) in enumerate(zip(TABLE.ids, TABLE.values, strict=True))
     ]
     (path := tmp_path / "test.pkl").write_bytes(pickle.dumps(records))
-    assert assert_joined(path, scores(ids), classes=path).codes.tolist() == (ROWS[::-1] % 3).tolist()
+    assert assert_joined(path, scores(ids), classes=path).samples.codes.tolist() == (ROWS[::-1] % 3).tolist()
 
 
 def test_a_file_name_that_fits_two_ids_joins_nothing():

@@ -17,6 +17,7 @@ from cbm_audit.auditing.checks.harm import HARM
 from cbm_audit.auditing.checks.independence import INDEPENDENCE
 from cbm_audit.auditing.checks.interventions import INTERVENTIONS
 from cbm_audit.auditing.checks.label_agreement import LABEL_AGREEMENT
+from cbm_audit.auditing.checks.label_noise import LABEL_NOISE, RATERS
 from cbm_audit.auditing.checks.label_projection import LABEL_PROJECTION
 from cbm_audit.auditing.checks.label_rates import LABEL_RATES
 from cbm_audit.auditing.checks.label_selection import LABEL_SELECTION
@@ -35,6 +36,7 @@ CHECKS: tuple[Check[Any], ...] = (
     MODEL_INPUTS,
     INDEPENDENCE,
     MODEL_CONCEPTS,
+    RATERS,
     CONCEPT_ACCURACY,
     ANSWERS,
     RIVALS,
@@ -58,11 +60,13 @@ CHECKS: tuple[Check[Any], ...] = (
     AUXILIARY_ACCURACY,
     RANDOM_DIRECTIONS,
     REMEDIES,
+    LABEL_NOISE,
     LABEL_SELECTION,
 )
 FOR_A_REVIEW: tuple[Check[Any], ...] = (
     MODEL_INPUTS,
     MODEL_CONCEPTS,
+    RATERS,
     ANSWERS,
     RIVALS,
     PROBE,
@@ -71,6 +75,7 @@ FOR_A_REVIEW: tuple[Check[Any], ...] = (
     HARM,
     SCORE_USE,
     REMEDIES,
+    LABEL_NOISE,
     LABEL_SELECTION,
 )
 ON_REQUEST: tuple[Check[Any], ...] = (OIS, CTL, ICL, NEC)

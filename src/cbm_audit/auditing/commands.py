@@ -10,6 +10,7 @@ from typing import Any
 
 from cbm_audit.auditing.verdicts.outcomes import NEXT_STEPS, REVIEW_IT, Action, Verdict
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.inputs.raters import names_raters
 from cbm_audit.storage.atomic import unused_name
 
 # Which of an audit's inputs each command takes.
@@ -27,8 +28,14 @@ def _is_path(value: Any) -> bool:
     return isinstance(value, str | os.PathLike)
 
 
+def _is_on_disk(value: Any) -> bool:
+    return all(map(_is_path, value.values())) if names_raters(value) else _is_path(value)
+
+
 def _words(keyword: str, value: Any) -> list[str]:
     flag = f"--{_FLAGS.get(keyword, keyword.replace('_', '-'))}"
+    if keyword == "truth" and isinstance(value, Mapping):
+        flag = "--rater"
     if value is True:
         return [flag]
     if keyword == "long_columns" and not isinstance(value, str):
@@ -54,7 +61,7 @@ class Given:
         inputs = {name: value for name, value in self._inputs(command).items() if name not in options}
         settings = {name: value for name, value in (*options.items(), *self.reading.items()) if value}
         out = str(unused_name(Path(folder)))
-        if all(map(_is_path, inputs.values())):
+        if all(map(_is_on_disk, inputs.values())):
             words = [word for pair in (inputs | settings | {"out": out}).items() for word in _words(*pair)]
             return shlex.join(["cbm-audit", command, *words])
         if command == "sheet":

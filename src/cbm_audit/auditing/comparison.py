@@ -9,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cbm_audit.auditing.checks.class_accuracy import HEAD
+from cbm_audit.auditing.checks.label_noise import LABEL_NOISE
 from cbm_audit.auditing.checks.label_selection import LABEL_SELECTION
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
 from cbm_audit.auditing.paired import Subject, differences
@@ -61,7 +62,7 @@ def _on_shared_rows(subject: Subject, report: AuditReport, rows: np.ndarray) -> 
     if not evidence.scores.is_known.any():  # a labeller is judged on every row that has a true label
         narrowed = replace(narrowed, truth=evidence.truth.among(is_shared[evidence.truth.rows, None]))
     rules = VerdictRules(**report._about["rules"])
-    return audit_evidence(narrowed, rules, report._about["seed"], (MODEL_CONCEPTS, HEAD, LABEL_SELECTION))
+    return audit_evidence(narrowed, rules, report._about["seed"], (MODEL_CONCEPTS, HEAD, LABEL_NOISE, LABEL_SELECTION))
 
 
 def compare(reports: Mapping[str, AuditReport]) -> Comparison:

@@ -20,6 +20,7 @@ from cbm_audit.auditing.verdicts.outcomes import Verdict
 from cbm_audit.core.errors import InputError, choices
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.datasets.image_files import image_files
+from cbm_audit.evidence.consensus import with_sure_labels
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.ordering import in_standard_order
 from cbm_audit.evidence.overlap import with_cross_validation, without_fitted_rows
@@ -61,7 +62,8 @@ def audit(
     Args:
         activations: (N, d) from the frozen backbone, on the task's images. Optional with `scores`.
         surrogate: (N, K) labels or scores from a labeller.
-        truth: true concept labels, 1 or 0, for any number of rows and concepts; NaN is unknown. Or a review's folder.
+        truth: true concept labels, 1 or 0, for any number of rows and concepts; NaN is unknown. Or a review's
+            folder. Several raters come as a mapping of tables, a table with a column `rater`, or shares of votes.
         auxiliary: activations of the set that the concepts were learnt on.
         auxiliary_labels: that set's concept labels.
         classes: each row's class.
@@ -130,7 +132,7 @@ def audit_evidence(
 ) -> AuditReport:
     """Each check is skipped if the evidence doesn't meet its needs. With `given`, next steps have their commands."""
     evidence = with_cross_validation(without_fitted_rows(evidence), rules.min_truth)
-    case = Case(in_standard_order(evidence), rules, seed)
+    case = Case(with_sure_labels(in_standard_order(evidence)), rules, seed)
     results = {check.name: case.found_if_possible(check) for check in checks}
     verdicts, given = [judge(case, concept, checks) for concept in range(len(case.concepts))], given or Given()
     columns = _verdict_columns(case, verdicts, given)

@@ -20,6 +20,8 @@ from cbm_audit.inputs.arrays import is_array_file, read_arrays
 from cbm_audit.inputs.names import respellings
 from cbm_audit.inputs.readers import as_path
 from cbm_audit.inputs.tables import cells
+from cbm_audit.inputs.tables.frame import Frame
+from cbm_audit.inputs.tables.opening import frame_from_file, frame_from_pandas
 
 _NAME_COLUMNS = ("concept", "name")
 
@@ -50,10 +52,10 @@ class _Given:
 def _from_file(path: Path) -> Any:
     if is_array_file(path):
         return next(iter(read_arrays(path).values()))
-    return _from_table(cells.frame_from_file(path, _NAME_COLUMNS))
+    return _from_table(frame_from_file(path, _NAME_COLUMNS))
 
 
-def _from_table(frame: cells.Frame) -> dict[str, float]:
+def _from_table(frame: Frame) -> dict[str, float]:
     column = frame.find(("threshold",))
     if frame.ids is None or column is None:
         raise InputError(f"{frame.origin}: needs the columns 'concept' and 'threshold'.")
@@ -69,7 +71,7 @@ def _names_a_file(given: Any) -> bool:
 def _read(given: Any, concepts: list[str]) -> _Given:
     origin = "thresholds"
     if isinstance(given, pd.DataFrame):
-        given = _from_table(cells.frame_from_pandas(given, origin, _NAME_COLUMNS))
+        given = _from_table(frame_from_pandas(given, origin, _NAME_COLUMNS))
     elif _names_a_file(given) and (path := as_path(given)):
         origin, given = str(given), _from_file(path)
     if isinstance(given, str | int | float | np.number):

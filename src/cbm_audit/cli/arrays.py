@@ -23,6 +23,7 @@ def check(
     predictions: Annotated[Path | None, options.file_option("That model's predicted classes, or its logits.")] = None,
     surrogate: options.Surrogate = None,
     truth: options.Truth = None,
+    rater: options.Raters = None,
     auxiliary: options.Auxiliary = None,
     auxiliary_labels: options.AuxiliaryLabels = None,
     classes: options.Classes = None,
@@ -68,6 +69,7 @@ def check(
     tables |= {"groups": groups, "auxiliary_groups": auxiliary_groups}
     options.check_out(out, ("concepts.csv",), activations, Path(thresholds) if thresholds else None, *tables.values())
     outputs.AUDIT.check(out)
+    tables["truth"] = options.truth_or_raters(truth, rater)
     report = audit(
         activations,
         **tables,
@@ -94,6 +96,7 @@ def sheet(
     surrogate: options.Surrogate = None,
     model: options.Model = None,
     truth: Annotated[Path | None, options.file_option("Labels that you have. The sheet adds to them.")] = None,
+    rater: options.Raters = None,
     concepts: Annotated[
         Path | None, options.file_option("Concept names, one a line. By default, those of the other inputs.")
     ] = None,
@@ -117,7 +120,7 @@ def sheet(
     from cbm_audit import label_sheet
 
     given: dict[str, Any] = {"images": images, "model": model, "split": split, "surrogate": surrogate}
-    given |= {"scores": scores, "truth": truth, "groups": groups}
+    given |= {"scores": scores, "truth": options.truth_or_raters(truth, rater), "groups": groups}
     given |= options.how_to_read(
         id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns
     )

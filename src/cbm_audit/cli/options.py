@@ -26,6 +26,10 @@ Truth = Annotated[
     Path | None,
     file_option("True concept labels for some rows or all (empty cells are unknown), or a review's folder."),
 ]
+Raters = Annotated[
+    list[str] | None,
+    typer.Option(metavar="NAME=FILE", help="One rater's true labels, in the place of --truth. Repeatable."),
+]
 Auxiliary = Annotated[Path | None, file_option("Activations of the set that the concepts were learnt on.")]
 AuxiliaryLabels = Annotated[Path | None, file_option("Concept labels of the auxiliary set.")]
 Classes = Annotated[
@@ -124,6 +128,15 @@ def _pairs(given: list[str] | None, option: str, form: str, example: str) -> dic
             raise InputError(f"{option} got {text!r}. Write {form}, as in {option} {example}.")
         pairs[code] = meaning
     return pairs
+
+
+def truth_or_raters(truth: Path | None, raters: list[str] | None) -> Path | dict[str, Path] | None:
+    if not raters:
+        return truth
+    files = {name: Path(file) for name, _, file in (given.partition("=") for given in raters) if name and file}
+    if truth or len(files) < len(raters):
+        raise InputError("Give --truth, or --rater NAME=FILE for each rater, with a different name for each.")
+    return files
 
 
 def check_out(out: Path, written: tuple[str, ...] = (), *inputs: Path | None) -> None:

@@ -15,6 +15,7 @@ def repair(
     out: options.Out,
     surrogate: options.Surrogate = None,
     truth: options.Truth = None,
+    rater: options.Raters = None,
     auxiliary: options.Auxiliary = None,
     auxiliary_labels: options.AuxiliaryLabels = None,
     classes: options.Classes = None,
@@ -56,17 +57,22 @@ def repair(
     options.check_out(out, (FILE_NAME, "evaluation.csv"), truth, surrogate, model_file)
     REPAIR_OUTPUTS.check(out)
     unused: dict[str, object] = {"--class-concepts": class_concepts, "--thresholds": thresholds}
-    given: dict[str, Any] = {"model": model, "truth": truth, "split": split, "groups": groups}
+    given: dict[str, Any] = {
+        "model": model,
+        "truth": options.truth_or_raters(truth, rater),
+        "split": split,
+        "groups": groups,
+    }
     given["reading"] = options.how_to_read(
         id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns
     )
     how = labels.Options(tuple(concept or ()), balance_within, only_thresholds, all_labels)
-    if model and auxiliary and not (truth and surrogate) and how == labels.Options():
+    if model and auxiliary and not (given["truth"] and surrogate) and how == labels.Options():
         given |= {"auxiliary": auxiliary, "auxiliary_labels": auxiliary_labels, "auxiliary_groups": auxiliary_groups}
         evidence = gather_with_review(activations, **given)
         mended, warnings = shift.mend(evidence, seed), list(evidence.notes)
         unused |= {"--surrogate": surrogate, "--classes": classes, "--scores": scores}
-    elif truth:
+    elif given["truth"]:
         evidence = gather_with_review(activations, classes=classes, surrogate=surrogate, scores=scores, **given)
         mended, warnings = labels.mend(evidence, seed, how), cautions(evidence, how)
         unused |= {

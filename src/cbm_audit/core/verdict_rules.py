@@ -28,6 +28,7 @@ class VerdictRules:
     min_probe_gain: float = 0.02
     min_rows_for_probe: float = 200
     useful_gain: float = 0.05
+    label_error: float = 0
 
     @classmethod
     def of(cls, changes: Mapping[str, float] | None, origin: str = "rules") -> "VerdictRules":
@@ -42,6 +43,8 @@ class VerdictRules:
         rules = cls(**(changes or {}))
         if rules.bad_auroc > rules.good_auroc or rules.small_error > rules.large_error:
             raise InputError(f"{origin}: bad_auroc can't be above good_auroc, nor small_error above large_error.")
+        if rules.label_error >= 0.5:
+            raise InputError(f"{origin}: label_error is {rules.label_error}. Give a share below 0.5.")
         if rules.bad_average_precision > rules.good_average_precision:
             raise InputError(f"{origin}: bad_average_precision can't be above good_average_precision.")
         return rules

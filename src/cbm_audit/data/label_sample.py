@@ -24,6 +24,8 @@ class LabelSample:
     is_uniform: bool = True  # otherwise rows were drawn by score, in rounds, until a verdict was settled
     groups: Groups = None  # (n,) the independent observations of intervals and tests
     raters: dict[str, np.ndarray] = field(default_factory=dict)  # each one's own (n, K) labels, if there are several
+    ppv: np.ndarray | None = None  # (K,) the share of the labels "present" that are right, if slips have been measured
+    npv: np.ndarray | None = None  # the same for "absent"
 
     @classmethod
     def of_rows(cls, size: int, rows: np.ndarray, labels: np.ndarray) -> "LabelSample":
@@ -62,6 +64,13 @@ class LabelSample:
         table = np.full((self.size, self.labels.shape[1]), np.nan, dtype=self.labels.dtype)
         table[self.rows] = self.labels
         return table
+
+    def was_judged(self, concept: int) -> np.ndarray:
+        """(N,) whether a row has a label for it, or a vote, though the raters may have left it in doubt."""
+        judged = np.zeros(self.size, dtype=bool)
+        for labels in (self.labels, *self.raters.values()):
+            judged[self.rows] |= ~np.isnan(labels[:, concept])
+        return judged
 
     def with_groups(self, groups: Groups) -> "LabelSample":
         """From the (N,) groups of all rows."""
@@ -116,4 +125,6 @@ class LabelSample:
             unanswered=self.unanswered[columns],
             is_visible=self.is_visible[columns],
             raters={name: own[:, columns] for name, own in self.raters.items()},
+            ppv=None if self.ppv is None else self.ppv[columns],
+            npv=None if self.npv is None else self.npv[columns],
         )

@@ -21,6 +21,7 @@ from cbm_audit.inputs.readers import as_classes, as_labels, as_split
 from cbm_audit.inputs.sources import opened
 from cbm_audit.inputs.tables import cells, words
 from cbm_audit.inputs.tables.concept_columns import NoConceptsError
+from cbm_audit.inputs.tables.frame import Frame
 from cbm_audit.inputs.tables.settings import READING_OPTIONS, TableSettings
 
 _SPLIT_FOLDERS = {"train": "train", "test": "test", "val": "test", "valid": "test", "validation": "test"}
@@ -106,7 +107,7 @@ def labels_for_images(labels: Labels, ids: list[str], concepts: list[str] | None
     return pd.DataFrame(_join(ids).labels(matched, concepts or labels.names), columns=concepts or labels.names)
 
 
-def _has_split(frame: cells.Frame, settings: TableSettings) -> bool:
+def _has_split(frame: Frame, settings: TableSettings) -> bool:
     """A column such as 'set' may also be a concept."""
     name = frame.find(words.SPLIT_COLUMNS)
     if name is None:
@@ -125,7 +126,7 @@ def annotate(
     join = _join(ids)
     settings = (settings or TableSettings()).for_rows(join.ids, None)
     frame = opened(table, "labels", ("labels",), settings)
-    if not isinstance(frame, cells.Frame):
+    if not isinstance(frame, Frame):
         raise InputError(f"{table}: holds arrays, not a table. Save it as CSV, with a column of image names.")
     settings.check_all_used()
     matched, used = match_image_ids(frame.ids, ids, frame.origin), []
@@ -149,7 +150,7 @@ def annotate(
     return annotations if group_names is None else annotations.with_groups(group_names)
 
 
-def _concepts(frame: cells.Frame, ids: list[str], settings: TableSettings, *, is_optional: bool) -> pd.DataFrame | None:
+def _concepts(frame: Frame, ids: list[str], settings: TableSettings, *, is_optional: bool) -> pd.DataFrame | None:
     try:
         labels = as_labels(frame, "truth", binary=True, settings=settings)
     except NoConceptsError as error:

@@ -16,12 +16,14 @@ from cbm_audit.data.given import Activations, Column, Labels
 from cbm_audit.data.samples import Samples
 from cbm_audit.data.scores import Scores, Surrogate
 from cbm_audit.evidence import sampling
+from cbm_audit.evidence.consensus import of_raters
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.predictions import number_predictions, read_predictions
 from cbm_audit.evidence.views import scores_of, with_truth, without_shared_groups
 from cbm_audit.inputs import readers
 from cbm_audit.inputs.joins import RowJoin, concept_list, select_concepts
 from cbm_audit.inputs.names import partial_match_note, respelt
+from cbm_audit.inputs.raters import as_ratings
 from cbm_audit.inputs.tables.settings import TableSettings
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.models.importers import as_model
@@ -33,12 +35,13 @@ class _Tables:
 
     scores: Labels | None
     surrogate: Labels | None
-    truth: Labels | None
+    ratings: dict[str, Labels]  # the truth, by rater
     auxiliary_labels: Labels | None
     class_concepts: Labels | None
 
     def given(self) -> list[Labels]:
-        return [labels for labels in vars(self).values() if labels]
+        tables = [self.scores, self.surrogate, *self.ratings.values(), self.auxiliary_labels, self.class_concepts]
+        return [labels for labels in tables if labels]
 
 
 def _read(given: dict[str, Any], role: str, reader: Any, *arguments: Any, **options: Any) -> Any:
@@ -54,9 +57,12 @@ class _Reader:
     def read(self, role: str, reader: Any, *arguments: Any, **options: Any) -> Any:
         found = _read(self.given, role, reader, *arguments, settings=self.settings, **options)
         if found is not None:
-            ids = self.settings.ids or found.ids
-            self.settings = self.settings.for_rows(ids, self.settings.rows or found.values.shape[0])
+            self.learn_rows(found)
         return found
+
+    def learn_rows(self, found: Activations | Labels | Column) -> None:
+        ids = self.settings.ids or found.ids
+        self.settings = self.settings.for_rows(ids, self.settings.rows or found.values.shape[0])
 
     def take(self, role: str, reader: Any) -> Column | None:
         """The same for a column, which is then no concept."""
@@ -68,14 +74,16 @@ class _Reader:
 def _read_tables(reader: _Reader, auxiliary: _Reader, model: ConceptModel | None, classes: Column | None) -> _Tables:
     scores = reader.read("scores", readers.as_scores)
     names = model.concept_names if model else scores and scores.names
-    truth = reader.read("truth", readers.as_labels, "truth", binary=True, concepts=names)
-    names = names or (truth and truth.names)
+    ratings = _read(reader.given, "truth", as_ratings, names, reader.settings) or {}
+    for truth in ratings.values():
+        reader.learn_rows(truth)
+        names = names or truth.names
     class_names = readers.class_codes(classes.values)[0] if classes else []
     for_classes = reader.settings.for_rows(class_names, len(class_names))
     return _Tables(
         scores,
         reader.read("surrogate", readers.as_labels, "surrogate", concepts=names),
-        truth,
+        ratings,
         auxiliary.read("auxiliary_labels", readers.as_labels, "auxiliary_labels", binary=True),
         _read(reader.given, "class_concepts", readers.as_class_concepts, for_classes),
     )
@@ -84,15 +92,21 @@ def _read_tables(reader: _Reader, auxiliary: _Reader, model: ConceptModel | None
 def _spelt_alike(tables: _Tables, model: ConceptModel | None) -> tuple[_Tables, list[str]]:
     """The tables with their concepts spelt as the first input spells them, and notes on those that it lacks."""
     names, origin = (_model_names(model, tables.given()), model.origin) if model else (None, "")
-    changed: dict[str, Labels] = {}
     notes: list[str] = []
-    for role, table in vars(tables).items():
-        if table and table.names and names:
-            changed[role] = respelt(table, names)
-            notes += filter(None, [partial_match_note(changed[role], names, origin)])
-        elif table and table.names:
+
+    def spelt(table: Labels) -> Labels:
+        nonlocal names, origin
+        if table.names and names:
+            table = respelt(table, names)
+            notes.extend(filter(None, [partial_match_note(table, names, origin)]))
+        elif table.names:
             names, origin = table.names, table.origin
-    return replace(tables, **changed), notes
+        return table
+
+    scores, surrogate = (table and spelt(table) for table in (tables.scores, tables.surrogate))
+    ratings = {rater: spelt(table) for rater, table in tables.ratings.items()}
+    others = (table and spelt(table) for table in (tables.auxiliary_labels, tables.class_concepts))
+    return _Tables(scores, surrogate, ratings, *others), notes
 
 
 def _model_names(model: ConceptModel, others: list[Labels]) -> list[str] | None:
@@ -195,11 +209,12 @@ def _numbered(join: RowJoin, groups: Any) -> Groups:
     return group_numbers(names)
 
 
-def _labelled_rows(join: RowJoin, truth: Labels | None) -> np.ndarray:
-    if truth is None:
-        return np.empty(0, dtype=int)
-    is_labelled = np.append(~np.isnan(truth.values).all(axis=1), False)
-    return np.flatnonzero(is_labelled[join.positions(truth)])
+def _labelled_rows(join: RowJoin, ratings: dict[str, Labels]) -> np.ndarray:
+    found = [np.empty(0, dtype=int)]
+    for truth in ratings.values():
+        is_labelled = np.append(~np.isnan(truth.values).all(axis=1), False)
+        found.append(np.flatnonzero(is_labelled[join.positions(truth)]))
+    return np.concatenate(found)
 
 
 def _joined(samples: Samples, join: RowJoin, table: Labels, kind: str, concepts: list[str]) -> np.ndarray:
@@ -217,10 +232,12 @@ def _joined(samples: Samples, join: RowJoin, table: Labels, kind: str, concepts:
 
 def _with_concept_tables(evidence: Evidence, join: RowJoin, tables: _Tables, model: ConceptModel | None) -> Evidence:
     samples, concepts = evidence.samples, evidence.concepts
-    if tables.surrogate and tables.truth:
-        _match_categories(tables.surrogate, tables.truth, join.notes)
-    if tables.truth:
-        evidence = with_truth(evidence, _joined(samples, join, tables.truth, "truth", concepts))
+    if tables.surrogate:
+        for truth in tables.ratings.values():
+            _match_categories(tables.surrogate, truth, join.notes)
+    if tables.ratings:
+        by_rater = {rater: _joined(samples, join, own, "truth", concepts) for rater, own in tables.ratings.items()}
+        evidence = replace(evidence, truth=of_raters(by_rater))
     if tables.surrogate:
         labels = _joined(samples, join, tables.surrogate, "labels", concepts)
         evidence = replace(evidence, surrogate=Surrogate.of("surrogate", labels, unknown(len(concepts)), "none"))
@@ -282,7 +299,9 @@ def gather(
     if model:
         model.check_fits(values)
 
-    join = RowJoin.of(values, [tables.scores, tables.surrogate, tables.truth, classes, split, groups, predictions])
+    join = RowJoin.of(
+        values, [tables.scores, tables.surrogate, *tables.ratings.values(), classes, split, groups, predictions]
+    )
     notes = join.notes
     notes += [note for table in (*tables.given(), classes, split, groups) if table for note in table.notes]
     if tables.scores and tables.scores.ids:  # bare activations take the ids of the scores
@@ -292,14 +311,14 @@ def gather(
     population, group_notes = without_shared_groups(replace(population, groups=_numbered(join, groups)))
     held = np.arange(len(population))
     if may_sample:
-        held = sampling.rows_to_hold(population, len(concepts), _labelled_rows(join, tables.truth), needed_ids)
+        held = sampling.rows_to_hold(population, len(concepts), _labelled_rows(join, tables.ratings), needed_ids)
     samples, size_notes = sampling.holding(population, held, len(concepts))
     evidence = _with_concept_tables(Evidence.of(samples, concepts, population=population), join, tables, model)
     if classes and tables.class_concepts:
         evidence = replace(evidence, class_table=_class_table(tables.class_concepts, evidence, notes))
     auxiliary = _auxiliary_set(auxiliary_values, auxiliary_groups, tables.auxiliary_labels, evidence, notes)
     all_notes = dict.fromkeys([*notes, *name_notes, *group_notes, *size_notes])
-    readings = tuple(table.reading for table in tables.given() if table.reading)
+    readings = tuple({id(table.reading): table.reading for table in tables.given() if table.reading}.values())
     return replace(evidence, auxiliary=auxiliary, readings=readings, notes=tuple(all_notes))
 
 

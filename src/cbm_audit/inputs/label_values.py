@@ -3,6 +3,7 @@
 import shlex
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from cbm_audit.inputs.tables.words import NUMBER, code_key
 
 Place = Callable[[int, str], str]
 _MOST_PLACES = 8
+_VOTES = range(1, 11)
 _SLIP_SHARE = 0.02
 _SMALLEST_CODE = 9  # 9, 99 and -999 stand for "unknown"; 2 and 3 may be counts
 _CODES = [sign * (10**digits - 1) for digits in range(2, 7) for sign in (1, -1)]
@@ -105,6 +107,15 @@ def _suspects(cells: np.ndarray, low: float, high: float, kind: str) -> Iterator
             yield is_code, _AMONG.format("far smaller numbers")
 
 
+def votes_behind(shares: np.ndarray) -> int | None:
+    """The fewest raters whose votes could give all these shares, as written to two decimals; None if there are none."""
+    distinct = np.unique(shares[~np.isnan(shares)])
+    if ((distinct < 0) | (distinct > 1)).any():
+        return None
+    fits = (np.abs(distinct - np.round(distinct * count) / count).max(initial=0) < 0.007 for count in _VOTES)
+    return next(compress(_VOTES, fits), None)
+
+
 def _among_labels(cells: np.ndarray, kind: str) -> Iterator[tuple[np.ndarray, str]]:
     known = ~np.isnan(cells)
     stray = known & (cells != 0) & (cells != 1)
@@ -112,7 +123,8 @@ def _among_labels(cells: np.ndarray, kind: str) -> Iterator[tuple[np.ndarray, st
     if (odd == -1).all():
         fix = "Give --label-code -1=absent or --label-code -1=unknown (label_codes in Python or a study)"
         yield stray, f"may mean absent or unknown. {fix}"
-    if kind == "truth":
+    votes = votes_behind(odd) if kind == "truth" else None
+    if kind == "truth" and (votes is None or (len(odd) == 1 and votes > 3)):  # one 0.4 is more likely a slip
         fix = (
             "Write 1 or 0, give --label-code {}=present (or absent, or unknown), or leave the column out with --ignore"
         )

@@ -102,10 +102,14 @@ def as_labels(
     role: str,
     *,
     binary: bool = False,
+    votes: bool = False,
     concepts: list[str] | None = None,
     settings: TableSettings | None = None,
 ) -> Labels:
-    """`binary` asks for 0, 1 or unknown. `concepts` are names from other inputs, which a detector's folder needs."""
+    """`binary` asks for 0, 1 or unknown, and with `votes` also for shares of votes.
+
+    `concepts` are names from other inputs, which a detector's folder needs.
+    """
     settings, path = settings or TableSettings(), as_path(source)
     kind = "truth" if binary else "labels"
     if isinstance(source, Labels):
@@ -122,6 +126,10 @@ def as_labels(
         and not len(set(map(name_key, labels.names))) == len(labels.names) == labels.values.shape[1]
     ):
         raise InputError(f"{labels.origin}: needs a different name for each of its {labels.values.shape[1]} columns.")
+    if binary and not votes and has_fractions(labels.values):
+        raise InputError(
+            f"{labels.origin}: holds shares of votes, which only the truth of an audit or a repair may. Write 1 or 0."
+        )
     return labels
 
 

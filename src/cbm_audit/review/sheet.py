@@ -25,7 +25,7 @@ from cbm_audit.evidence.views import (
 )
 from cbm_audit.inputs.images import load_image, thumbnail
 from cbm_audit.inputs.joins import row_number_id
-from cbm_audit.inputs.tables.cells import NOT_CONCEPTS
+from cbm_audit.inputs.tables.words import NOT_CONCEPTS
 from cbm_audit.report import outputs, pages
 from cbm_audit.stats.intervals import Z, wilson
 from cbm_audit.storage.atomic import replacing, write_text

@@ -37,7 +37,7 @@ def _selection(case: Case, concept: int, scores: np.ndarray, usable: np.ndarray,
     labels, groups = case.truth.table[:, concept], case.samples.groups
     is_scored, is_labelled = usable & ~np.isnan(scores), usable & ~np.isnan(labels)
     if case.truth.is_uniform:  # otherwise the weights allow for it
-        found = picking(scores[is_scored], is_labelled[is_scored], groups_of(groups, is_scored))
+        found = picking(scores[is_scored], case.truth.was_judged(concept)[is_scored], groups_of(groups, is_scored))
         if found.p_value < level:
             return Selection(_PICKED, _DRAW_AT_RANDOM, _NEW_SHEET, found.spread < _NARROW)
     if (is_labelled & ~is_scored).sum() > _FEW_BLANKS * is_labelled.sum() and is_scored.any():

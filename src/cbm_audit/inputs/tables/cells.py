@@ -9,10 +9,6 @@ from cbm_audit.inputs.label_values import code_option
 from cbm_audit.inputs.tables import words
 from cbm_audit.inputs.tables.frame import THOUSANDS, Frame
 from cbm_audit.inputs.tables.ids import FEW_ROWS
-from cbm_audit.inputs.tables.opening import frame_from_file, frame_from_pandas
-from cbm_audit.inputs.tables.words import NOT_CONCEPTS
-
-__all__ = ["NOT_CONCEPTS", "Frame", "frame_from_file", "frame_from_pandas", "numbers", "refuse_ids", "texts"]
 
 _WHOLE = re.compile(r"-?\d+[.,]0+|-?\d\.\d+e\+\d\d")
 

@@ -12,6 +12,7 @@ from cbm_audit.core.errors import InputError, reading, some
 from cbm_audit.core.names import id_key, name_key
 from cbm_audit.inputs import formats
 from cbm_audit.inputs.tables import long, nested, parquet, records, words
+from cbm_audit.inputs.tables.cells import texts
 from cbm_audit.inputs.tables.frame import Frame
 from cbm_audit.inputs.tables.ids import checked_ids, counts_rows, find_id_column, meets
 from cbm_audit.inputs.tables.settings import TableSettings
@@ -20,6 +21,7 @@ from cbm_audit.inputs.tables.text import read_text
 from cbm_audit.inputs.tables.words import ID_COLUMNS
 
 IGNORED = "ignored"
+RATER = "rater"
 _TOTALS = ("total", "totals", "grand total")
 
 
@@ -135,6 +137,9 @@ def _finished(frame: Frame, indexes: list[np.ndarray], id_columns: tuple[str, ..
     frame = whole.without(dict.fromkeys(_ignored(whole, settings), IGNORED))
     if not frame.rows or not (frame.columns or frame.vectors):
         raise _no_data(frame)
+    if settings.rater is not None and (column := frame.find((RATER,))):
+        frame = _of_one_rater(frame, column, settings.rater)
+        indexes = [index[_raters_in(whole, column) == settings.rater] for index in indexes]
     if wide := long.widened(frame, id_columns, settings):
         settings.seen.update({name_key(name): name for name in wide.columns})
         concepts = [name for name in _ignored(wide, settings) if name not in whole.columns]
@@ -147,6 +152,23 @@ def _finished(frame: Frame, indexes: list[np.ndarray], id_columns: tuple[str, ..
         raise _no_data(frame)
     are_places = list(frame.columns) == [str(position) for position in range(len(frame.columns))]
     return replace(frame, has_names=frame.has_names and not are_places)
+
+
+class SeveralRaters(Exception):
+    """The table has a column of raters. Its `args` are their names."""
+
+
+def _raters_in(frame: Frame, column: str) -> np.ndarray:
+    if (unnamed := pd.isna(names := texts(frame.columns[column]))).any():
+        raise InputError(f"{frame.place(int(unnamed.argmax()), column)}: names no rater. Fill it in.")
+    return names
+
+
+def _of_one_rater(frame: Frame, column: str, rater: str) -> Frame:
+    names = _raters_in(frame, column)
+    if not rater:
+        raise SeveralRaters(*sorted(set(names)))
+    return frame.only(np.flatnonzero(names == rater)).without({column: "the rater"})
 
 
 def _with_ignored_ids(frame: Frame, whole: Frame, settings: TableSettings) -> Frame:

@@ -35,6 +35,7 @@ class TableSettings:
     label_codes: Mapping[str, str] = field(default_factory=dict)  # a cell's `code_key` -> one of MEANINGS
     list_separators: Mapping[str, str] = field(default_factory=dict)  # column -> what joins values; "" if nothing does
     long_columns: tuple[str, ...] = ()  # of the id, the concept and, if there is one, the value
+    rater: str | None = None  # whose rows to take from a table with a column of raters; "" asks for their names
     ids: list[str] | None = None  # those of the rows that the table will be joined to
     rows: int | None = None  # how many those rows are
     taken: tuple[Column, ...] = ()  # the columns that serve as class, split, group or prediction

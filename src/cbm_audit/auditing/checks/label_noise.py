@@ -1,0 +1,115 @@
+"""How far the true labels can be trusted, and whether a concept's failure may be theirs."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from cbm_audit.auditing.case import SCORES, Case, Check, Found
+from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS, Tracking
+from cbm_audit.auditing.columns import INTERNAL
+from cbm_audit.auditing.verdicts.outcomes import Verdict
+from cbm_audit.core.arrays import ratio
+from cbm_audit.core.errors import some
+from cbm_audit.core.verdict_rules import VerdictRules
+from cbm_audit.stats import raters
+
+_NOTICEABLE = 0.03  # in AUROC or average precision. Labels that cost a perfect score less explain no failure.
+_NAMED = 5
+# Noise can lower a score's AUROC and precision, but it makes no score read a rival, or point the wrong way.
+_SHOWN_DESPITE_NOISE = ("reads_class", "reads_concept", "reads_elsewhere", "inverted", "shift")
+
+
+@dataclass(frozen=True)
+class Raters:
+    n_raters: int
+    kappa: float
+    auroc_raters: float
+
+
+@dataclass(frozen=True)
+class Noise:
+    ceiling: float = field(default=1.0, metadata=INTERNAL)  # the AUROC of a perfect score against these labels
+    could_explain: bool = field(default=False, metadata=INTERNAL)
+    to_judge_again: tuple[str, ...] = field(default=(), metadata=INTERNAL)
+
+
+def _raters(case: Case) -> Found[Raters]:
+    if not case.truth.raters:
+        return Found()
+    votes = np.array(list(case.truth.raters.values()))
+    counts, kappas = (~np.isnan(votes)).any(axis=1).sum(axis=0), raters.fleiss_kappa(votes)
+    rows = list(map(Raters, counts, kappas, raters.auroc_of_raters(votes)))
+    if np.isnan(kappas).all():
+        return Found(rows, sentences=["No image has labels by two raters, so their agreement is unknown."])
+    sentence = (
+        f"The true labels were judged more than once. Fleiss' kappa is {np.nanmin(kappas):.2f} to "
+        f"{np.nanmax(kappas):.2f}, with a median of {np.nanmedian(kappas):.2f}."
+    )
+    return Found(rows, sentences=[sentence])
+
+
+def _reliability(case: Case) -> tuple[np.ndarray, np.ndarray] | None:
+    """(K,) each, PPV and NPV: as measured, or as they follow from an error rate that the user stated."""
+    truth, error = case.truth, case.rules.label_error
+    if truth.ppv is not None and truth.npv is not None:
+        return truth.ppv, truth.npv
+    if not error:
+        return None
+    share = ratio(
+        np.nansum(truth.labels * truth.weights, axis=0), (truth.weights * ~np.isnan(truth.labels)).sum(axis=0)
+    )
+    prevalence = np.clip((share - error) / (1 - 2 * error), 0.01, 0.99)
+    present, absent = prevalence * (1 - error), (1 - prevalence) * (1 - error)
+    return present / (present + (1 - prevalence) * error), absent / (absent + prevalence * error)
+
+
+def could_pass_on_clean_labels(found: Tracking, ppv: float, npv: float, rules: VerdictRules) -> bool:
+    """Errors that don't depend on the score shrink AUROC - 1/2 by the factor PPV + NPV - 1, and precision by PPV."""
+    factor = max(ppv + npv - 1, 1e-6)
+    is_noticeable = max((1 - factor) / 2, 1 - ppv) >= _NOTICEABLE
+    reaches_auroc = 0.5 + (found.auroc.high - 0.5) / factor >= rules.good_auroc
+    return is_noticeable and reaches_auroc and found.average_precision.high >= ppv * rules.good_average_precision
+
+
+def _least_sure(case: Case, concept: int, doubts: np.ndarray) -> tuple[str, ...]:
+    """By the votes alone. Asking again only where a label contradicts the score would favour the model."""
+    rows = np.argsort(-np.nan_to_num(doubts[:, concept]), kind="stable")[:_NAMED]
+    return tuple(sorted(case.samples.ids[row] for row in case.truth.rows[rows]))
+
+
+def _noise(case: Case) -> Found[Noise]:
+    if not case.has(SCORES) or (reliability := _reliability(case)) is None:
+        return Found()
+    doubts = np.where(case.truth.labels == 1, 1.0, 0.0)
+    if case.truth.raters:
+        doubts = 0.5 - np.abs(raters.chances_present(np.array(list(case.truth.raters.values()))) - 0.5)
+    rows = []
+    for concept, (found, ppv, npv) in enumerate(zip(case.found(MODEL_CONCEPTS).rows, *reliability, strict=True)):
+        could_explain = could_pass_on_clean_labels(found, ppv, npv, case.rules)
+        rows.append(Noise((ppv + npv) / 2, could_explain, _least_sure(case, concept, doubts) if could_explain else ()))
+    return Found(rows)
+
+
+def _amend(verdict: Verdict, row: Noise) -> Verdict:
+    """It never gives a pass, since raters may err on the same images as the model."""
+    if (
+        not row.could_explain
+        or verdict.grade in ("faithful", "not measurable")
+        or verdict.cause in _SHOWN_DESPITE_NOISE
+    ):
+        return verdict
+    if verdict.remedy:  # noise alone gives no other score a gain
+        return replace(verdict, grade="at risk")
+    reason = (
+        f"The true labels are too noisy to decide: a perfect score would have an AUROC of about {row.ceiling:.2f} "
+        "against them, and this one might pass on clean labels."
+    )
+    step = (
+        "Have another rater judge the images that are labelled present or disputed, without seeing the scores. The "
+        f"least sure are {some(row.to_judge_again)}."
+    )
+    return Verdict("at risk", "noisy_labels", reason, step)
+
+
+RATERS = Check("raters", (), _raters)
+LABEL_NOISE = Check("label_noise", (), _noise, _amend)
