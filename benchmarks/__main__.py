@@ -9,6 +9,7 @@ from cbm_audit.storage.csv_files import write_csv
 NAMES = (
     *("head", "concept_vectors", "projection", "correlations", "extraction", "labelling", "questions", "detector"),
     *("size", "imagenet", "scale", "tables"),
+    *("advice", "raters"),
     *("validity", "review", "calibration", "grouped", "shift_risk", "confusions", "label_repair", "shift_repair"),
 )
 

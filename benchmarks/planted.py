@@ -30,7 +30,7 @@ def _auroc(present: np.ndarray, scores: np.ndarray) -> float:
     return float(roc_auc_score(present, scores)) if 0 < present.sum() < len(present) else np.nan
 
 
-def _auroc_within(present: np.ndarray, scores: np.ndarray, strata: np.ndarray) -> float:
+def auroc_within(present: np.ndarray, scores: np.ndarray, strata: np.ndarray) -> float:
     mixed = [strata == value for value in np.unique(strata) if 0 < present[strata == value].mean() < 1]
     weights = [present[rows].sum() * (1 - present[rows].mean()) for rows in mixed]
     return float(np.average([_auroc(present[rows], scores[rows]) for rows in mixed], weights=weights))
@@ -75,7 +75,7 @@ class World:
         good = self.measurable() & (self.aurocs(self.honest, self.values) >= 0.95)
         for concept in np.flatnonzero(good):
             present, score = self.truth[self.new, concept], scores[:, concept]
-            holds = rows_apart(present, classes) < MIN_ROWS_APART or _auroc_within(present, score, classes) >= 0.8
+            holds = rows_apart(present, classes) < MIN_ROWS_APART or auroc_within(present, score, classes) >= 0.8
             good[concept] = holds and average_precision_score(present, score) >= 0.8
         return good
 

@@ -85,17 +85,28 @@ def cases(study: str) -> pd.DataFrame:
 
 def summarise(table: pd.DataFrame) -> pd.DataFrame:
     as_planted, is_wrong = table["cause"] == table["planted_cause"], table["family"] != "honest"
-    is_right = as_planted | table["also_true"]
+    is_right, is_named = as_planted | table["also_true"], ~table["cause"].isin(["", "undetermined", "few_labels"])
     measures = table.assign(
         passed=table["verdict"] == "faithful",
         unfaithful=table["verdict"] == "unfaithful",
         cause_right=is_right.astype(float).where(is_wrong),
+        named_cause_right=is_right.astype(float).where(is_wrong & is_named),
+        undetermined=(table["cause"] == "undetermined").astype(float).where(is_wrong),
+        few_labels=(table["cause"] == "few_labels").astype(float).where(is_wrong),
         cause_as_planted=as_planted.astype(float).where(is_wrong),
         passed_by_auroc_alone=table["auroc"] >= _GOOD_AUROC,
         passed_by_cleanlab=table["issue_share"] <= _FEW_ISSUES,
-        wrong_cause=table["cause"].replace("", "none").mask(is_right),
+        wrong_cause=table["cause"].where(is_named & ~is_right),
     ).groupby(["dataset", "family"], sort=False)
-    shares = ["passed", "unfaithful", "cause_right", "cause_as_planted"]
+    shares = [
+        "passed",
+        "unfaithful",
+        "cause_right",
+        "named_cause_right",
+        "undetermined",
+        "few_labels",
+        "cause_as_planted",
+    ]
     shares += ["passed_by_auroc_alone", "issue_share", "passed_by_cleanlab"]
     commonest = measures["wrong_cause"].agg(lambda causes: causes.mode().get(0))
     found = measures[shares].mean().assign(commonest_wrong_cause=commonest)
@@ -104,4 +115,5 @@ def summarise(table: pd.DataFrame) -> pd.DataFrame:
 
 def run() -> pd.DataFrame:
     table = pd.concat([cases(study) for study in DATASETS])
-    return summarise(pd.concat([table, table.assign(dataset="all")], ignore_index=True))
+    wrong = table[table["family"] != "honest"].assign(dataset="all", family="all wrong")
+    return summarise(pd.concat([table, table.assign(dataset="all"), wrong], ignore_index=True))

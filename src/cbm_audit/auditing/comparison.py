@@ -12,6 +12,7 @@ from cbm_audit.auditing.checks.class_accuracy import HEAD
 from cbm_audit.auditing.checks.label_noise import LABEL_NOISE
 from cbm_audit.auditing.checks.label_selection import LABEL_SELECTION
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
+from cbm_audit.auditing.checks.rivals import RIVALS
 from cbm_audit.auditing.paired import Subject, differences
 from cbm_audit.auditing.result import AuditReport
 from cbm_audit.auditing.run import audit_evidence
@@ -62,7 +63,9 @@ def _on_shared_rows(subject: Subject, report: AuditReport, rows: np.ndarray) -> 
     if not evidence.scores.is_known.any():  # a labeller is judged on every row that has a true label
         narrowed = replace(narrowed, truth=evidence.truth.among(is_shared[evidence.truth.rows, None]))
     rules = VerdictRules(**report._about["rules"])
-    return audit_evidence(narrowed, rules, report._about["seed"], (MODEL_CONCEPTS, HEAD, LABEL_NOISE, LABEL_SELECTION))
+    return audit_evidence(
+        narrowed, rules, report._about["seed"], (MODEL_CONCEPTS, RIVALS, HEAD, LABEL_NOISE, LABEL_SELECTION)
+    )
 
 
 def compare(reports: Mapping[str, AuditReport]) -> Comparison:
@@ -80,7 +83,7 @@ def compare(reports: Mapping[str, AuditReport]) -> Comparison:
         own = found.by_subject[number]
         if found.shared_rows:
             report = _on_shared_rows(subject, report, found.shared_rows[number])
-        verdicts = report.concepts.iloc[subject.positions(found.keys)][["concept", "verdict", "cause"]]
+        verdicts = report.concepts.iloc[subject.positions(found.keys)]
         counts = wording.counts({"concepts": verdicts.to_dict("records")})
         rows.append(
             {
@@ -97,5 +100,14 @@ def compare(reports: Mapping[str, AuditReport]) -> Comparison:
             }
         )
         gains = with_interval("auroc_gain", tuple(zip(*own.gains, strict=True)))
-        tables.append(pd.DataFrame({"name": subject.name, **verdicts.to_dict("list"), "auroc": own.areas, **gains}))
+        tables.append(
+            pd.DataFrame(
+                {
+                    "name": subject.name,
+                    **verdicts[["concept", "verdict", "cause"]].to_dict("list"),
+                    "auroc": own.areas,
+                    **gains,
+                }
+            )
+        )
     return Comparison(pd.DataFrame(rows), pd.concat(tables, ignore_index=True))

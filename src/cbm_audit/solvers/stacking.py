@@ -148,15 +148,16 @@ def fit_stack(features: np.ndarray, scores: np.ndarray, truth: np.ndarray, repai
         _Group(features[rows], scores[rows], truth[np.ix_(rows, columns)].astype(float), columns)
         for rows, columns in places
     ]
-    fits = [[group.fits(scales) for scales in _SHARED] for group in groups]
+    grid = [scales for scales in _SHARED if scores.any() or not scales[1]]
+    fits = [[group.fits(scales) for scales in grid] for group in groups]
     weights = _posterior(np.hstack([np.vstack([fit[0] for fit in found]) for found in fits]))
     shares = np.split(
-        weights.reshape(len(_SHARED), len(_OWN), -1), np.cumsum([len(columns) for _, columns in places])[:-1], axis=2
+        weights.reshape(len(grid), len(_OWN), -1), np.cumsum([len(columns) for _, columns in places])[:-1], axis=2
     )
     for (_, columns), group, found, share in zip(places, groups, fits, shares, strict=True):
         duals = np.array([np.einsum("pk,pnk->nk", weight, fit[2]) for weight, fit in zip(share, found, strict=True)])
         for side, target in enumerate((stack.on_features, stack.on_scores)):
-            dual = np.einsum("g,gnk->nk", np.array(_SHARED)[:, side], duals)
+            dual = np.einsum("g,gnk->nk", np.array(grid)[:, side], duals)
             target[:, columns] = group.parts[side].T @ dual / np.sqrt(len(target)) * group.spread
         own_slopes = (share * np.array([fit[1] for fit in found])).sum(axis=(0, 1))
         stack.on_scores[columns, columns] += own_slopes * group.spread

@@ -47,6 +47,7 @@ class Remedy:
     remedy_measure: str | None = None
     action: Action | None = field(default=None, metadata=INTERNAL)
     tried: tuple[str, ...] = field(default=(), metadata=INTERNAL)
+    cost: str = field(default="", metadata=INTERNAL)
 
     @property
     def is_refit(self) -> bool:
@@ -112,7 +113,7 @@ def _remedy(trials: Trials, facts: list[ScoreFacts], balanced: list[int], concep
         return Remedy()
     names = tuple(dict.fromkeys(trial.remedy for trial in tried))
     if best := _best(tried, case.rules.min_probe_gain):
-        return Remedy(best.remedy, best.gain, best.measure, Action("repair", best.options), names)
+        return Remedy(best.remedy, best.gain, best.measure, Action("repair", best.options), names, best.cost)
     closest = max(tried, key=lambda trial: trial.gain.value)
     return Remedy("", closest.gain, closest.measure, None, names)
 
@@ -154,7 +155,7 @@ def _amend(verdict: Verdict, row: Remedy) -> Verdict:
         step = f"First check that 1 means present in every table. {step}"
     said = f"On rows that it didn't see, {name} raises {measure} by {row.remedy_gain}."
     return replace(
-        verdict, reason=sentences(verdict.reason, said), next_step=step, action=row.action, remedy=row.remedy
+        verdict, reason=sentences(verdict.reason, said, row.cost), next_step=step, action=row.action, remedy=row.remedy
     )
 
 

@@ -1,6 +1,7 @@
 """The second question: does the score still track its name where the concept parts from a rival?"""
 
-from dataclasses import dataclass, field
+from collections import defaultdict
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from cbm_audit.stats.tracking import MOST_UNANSWERED
 
 CLASS, TOP_SCORES = "class", "top-scores"  # what a refit can be balanced within, besides a concept
 _NAMED = 3
+_MIN_ROWS_FOR_COMPLEMENTS = 50
 _SAME_SCORE, _SAME_SCORE_ROWS = 0.995, 2000
 
 
@@ -28,6 +30,7 @@ class Rival:
     auroc_apart: Estimate = field(default_factory=Estimate)
     rows_apart: float = np.nan
     inseparable_from: str | None = None
+    complement_of: str | None = None  # the two are then one concept, like the values of a two-valued column
     is_class: bool = field(default=False, metadata=INTERNAL)
     explained: float = field(default=np.nan, metadata=INTERNAL)  # the share of the score's variance
     explained_by_name: float = field(default=np.nan, metadata=INTERNAL)
@@ -45,6 +48,17 @@ def _rival_pairs(concepts: list[str]) -> np.ndarray:
     _, name_of = np.unique(keys, return_inverse=True)
     complements = (column_of[:, None] == column_of) & is_two_valued
     return (name_of[:, None] != name_of) & is_first & ~complements
+
+
+def _complements(labels: np.ndarray) -> dict[int, int]:
+    """The pairs of (n, K) columns that always say the opposite of each other, and have no third that says either."""
+    alike: dict[bytes, list[int]] = defaultdict(list)
+    for concept, column in enumerate(labels.T):
+        known = ~np.isnan(column)
+        if known.sum() >= _MIN_ROWS_FOR_COMPLEMENTS:
+            alike[np.where(known, column == column[known][0], -1).astype(np.int8).tobytes()].append(concept)
+    pairs = [pair for pair in alike.values() if len(pair) == 2 and np.nanmax(labels[:, pair].sum(axis=1)) == 1]
+    return dict(pairs) | {second: first for first, second in pairs}
 
 
 def _strongest(contests: list[Contest], rules: VerdictRules, rows_for_class: float) -> Contest | None:
@@ -101,11 +115,15 @@ def rivals_of(judged: HeldOut, concepts: list[str], codes: np.ndarray, rules: Ve
     if not len(varies):
         return rows
     names, truth = [concepts[concept] for concept in varies], judged.truth.of_concepts(varies)
-    search = RivalSearch.of(judged.scores[:, varies], truth, codes, _rival_pairs(names), rules.min_rows_apart, seed)
+    are_rivals, complements = _rival_pairs(names), _complements(truth.labels)
+    are_rivals[list(complements), list(complements.values())] = False
+    search = RivalSearch.of(judged.scores[:, varies], truth, codes, are_rivals, rules.min_rows_apart, seed)
     # Where more labels can be asked for, a few that point to the class are enough to hold a pass back.
     for_class = rules.min_rows_apart if truth.is_uniform else min(rules.min_per_side / 2, rules.min_rows_apart)
     for concept, contests in zip(varies, search.all_contests(), strict=True):
         rows[concept] = _describe(names, contests, _strongest(contests.contests, rules, for_class))
+    for place, other in complements.items():
+        rows[varies[place]] = replace(rows[varies[place]], complement_of=names[other])
     return rows
 
 

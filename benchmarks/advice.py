@@ -1,0 +1,162 @@
+"""The loop that a user runs: fit, audit, carry out the printed next step, and audit again on fresh rows.
+
+Only public calls are used. docs/repair.md explains the table.
+"""
+
+import warnings
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.linear_model import LogisticRegression
+from sklearn.preprocessing import StandardScaler
+
+import cbm_audit
+from benchmarks.harness import study_data
+from benchmarks.planted import auroc_within
+
+SEEDS = range(5)
+# The rules were settled on the first two. The third had no part in that.
+DATASETS = {"elements": "convnet", "wbcatt": "resnet18", "birds": "resnet18"}
+LABELS, FLIPS = (100, 350, None), (0.0, 0.2)
+_AUDITED, _FRESH, _CONCEPTS = 400, 600, 20
+_USEFUL = 0.05
+
+
+@dataclass(frozen=True)
+class _World:
+    """The last rows are fresh: no call sees them but the final audit."""
+
+    values: np.ndarray
+    truth: pd.DataFrame
+    labels: pd.DataFrame  # the truth, with some flipped
+    labeller: pd.DataFrame  # simulated: it gives the next concept's label a third of the time
+    classes: np.ndarray | None
+
+    @classmethod
+    def of(cls, study: str, flips: float, seed: int) -> "_World":
+        values, known = study_data(study, DATASETS[study])
+        rng, truth = np.random.default_rng(seed), known.concepts
+        rows, common = rng.permutation(len(values)), truth.columns[truth.mean().between(0.08, 0.92)]
+        truth = truth.iloc[rows][rng.permutation(common)[:_CONCEPTS]].reset_index(drop=True)
+        labels = truth.where(rng.random(truth.shape) >= flips, 1 - truth)
+        labeller = truth.where(rng.random(truth.shape) >= 1 / 3, np.roll(truth, 1, axis=1))
+        # Only the cells' classes leave their concepts room to vary.
+        return cls(
+            values[rows],
+            truth,
+            labels,
+            labeller,
+            known.rows["class"].to_numpy(str)[rows] if study == "wbcatt" else None,
+        )
+
+    def inputs(self, count: int | None) -> dict[str, Any]:
+        """The first rows test, and `count` of the others have labels to train on."""
+        rows = np.arange(len(self.values) - _FRESH)
+        labelled = self.labels[: len(rows)].copy()
+        labelled.iloc[_AUDITED + (count or len(rows)) :] = np.nan
+        return {
+            "activations": self.values[rows],
+            "truth": labelled,
+            "split": np.where(rows < _AUDITED, "test", "train"),
+        }
+
+    def on_fresh_rows(self, model: Any = None, scores: Any = None, *, noisy: bool = False) -> pd.DataFrame:
+        truth = (self.labels if noisy else self.truth)[-_FRESH:].reset_index(drop=True)
+        if model is not None:  # the thresholds of these models are all 0
+            scores = pd.DataFrame(model.concept_scores(self.values[-_FRESH:]), columns=model.concept_names)
+        report = cbm_audit.audit(scores=scores, truth=truth, thresholds=0)
+        return report.concepts.set_index("concept").reindex(truth.columns)
+
+    def within(self, model: Any, concept: str, rival: str) -> float:
+        strata = self.classes if rival == "class" else self.truth[rival].to_numpy()
+        scores = model.concept_scores(self.values[-_FRESH:])[:, model.concept_names.index(concept)]
+        return auroc_within(self.truth[concept].to_numpy()[-_FRESH:] == 1, scores, strata[-_FRESH:])
+
+
+def _logistic(world: _World, given: dict[str, Any]) -> float:
+    """The better, on the fresh rows, of scikit-learn's default penalty and a hundred times as much."""
+    train = (given["split"] == "train") & given["truth"].notna().all(axis=1).to_numpy()
+    scaler, found = StandardScaler().fit(given["activations"][train]), []
+    values, fresh = scaler.transform(given["activations"][train]), scaler.transform(world.values[-_FRESH:])
+    for c in (1, 0.01):
+        fits = {name: LogisticRegression(C=c).fit(values, labels) for name, labels in given["truth"][train].items()}
+        found.append(world.on_fresh_rows(scores=pd.DataFrame({n: f.decision_function(fresh) for n, f in fits.items()})))
+    return max(table["auroc"].mean() for table in found)
+
+
+def _followed(world: _World, given: dict[str, Any], model: Any, before: pd.DataFrame) -> pd.DataFrame:
+    """The audit's table, with what each remedy that it offered gained on the fresh rows."""
+    names = given | {"model": model, "classes": None if world.classes is None else world.classes[:-_FRESH]}
+    table = cbm_audit.audit(**names).concepts.set_index("concept").assign(fresh_gain=np.nan)
+    for step, rows in table[table["remedy"] != ""].groupby("next_step"):
+        repaired = eval(str(step).split("`")[1], {"cbm_audit": cbm_audit, **names})
+        after = world.on_fresh_rows(repaired)
+        for concept, measure, rival in rows[["remedy_measure", "rival"]].itertuples():
+            if measure == "auroc_apart":
+                gain = world.within(repaired, concept, rival) - world.within(model, concept, rival)
+            else:
+                gain = after.at[concept, measure] - before.at[concept, measure]
+            table.at[concept, "fresh_gain"] = gain
+    return table
+
+
+def _setting(world: _World, count: int | None, ceiling: pd.Series, of_labeller: float) -> pd.DataFrame:
+    given = world.inputs(count)
+    model = cbm_audit.fit_model(given["activations"], given["truth"], method="pcbm", split=given["split"])
+    before = world.on_fresh_rows(model)
+    repaired, labeller = cbm_audit.repair(**given, model=model), world.labeller[:-_FRESH]
+    after, with_labeller = (
+        world.on_fresh_rows(each)["auroc"]
+        for each in (repaired, cbm_audit.repair(**given, model=model, surrogate=labeller))
+    )
+    alone = world.on_fresh_rows(cbm_audit.repair(**given))["auroc"].mean()
+    reachable = np.fmax(after, world.on_fresh_rows(cbm_audit.repair(**given, model=model, all_labels=True))["auroc"])
+    table = _followed(world, given, model, before)
+    is_offered, falls_short = table["remedy"] != "", table["verdict"] != "faithful"
+    return pd.DataFrame(
+        {
+            "offered": is_offered,
+            "helped": (table["fresh_gain"] > 0).astype(float).where(is_offered),
+            "offered_if_useful": is_offered.astype(float).where(falls_short & (reachable - before["auroc"] >= _USEFUL)),
+            "backbone_blamed": (table["cause"] == "backbone").astype(float).where(ceiling - before["auroc"] >= _USEFUL),
+            "model": before["auroc"],
+            "labels_alone": alone,
+            "logistic": _logistic(world, given),
+            "repair": after,
+            "labeller": of_labeller,
+            "repair_with_labeller": with_labeller,
+            "evaluation": repaired.evaluation.set_index("concept")["auroc_after"],
+            "evaluation_on_fresh": world.on_fresh_rows(repaired, noisy=True)["auroc"],
+        }
+    )
+
+
+def cases(study: str, seeds: range = SEEDS) -> pd.DataFrame:
+    tables = []
+    for flips, seed in product(FLIPS, seeds):
+        world = _World.of(study, flips, seed)
+        everything = world.inputs(None)
+        ceiling, of_labeller = (
+            world.on_fresh_rows(
+                cbm_audit.fit_model(everything["activations"], labels, method="probe", split=everything["split"])
+            )["auroc"]
+            for labels in (everything["truth"], world.labeller[:-_FRESH])
+        )
+        for count in LABELS:
+            found = _setting(world, count, ceiling, of_labeller.mean())
+            tables.append(found.assign(dataset=study, labels=str(count or "all"), flipped=f"{flips:.0%}"))
+    return pd.concat(tables)
+
+
+def summarise(table: pd.DataFrame) -> pd.DataFrame:
+    grouped = table.groupby(["dataset", "labels", "flipped"], sort=False)
+    counts = grouped[["helped", "offered_if_useful", "backbone_blamed"]].count().add_prefix("n_")
+    return pd.concat([grouped.size().rename("concepts"), grouped.mean(), counts], axis=1).reset_index()
+
+
+def run() -> pd.DataFrame:
+    with warnings.catch_warnings(action="ignore"):
+        return summarise(pd.concat([cases(study) for study in DATASETS]))
