@@ -120,17 +120,14 @@ def mean_of_independent(parts: list[Estimate]) -> Estimate:
 
 def auroc_interval(auroc: np.ndarray, positives: np.ndarray, negatives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Newcombe's (2006) score interval, which keeps its width at an AUROC of 1."""
-
-    def bound(outside: np.ndarray) -> np.ndarray:
-        inside = auroc
-        for _ in range(30):
-            value = (inside + outside) / 2
-            shape = 1 + ((positives + negatives) / 2 - 1) * ((1 - value) / (2 - value) + value / (1 + value))
-            is_in = (value - auroc) ** 2 * positives * negatives <= Z**2 * value * (1 - value) * shape
-            inside, outside = np.where(is_in, value, inside), np.where(is_in, outside, value)
-        return inside
-
-    return bound(np.zeros_like(auroc)), bound(np.ones_like(auroc))
+    inside, outside = np.array([auroc, auroc]), np.array([np.zeros_like(auroc), np.ones_like(auroc)])
+    pairs, others = positives * negatives, (positives + negatives) / 2 - 1
+    for _ in range(30):  # both ends at once, by bisection
+        value = (inside + outside) / 2
+        shape = 1 + others * ((1 - value) / (2 - value) + value / (1 + value))
+        is_in = (value - auroc) ** 2 * pairs <= Z**2 * value * (1 - value) * shape
+        inside, outside = np.where(is_in, value, inside), np.where(is_in, outside, value)
+    return inside[0], inside[1]
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:
