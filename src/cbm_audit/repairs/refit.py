@@ -16,6 +16,7 @@ from cbm_audit.solvers.linear import Linear
 from cbm_audit.solvers.stacking import Stack, fit_stack
 
 _MIN_TRUSTED_ROWS = 20
+_CAUTION = 2  # the regression is usually the best, so the others must show that they add to it
 
 
 @dataclass(frozen=True)
@@ -92,13 +93,13 @@ def combined(
         is_usable = model_is_unseen | (is_trusted.sum(axis=0) >= _MIN_TRUSTED_ROWS)
         parts[2] = _only(model, is_usable, np.where(np.isnan(model.scores), regression.scores, model.scores))
     scores = np.array([part.scores for part in parts])
-    weights = blend_weights(scores, truth.labels)
+    weights = blend_weights(scores, truth.labels, _CAUTION)
     layer = Linear(
         np.einsum("jk,jkd->kd", weights, [part.layer.weights for part in parts]),
         np.einsum("jk,jk->k", weights, [part.layer.bias for part in parts]),
     )
     share = on_teacher * weights[0] + np.diag(weights[1])
-    return Refit(*_centred(layer, cross_fitted_blend(scores, truth.labels, fold), truth, fold), share)
+    return Refit(*_centred(layer, cross_fitted_blend(scores, truth.labels, fold, _CAUTION), truth, fold), share)
 
 
 def balanced_within(values: np.ndarray, truth: LabelSample, fold: np.ndarray, strata: dict[int, np.ndarray]) -> Refit:

@@ -17,10 +17,12 @@ def standardised(values: np.ndarray) -> np.ndarray:
     return np.nan_to_num(ratio(centred, np.expand_dims(np.sqrt(known_mean(centred**2, axis=-2)), -2)))
 
 
-def blend_weights(ingredients: np.ndarray, labels: np.ndarray) -> np.ndarray:
+def blend_weights(ingredients: np.ndarray, labels: np.ndarray, caution: float = 0) -> np.ndarray:
     """(J, K) weights w >= 0 that minimise |y - sum_j w_j s_j|^2 on the known labels, scaled to add up to 1.
 
     The (J, n, K) ingredients have unit spread. Where none helps, the first that the concept has gets all the weight.
+    With `caution` c, the weights move from there only by the share max(0, 1 - c / chi^2), where chi^2 is the fall in
+    the squared error over its mean (James and Stein, 1961).
     """
     known, is_there = ~np.isnan(labels), ingredients.any(axis=1)
     on_known = np.where(known, ingredients, np.nan)
@@ -41,14 +43,17 @@ def blend_weights(ingredients: np.ndarray, labels: np.ndarray) -> np.ndarray:
             factor = np.linalg.cholesky(gram)
             found = nnls(factor.T, np.linalg.solve(factor, link))[0]
             if found.any():
-                weights[used, concept] = found / found.sum()
+                gain = found @ link - max(link[0], 0) ** 2 / gram[0, 0]
+                noise = max(1 - found @ link / (known[:, concept].sum() + _PRIOR_ROWS), 1e-9)
+                moved = np.clip(1 - caution * noise / max(gain, 1e-12), 0, 1)
+                weights[used, concept] += moved * (found / found.sum() - weights[used, concept])
     return weights
 
 
-def cross_fitted_blend(ingredients: np.ndarray, labels: np.ndarray, fold: np.ndarray) -> np.ndarray:
+def cross_fitted_blend(ingredients: np.ndarray, labels: np.ndarray, fold: np.ndarray, caution: float = 0) -> np.ndarray:
     """(n, K): each fold's rows are blended by the weights that the other folds' labels give."""
     blended = np.empty(labels.shape)
     for number in np.unique(fold):
-        weights = blend_weights(ingredients, np.where((fold == number)[:, None], np.nan, labels))
+        weights = blend_weights(ingredients, np.where((fold == number)[:, None], np.nan, labels), caution)
         blended[fold == number] = np.einsum("jnk,jk->nk", ingredients[:, fold == number], weights)
     return blended

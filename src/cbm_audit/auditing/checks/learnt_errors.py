@@ -18,7 +18,7 @@ class LearntErrors:
 
 def _run(case: Case) -> Found[LearntErrors]:
     """Every labelled row counts: the question is what the model learnt, and on its training rows that shows best."""
-    truth, surrogate = case.truth, case.get(SURROGATE)
+    truth, surrogate = case.truth.with_groups(case.samples.groups), case.get(SURROGATE)
     scores = padded(case.get(SCORES).values[truth.rows], len(case.concepts))
     labels, strata = surrogate.labels[truth.rows], np.nan_to_num(truth.labels, nan=-1).astype(int)
     columns = zip(scores.T, labels.T, strata.T, strict=True)

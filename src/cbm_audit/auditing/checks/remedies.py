@@ -128,7 +128,8 @@ def _run(case: Case) -> Found[Remedy]:
         k for k, score in enumerate(facts) if not score.too_few and (score.reads_its_rival or score.is_too_broad)
     ]
     balanced = sorted(confounded, key=lambda k: (-facts[k].auroc.value, case.concepts[k]))[:_MOST_BALANCED]
-    trials = Trials(case, subject.held_out)
+    # A gain is claimed for more images of these classes, so classes aren't the units here, whatever their labels.
+    trials = Trials(case, replace(subject.held_out, truth=subject.held_out.truth.with_groups(case.samples.groups)))
     has_probe = bool(case.found_if_possible(PROBE).rows)
     if has_probe and any(map(falls_short, facts)):
         trials.prepare(balancing=bool(balanced))

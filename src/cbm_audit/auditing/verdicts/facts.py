@@ -131,7 +131,7 @@ class ScoreFacts:
     probe: Probe | None
     labels: LabelFacts | None = None  # those that it was trained on
     shift: ShiftFacts | None = None
-    refit_helps: bool = False
+    refit_gain: float = 0  # if one was shown
     new_threshold_helps: bool = False
     follows_labeller: Estimate = field(default_factory=Estimate)
     doubling_gain: Callable[[], Estimate] = Estimate  # of the probe. It takes more fits, so it is asked for last.
@@ -277,7 +277,9 @@ class ScoreFacts:
     @property
     def probe_is_better(self) -> bool:
         gain = self.probe.probe_gain if self.probe else Estimate()
-        return self.refit_helps or (gain.low > 0 and gain.value >= self.rules.min_probe_gain)
+        # Any weak score gains a little from more labels. That shows a poor projection only if it could then pass.
+        refit_mends_it = self.refit_gain > 0 and self.auroc.value + self.refit_gain >= self.rules.good_auroc
+        return refit_mends_it or (gain.low > 0 and gain.value >= self.rules.min_probe_gain)
 
     @property
     def probe_is_conclusive(self) -> bool:
@@ -290,7 +292,7 @@ class ScoreFacts:
     @property
     def gain_is_ruled_out(self) -> bool:
         """No useful one, at this number of labels."""
-        if self.probe is None or not self.probe_is_conclusive:
+        if self.probe is None or not self.probe_is_conclusive or self.refit_gain > 0:
             return False
         return (
             self.probe.probe_gain.high < self.rules.useful_gain

@@ -71,7 +71,7 @@ def _shift_facts(case: Case, concept: int) -> ShiftFacts | None:
 def _from_trials(case: Case, concept: int) -> dict[str, Any]:
     remedy = case.row(REMEDIES, concept) or Remedy()
     return {
-        "refit_helps": remedy.is_refit,
+        "refit_gain": remedy.remedy_gain.value if remedy.is_refit else 0,
         "new_threshold_helps": remedy.remedy == "threshold",
         "doubling_gain": lambda: case.once(learning_curve)[concept],
     }

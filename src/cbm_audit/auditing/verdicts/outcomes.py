@@ -40,7 +40,7 @@ NEXT_STEPS: dict[Cause, str] = {
     "backbone": "Try another backbone or layer, or drop the concept, since a repair can't add what the features lack.",
     "projection": "Label more images. The activations hold more than the score uses, but no refit shows a gain yet.",
     "labels": "Correct the labeller or its prompt. No repair has been shown to help on these true labels.",
-    "shift": "Give true labels for images of the task, so that a new threshold and a refit can be tried.",
+    "shift": "Label more images of the task, so that a new threshold or a refit can be shown to help.",
     "threshold": "Label more images. Its threshold is off, but no new one has been shown to be better.",
 }
 CHECK_BY_HAND = "To rely on it where the two differ, audit images in which they do."

@@ -71,7 +71,9 @@ def _id_column(frame: Frame, id_columns: tuple[str, ...], settings: TableSetting
         return given
     known, ranks = set(settings.ids or ()), {}
     for name, values in frame.columns.items():
-        first = set(map(id_of, values[:1000])) - {""}
+        if values.dtype.kind == "f" and words.has_fractions(values[:20]):
+            continue
+        first = set(map(id_of, pd.unique(values[:1000]) if values.dtype.kind in "biuf" else values[:1000])) - {""}
         are_files = bool(first) and all(map(words.FILE_NAME.fullmatch, first))
         are_known = not all(map(str.isdecimal, first)) and not known.isdisjoint(first)
         is_named = name_key(name) in id_columns

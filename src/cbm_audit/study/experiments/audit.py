@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from pydantic import Field
 
 from cbm_audit.auditing import examples
+from cbm_audit.auditing.commands import Given
 from cbm_audit.auditing.held_out_verdicts import MIN_TEST_ROWS
 from cbm_audit.auditing.run import audit_evidence, requested_checks
 from cbm_audit.core.errors import InputError
@@ -77,7 +78,8 @@ class Audit(OnModels):
             evidence = _subject(data, name, seed)
             notes = dropped_sentences(dropped[(dropped["model"] == name) & (dropped["seed"] == seed)])
             evidence = replace(evidence, notes=(*evidence.notes, *notes))
-            report = audit_evidence(evidence, VerdictRules.of(self.rules), seed, requested_checks(self.measures))
+            rules, checks = VerdictRules.of(self.rules), requested_checks(self.measures)
+            report = audit_evidence(evidence, rules, seed, checks, _files_of(data, name, seed))
             report.save(folder / name)
             shown = _examples(evidence, data.images.get(data.scope.task), self.examples)
             write_text(folder / name / "examples.json", json.dumps(shown))
@@ -111,6 +113,22 @@ def _subject(data: StudyData, name: str, seed: int) -> Evidence:
     if method.dataset and method.dataset != data.scope.task:
         return replace(evidence, auxiliary=for_concepts(data.sources.domain(method.dataset), evidence.concepts))
     return evidence
+
+
+def _files_of(data: StudyData, name: str, seed: int) -> Given:
+    """The study's own files, for the commands in next steps. They run in the folder that the study ran in."""
+    sources, task = data.sources, data.scope.task
+    method, rows = data.scope.models.get(name), sources.truth[task] / "rows.csv"
+    files = {
+        "activations": sources.activations[task],
+        "truth": sources.truth[task] / "concepts.csv",
+        "model": method and data.fitted[name] / f"seed{seed}.safetensors",
+        "surrogate": sources.scores.get((method.labeller or "") if method else name),
+        "classes": rows if data.task.samples.class_names else None,
+        "split": rows,
+        "groups": None if data.task.samples.groups is None else rows,
+    }
+    return Given(files)
 
 
 def _examples(evidence: Evidence, images: Images | None, count: int) -> dict[str, Any]:
