@@ -14,12 +14,12 @@ from cbm_audit.inputs.formats import ZIP, magic_of, refuse_other_formats
 from cbm_audit.inputs.pickles import load_pickle
 from cbm_audit.inputs.readers import as_path
 from cbm_audit.models.concept_model import FILE_NAME, ConceptModel
-from cbm_audit.models.importers import cavs, folders, pcbm, plain
+from cbm_audit.models.importers import cavs, dncbm, folders, pcbm, plain
 from cbm_audit.models.model_file import load_saved, saved_metadata
 
 
 def load_model(path: str | os.PathLike[str]) -> ConceptModel:
-    """Open a PCBM, LF-CBM or VLG-CBM model, TCAV's or Captum's vectors, plain weights, or a model saved here."""
+    """Open a PCBM, LF-CBM, VLG-CBM or DN-CBM model, TCAV's or Captum's vectors, plain weights, or one saved here."""
     location = as_path(path)
     if location is None:
         raise InputError(f"load_model needs a path, not a {type(path).__name__}.")
@@ -34,18 +34,22 @@ def _from_folder(folder: Path) -> ConceptModel:
         return folders.lfcbm(folder)
     if (folder / "cbl.pt").is_file():
         return folders.vlgcbm(folder)
+    if checkpoint := dncbm.checkpoint_in(folder):
+        return _from_file(checkpoint)
     contents = [load_pickle(folder / name) for name in list_files(folder) if name.endswith(".pkl") and "/" not in name]
     if contents and all(map(cavs.holds_cavs, contents)):
         return cavs.model_of([cav for content in contents for cav in cavs.cavs_in(content)], str(folder))
     raise InputError(
-        f"{folder}: holds no W_c.pt (LF-CBM), cbl.pt (VLG-CBM) or {FILE_NAME}, and is no folder of TCAV's or Captum's "
-        "vectors. Give the model's own folder."
+        f"{folder}: holds no W_c.pt (LF-CBM), cbl.pt (VLG-CBM) or {FILE_NAME}, and is no folder of DN-CBM or of "
+        "TCAV's or Captum's vectors. Give the model's own folder."
     )
 
 
 def _from_file(file: Path) -> ConceptModel:
     if file.name in ("W_c.pt", "cbl.pt"):
         raise InputError(f"{file}: is one part of a model, without its names, scaling and head. Give its folder.")
+    if file.name == dncbm.NAMES_FILE:
+        raise InputError(f"{file}: holds only DN-CBM's names. Give the autoencoder's .pt file, with this beside it.")
     if file.name.startswith("W_g@NEC="):
         return replace(_from_folder(file.parent), head=folders.sparse_head(file))
     if saved_metadata(file):
@@ -57,6 +61,8 @@ def _from_file(file: Path) -> ConceptModel:
     content = load_pickle(file)
     if not isinstance(content, dict):
         return plain.from_arrays({"": content}, str(file))
+    if dncbm.is_state(content):
+        return dncbm.autoencoder(content, file)
     if cavs.holds_cavs(content):
         return cavs.model_of(cavs.cavs_in(content), str(file))
     if "cavs" in content or "bottleneck" in content:

@@ -1,0 +1,87 @@
+"""The sparse autoencoder of DN-CBM (github.com/neuroexplicit-saar/Discover-then-Name), with its published names."""
+
+import csv
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cbm_audit.core.errors import InputError
+from cbm_audit.inputs.tables.text import read_text
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.solvers.linear import Linear
+
+NAMES_FILE = "concept_names.csv"
+_CHECKPOINTS, _FINAL = "sae_checkpoints", "sparse_autoencoder_final.pt"
+
+
+class Autoencoder(ConceptModel):
+    """A model of one layer with a ReLU after it: scores = max(a W' + b, 0)."""
+
+    def project(self, block: np.ndarray) -> np.ndarray:
+        return np.maximum(self.layers[0](block), 0)
+
+    def _with_identity_layer(self) -> ConceptModel:
+        """The same scores in the general form. Its (K, K) layer is too slow to score with."""
+        count = len(self.concept_names)
+        parts = {name: getattr(self, name) for name in self.__dataclass_fields__}
+        return ConceptModel(**parts | {"layers": (*self.layers, Linear(np.eye(count), np.zeros(count)))})
+
+    def recentred(self, cuts: np.ndarray) -> ConceptModel:
+        return self._with_identity_layer().recentred(cuts)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        self._with_identity_layer().save(path)
+
+
+def is_state(content: dict[Any, Any]) -> bool:
+    return "encoder._weight" in content
+
+
+def checkpoint_in(folder: Path) -> Path | None:
+    """Where its training script puts the final one, or the only one beside the names."""
+    for place in (folder / _FINAL, folder / _CHECKPOINTS / _FINAL):
+        if place.is_file():
+            return place
+    beside = list(folder.glob("[!.]*.pt"))
+    return beside[0] if len(beside) == 1 and (folder / NAMES_FILE).is_file() else None
+
+
+def _names(file: Path, count: int) -> list[str]:
+    """Lines of `index,name`. Names are words of a vocabulary, so 'null' and 'none' are names like any other."""
+    by_unit: dict[int, str] = {}
+    for line, row in enumerate(csv.reader(read_text(file).split("\n")), start=1):
+        cells = [cell.strip() for cell in row]
+        if not any(cells) or (not by_unit and cells[0].lower() == "index"):
+            continue
+        if len(cells) != 2 or not cells[0].isdecimal() or not cells[1] or int(cells[0]) in by_unit:
+            raise InputError(
+                f"{file}, line {line}: isn't a new unit's number and its name. Write one line for each unit, as in "
+                "0,stripes, and put a name that has a comma in quotes."
+            )
+        by_unit[int(cells[0])] = cells[1]
+    if sorted(by_unit) != list(range(count)):
+        raise InputError(
+            f"{file}: has {len(by_unit):,} names, which aren't those of the units 0 to {count - 1}. Give the names "
+            "that belong to this autoencoder."
+        )
+    return [by_unit[unit] for unit in range(count)]
+
+
+def autoencoder(state: dict[str, Any], file: Path) -> ConceptModel:
+    """codes = max((a - tied_bias) W' + b, 0). DN-CBM defines no threshold of presence."""
+    weights = np.asarray(state["encoder._weight"], dtype=np.float64)
+    if weights.ndim == 3 and len(weights) > 1:
+        raise InputError(f"{file}: holds the autoencoders of {len(weights)} layers. Save one of them by itself.")
+    weights = weights.reshape(weights.shape[-2:])
+    bias = np.ravel(state["encoder._bias"]) - weights @ np.ravel(state["tied_bias"])
+    folder = file.absolute().parent
+    places = [folder, folder.parent] if folder.name == _CHECKPOINTS else [folder]
+    names = next((_names(place / NAMES_FILE, len(bias)) for place in places if (place / NAMES_FILE).is_file()), None)
+    return Autoencoder(
+        names or [f"concept_{unit}" for unit in range(len(bias))],
+        (Linear(weights, bias),),
+        np.full(len(bias), np.nan),
+        origin=str(file),
+    )
