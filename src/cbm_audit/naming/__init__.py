@@ -1,0 +1,1 @@
+"""Names for unnamed units: chosen on some rows, and judged on others."""
