@@ -13,7 +13,7 @@ from scipy.stats import pearsonr
 from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
-from cbm_audit import AuditReport, InputError, Review, audit
+from cbm_audit import AuditReport, InputError, Review, audit, fit_model
 from cbm_audit.cli import naming, reviewing
 from cbm_audit.naming import inputs, search
 from cbm_audit.naming.partition import partition
@@ -219,3 +219,27 @@ def test_saving_replaces_only_its_own_files_and_the_page_stays_small(tmp_path):
 def test_bad_input_names_its_cause(given, message):
     with pytest.raises(InputError, match=message):
         name_units(CODES, **given)
+
+
+def test_a_tie_between_twins_falls_the_same_way_in_any_order_of_columns():
+    twins = TRUTH.assign(bands=TRUTH["stripes"])
+    for table in (twins, twins.iloc[:, ::-1]):
+        found = name_units(CODES[:, :1], truth=table)
+        assert (found.concepts["concept"][0], found.concepts["inseparable_from"][0]) == ("bands", "stripes")
+        assert sorted(found.summary["carried_by"]["one unit"]) == ["bands", "stripes"]
+
+
+def test_rows_that_a_model_was_fitted_on_judge_none_of_its_units():
+    noise = np.random.default_rng(0).normal(size=(400, 150))
+    model = fit_model(noise[:200], TRUTH[["dots"]][:200], method="probe")
+    found = name_units(activations=noise, model=model, truth=TRUTH[:400])
+    assert found.summary["n_judging_rows"] == 200
+    assert found.concepts[["concept", "verdict"]].to_numpy().tolist() == [["dots", "unfaithful"]]
+
+
+def test_it_says_why_nothing_could_be_named_or_judged():
+    only_training = TRUTH.where(pd.Series(SPLIT == "train"), axis=0)
+    assert "No test row has a true label" in name_units(CODES, truth=only_training, split=SPLIT).warnings[0]
+    warnings = " ".join(name_units(CODES, truth=TRUTH * np.nan, surrogate=TRUTH * np.nan).warnings)
+    assert "No concept has enough true labels" in warnings
+    assert "no score for any of these rows" in warnings

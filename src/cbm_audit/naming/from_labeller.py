@@ -32,7 +32,7 @@ def suggested_units(inputs: Inputs, vocabulary: Vocabulary, parts: Partition, se
     positions, rng = inputs.evidence.samples.positions, generator("labeller rows", seed)
     scored = [np.flatnonzero(part & (vocabulary.positions >= 0)) for part in (parts.chooses, parts.judges)]
     choosing, judging = (at_most(rows, _MAX_CELLS // len(vocabulary.words), rng) for rows in scored)
-    choice = best_words(inputs.units, positions[choosing], vocabulary.read(choosing))
+    choice = best_words(inputs.units, positions[choosing], vocabulary.read(choosing), vocabulary.words)
     held_out = paired_correlations(inputs.units, positions[judging], vocabulary.read(judging), choice.column)
     named = np.flatnonzero(choice.column != NONE)
     table = {

@@ -32,14 +32,14 @@ class Search:
     is_searched: np.ndarray  # (K,) whether a concept has enough labels of both kinds
 
     @classmethod
-    def of(cls, units: Units, rows: np.ndarray, labels: np.ndarray) -> "Search":
+    def of(cls, units: Units, rows: np.ndarray, labels: np.ndarray, names: list[str]) -> "Search":
         is_searched = np.minimum((labels == 1).sum(axis=0), (labels == 0).sum(axis=0)) >= MIN_PER_SIDE
         shape = len(units), labels.shape[1]
         links = Links(np.zeros(shape), np.zeros(shape, dtype=bool))
         if is_searched.any():
             found = Links.of(units, rows, labels, int(is_searched.sum()))
             links = Links(found.correlation, found.is_clear & is_searched)
-        return cls(units, rows, labels, links, links.best(), is_searched)
+        return cls(units, rows, labels, links, links.best(names), is_searched)
 
     def parts_of(self, concept: int) -> tuple[np.ndarray, np.ndarray]:
         """Some of the units that follow the concept, and the weights of their sum, by non-negative least squares."""
@@ -59,7 +59,7 @@ def named_units(search: Search, judge: Judge) -> pd.DataFrame:
     units, first, names = search.units, search.choice.column, np.array(judge.evidence.concepts, dtype=object)
     named = np.flatnonzero(first != NONE)
     table = judge.of_units(units, named, first[named]).set_axis(named)
-    second = second_names(search.links, first, search.labels)
+    second = second_names(search.links, first, search.labels, judge.evidence.concepts)
     # A unit that is no better than chance for its first name can't carry two.
     doubles = named[(second[named] != NONE) & (table["auroc_low"] > 0.5).to_numpy()]
     doubles = doubles[judge.carry_both(units, doubles, first[doubles], second[doubles])]

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cbm_audit.core.arrays import known_mean
-from cbm_audit.core.errors import InputError
+from cbm_audit.core.errors import InputError, some
 from cbm_audit.data.given import Activations, Column, Labels
 from cbm_audit.evidence.consensus import of_raters
 from cbm_audit.evidence.evidence import Evidence
@@ -141,6 +141,8 @@ def read_inputs(scores: Any, given: Mapping[str, Any], reading: Mapping[str, Any
     )
     vocabulary = _vocabulary(tables.surrogate, join) if tables.surrogate else None
     notes = [*join.notes, *plain.notes, *(note for table in tables.labels() for note in table.notes)]
+    if tables.units.reading and (left_out := tables.units.reading.left_out):
+        notes.append(f"These columns of {rows.origin} weren't taken as units: {some(left_out)}.")
     if model and features and model.fitted:
         was_seen = fitted_rows(model, replace(evidence.samples, activations=features))[0].any(axis=1)
         if lost := (was_seen & evidence.samples.is_test).sum():
@@ -148,6 +150,8 @@ def read_inputs(scores: Any, given: Mapping[str, Any], reading: Mapping[str, Any
                 f"The model was fitted on {lost} of the held-out rows or their groups, so those judge no name."
             )
         evidence = with_samples(evidence, is_test=evidence.samples.is_test & ~was_seen)
-    readings = {id(table.reading): table.reading for table in tables.labels() if table.reading}
+    readings = {
+        id(table.reading): table.reading for table in tables.labels() if table.reading and table is not tables.units
+    }
     evidence = replace(evidence, notes=tuple(dict.fromkeys(notes)), readings=tuple(readings.values()))
     return _in_standard_order(Inputs(evidence, Units.of(tables.units), vocabulary))

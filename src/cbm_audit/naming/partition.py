@@ -34,8 +34,9 @@ def partition(inputs: Inputs, seed: int) -> Partition:
         (training & known).sum() >= min((samples.is_test & known).sum() / 2, _ENOUGH_TO_CHOOSE)
         for known in (is_labelled, is_scored)
     )
-    if has_enough and not is_class_level:
-        return Partition(training, samples.is_test, observations, "by the split")
+    if training.any() and has_enough and not is_class_level:
+        how = "by the split" if samples.has_split else "by whether the model was fitted on them"
+        return Partition(training, samples.is_test, observations, how)
     strata = is_labelled + 2 * is_scored + 4 * samples.is_test
     is_first = fold_numbers(strata, 2, generator("naming halves", seed), observations) == 0
     chooses = training | (is_first & (samples.is_train | samples.is_test))

@@ -24,7 +24,11 @@ from cbm_audit.naming.units import Activity
 
 _TOP_IMAGES = 6
 _FIRST_COLUMNS = ("concept", "verdict", "reason", "n_truth", "cause", "next_step", "unit", "named_from")
-_DEAD = {"reason": "It is dead: its value never changes.", "cause": "no_signal", "next_step": "Leave it out."}
+_DEAD = {
+    "reason": "It is dead: its value is the same on all these rows.",
+    "cause": "no_signal",
+    "next_step": "Leave it out for images like these.",
+}
 _UNNAMED = {
     "reason": "No name is clearly correlated with it on the choosing rows.",
     "cause": "undetermined",
@@ -83,13 +87,14 @@ def name_units(
             f"{samples.activations.origin}: {parts.chooses.sum()} rows can choose names, and {parts.judges.sum()} "
             "others can judge them. Give rows of more groups, or test rows that the model wasn't fitted on."
         )
-    choosing = parts.chooses[evidence.truth.rows]
-    search = Search.of(inputs.units, samples.positions[evidence.truth.rows[choosing]], evidence.truth.labels[choosing])
+    choosing = evidence.truth.subset(np.flatnonzero(parts.chooses))
+    rows = samples.positions[parts.chooses][choosing.rows]
+    search = Search.of(inputs.units, rows, choosing.labels, evidence.concepts)
     judge = Judge.of(evidence, parts, limits, seed)
     named = named_units(search, judge)
     carriers = coverage(search, judge, named)
     named = named.assign(named_from="truth", n_truth=evidence.truth.counts[search.choice.column[named.index]])
-    warnings, to_review = _warnings(inputs, search), None
+    warnings, to_review = _warnings(inputs, search, judge), None
     if inputs.vocabulary:
         suggested, note = suggested_units(inputs, inputs.vocabulary, parts, seed)
         suggested = suggested[_labeller_wins(suggested, named, search, evidence.concepts)]
@@ -151,12 +156,16 @@ def _row_for_each_unit(named: pd.DataFrame, inputs: Inputs, activity: Activity, 
     return table[list(dict.fromkeys([*_FIRST_COLUMNS, *table.columns]))]
 
 
-def _warnings(inputs: Inputs, search: Search) -> list[str]:
+def _warnings(inputs: Inputs, search: Search, judge: Judge) -> list[str]:
     warnings = list(inputs.evidence.notes)
     if not inputs.evidence.samples.has_split:
         warnings.append("No split was given. If the units were trained on these labels, the verdicts flatter them.")
     if inputs.evidence.concepts and not search.is_searched.any():
         warnings.append("No concept has enough true labels on the choosing rows to name a unit. Label more images.")
+    elif inputs.evidence.concepts and not len(judge.truth):
+        warnings.append("No test row has a true label, so no name could be judged. Label some, or leave out the split.")
+    if inputs.vocabulary and (inputs.vocabulary.positions < 0).all():
+        warnings.append(f"{inputs.vocabulary.table.origin} has no score for any of these rows, so it suggests no name.")
     if inputs.vocabulary and not inputs.evidence.samples.activations.ids:
         warnings.append("The rows have no ids, and a review needs them to find the images. Give the images' paths.")
     return warnings

@@ -52,10 +52,11 @@ class Links:
         bar = np.tanh(-ndtri(_NAMED_BY_CHANCE / max(searched, 1)) * spread)
         return cls(found, (found > bar) & (together >= MIN_PER_SIDE))
 
-    def best(self) -> "Choice":
-        """Of equal correlations, the first column wins."""
-        clear = np.pad(np.where(self.is_clear, self.correlation.round(6), 0), ((0, 0), (1, 0)))
-        return Choice(clear.argmax(axis=1) - 1, clear.max(axis=1))
+    def best(self, names: list[str]) -> "Choice":
+        """Ties go by name, so that the order of the columns doesn't count."""
+        by_name = np.argsort(names)
+        clear = np.pad(np.where(self.is_clear, self.correlation.round(6), 0)[:, by_name], ((0, 0), (1, 0)))
+        return Choice(np.append(NONE, by_name)[clear.argmax(axis=1)], clear.max(axis=1))
 
 
 @dataclass(frozen=True)
@@ -64,17 +65,17 @@ class Choice:
     correlation: np.ndarray  # (U,) 0 without one. It is the largest of many, so it is never reported.
 
 
-def best_words(units: Units, rows: np.ndarray, table: np.ndarray) -> Choice:
+def best_words(units: Units, rows: np.ndarray, table: np.ndarray, names: list[str]) -> Choice:
     """For a table too wide for all its correlations to be held."""
     best = Choice(np.full(len(units), NONE), np.zeros(len(units)))
-    for words in in_blocks(np.arange(table.shape[1]), _CHUNK_CELLS // max(len(units), len(rows))):
-        found = Links.of(units, rows, table[:, words], table.shape[1]).best()
+    for words in in_blocks(np.argsort(names), _CHUNK_CELLS // max(len(units), len(rows))):
+        found = Links.of(units, rows, table[:, words], len(names)).best([names[word] for word in words])
         column = np.where(found.correlation > best.correlation, words[found.column], best.column)
         best = Choice(column, np.maximum(found.correlation, best.correlation))
     return best
 
 
-def second_names(links: Links, first: np.ndarray, table: np.ndarray) -> np.ndarray:
+def second_names(links: Links, first: np.ndarray, table: np.ndarray, names: list[str]) -> np.ndarray:
     """(U,) the concept b that adds most to each unit's first name a, or NONE. It has the largest
 
     (r_ub - r_ua r_ab) / sqrt(1 - r_ab^2).
@@ -84,7 +85,7 @@ def second_names(links: Links, first: np.ndarray, table: np.ndarray) -> np.ndarr
         between, own = correlations(table, table)[first[named]], links.correlation[named]
         left = 1 - between**2
         added = (own - links.correlation[named, first[named], None] * between) / np.sqrt(np.maximum(left, 1e-9))
-        second[named] = Links(added, links.is_clear[named] & (left > _OWN_VARIANCE)).best().column
+        second[named] = Links(added, links.is_clear[named] & (left > _OWN_VARIANCE)).best(names).column
     return second
 
 
