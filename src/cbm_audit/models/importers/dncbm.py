@@ -2,6 +2,7 @@
 
 import csv
 import os
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -25,8 +26,8 @@ class Autoencoder(ConceptModel):
     def _with_identity_layer(self) -> ConceptModel:
         """The same scores in the general form. Its (K, K) layer is too slow to score with."""
         count = len(self.concept_names)
-        parts = {name: getattr(self, name) for name in self.__dataclass_fields__}
-        return ConceptModel(**parts | {"layers": (*self.layers, Linear(np.eye(count), np.zeros(count)))})
+        plain = ConceptModel(**{part.name: getattr(self, part.name) for part in fields(self)})
+        return replace(plain, layers=(*self.layers, Linear(np.eye(count), np.zeros(count))))
 
     def recentred(self, cuts: np.ndarray) -> ConceptModel:
         return self._with_identity_layer().recentred(cuts)
