@@ -63,6 +63,8 @@ def test_new_thresholds_move_its_scores_after_the_relu(folder, data):
 def test_names_go_by_their_index_and_are_optional(folder):
     (folder / "concept_names.csv").write_bytes(b'\xef\xbb\xbfindex,name\r\n3,d\r\n\r\n0,"a, b"\r\n2,c\r\n1,NA\r\n')
     assert load_model(folder).concept_names == ["a, b", "NA", "c", "d"]
+    (folder / "concept_names.csv").write_text("0;a, b;\n1;b;\n2;c;\n3;d;\n")
+    assert load_model(folder).concept_names == ["a, b", "b", "c", "d"]
     (folder / "concept_names.csv").unlink()
     assert load_model(folder).concept_names[3] == "concept_3"
 

@@ -1,7 +1,9 @@
 """The sparse autoencoder of DN-CBM (github.com/neuroexplicit-saar/Discover-then-Name), with its published names."""
 
 import csv
+import io
 import os
+import re
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
@@ -52,11 +54,13 @@ def checkpoint_in(folder: Path) -> Path | None:
 def _names(file: Path, count: int) -> list[str]:
     """Lines of `index,name`. Names are words of a vocabulary, so 'null' and 'none' are names like any other."""
     by_unit: dict[int, str] = {}
-    for line, row in enumerate(csv.reader(read_text(file).split("\n")), start=1):
-        cells = [cell.strip() for cell in row]
-        if not any(cells) or (not by_unit and cells[0].lower() == "index"):
+    text = read_text(file)
+    after_index = re.search(r'\d"?\s*?([,;\t])', text)  # a spreadsheet may have saved it with another mark
+    for line, row in enumerate(csv.reader(io.StringIO(text), delimiter=after_index[1] if after_index else ","), 1):
+        cells = [cell.strip() for cell in row if cell.strip()]
+        if not cells or (not by_unit and cells[0].lower() == "index"):
             continue
-        if len(cells) != 2 or not cells[0].isdecimal() or not cells[1] or int(cells[0]) in by_unit:
+        if len(cells) != 2 or not cells[0].isdecimal() or int(cells[0]) in by_unit:
             raise InputError(
                 f"{file}, line {line}: isn't a new unit's number and its name. Write one line for each unit, as in "
                 "0,stripes, and put a name that has a comma in quotes."
