@@ -9,13 +9,14 @@ from cbm_audit.storage.csv_files import write_csv
 NAMES = (
     *("head", "concept_vectors", "projection", "correlations", "extraction", "labelling", "questions", "detector"),
     *("size", "imagenet", "scale", "tables"),
-    *("advice", "raters"),
+    *("advice", "raters", "naming"),
     *("validity", "review", "calibration", "grouped", "shift_risk", "confusions", "label_repair", "shift_repair"),
 )
+ON_REQUEST = ("naming_cells",)  # needs a library that no extra installs
 
 if __name__ == "__main__":
     wanted = sys.argv[1:] or NAMES
-    if unknown := set(wanted) - set(NAMES):
+    if unknown := set(wanted) - {*NAMES, *ON_REQUEST}:
         sys.exit(f"Unknown benchmark {unknown.pop()!r}. Choose from: {', '.join(NAMES)}")
     for name in wanted:
         table = import_module(f"benchmarks.{name}").run()

@@ -31,6 +31,8 @@ SIGNATURES = {
     "Review": "directory, *, scores=None, activations=None, model=None, split=None, classes=None, seed=0, top=None, "
     "images=None",
     "compare": "reports",
+    "name_units": "scores=None, *, truth=None, surrogate=None, split=None, groups=None, classes=None, images=None, "
+    "seed=0, activations=None, model=None, rules=None, **reading",
     "fit_model": "activations, labels, *, method, classes=None, split=None, seed=0",
 }
 ADDED_KEYWORDS = {
@@ -57,6 +59,7 @@ FLAGS = {
     "fit": "activations labels method out classes split seed groups set",
     "compare": "out truth model scores surrogate activations classes split groups seed predictions",
     "explain": "activations model id out images truth classes split groups seed",
+    "name": "out scores truth rater surrogate activations model split groups classes images seed",
     "sheet": "activations out budget surrogate model concepts images seed split scores truth groups",
     **dict.fromkeys(["init", "run", "status", "verify"], ""),
 }

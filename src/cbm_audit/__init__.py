@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from cbm_audit.core.errors import InputError
     from cbm_audit.datasets.example import example_data
     from cbm_audit.models.importers import load_model
+    from cbm_audit.naming.run import name_units
     from cbm_audit.repairs.from_arrays import repair
     from cbm_audit.repairs.shift import repair_shift
     from cbm_audit.review.session import Review
@@ -35,6 +36,7 @@ _HOMES = {
     "fit_model": "training.from_arrays",
     "label_sheet": "review.sheet",
     "load_model": "models.importers",
+    "name_units": "naming.run",
     "repair": "repairs.from_arrays",
     "repair_shift": "repairs.shift",
     "surrogate_errors": "auditing.single_calls",
@@ -51,6 +53,7 @@ __all__ = [
     "fit_model",
     "label_sheet",
     "load_model",
+    "name_units",
     "repair",
     "repair_shift",
     "surrogate_errors",

@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from cbm_audit import __version__
-from cbm_audit.cli import arrays, models, repairing, reviewing, studies
+from cbm_audit.cli import arrays, models, naming, repairing, reviewing, studies
 from cbm_audit.cli.options import OnceEach
 from cbm_audit.core.errors import InputError
 
@@ -20,6 +20,7 @@ for command in (
     models.fit,
     models.compare,
     models.explain,
+    naming.name,
 ):
     app.command(cls=OnceEach)(command)
 app.command()(studies.init)
@@ -40,7 +41,7 @@ def _options(
 ) -> None:
     """Tells you, concept by concept, whether a post-hoc concept bottleneck model means what it says.
 
-    For one audit: check, review, sheet, repair, fit, compare, explain. For a study: init, run, status, verify.
+    For one audit: check, review, sheet, repair, fit, compare, explain, name. For a study: init, run, status, verify.
     """
 
 

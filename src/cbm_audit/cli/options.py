@@ -15,7 +15,7 @@ def file_option(text: str) -> Any:
 
 
 _ACTIVATIONS = "The task's activations: .npy, .npz, .pt, .safetensors, Zarr or a table."
-_MODEL = typer.Option(metavar="PATH", help="A PCBM, LF-CBM or VLG-CBM model, CAVs, weights, or a model saved here.")
+_MODEL = typer.Option(metavar="PATH", help="A PCBM, LF-CBM, VLG-CBM or DN-CBM, CAVs, weights, or one saved here.")
 _IMAGES = typer.Option(metavar="DIR", help="The folder of images that the ids name.", show_default=False)
 
 Activations = Annotated[Path, file_option(_ACTIVATIONS)]
