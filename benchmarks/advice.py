@@ -5,12 +5,14 @@ Only public calls are used. docs/repair.md explains the table.
 
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
 import cbm_audit
@@ -63,12 +65,20 @@ class _World:
             "split": np.where(rows < _AUDITED, "test", "train"),
         }
 
-    def on_fresh_rows(self, model: Any = None, scores: Any = None, *, noisy: bool = False) -> pd.DataFrame:
-        truth = (self.labels if noisy else self.truth)[-_FRESH:].reset_index(drop=True)
-        if model is not None:  # the thresholds of these models are all 0
-            scores = pd.DataFrame(model.concept_scores(self.values[-_FRESH:]), columns=model.concept_names)
-        report = cbm_audit.audit(scores=scores, truth=truth, thresholds=0)
-        return report.concepts.set_index("concept").reindex(truth.columns)
+    def fresh_scores(self, model: Any) -> pd.DataFrame:
+        return pd.DataFrame(model.concept_scores(self.values[-_FRESH:]), columns=model.concept_names)
+
+    def audited_anew(self, model: Any) -> pd.DataFrame:
+        """On the fresh rows' clean labels. The thresholds of these models are all 0."""
+        truth = self.truth[-_FRESH:].reset_index(drop=True)
+        return cbm_audit.audit(scores=self.fresh_scores(model), truth=truth, thresholds=0).concepts.set_index("concept")
+
+    def aurocs(self, scores: pd.DataFrame, *, noisy: bool = False) -> pd.Series:
+        truth = (self.labels if noisy else self.truth)[-_FRESH:]
+        return pd.Series({name: roc_auc_score(truth[name], scores[name]) for name in scores}).reindex(truth.columns)
+
+    def aurocs_of(self, model: Any) -> pd.Series:
+        return self.aurocs(self.fresh_scores(model))
 
     def within(self, model: Any, concept: str, rival: str) -> float:
         strata = self.classes if rival == "class" else self.truth[rival].to_numpy()
@@ -83,8 +93,8 @@ def _logistic(world: _World, given: dict[str, Any]) -> float:
     values, fresh = scaler.transform(given["activations"][train]), scaler.transform(world.values[-_FRESH:])
     for c in (1, 0.01):
         fits = {name: LogisticRegression(C=c).fit(values, labels) for name, labels in given["truth"][train].items()}
-        found.append(world.on_fresh_rows(scores=pd.DataFrame({n: f.decision_function(fresh) for n, f in fits.items()})))
-    return max(table["auroc"].mean() for table in found)
+        found.append(world.aurocs(pd.DataFrame({n: f.decision_function(fresh) for n, f in fits.items()})))
+    return max(areas.mean() for areas in found)
 
 
 def _followed(world: _World, given: dict[str, Any], model: Any, before: pd.DataFrame) -> pd.DataFrame:
@@ -93,7 +103,7 @@ def _followed(world: _World, given: dict[str, Any], model: Any, before: pd.DataF
     table = cbm_audit.audit(**names).concepts.set_index("concept").assign(fresh_gain=np.nan)
     for step, rows in table[table["remedy"] != ""].groupby("next_step"):
         repaired = eval(str(step).split("`")[1], {"cbm_audit": cbm_audit, **names})
-        after = world.on_fresh_rows(repaired)
+        after = world.audited_anew(repaired)
         for concept, measure, rival in rows[["remedy_measure", "rival"]].itertuples():
             if measure == "auroc_apart":
                 gain = world.within(repaired, concept, rival) - world.within(model, concept, rival)
@@ -106,14 +116,10 @@ def _followed(world: _World, given: dict[str, Any], model: Any, before: pd.DataF
 def _setting(world: _World, count: int | None, ceiling: pd.Series, of_labeller: float) -> pd.DataFrame:
     given = world.inputs(count)
     model = cbm_audit.fit_model(given["activations"], given["truth"], method="pcbm", split=given["split"])
-    before = world.on_fresh_rows(model)
-    repaired, labeller = cbm_audit.repair(**given, model=model), world.labeller[:-_FRESH]
-    after, with_labeller = (
-        world.on_fresh_rows(each)["auroc"]
-        for each in (repaired, cbm_audit.repair(**given, model=model, surrogate=labeller))
-    )
-    alone = world.on_fresh_rows(cbm_audit.repair(**given))["auroc"].mean()
-    reachable = np.fmax(after, world.on_fresh_rows(cbm_audit.repair(**given, model=model, all_labels=True))["auroc"])
+    before, repaired = world.audited_anew(model), cbm_audit.repair(**given, model=model)
+    after, alone = world.aurocs_of(repaired), world.aurocs_of(cbm_audit.repair(**given))
+    with_labeller = world.aurocs_of(cbm_audit.repair(**given, model=model, surrogate=world.labeller[:-_FRESH]))
+    reachable = np.fmax(after, world.aurocs_of(cbm_audit.repair(**given, model=model, all_labels=True)))
     table = _followed(world, given, model, before)
     is_offered, falls_short = table["remedy"] != "", table["verdict"] != "faithful"
     return pd.DataFrame(
@@ -129,7 +135,7 @@ def _setting(world: _World, count: int | None, ceiling: pd.Series, of_labeller: 
             "labeller": of_labeller,
             "repair_with_labeller": with_labeller,
             "evaluation": repaired.evaluation.set_index("concept")["auroc_after"],
-            "evaluation_on_fresh": world.on_fresh_rows(repaired, noisy=True)["auroc"],
+            "evaluation_on_fresh": world.aurocs(world.fresh_scores(repaired), noisy=True),
         }
     )
 
@@ -139,11 +145,9 @@ def cases(study: str, seeds: range = SEEDS) -> pd.DataFrame:
     for flips, seed in product(FLIPS, seeds):
         world = _World.of(study, flips, seed)
         everything = world.inputs(None)
+        fit = partial(cbm_audit.fit_model, everything["activations"], method="probe", split=everything["split"])
         ceiling, of_labeller = (
-            world.on_fresh_rows(
-                cbm_audit.fit_model(everything["activations"], labels, method="probe", split=everything["split"])
-            )["auroc"]
-            for labels in (everything["truth"], world.labeller[:-_FRESH])
+            world.aurocs_of(fit(labels)) for labels in (everything["truth"], world.labeller[:-_FRESH])
         )
         for count in LABELS:
             found = _setting(world, count, ceiling, of_labeller.mean())

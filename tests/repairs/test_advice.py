@@ -87,7 +87,7 @@ def test_nothing_is_advised_and_no_backbone_blamed_where_the_labels_show_nothing
     rng = np.random.default_rng(1)
     noise = audit(values[:400], scores=rng.normal(size=(400, 40)), truth=rng.random((400, 40)) < 0.4).concepts
     assert (noise["remedy"] != "").mean() <= 0.05
-    assert noise["reason"].str.contains("No gain could be shown from a refit").mean() >= 0.95
+    assert noise["reason"].str.contains("No net gain could be shown from a refit").mean() >= 0.95
 
 
 def confounded(rows=2400, visible=1.2):

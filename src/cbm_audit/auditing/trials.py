@@ -35,7 +35,7 @@ class Trial:
     measure: str  # the column whose gain it is
     gain: Estimate
     options: dict[str, Any] = field(default_factory=dict)  # of the repair that carries it out
-    cost: str = ""  # a sentence on what it gives up
+    auroc_lost: float = 0  # overall, where that is shown
 
 
 @dataclass(frozen=True, eq=False)
@@ -125,8 +125,8 @@ class Trials:
         scores[rows] = balanced.fit_balanced(values, self.case.truth.table[rows, concept], strata[rows], fold)[2]
         gain = self.gain(concept, scores[self.judged.truth.rows], measure, strata)
         overall = self.gain(concept, scores[self.judged.truth.rows], "auroc")
-        cost = f"It lowers the overall AUROC by {-overall.value:.2f}." if overall.high < 0 else ""
-        return Trial("balance", measure, gain, {"balance_within": within} | self._with_all_labels, cost)
+        lost = -overall.value if overall.high < 0 else 0
+        return Trial("balance", measure, gain, {"balance_within": within} | self._with_all_labels, lost)
 
     def threshold(self, concept: int, measure: str) -> Trial:
         """A model's threshold is set as `repair` sets it, and that of bare scores as the rule 'tuned' does."""

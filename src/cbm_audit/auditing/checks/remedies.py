@@ -47,7 +47,7 @@ class Remedy:
     remedy_measure: str | None = None
     action: Action | None = field(default=None, metadata=INTERNAL)
     tried: tuple[str, ...] = field(default=(), metadata=INTERNAL)
-    cost: str = field(default="", metadata=INTERNAL)
+    auroc_lost: float = field(default=0, metadata=INTERNAL)
 
     @property
     def is_refit(self) -> bool:
@@ -89,33 +89,47 @@ def _refit_trials(trials: Trials, concept: int, score: ScoreFacts, may_balance: 
     return found
 
 
-def _best(tried: list[Trial], least: float) -> Trial | None:
-    """Of those whose gain is shown. An earlier one is simpler, so a later one must beat it by `least`."""
-    best = None
-    for trial in tried:
-        if trial.gain.low > 0 and trial.gain.value >= (best.gain.value if best else 0) + least:
-            best = trial
-    return best
+def _helps(trial: Trial, score: ScoreFacts) -> bool:
+    """Its gain is shown, and it doesn't leave the overall AUROC as low as the stratified one was."""
+    is_worth_its_cost = (
+        not trial.auroc_lost
+        or score.auroc.value - trial.auroc_lost > np.fmax(score.apart.value, 0.5) + score.rules.min_probe_gain
+    )
+    return trial.gain.low > 0 and trial.gain.value >= score.rules.min_probe_gain and bool(is_worth_its_cost)
 
 
-def _remedy(trials: Trials, facts: list[ScoreFacts], balanced: list[int], concept: int) -> Remedy:
+def _tried(trials: Trials, facts: list[ScoreFacts], balanced: list[int], concept: int) -> list[Trial]:
+    """With intervals that hold for whichever of them is picked."""
     case, score, tried = trials.case, facts[concept], []
     if not falls_short(score):
-        return Remedy()
+        return []
     if score.ranks_well and score.threshold_seems_off:
         is_unbalanced = score.balanced_accuracy.value < case.rules.good_balanced_accuracy
         tried.append(trials.threshold(concept, "balanced_accuracy" if is_unbalanced else "precision"))
     elif case.found_if_possible(PROBE).rows:
         tried += _refit_trials(trials, concept, score, concept in balanced)
     tried = [trial for trial in tried if not np.isnan(trial.gain.value)]
-    tried = [replace(trial, gain=trial.gain.among(len(tried))) for trial in tried]
+    return [replace(trial, gain=trial.gain.among(len(tried))) for trial in tried]
+
+
+def _all_labels_first(tried: list[Trial]) -> list[Trial]:
+    return sorted(tried, key=lambda trial: (trial.remedy == "balance", "all_labels" not in trial.options))
+
+
+def _remedy(tried: list[Trial], score: ScoreFacts) -> Remedy:
+    """An earlier trial is preferred, so a later one must beat it by `min_probe_gain`."""
     if not tried:
         return Remedy()
-    names = tuple(dict.fromkeys(trial.remedy for trial in tried))
-    if best := _best(tried, case.rules.min_probe_gain):
-        return Remedy(best.remedy, best.gain, best.measure, Action("repair", best.options), names, best.cost)
-    closest = max(tried, key=lambda trial: trial.gain.value)
-    return Remedy("", closest.gain, closest.measure, None, names)
+    names, helpful = (
+        tuple(dict.fromkeys(trial.remedy for trial in tried)),
+        [each for each in tried if _helps(each, score)],
+    )
+    if not helpful:
+        closest = max(tried, key=lambda trial: trial.gain.value)
+        return Remedy("", closest.gain, closest.measure, None, names, closest.auroc_lost)
+    highest = max(trial.gain.value for trial in helpful)
+    best = next(trial for trial in helpful if trial.gain.value >= highest - score.rules.min_probe_gain)
+    return Remedy(best.remedy, best.gain, best.measure, Action("repair", best.options), names, best.auroc_lost)
 
 
 def _run(case: Case) -> Found[Remedy]:
@@ -133,7 +147,11 @@ def _run(case: Case) -> Found[Remedy]:
     has_probe = bool(case.found_if_possible(PROBE).rows)
     if has_probe and any(map(falls_short, facts)):
         trials.prepare(balancing=bool(balanced))
-    rows = parallel_map(partial(_remedy, trials, facts, balanced), range(len(facts)))
+    tried = parallel_map(partial(_tried, trials, facts, balanced), range(len(facts)))
+    rows = list(map(_remedy, tried, facts))
+    if any(row.is_refit and row.action and row.action.options == {"all_labels": True} for row in rows):
+        # One command should serve all concepts, so the refit on training labels alone gives way where it can.
+        rows = [_remedy(_all_labels_first(own), score) for own, score in zip(tried, facts, strict=True)]
     notes = []
     if has_probe and len(confounded) > len(balanced):
         notes.append(
@@ -149,14 +167,17 @@ def _amend(verdict: Verdict, row: Remedy) -> Verdict:
     measure = _MEASURES[str(row.remedy_measure)]
     if not row.remedy:
         tried = " and ".join(_WORDS[name][0] for name in row.tried)
-        said = f"No gain could be shown from {tried}: the best changed {measure} by {row.remedy_gain}."
+        said = f"No net gain could be shown from {tried}: the best changed {measure} by {row.remedy_gain}."
+        if row.auroc_lost:
+            said = f"{said} It cost {row.auroc_lost:.2f} of the overall AUROC."
         return replace(verdict, reason=sentences(verdict.reason, said))
     name, step = _WORDS[row.remedy]
     if verdict.cause == "inverted":  # a refit would follow labels that are the wrong way round just as well
         step = f"First check that 1 means present in every table. {step}"
+    cost = f"It lowers the overall AUROC by {row.auroc_lost:.2f}." if row.auroc_lost else ""
     said = f"On rows that it didn't see, {name} raises {measure} by {row.remedy_gain}."
     return replace(
-        verdict, reason=sentences(verdict.reason, said, row.cost), next_step=step, action=row.action, remedy=row.remedy
+        verdict, reason=sentences(verdict.reason, said, cost), next_step=step, action=row.action, remedy=row.remedy
     )
 
 

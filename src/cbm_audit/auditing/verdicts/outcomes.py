@@ -38,7 +38,7 @@ NEXT_STEPS: dict[Cause, str] = {
     "reads_elsewhere": "Don't offer it as an explanation of that region; learn it from the region alone.",
     "noisy_labels": "Have the images on which the raters disagree judged again.",
     "backbone": "Try another backbone or layer, or drop the concept, since a repair can't add what the features lack.",
-    "projection": "Label more images. The activations hold more than the score uses, but no refit shows a gain yet.",
+    "projection": "Label more images to fit it on, since the activations hold more than the score uses.",
     "labels": "Correct the labeller or its prompt. No repair has been shown to help on these true labels.",
     "shift": "Label more images of the task, so that a new threshold or a refit can be shown to help.",
     "threshold": "Label more images. Its threshold is off, but no new one has been shown to be better.",
