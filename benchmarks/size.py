@@ -1,4 +1,4 @@
-"""A whole audit's CPU time at CUB's shape, against the first release, and with ten times the rows, concepts or classes.
+"""A whole audit's CPU time at CUB's shape against release 0.1.0, and with more rows, concepts or classes.
 
 It also times a repair with and without unknown true labels. All data are simulated.
 """
@@ -17,43 +17,41 @@ import pandas as pd
 import cbm_audit
 from benchmarks.simulated import World
 
-FIRST_RELEASE = "9eb5366"
+EARLIER_RELEASE = "8d1c87a"
 ROWS, FEATURES, CONCEPTS, CLASSES = 12_000, 512, 312, 200
 TRUE_LABELS = 500
 
 # A program of its own, so that either release can run it.
 _AUDIT = """
-import sys, time, numpy, cbm_audit
-inputs = dict(numpy.load(sys.argv[1] + "/inputs.npz"))
+import sys, time, cbm_audit
+from benchmarks.simulated import World
+rows, *shape = map(int, sys.argv[1:])
+inputs, model = World(*shape).sample(rows), World(*shape).model()
 audit, start = cbm_audit.audit, time.process_time()
-audit(inputs.pop("activations"), model=sys.argv[1], **inputs)
+audit(inputs.pop("activations"), model=model, **inputs)
 print(time.process_time() - start)
 """
 
 
-def _audit(work: str, rows: int, world: World, source: Path) -> dict[str, object]:
-    with tempfile.TemporaryDirectory() as folder:
-        np.savez(Path(folder) / "inputs.npz", **world.sample(rows))
-        world.model().save(folder)
-        environment = os.environ | {"PYTHONPATH": str(source)}
-        seconds = subprocess.check_output([sys.executable, "-c", _AUDIT, folder], env=environment)
-    shape = {"rows": rows, "concepts": world.concepts, "classes": world.classes}
-    return {"work": work, **shape, "cpu_seconds": float(seconds)}
+def _audit(work: str, checkout: Path, rows: int, concepts: int, classes: int) -> dict[str, object]:
+    command = [sys.executable, "-c", _AUDIT, *map(str, (rows, FEATURES, concepts, classes))]
+    seconds = subprocess.check_output(command, cwd=checkout, env=os.environ | {"PYTHONPATH": "src"})
+    return {"work": work, "rows": rows, "concepts": concepts, "classes": classes, "cpu_seconds": float(seconds)}
 
 
 def _audits() -> pd.DataFrame:
-    today, cub = Path(cbm_audit.__file__).parents[1], World(FEATURES, CONCEPTS, CLASSES)
+    today = Path(__file__).parents[1]
     with tempfile.TemporaryDirectory() as folder:
-        archive = subprocess.check_output(["git", "archive", FIRST_RELEASE, "src"])
+        archive = subprocess.check_output(["git", "archive", EARLIER_RELEASE, "src", "benchmarks"])
         subprocess.run(["tar", "-x", "-C", folder], input=archive, check=True)
-        first = _audit(f"audit, at commit {FIRST_RELEASE}", ROWS, cub, Path(folder) / "src")
+        earlier = _audit(f"audit, at commit {EARLIER_RELEASE}", Path(folder), ROWS, CONCEPTS, CLASSES)
     return pd.DataFrame(
         [
-            _audit("audit", ROWS, cub, today),
-            first,
-            _audit("audit, ten times the rows", 10 * ROWS, cub, today),
-            _audit("audit, ten times the concepts", ROWS, World(FEATURES, 10 * CONCEPTS, CLASSES), today),
-            _audit("audit, ten times the classes", ROWS, World(FEATURES, CONCEPTS, 10 * CLASSES), today),
+            _audit("audit", today, ROWS, CONCEPTS, CLASSES),
+            earlier,
+            _audit("audit, ten times the rows", today, 10 * ROWS, CONCEPTS, CLASSES),
+            _audit("audit, four times the concepts", today, ROWS, 4 * CONCEPTS, CLASSES),
+            _audit("audit, ten times the classes", today, ROWS, CONCEPTS, 10 * CLASSES),
         ]
     )
 
