@@ -1,4 +1,4 @@
-"""Commands that fit, compare and explain models, from arrays."""
+"""Commands that fit and compare models, from arrays."""
 
 from pathlib import Path
 from typing import Annotated, Any
@@ -6,6 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from cbm_audit.cli import options
+from cbm_audit.cli.explaining import explain as explain
 from cbm_audit.core.errors import InputError, some
 
 
@@ -143,46 +144,3 @@ def compare(
         for warning in report.warnings:
             print(f"Warning, {name}: {warning}")
     print(f"{comparison}\nThe table is {out / 'comparison.csv'}")
-
-
-def explain(
-    activations: options.Activations,
-    model: options.RequiredModel,
-    image: Annotated[str, typer.Option("--id", metavar="ID", help="The image's id, or its row number without ids.")],
-    out: options.Out,
-    images: options.Images = None,
-    truth: options.Truth = None,
-    classes: options.Classes = None,
-    split: options.Split = None,
-    groups: options.Groups = None,
-    id_column: options.IdColumn = None,
-    ignore: options.Ignore = None,
-    class_column: options.ClassColumn = None,
-    split_codes: options.SplitCodes = None,
-    label_codes: options.LabelCodes = None,
-    list_separator: options.ListSeparator = None,
-    long_columns: options.LongColumns = None,
-    seed: options.Seed = 0,
-) -> None:
-    """Explain the model's decision on one image.
-
-    Shows each contributing concept with its share and, given --truth, its verdict. Writes explanation.html.
-    """
-    from cbm_audit.auditing.explanation import explain_row
-    from cbm_audit.core.names import id_key
-    from cbm_audit.datasets.image_files import image_files
-    from cbm_audit.evidence.reviewed import gather_with_review
-    from cbm_audit.report import explanation_page, outputs
-    from cbm_audit.storage.atomic import write_text
-
-    outputs.EXPLANATION.check(out)
-    inputs = {"model": model, "truth": truth, "classes": classes, "split": split, "groups": groups}
-    reading = options.how_to_read(
-        id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns
-    )
-    evidence = gather_with_review(activations, may_sample=True, needed_ids={id_key(image)}, reading=reading, **inputs)
-    explanation = explain_row(evidence, image, seed)
-    ids = evidence.samples.activations.ids and [explanation.image]
-    file = image_files(images, ids, str(activations))[0] if images else None
-    write_text(out / "explanation.html", explanation_page.render(explanation, file))
-    print(f"{explanation_page.as_text(explanation)}\nThe page is {out / 'explanation.html'}")
