@@ -8,7 +8,7 @@ from cbm_audit.evidence.evidence import Evidence
 
 Shown = list[tuple[int, str]]  # rows, each with a note
 _NOTES = {1: "present", 0: "absent"}
-_TOP, _BOTTOM = 6, 3
+_MANY = 200  # concepts; more than that get fewer images each
 
 
 def highest(scores: np.ndarray, count: int) -> list[int]:
@@ -50,9 +50,10 @@ def top_and_bottom(evidence: Evidence, concepts: list[int]) -> dict[int, dict[st
     """For those concepts, the held-out rows with the highest and the lowest scores, noted with their true labels."""
     scores, is_test = _ranked_by(evidence), evidence.samples.is_test
     usable = is_test if is_test.any() else ~is_test
+    top, bottom = (6, 3) if len(concepts) <= _MANY else (3, 1)
     shown = {}
     for concept in concepts:
         column, labels = np.where(usable, scores[:, concept], np.nan), evidence.truth.table[:, concept]
-        ends = {"Highest scores": highest(column, _TOP), "Lowest scores": highest(-column, _BOTTOM)}
+        ends = {"Highest scores": highest(column, top), "Lowest scores": highest(-column, bottom)}
         shown[concept] = {end: [(row, _NOTES.get(labels[row], "")) for row in rows] for end, rows in ends.items()}
     return shown

@@ -1,16 +1,31 @@
 """One decision of a model: what each concept contributed, and whether that concept can be trusted."""
 
-import numpy as np
+from pathlib import Path
+from typing import Any
 
-from cbm_audit.auditing.check_lists import FOR_A_REVIEW
+import numpy as np
+from scipy.special import softmax
+
+from cbm_audit.auditing.check_lists import CHECKS
+from cbm_audit.auditing.checks.interventions import INTERVENTIONS
+from cbm_audit.auditing.checks.random_directions import RANDOM_DIRECTIONS
+from cbm_audit.auditing.result import model_digest
 from cbm_audit.auditing.run import audit_evidence
 from cbm_audit.core.errors import InputError, choices
 from cbm_audit.core.names import id_key
 from cbm_audit.core.parallel import map_rows
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.report.explanation_page import Contribution, Explanation
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.report.explanation_page import Candidate, Contribution, Explanation
+from cbm_audit.report.outputs import audit_in
 from cbm_audit.solvers.elastic_net import predict
+
+_DECIDING = [check for check in CHECKS if check not in (INTERVENTIONS, RANDOM_DIRECTIONS)]  # those change no verdict
+_NO_CLASSES = (
+    "Without classes, no concept was tested for reading the class, so these verdicts may be milder than an audit's. "
+    "Give --classes, or the folder of your audit as --audit."
+)
 
 
 def _lead(values: np.ndarray, predicted: int) -> np.ndarray:
@@ -26,8 +41,42 @@ def _state(score: float, usual: float, threshold: float) -> str:
     return "present" if score > threshold else "absent"
 
 
-def explain_row(evidence: Evidence, image: str, seed: int) -> Explanation:
-    """A concept contributes its weight for the predicted class, times its score's distance from its mean."""
+def _candidates(logits: np.ndarray, names: list[str]) -> list[Candidate]:
+    """The two likeliest classes by the softmax of (C,) logits. A single logit is that of class 1 against class 0."""
+    chances = softmax(logits if len(logits) > 1 else np.array([0, logits[0]]))
+    return [
+        Candidate(names[code] if code < len(names) else f"class {code}", float(chances[code]))
+        for code in np.argsort(-chances, kind="stable")[:2]
+    ]
+
+
+def _saved_audit(folder: Path, model: ConceptModel) -> dict[str, Any]:
+    file = folder if folder.is_file() else folder / "report.json"
+    content = audit_in(file)
+    if content is None:
+        raise InputError(f"{file}: is no audit's report. Give --audit the folder that `check` or `review` wrote.")
+    names = [row["concept"] for row in content["concepts"][: len(model.concept_names)]]
+    if names != model.concept_names or content.get("model_digest") not in (None, model_digest(model)):
+        raise InputError(f"{file}: is the audit of another model than {model.origin}. Give that model's own audit.")
+    if content.get("model_digest") is None:
+        content["warnings"].append(f"{file} doesn't record its model's weights, so it was matched by names alone.")
+    return content
+
+
+def _own_audit(evidence: Evidence, seed: int) -> dict[str, Any]:
+    content = audit_evidence(evidence, VerdictRules(), seed, _DECIDING)._content()
+    if not evidence.truth.counts.any():
+        content["warnings"] = []
+    elif not evidence.samples.class_names:
+        content["warnings"].insert(0, _NO_CLASSES)
+    return content
+
+
+def explain_row(evidence: Evidence, image: str, seed: int, audit: Path | None = None) -> Explanation:
+    """A concept contributes its weight for the predicted class, times its score's distance from its mean.
+
+    The verdicts are those in the folder `audit`, or without one those that `check` gives on the same evidence.
+    """
     model, ids, origin = evidence.model, evidence.samples.ids, evidence.samples.activations.origin
     if model is None:
         raise InputError("An explanation needs a model. Give one.")
@@ -38,35 +87,38 @@ def explain_row(evidence: Evidence, image: str, seed: int) -> Explanation:
     if len(evidence.samples) < 20:
         raise InputError(f"{origin} has {len(ids)} rows. Give at least 20, to show what scores are usual.")
     row, scores = ids.index(id_key(image)), evidence.scores.values
-    predicted = int(predict(model.logits(evidence.samples.read(np.array([row]))))[0])
-    usual = scores.mean(axis=0)
+    logits = model.logits(evidence.samples.read(np.array([row])))
+    predicted, usual = int(predict(logits)[0]), scores.mean(axis=0)
     pulls, bypass = _lead(model.head.weights, predicted) * (scores[row] - usual), 0.0
     if model.residual:
         around = map_rows(model.residual, evidence.samples.activations.values)
         bypass = abs(float(_lead(around[row] - around.mean(axis=0), predicted)))
     total = np.abs(pulls).sum() + bypass
 
-    report = audit_evidence(evidence, VerdictRules(), seed, FOR_A_REVIEW)
-    verdicts = report.concepts
+    judged = _saved_audit(audit, model) if audit else _own_audit(evidence, seed)
+    verdicts, labels, code = judged["concepts"], evidence.truth.table[row], evidence.samples.codes[row]
     contributions = [
         Contribution(
             concept=evidence.concepts[k],
             state=_state(scores[row, k], usual[k], evidence.scores.thresholds[k]),
             share=float(abs(pulls[k]) / total),
             supports=bool(pulls[k] > 0),
-            verdict=verdicts["verdict"][k],
-            reason=verdicts["reason"][k],
+            verdict=verdicts[k]["verdict"],
+            reason=verdicts[k]["reason"],
+            label={1: "present", 0: "absent"}.get(labels[k]),
+            mirrors_class=verdicts[k].get("mirrors_class"),
         )
         for k in np.argsort(-np.abs(pulls), kind="stable")[: np.count_nonzero(pulls)].tolist()
     ]
-    names = model.class_names or []
+    first, second = _candidates(logits[0], model.class_names or [])
     return Explanation(
         image=ids[row],
-        predicted=names[predicted] if predicted < len(names) else f"class {predicted}",
-        true_class=evidence.samples.class_names[evidence.samples.codes[row]]
-        if evidence.samples.codes[row] >= 0
-        else None,
+        model=model.origin,
+        decision=first,
+        runner_up=second,
+        true_class=evidence.samples.class_names[code] if code >= 0 else None,
         contributions=contributions,
         bypass=float(bypass / total) if bypass else 0.0,
-        warnings=report.warnings if evidence.truth.counts.any() else [],
+        audit=str(audit) if audit else None,
+        warnings=judged["warnings"],
     )

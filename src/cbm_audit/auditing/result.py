@@ -1,5 +1,6 @@
 """An audit's result, and its forms: terminal text, files and a notebook view."""
 
+import hashlib
 import html
 import json
 import os
@@ -7,17 +8,52 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cbm_audit.auditing import examples
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.report import audit_page, outputs, wording
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.report import audit_page, latex, outputs, wording
 from cbm_audit.report.pages import versions
+from cbm_audit.report.pictures import Pictures
 from cbm_audit.report.section import Section
 from cbm_audit.storage.atomic import write_text
 from cbm_audit.storage.csv_files import write_csv
 
 FORMAT_VERSION = 1
+
+
+def model_digest(model: ConceptModel) -> str:
+    """Of all that decides its concept scores, so that an audit can be matched with its model."""
+    arrays = [model.thresholds, *(part for layer in model.layers for part in (layer.weights, layer.bias))]
+    return hashlib.sha256(b"".join(array.astype("<f4").tobytes() for array in arrays)).hexdigest()[:16]
+
+
+def _subject(evidence: Evidence) -> str:
+    if evidence.model:
+        return evidence.model.origin
+    if evidence.scores.names and evidence.readings:
+        return evidence.readings[0].origin  # the scores are read first
+    if evidence.surrogate:
+        return f"the labeller {evidence.surrogate.name}"
+    return evidence.samples.activations.origin
+
+
+def _described(evidence: Evidence | None) -> dict[str, Any]:
+    """What was audited, and on which rows."""
+    if evidence is None:
+        return {"subject": "concepts"}
+    samples = evidence.samples
+    training_rows_judge = samples.has_split and (samples.is_train & samples.is_test).any()
+    design = {
+        "has_split": samples.has_split,
+        "cross_validated": bool(evidence.cross_validated or training_rows_judge),
+        "is_weighted": not evidence.truth.is_uniform,
+        "groups": None if samples.groups is None else len(np.unique(samples.groups)),
+    }
+    digest = model_digest(evidence.model) if evidence.model else None
+    return {"subject": _subject(evidence), "model_digest": digest, "design": design}
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -36,6 +72,7 @@ class AuditReport:
         """Plain data with null for what is undefined: the content of report.json, and all that the page needs."""
         content = {
             "format_version": FORMAT_VERSION,
+            **_described(self._evidence),
             **self._about,
             "versions": versions(),
             "summary": self.summary,
@@ -47,16 +84,20 @@ class AuditReport:
         text = json.dumps(content, default=lambda value: None if value is pd.NA else value.item())
         return json.loads(text, parse_constant=lambda name: None)
 
-    def _pictures(self, content: dict[str, Any]) -> audit_page.Pictures | None:
+    def _pictures(self, content: dict[str, Any]) -> Pictures | None:
         if self._evidence is None or self._image_files is None:
             return None
-        shown = [row["number"] for row in audit_page.cards(content)]
-        return audit_page.Pictures.of(examples.top_and_bottom(self._evidence, shown), self._image_files)
+        shown = [row["number"] for row in audit_page.listed(content)]
+        return Pictures.of(
+            examples.top_and_bottom(self._evidence, shown), self._image_files, self._evidence.samples.ids
+        )
 
     def save(self, directory: str | os.PathLike[str]) -> None:
-        """Write concepts.csv, report.json, a self-contained report.html, and its plots as files in figures/."""
+        """Write concepts.csv, report.json, a self-contained report.html, and in figures/ its plots and LaTeX."""
         content = self._content()
         with outputs.AUDIT.saving(Path(directory)) as draft:
+            write_text(draft / "figures/concepts.tex", latex.concepts_table(content))
+            write_text(draft / "figures/methods.tex", latex.methods_paragraph(content))
             page = audit_page.render(content, self._pictures(content), draft / "figures", self._sections)
             write_csv(self.concepts, draft / "concepts.csv")
             write_text(draft / "report.json", json.dumps(content, indent=1, ensure_ascii=False))

@@ -1,6 +1,7 @@
 """The command that explains one decision."""
 
-from typing import Annotated
+from pathlib import Path
+from typing import Annotated, Any
 
 import typer
 
@@ -13,7 +14,11 @@ def explain(
     image: Annotated[str, typer.Option("--id", metavar="ID", help="The image's id, or its row number without ids.")],
     out: options.Out,
     images: options.Images = None,
+    audit: Annotated[
+        Path | None, typer.Option(metavar="DIR", help="This model's audit, from check or review, for its verdicts.")
+    ] = None,
     truth: options.Truth = None,
+    rater: options.Raters = None,
     classes: options.Classes = None,
     split: options.Split = None,
     groups: options.Groups = None,
@@ -28,7 +33,8 @@ def explain(
 ) -> None:
     """Explain the model's decision on one image.
 
-    Shows each contributing concept with its share and, given --truth, its verdict. Writes explanation.html.
+    Shows its confidence, the runner-up, and each contributing concept with its share and verdict. The verdicts are
+    those of --audit, or else those that check gives on the same inputs. Writes explanation.html.
     """
     from cbm_audit.auditing.explanation import explain_row
     from cbm_audit.core.names import id_key
@@ -38,12 +44,13 @@ def explain(
     from cbm_audit.storage.atomic import write_text
 
     outputs.EXPLANATION.check(out)
-    inputs = {"model": model, "truth": truth, "classes": classes, "split": split, "groups": groups}
+    inputs: dict[str, Any] = {"model": model, "classes": classes, "split": split, "groups": groups}
+    inputs["truth"] = options.truth_or_raters(truth, rater)
     reading = options.how_to_read(
         id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns
     )
     evidence = gather_with_review(activations, may_sample=True, needed_ids={id_key(image)}, reading=reading, **inputs)
-    explanation = explain_row(evidence, image, seed)
+    explanation = explain_row(evidence, image, seed, audit)
     ids = evidence.samples.activations.ids and [explanation.image]
     file = image_files(images, ids, str(activations))[0] if images else None
     write_text(out / "explanation.html", explanation_page.render(explanation, file))

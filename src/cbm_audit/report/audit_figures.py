@@ -1,80 +1,145 @@
-"""The plots of an audit. They stay readable with a thousand concepts."""
+"""The plots of an audit. They stay readable with a thousand concepts.
 
+Their margins are set by hand, since automatic layout draws each figure a second time.
+"""
+
+from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
-from cbm_audit.report.style import BLUE, GREY, VERDICTS, inline, save, short, styled
+from cbm_audit.report.pages import data_uri
+from cbm_audit.report.style import BLUE, GREY, VERDICTS, png, save, styled, tick_labels
 
 _SHOWN = 20
+_TOP, _BOTTOM, _ROW = 0.4, 0.85, 0.17  # inches
+
+
+@dataclass(frozen=True)
+class _Panel:
+    column: str
+    label: str
+    good: str | None = None  # the rule that a pass needs
+    bad: str | None = None  # the rule that makes a whole interval beyond it fail
+
+
+_AUROC = (
+    _Panel("auroc", "AUROC", "good_auroc", "bad_auroc"),
+    _Panel("average_precision", "Average precision", "good_average_precision", "bad_average_precision"),
+    _Panel("auroc_apart", "Stratified AUROC", "good_auroc_apart"),
+)
 _INTERVALS = {
-    "auroc": ("Model: AUROC against the truth", 0.5, (-0.02, 1.02)),
-    "agreement": ("Labels: agreement with the truth", 0.5, (-0.02, 1.02)),
-    "divergence": ("Divergence from the auxiliary set", 0, (-0.6, 2.04)),
+    "auroc": ("Scores against the true labels", _AUROC),
+    "agreement": ("The labeller against the true labels", (_Panel("agreement", "Agreement", bad="chance_agreement"),)),
+    "divergence": ("Shift from the auxiliary set", (_Panel("divergence", "Divergence", bad="large_divergence"),)),
 }
 _CAPTIONS = {
-    "reliance": "The concepts that the head relies on most, coloured by verdict. These are the ones worth checking.",
-    "auroc": "How well each concept's score tells present from absent. The dotted line is chance.",
-    "agreement": "How well the labeller agrees with the true labels. The dotted line is chance.",
-    "divergence": "How well each concept's score tells the auxiliary set from the task: 0 not at all, 2 perfectly.",
+    "auroc": (
+        "How well each score tells present from absent, with 95% intervals. A pass needs points to the right of the "
+        "dashed lines, and intervals to the right of the solid ones. Other checks can still fail a concept."
+    ),
+    "agreement": (
+        "How well the labeller agrees with the true labels, with 95% intervals. 0.5 is chance, and labels whose whole "
+        "interval is left of the line fail."
+    ),
+    "divergence": (
+        "How well each concept's score tells the auxiliary set from the task, with 95% intervals: 0 is not at all, and "
+        "2 perfectly. A whole interval to the right of the line is a large shift."
+    ),
+    "reliance": "The concepts that the head relies on most. These are the ones worth checking.",
     "label_errors": "Each point is a concept. Errors at the top right are many, and of a kind that a model can learn.",
     "interventions": "Class accuracy as scores are replaced by true labels. It falls if the head misuses the concepts.",
 }
 
 
+def _figure(title: str, left: float, width: float, height: float, panels: int = 1) -> tuple[Figure, list[Axes]]:
+    """In inches: the left margin, and the size of the plotting area."""
+    across, down = left + width + 0.2, _TOP + height + _BOTTOM
+    figure = Figure(figsize=(across, down), layout="none")
+    edges = {"left": left / across, "right": 1 - 0.2 / across, "top": 1 - _TOP / down, "bottom": _BOTTOM / down}
+    figure.suptitle(title, fontsize=10, y=1 - 0.1 / down)
+    return figure, list(figure.subplots(1, panels, squeeze=False, gridspec_kw=edges | {"wspace": 0.16})[0])
+
+
+def _row_a_concept(
+    title: str, rows: pd.DataFrame, total: int, which: str, panels: int = 1
+) -> tuple[Figure, list[Axes]]:
+    labels, font = tick_labels(rows["name"], rows["number"]), FontProperties(size=8)
+    widest = max(text_to_path.get_text_width_height_descent(label, font, False)[0] for label in labels) / 72
+    if total > len(rows):
+        title += f": the {which} {len(rows)} of {total:,}"
+    figure, grid = _figure(title, widest + 0.3, max(4, 1.8 * panels), max(1, _ROW * len(rows)), panels)
+    for axes in grid:
+        axes.set(ylim=(len(rows) - 0.5, -0.5), yticks=[])
+    grid[0].set_yticks(range(len(rows)), labels, fontsize=8)
+    grid[0].tick_params(axis="y", length=0)
+    return figure, grid
+
+
 def _legend(axes: Axes, figure: Figure) -> None:
-    figure.legend(*axes.get_legend_handles_labels(), loc="outside lower center", ncols=4, fontsize=8, handletextpad=0.4)
+    figure.legend(*axes.get_legend_handles_labels(), loc="lower center", ncols=4, fontsize=8, handletextpad=0.4)
 
 
-def _intervals(concepts: pd.DataFrame, measure: str) -> Figure:
-    title, chance, limits = _INTERVALS[measure]
+def _by_verdict(rows: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
+    return [(verdict, part) for verdict in VERDICTS if len(part := rows[rows["verdict"] == verdict])]
+
+
+def _draw_panel(axes: Axes, panel: _Panel, rows: pd.DataFrame, rules: dict[str, float]) -> None:
+    axes.hlines(rows.index, 0, 1, "#eeeeee", linewidth=0.6, transform=axes.get_yaxis_transform(), zorder=0)
+    for rule, line in ((panel.good, "--"), (panel.bad, "-")):
+        if rule in rules:
+            axes.axvline(rules[rule], color="#444444", linestyle=line, linewidth=0.8)
+    for verdict, part in _by_verdict(rows):
+        colour, marker = VERDICTS[verdict]
+        low, value, high = (part[panel.column + end].to_numpy(float) for end in ("_low", "", "_high"))
+        axes.hlines(part.index, low, high, color=colour)
+        axes.plot(value, part.index, marker, color=colour, label=verdict, markersize=4.5)
+    axes.xaxis.set_major_locator(MaxNLocator(4, steps=[1, 2, 2.5, 5, 10]))
+    axes.set_xlabel(panel.label)
+
+
+def _intervals(concepts: pd.DataFrame, measure: str, rules: dict[str, float]) -> Figure:
+    title, every_panel = _INTERVALS[measure]
     measured = concepts.dropna(subset=measure)
     worst = measured.sort_values(measure, ascending=measure != "divergence").head(_SHOWN).reset_index()
-    figure = Figure(figsize=(5, 3.6))
-    axes = figure.subplots()
-    axes.axvline(chance, color=GREY, linestyle=":", linewidth=1)
-    for verdict, rows in worst.groupby("verdict"):
-        colour, marker = VERDICTS[str(verdict)]
-        axes.hlines(rows.index, rows[f"{measure}_low"], rows[f"{measure}_high"], color=colour)
-        axes.scatter(rows[measure], rows.index, color=colour, marker=marker, label=verdict, s=20)
-    axes.set_yticks(worst.index, map(short, worst["concept"]), fontsize=8)
-    part = f"; the worst {_SHOWN} of {len(measured)}" if len(measured) > _SHOWN else ""
-    axes.set(xlim=limits, ylim=(len(worst) - 0.5, -0.5), xlabel=f"With 95% intervals{part}")
-    figure.suptitle(title, fontsize=10)
-    _legend(axes, figure)
+    panels = [panel for panel in every_panel if _has(worst, f"{panel.column}_low")] or [every_panel[0]]
+    figure, grid = _row_a_concept(title, worst, len(measured), "worst", len(panels))
+    for axes, panel in zip(grid, panels, strict=True):
+        _draw_panel(axes, panel, worst, rules)
+    _legend(grid[0], figure)
     return figure
 
 
 def _errors(concepts: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(5, 3.6))
-    axes = figure.subplots()
+    figure, (axes,) = _figure("Label errors do harm when large and systematic", 0.7, 4, 2.4)
     measured = concepts.assign(size=1 - concepts["agreement"]).dropna(subset=["effect", "size"])
-    for verdict, rows in measured.groupby("verdict"):
-        colour, marker = VERDICTS[str(verdict)]
+    for verdict, rows in _by_verdict(measured):
+        colour, marker = VERDICTS[verdict]
         axes.scatter(rows["size"], rows["effect"], 20, colour, marker=marker, label=verdict, alpha=0.8, clip_on=False)
-    worst = measured.loc[(measured["size"] * measured["effect"]).idxmax()]
-    place = (worst["size"], worst["effect"])
-    axes.annotate(short(worst["concept"]), place, (4, 4), textcoords="offset points", fontsize=8)
+    worst = measured.iloc[np.argmax(measured["size"] * measured["effect"])]
     axes.set(xlabel="Size: 1 - agreement", ylabel="Link to the activations (effect)")
-    axes.set(xlim=(0, max(0.55, axes.get_xlim()[1])), ylim=(0, max(0.5, axes.get_ylim()[1])))
-    figure.suptitle("Label errors do harm when large and systematic", fontsize=10)
+    axes.set(xlim=(0, max(0.55, axes.get_xlim()[1])), ylim=(0, max(0.5, 1.1 * measured["effect"].max())))
+    label = tick_labels([worst["name"]], [worst["number"]])[0]
+    side = "right" if worst["size"] > axes.get_xlim()[1] / 2 else "left"
+    axes.annotate(label, (worst["size"], worst["effect"]), (0, 5), textcoords="offset points", fontsize=8, ha=side)
     _legend(axes, figure)
     return figure
 
 
 def interventions(curve: pd.DataFrame, title: str = "Replacing predicted concepts by true ones") -> Figure:
-    figure = Figure(figsize=(5, 3.6))
-    axes = figure.subplots()
+    figure, (axes,) = _figure(title, 0.7, 4, 2.2)
     axes.plot(
         curve["replaced"], curve["most_harmful_first"], "o-", color=BLUE, markersize=3, label="Most harmful first"
     )
     axes.plot(curve["replaced"], curve["random_order"], "--", color=GREY, label="Random order")
     axes.set(xlabel="Concepts replaced", ylabel="Class accuracy", ylim=(0, 1.03))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
-    figure.suptitle(title, fontsize=10)
+    axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
     _legend(axes, figure)
     return figure
 
@@ -82,23 +147,22 @@ def interventions(curve: pd.DataFrame, title: str = "Replacing predicted concept
 def _reliance(concepts: pd.DataFrame) -> Figure:
     used = concepts[concepts["reliance"] > 0]
     most = used.sort_values("reliance", ascending=False).head(_SHOWN).reset_index()
-    figure = Figure(figsize=(5, 3.6))
-    axes = figure.subplots()
-    for verdict, rows in most.groupby("verdict"):
-        axes.barh(rows.index, 100 * rows["reliance"], color=VERDICTS[str(verdict)][0], label=verdict)
-    axes.set_yticks(most.index, map(short, most["concept"]), fontsize=8)
-    part = f"; the top {_SHOWN} of {len(used)}" if len(used) > _SHOWN else ""
-    axes.set(ylim=(len(most) - 0.5, -0.5), xlabel=f"Share in percent{part}")
-    figure.suptitle("The head's reliance on each concept", fontsize=10)
+    figure, (axes,) = _row_a_concept("The head's reliance", most, len(used), "top")
+    for verdict, rows in _by_verdict(most):
+        axes.barh(rows.index, 100 * rows["reliance"], color=VERDICTS[verdict][0], label=verdict)
+    axes.xaxis.set_major_locator(MaxNLocator(5, steps=[1, 2, 5, 10]))
+    axes.set_xlabel("Share in percent")
     _legend(axes, figure)
     return figure
 
 
-def _figures(concepts: pd.DataFrame, curve: pd.DataFrame | None) -> dict[str, Figure]:
+def _has(concepts: pd.DataFrame, column: str) -> bool:
+    return column in concepts and bool(concepts[column].notna().any())
+
+
+def _figures(concepts: pd.DataFrame, curve: pd.DataFrame | None, rules: dict[str, float]) -> dict[str, Figure]:
     """Only those that have something to show."""
-    figures = {
-        name: _intervals(concepts, name) for name in _INTERVALS if name in concepts and concepts[name].notna().any()
-    }
+    figures = {name: _intervals(concepts, name, rules) for name in _INTERVALS if _has(concepts, name)}
     if "reliance" in concepts and concepts["reliance"].fillna(0).any():
         figures["reliance"] = _reliance(concepts)
     if "effect" in concepts and (concepts["effect"].notna() & concepts["agreement"].notna()).any():
@@ -108,16 +172,12 @@ def _figures(concepts: pd.DataFrame, curve: pd.DataFrame | None) -> dict[str, Fi
     return figures
 
 
-def plots(concepts: pd.DataFrame, curve: pd.DataFrame | None, folder: Path | None = None) -> dict[str, str]:
+def plots(
+    concepts: pd.DataFrame, curve: pd.DataFrame | None, rules: dict[str, float], folder: Path | None = None
+) -> dict[str, str]:
     """Caption -> inline image. With `folder`, they are also saved there."""
     with styled():
-        figures = _figures(concepts, curve)
-        if folder:
-            _save(figures, folder)
-        return {_CAPTIONS[name]: inline(figure) for name, figure in figures.items()}
-
-
-def _save(figures: dict[str, Figure], folder: Path) -> None:
-    for name, figure in figures.items():
-        folder.mkdir(parents=True, exist_ok=True)
-        save(figure, folder, name)
+        return {
+            _CAPTIONS[name]: data_uri(save(figure, folder, name) if folder else png(figure))
+            for name, figure in _figures(concepts, curve, rules).items()
+        }

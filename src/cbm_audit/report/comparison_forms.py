@@ -8,13 +8,8 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from cbm_audit.report.style import BLUE, GREY, VERDICTS, save, short, styled
-
-_LATEX = str.maketrans(
-    {character: f"\\{character}" for character in "&%$#_{}"}
-    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"}
-    | {"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "[": "{[}", "*": "{*}"}
-)
+from cbm_audit.report.latex import escaped
+from cbm_audit.report.style import BLUE, GREY, VERDICTS, save, styled, tick_labels
 
 
 def _is_stand_in(table: pd.DataFrame) -> pd.Series:
@@ -28,7 +23,7 @@ def _cells(table: pd.DataFrame) -> pd.DataFrame:
     gains = table[["auroc_gain", "auroc_gain_low", "auroc_gain_high"]].itertuples(index=False)
     return pd.DataFrame(
         {
-            "Name": [short(name, 60) for name in table["name"]],
+            "Name": [" ".join(name.split()) for name in table["name"]],
             **{verdict.capitalize(): table[verdict.replace(" ", "_")] for verdict in reversed(VERDICTS)},
             "Accuracy": table["acc_head"].map(number) + np.where(_is_stand_in(table), "*", ""),
             "Majority": table["acc_majority"].map(number),
@@ -56,7 +51,8 @@ def as_text(table: pd.DataFrame) -> str:
 
 def latex(table: pd.DataFrame) -> str:
     cells = _cells(table)
-    header, *rows = (" & ".join(str(cell).translate(_LATEX) for cell in row) + r" \\" for row in [cells, *cells.values])
+    cells["Name"] = cells["Name"].map(escaped)
+    header, *rows = (" & ".join(map(str, row)) + r" \\" for row in [cells, *cells.values])
     lines = [f"% Needs the package booktabs. {_caption(table)}", rf"\begin{{tabular}}{{l{'r' * (cells.shape[1] - 1)}}}"]
     return "\n".join([*lines, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
 
@@ -67,29 +63,29 @@ def _verdicts(axes: Axes, table: pd.DataFrame) -> None:
         counts = table[verdict.replace(" ", "_")].to_numpy()
         axes.barh(table.index, counts, 0.6, left, color=VERDICTS[verdict][0], label=verdict)
         left += counts
-    axes.set_yticks(table.index, map(short, table["name"]))
+    axes.set_yticks(table.index, tick_labels(table["name"]))
     axes.set(xlabel="Concepts", title="Verdicts", ylim=(len(table) - 0.5, -0.5))
     axes.xaxis.set_major_locator(MaxNLocator(integer=True, nbins=6))
 
 
-def _gains(axes: Axes, table: pd.DataFrame, concepts: pd.DataFrame) -> None:
-    axes.axvline(0, color=GREY, linestyle=":", linewidth=1)
+def _by_concept(axes: Axes, table: pd.DataFrame, concepts: pd.DataFrame, measure: str) -> None:
     for position, name in enumerate(table["name"]):
-        gains = concepts.loc[concepts["name"] == name, "auroc_gain"]
-        axes.scatter(gains, position + np.linspace(-0.25, 0.25, len(gains)), 6, GREY, alpha=0.5, linewidths=0)
-    axes.hlines(table.index, table["auroc_gain_low"], table["auroc_gain_high"], color=BLUE, linewidth=2)
-    axes.scatter(table["auroc_gain"], table.index, 30, BLUE, zorder=3)
-    axes.set(
-        title=f"AUROC less that of {short(table['name'][0], 24)}",
-        xlabel="Each concept, and the mean with its 95% interval",
-    )
+        values = concepts.loc[concepts["name"] == name, measure]
+        axes.scatter(values, position + np.linspace(-0.25, 0.25, len(values)), 8, GREY, alpha=0.6, linewidths=0)
+    axes.scatter(table[measure], table.index, 30, BLUE, zorder=3)
 
 
 def save_figure(table: pd.DataFrame, concepts: pd.DataFrame, folder: Path) -> None:
     with styled():
-        figure = Figure(figsize=(8, 1.5 + 0.5 * len(table)))
-        left, right = figure.subplots(1, 2, sharey=True)
+        figure = Figure(figsize=(9.5, 1.5 + 0.5 * len(table)))
+        left, middle, right = figure.subplots(1, 3, sharey=True)
         _verdicts(left, table)
-        _gains(right, table, concepts)
+        _by_concept(middle, table, concepts, "auroc")
+        middle.axvline(0.5, color=GREY, linestyle=":", linewidth=1)
+        middle.set(title="AUROC", xlabel="Each concept, and the mean")
+        _by_concept(right, table, concepts, "auroc_gain")
+        right.axvline(0, color=GREY, linestyle=":", linewidth=1)
+        right.hlines(table.index, table["auroc_gain_low"], table["auroc_gain_high"], color=BLUE, linewidth=2)
+        right.set(title="Difference from the first", xlabel="The mean has a 95% interval")
         figure.legend(loc="outside lower left", ncols=4, fontsize=8)
         save(figure, folder, "comparison")

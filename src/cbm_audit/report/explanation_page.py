@@ -1,18 +1,27 @@
 """One decision in words, for a reader who knows the images and not the method."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from cbm_audit.core.errors import some
 from cbm_audit.inputs.images import load_image, thumbnail
 from cbm_audit.report import pages, wording
+from cbm_audit.report.section import Section
 
 _SHOWN = 12
-_PLAIN = {
-    "faithful": "passed its check",
-    "at risk": "in doubt",
-    "unfaithful": "failed its check",
-    "not measurable": "not checked",
-}
+_CLOSE = 2  # a decision is close if it isn't this many times as likely as the runner-up
+
+
+@dataclass(frozen=True)
+class Candidate:
+    name: str
+    chance: float
+
+    def __str__(self) -> str:
+        """Never 100% or 0%, which a softmax can't give."""
+        percent = "over 99%" if self.chance > 0.99 else "under 1%" if self.chance < 0.01 else f"{self.chance:.0%}"
+        return f"'{self.name}' ({percent})"
 
 
 @dataclass(frozen=True)
@@ -23,66 +32,94 @@ class Contribution:
     supports: bool
     verdict: str
     reason: str
+    label: str | None  # this image's true label
+    mirrors_class: str | None
+
+    @property
+    def is_mistaken(self) -> bool:
+        """Only a score with a threshold says present or absent, and can contradict a label."""
+        return {self.state, self.label} == {"present", "absent"}
 
 
 @dataclass(frozen=True)
 class Explanation:
     image: str
-    predicted: str
+    model: str
+    decision: Candidate
+    runner_up: Candidate
     true_class: str | None
     contributions: list[Contribution]  # the largest first
     bypass: float  # the share of a hybrid model's path around the concepts
+    audit: str | None  # where the verdicts were read from
     warnings: list[str]
+
+    @property
+    def predicted(self) -> str:
+        return self.decision.name
 
     def share_of(self, verdict: str) -> float:
         return sum(part.share for part in self.contributions if part.verdict == verdict)
 
 
+def _decision(explanation: Explanation) -> str:
+    first, second = explanation.decision, explanation.runner_up
+    sentences = [f"The runner-up is {second}."]
+    if first.chance < _CLOSE * second.chance:
+        sentences.append("So this is a close decision.")
+    if explanation.true_class:
+        sentences.append(f"The recorded class is '{explanation.true_class}'.")
+    return " ".join(sentences)
+
+
 def _summary(explanation: Explanation) -> list[str]:
-    lines = [f"The model says '{explanation.predicted}'."]
-    lines += [f"The recorded class is '{explanation.true_class}'."] if explanation.true_class else []
+    lines = [f"The model says {explanation.decision}.", _decision(explanation)]
     if not explanation.contributions:
         return [*lines, "No concept played a part in that."]
-    phrases = {
-        "faithful": "passed their check",
-        "at risk": "are in doubt",
-        "unfaithful": "failed their check",
-        "not measurable": "weren't checked",
-    }
-    parts = [f"{share:.0%} on concepts that {phrases[v]}" for v in phrases if (share := explanation.share_of(v))]
-    parts += [f"{explanation.bypass:.0%} on a path that uses no concept at all"] if explanation.bypass else []
-    lines.append(f"This decision rests {', '.join(parts)}.")
+    shares = {f"concepts that are {verdict}": explanation.share_of(verdict) for verdict in reversed(wording.ORDER)}
+    shares["a path that uses no concept at all"] = explanation.bypass
+    percents = zip(shares, wording.percentages(list(shares.values())), strict=True)
+    lines.append(f"This decision rests {', '.join(f'{percent}% on {what}' for what, percent in percents if percent)}.")
     if explanation.share_of("faithful") < 0.5:
         lines.append(
             "So don't take the concepts' names as the model's reasons: most aren't known to mean what they say."
+        )
+    if mistaken := [part for part in explanation.contributions if part.is_mistaken]:
+        lines.append(
+            f"By this image's true labels, the model is wrong about {some(part.concept for part in mistaken)}, on "
+            f"which {sum(part.share for part in mistaken):.0%} of the decision rests."
         )
     return lines
 
 
 def _rest(explanation: Explanation) -> str:
     rest = explanation.contributions[_SHOWN:]
-    return f"{len(rest)} smaller contributions add up to {sum(part.share for part in rest):.0%}." if rest else ""
+    if not rest:
+        return ""
+    return f"The remaining {sum(part.share for part in rest):.0%} is on {wording.counted(len(rest), 'concept')}."
+
+
+def _line(part: Contribution) -> str:
+    line = f"{part.share:4.0%} {'for' if part.supports else 'against'}: {part.concept} is {part.state}"
+    if part.label:
+        line += f", {'but' if part.is_mistaken else 'and'} is labelled {part.label}"
+    mirror = f"; it mirrors the class '{part.mirrors_class}'" if part.mirrors_class else ""
+    return f"{line} ({part.verdict}{mirror})"
 
 
 def as_text(explanation: Explanation) -> str:
     lines = [wording.wrapped(line) for line in _summary(explanation)]
-    for part in explanation.contributions[:_SHOWN]:
-        side = "for" if part.supports else "against"
-        lines.append(
-            wording.wrapped(f"{part.share:4.0%} {side}: {part.concept} is {part.state} ({_PLAIN[part.verdict]})", "  ")
-        )
+    lines += [wording.wrapped(_line(part), "  ") for part in explanation.contributions[:_SHOWN]]
     lines += [_rest(explanation), *(wording.wrapped(f"Warning: {warning}") for warning in explanation.warnings)]
     return "\n".join(filter(None, lines))
 
 
-def render(explanation: Explanation, file: Path | None) -> str:
+def render(explanation: Explanation, file: Path | None, sections: Sequence[Section] = ()) -> str:
     return pages.render(
         "explanation.html",
         explanation=explanation,
         summary=_summary(explanation),
         shown=explanation.contributions[:_SHOWN],
         rest=_rest(explanation),
-        plain=_PLAIN,
-        order=wording.ORDER,
         picture=pages.jpeg_uri(thumbnail(load_image(file), 672)) if file else None,
+        sections=sections,
     )

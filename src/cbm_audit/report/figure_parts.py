@@ -6,7 +6,7 @@ from matplotlib import colormaps
 from matplotlib.axes import Axes
 from matplotlib.image import AxesImage
 
-from cbm_audit.report.style import short
+from cbm_audit.report.style import tick_labels
 
 METHODS = {"pcbm": "PCBM", "lfcbm": "LF-CBM", "vlgcbm": "VLG-CBM"}
 
@@ -21,8 +21,8 @@ def annotated_matrix(axes: Axes, means: pd.DataFrame, spreads: pd.DataFrame, top
             else f"{round(mean, 2) + 0:.2f}" + ("" if np.isnan(spread) else f"{between}± {spread:.2f}")
         )
         axes.text(column, row, text, ha="center", va="center", color="white" if mean > 0.6 * top else "black")
-    axes.set_xticks(range(means.shape[1]), map(short, means.columns))
-    axes.set_yticks(range(means.shape[0]), map(short, means.index))
+    axes.set_xticks(range(means.shape[1]), tick_labels(means.columns))
+    axes.set_yticks(range(means.shape[0]), tick_labels(means.index))
     axes.tick_params(length=0)
     axes.spines[:].set_visible(False)
     return image

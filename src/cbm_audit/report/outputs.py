@@ -4,6 +4,7 @@ import json
 from pathlib import Path
 from typing import Any
 
+from cbm_audit.core.digests import digest_of
 from cbm_audit.storage.outputs import Outputs, first_bytes, starts_with
 
 MADE_BY = "cbm-audit"  # in the metadata of every figure
@@ -25,7 +26,17 @@ def is_figure(file: Path) -> bool:
     return f"Software\0{MADE_BY}".encode() in content or f"/Creator ({MADE_BY})".encode() in content
 
 
-def _audit_in(file: Path) -> dict[str, Any] | None:
+def signed(latex: str) -> str:
+    """With a first line by which `is_unedited` knows it."""
+    return f"% Written by {MADE_BY} ({digest_of(latex)}). Once edited, this file is never replaced.\n{latex}"
+
+
+def is_unedited(file: Path) -> bool:
+    text = file.read_text(encoding="utf-8", errors="replace")
+    return text == signed(text.partition("\n")[2])
+
+
+def audit_in(file: Path) -> dict[str, Any] | None:
     try:
         content = json.loads(file.read_bytes())
         return content if MADE_BY in content["versions"] and "concepts" in content else None
@@ -37,7 +48,7 @@ def _is_audit_figure(file: Path) -> bool:
     """Release 0.1.0 didn't mark its figures, but its report.json shows which it drew."""
     if is_figure(file):
         return True
-    audit, column = _audit_in(file.parents[1] / "report.json"), _FIGURES.get(file.stem)
+    audit, column = audit_in(file.parents[1] / "report.json"), _FIGURES.get(file.stem)
     if audit is None or audit["versions"][MADE_BY] != "0.1.0" or column is None:
         return False
     return bool(audit.get(column)) or any(row.get(column) for row in audit["concepts"])
@@ -51,11 +62,12 @@ def _is_comparison_figure(file: Path) -> bool:
 
 AUDIT = Outputs(
     files={
-        "report.json": lambda file: _audit_in(file) is not None,
+        "report.json": lambda file: audit_in(file) is not None,
         "report.html": is_page,
         "concepts.csv": starts_with("concept,verdict,reason,n_truth"),
     },
-    extras={f"figures/{name}.{kind}": _is_audit_figure for name in _FIGURES for kind in ("png", "pdf")},
+    extras={f"figures/{name}.{kind}": _is_audit_figure for name in _FIGURES for kind in ("png", "pdf")}
+    | {"figures/concepts.tex": is_unedited, "figures/methods.tex": is_unedited},
 )
 COMPARISON = Outputs(
     files={

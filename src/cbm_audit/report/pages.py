@@ -1,7 +1,9 @@
 """HTML from templates. Autoescaping keeps users' text as text."""
 
+import base64
 import io
 import platform
+from functools import cache
 from importlib import metadata
 from typing import Any
 
@@ -11,7 +13,7 @@ from markupsafe import Markup
 from PIL import Image
 
 from cbm_audit import __version__
-from cbm_audit.report.style import data_uri
+from cbm_audit.report import terms, wording
 
 
 def versions() -> dict[str, str]:
@@ -28,15 +30,11 @@ def _cell(value: Any) -> str:
         return "–"
     if isinstance(value, bool):
         return "yes" if value else "no"
-    if isinstance(value, float):
-        return (
-            f"{value:.1e}"
-            if 0 < abs(value) < 0.0005
-            else f"{value:.0f}"
-            if abs(value) > 1 and value.is_integer()
-            else f"{value:.3f}"
-        )
-    return str(value)
+    if not isinstance(value, float):
+        return str(value)
+    if 0 < abs(value) < 0.0005:
+        return f"{value:.1e}"
+    return f"{value:.0f}" if abs(value) > 1 and value.is_integer() else f"{value:.3f}"
 
 
 def _with_code(text: str) -> Markup:
@@ -45,13 +43,18 @@ def _with_code(text: str) -> Markup:
     return Markup().join(Markup("<code>{}</code>").format(part) if odd % 2 else part for odd, part in enumerate(parts))
 
 
+def data_uri(content: bytes, kind: str = "png") -> str:
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
 def jpeg_uri(image: Image.Image) -> str:
     buffer = io.BytesIO()
     image.save(buffer, "JPEG", quality=80)
     return data_uri(buffer.getvalue(), "jpeg")
 
 
-def render(template: str, **values: Any) -> str:
+@cache
+def _environment() -> Environment:
     environment = Environment(
         loader=PackageLoader("cbm_audit.report"),
         autoescape=True,
@@ -59,7 +62,17 @@ def render(template: str, **values: Any) -> str:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters["cell"] = _cell
-    environment.filters["code"] = _with_code
+    environment.filters |= {
+        "cell": _cell,
+        "code": _with_code,
+        "counted": wording.counted,
+        "cause_label": terms.cause_label,
+        "rank": wording.ORDER.index,
+        "split_step": wording.split_step,
+    }
     environment.tests["missing"] = _is_missing
-    return environment.get_template(template).render(**values)
+    return environment
+
+
+def render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(**values)

@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from cbm_audit.core.errors import some
-from cbm_audit.report import audit_page, pages, wording
-from cbm_audit.report.style import data_uri
+from cbm_audit.report import audit_page, pages, study_terms, terms
+from cbm_audit.report.pictures import Pictures
 
 _HIDDEN = ("experiment", "backbone", "method", "concept_source")
 _STRIPS = {"highest": "Highest scores", "wrong": "Most wrongly labelled"}
@@ -50,13 +50,23 @@ def _shown(table: pd.DataFrame, hidden: tuple[str, ...] = _HIDDEN) -> pd.DataFra
             None if pd.isna(mean) else f"{mean:.3g}" if sd < 1e-9 or pd.isna(sd) else f"{mean:.3g} ± {sd:.2g}"
             for mean, sd in pairs
         ]
-    return table.rename(columns=lambda name: name.replace("_", " "))
+    return table
+
+
+def _table_view(name: str, table: pd.DataFrame, hidden: tuple[str, ...] = _HIDDEN) -> dict[str, Any]:
+    frame = _shown(table, hidden)
+    return {
+        "name": name,
+        "title": study_terms.TABLES.get(name, name.replace("_", " ").capitalize()),
+        "frame": frame,
+        "terms": [(column, study_terms.COLUMNS[column]) for column in frame if column in study_terms.COLUMNS],
+    }
 
 
 def _section_view(section: Section) -> dict[str, Any]:
     return vars(section) | {
-        "figures": {caption: data_uri(file.read_bytes()) for caption, file in section.figures.items()},
-        "tables": {name: _shown(table) for name, table in section.tables.items() if len(table)},
+        "figures": {caption: pages.data_uri(file.read_bytes()) for caption, file in section.figures.items()},
+        "tables": [_table_view(name, table) for name, table in section.tables.items() if len(table)],
     }
 
 
@@ -70,7 +80,8 @@ def _audit_view(folder: Path, examples: dict[str, Any], numbers: dict[str, int])
         }
         for position, row in enumerate(content["concepts"])
     }
-    audit = audit_page.view(content, audit_page.Pictures(strips, {}))
+    pictures = Pictures(strips, {number: image for image, number in numbers.items()}, {})
+    audit = audit_page.view(content, pictures, key=f"{folder.parent.name}.{folder.name}.")
     return {"name": folder.name, "experiment": folder.parent.name, "audit": audit}
 
 
@@ -80,6 +91,7 @@ def render(about: dict[str, Any], sections: list[Section], audits: list[Path], t
     thumbnails = {image: uri for shown in examples for image, uri in shown["images"].items()}
     numbers = {image: number for number, image in enumerate(thumbnails)}
     views = [_audit_view(folder, shown["concepts"], numbers) for folder, shown in zip(audits, examples, strict=True)]
+    measured = {name for view in views for name in view["audit"]["columns"]}
     filled = {name: table for name, table in tables.items() if len(table)}
     dropped = filled.get("dropped_concepts", pd.DataFrame(columns=["model", "concept", "reason"]))
     return pages.render(
@@ -87,11 +99,14 @@ def render(about: dict[str, Any], sections: list[Section], audits: list[Path], t
         about=about,
         sections=list(map(_section_view, sections)),
         audits=views,
-        order=wording.ORDER,
-        thumbnails=list(thumbnails.values()),
+        measures=[term for name, term in terms.COLUMNS.items() if name in measured],
+        basics=study_terms.BASICS,
+        thumbnails=dict(enumerate(thumbnails.values())),
         dropped=dropped.drop_duplicates(["model", "concept"])[["model", "concept", "reason"]],
         dropped_sentences=dropped_sentences(dropped),
-        comparison=_shown(filled["paper_comparison"], ()) if "paper_comparison" in filled else None,
-        training=_shown(filled["backbone"], ()) if "backbone" in filled else None,
+        comparison=_table_view("paper_comparison", filled["paper_comparison"], ())
+        if "paper_comparison" in filled
+        else None,
+        training=_table_view("backbone", filled["backbone"], ()) if "backbone" in filled else None,
         versions=pages.versions(),
     )

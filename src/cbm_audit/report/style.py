@@ -1,27 +1,23 @@
 """What all figures share. Colours are Okabe and Ito's, and the colour maps are safe for colour-blind readers."""
 
-import base64
 import io
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections import Counter
+from collections.abc import Iterable
+from contextlib import AbstractContextManager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import matplotlib
+from matplotlib import font_manager
 from matplotlib.figure import Figure
 
 from cbm_audit.report.outputs import MADE_BY
 
 BLUE = "#0072B2"
 ORANGE = "#E69F00"
-GREEN = "#009E73"
 VERMILION = "#D55E00"
-PURPLE = "#CC79A7"
-SKY = "#56B4E9"
 GREY = "#777777"
-SERIES = (VERMILION, GREEN, PURPLE, ORANGE, SKY, "#000000")
-MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 VERDICTS = {
     "unfaithful": (VERMILION, "X"),
     "at risk": (ORANGE, "^"),
@@ -38,30 +34,60 @@ _SETTINGS: Any = {
     "pdf.fonttype": 42,
     "text.parse_math": False,  # a $ in a concept's name is a dollar sign
 }
+# Those of these that are installed draw the letters that matplotlib's own font lacks.
+_FALLBACK_FONTS = (
+    *("Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Micro Hei", "Droid Sans Fallback"),
+    *("Arial Unicode MS", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic"),
+)
 
 
-@contextmanager
-def styled() -> Iterator[None]:
-    with matplotlib.rc_context(_SETTINGS), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from")
-        yield
+@cache
+def _fonts() -> tuple[str, ...]:
+    installed = set(font_manager.get_font_names())
+    return ("DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed))
+
+
+def styled() -> AbstractContextManager[None]:
+    return matplotlib.rc_context(_SETTINGS | {"font.family": list(_fonts())})
+
+
+def _can_draw(text: str) -> bool:
+    fonts = [font_manager.get_font(font_manager.findfont(name)) for name in _fonts()]
+    return all(any(font.get_char_index(ord(character)) for font in fonts) for character in text)
+
+
+def _cut(name: object, limit: int) -> str:
+    """In the middle, since names tend to differ at their ends."""
+    text, end = " ".join(str(name).split()), limit // 2
+    return text if len(text) <= limit else f"{text[: limit - end - 1]}…{text[-end:]}"
 
 
 def short(name: object, limit: int = 36) -> str:
-    text = " ".join(str(name).split())
-    return text if len(text) <= limit else text[: limit - 1] + "…"
+    """One name, for a title. A letter that no font has is given by its code point."""
+    return "".join(letter if _can_draw(letter) else f"<U+{ord(letter):04X}>" for letter in _cut(name, limit))
 
 
-def save(figure: Figure, folder: Path, name: str) -> None:
-    figure.savefig(folder / f"{name}.png", dpi=170, metadata={"Software": MADE_BY})
-    figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None, "Creator": MADE_BY})
+def tick_labels(names: Iterable[object], numbers: Iterable[int] | None = None, limit: int = 36) -> list[str]:
+    """Labels that differ, and can be drawn. Where a name's own won't do, it gets its row's number, counted from 1."""
+    texts = [_cut(name, limit) for name in names]
+    uses, labels = Counter(texts), []
+    for text, number in zip(texts, range(len(texts)) if numbers is None else numbers, strict=True):
+        if not _can_draw(text):
+            labels.append(f"(row {number + 1})")
+        else:
+            labels.append(text if uses[text] == 1 else f"{text} (row {number + 1})")
+    return labels
 
 
-def data_uri(content: bytes, kind: str = "png") -> str:
-    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
-
-
-def inline(figure: Figure) -> str:
+def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=130)
-    return data_uri(buffer.getvalue())
+    figure.savefig(buffer, format="png", dpi=170, metadata={"Software": MADE_BY})
+    return buffer.getvalue()
+
+
+def save(figure: Figure, folder: Path, name: str) -> bytes:
+    """As PNG and as a vector PDF. Returns the PNG, so that a page needn't draw it again."""
+    picture = png(figure)
+    (folder / f"{name}.png").write_bytes(picture)
+    figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None, "Creator": MADE_BY})
+    return picture

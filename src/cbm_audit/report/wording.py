@@ -1,8 +1,12 @@
 """An audit in words, from the content of its report.json."""
 
 import textwrap
+import unicodedata
 from collections import Counter
+from dataclasses import dataclass, field
 from typing import Any
+
+from cbm_audit.report.terms import cause_label
 
 ORDER = ("unfaithful", "at risk", "not measurable", "faithful")
 NO_LABELS = "It has no true labels."
@@ -10,32 +14,75 @@ Content = dict[str, Any]
 _SHOWN = 8
 
 
+@dataclass(frozen=True)
+class Step:
+    """What to do about the concepts that share a cause."""
+
+    cause: str
+    text: str
+    command: str  # empty if there is none
+    rows: list[Content] = field(default_factory=list)  # the most urgent first
+
+    @property
+    def label(self) -> str:
+        return cause_label(self.cause) or "No cause named"
+
+
+def counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def name_of(row: Content) -> str:
+    """The concept's name, after its unit's where units were given names."""
+    concept = row["concept"] or ""
+    if "unit" not in row:
+        return concept
+    return f"unit {row['unit']}: {concept}" if concept else f"unit {row['unit']}"
+
+
+def noun_of(content: Content) -> str:
+    return "unit" if any("unit" in row for row in content["concepts"]) else "concept"
+
+
 def most_urgent_first(content: Content) -> list[Content]:
-    """By verdict, and then by harm and reliance. Each gets its `number`."""
+    """By verdict, and then by harm and reliance; units without a name come last. Each gets its `number` and `name`."""
 
     def urgency(row: Content) -> tuple[float, ...]:
         quality = next((row[name] for name in ("auroc", "agreement") if row.get(name) is not None), 1)
-        return ORDER.index(row["verdict"]), -(row.get("harm") or 0), quality, -(row.get("reliance") or 0)
+        harm, reliance = row.get("harm") or 0, row.get("reliance") or 0
+        return not row["concept"], ORDER.index(row["verdict"]), -harm, quality, -reliance
 
-    return sorted((row | {"number": number} for number, row in enumerate(content["concepts"])), key=urgency)
+    rows = (row | {"number": number, "name": name_of(row)} for number, row in enumerate(content["concepts"]))
+    return sorted(rows, key=urgency)
 
 
-def _counted_verdicts(content: Content) -> list[str]:
-    """A column with two values, such as size=big and size=small, is one concept. It counts by its worse verdict."""
-    by_column: dict[str, list[Content]] = {}
-    for row in content["concepts"]:
-        by_column.setdefault(row["concept"].partition("=")[0], []).append(row)
-    verdicts = []
-    for rows in by_column.values():
-        names, found = {row["concept"] for row in rows}, [row["verdict"] for row in rows]
-        is_two_valued = len(rows) == len(names) == 2 and all("=" in name for name in names)
-        verdicts += [min(found, key=ORDER.index)] if is_two_valued else found
-    return verdicts
+def _once_each(rows: list[Content]) -> list[Content]:
+    """A column with two values, such as size=big and size=small, is one concept. It counts by its worse row."""
+    by_column: dict[str, list[int]] = {}
+    for position, row in enumerate(rows):
+        if "unit" not in row:
+            by_column.setdefault(row["concept"].partition("=")[0], []).append(position)
+    better = set()
+    for pair in by_column.values():
+        names = {rows[position]["concept"] for position in pair}
+        if len(pair) == len(names) == 2 and all("=" in name for name in names):
+            better.add(max(reversed(pair), key=lambda position: ORDER.index(rows[position]["verdict"])))
+    return [row for position, row in enumerate(rows) if position not in better]
 
 
 def counts(content: Content) -> dict[str, int]:
-    found = Counter(_counted_verdicts(content))
+    found = Counter(row["verdict"] for row in _once_each(content["concepts"]))
     return {verdict: found[verdict] for verdict in ORDER}
+
+
+def two_valued_note(content: Content) -> str:
+    rows, total = len(content["concepts"]), sum(counts(content).values())
+    if rows == total:
+        return ""
+    return (
+        f"The table lists {rows:,} values of {counted(total, 'concept')}. A concept with two values counts once, by "
+        "its worse verdict."
+    )
 
 
 def headline(content: Content) -> str:
@@ -46,24 +93,45 @@ def headline(content: Content) -> str:
     shares = {verdict: sum(row.get("reliance") or 0 for row in rows if row["verdict"] == verdict) for verdict in ORDER}
     if not any(shares.values()):
         return ""
+    good, bad, unknown = percentages(
+        [shares["faithful"], shares["unfaithful"] + shares["at risk"], shares["not measurable"]]
+    )
     return (
-        f"Of the head's reliance, {shares['faithful']:.0%} is on faithful concepts, "
-        f"{shares['unfaithful'] + shares['at risk']:.0%} on those that are unfaithful or at risk, and "
-        f"{shares['not measurable']:.0%} on those that weren't measured."
+        f"Of the head's reliance, {good}% is on faithful concepts, {bad}% on those that are unfaithful or at risk, "
+        f"and {unknown}% on those that weren't measured."
     )
 
 
-def next_steps(content: Content) -> list[str]:
-    """A line for each cause: how many concepts have it, and what to do. The commonest first."""
-    steps = Counter((row["cause"], row["next_step"]) for row in content["concepts"] if row.get("cause"))
-    return [f"{cause} ({count}): {step}" for (cause, step), count in steps.most_common()]
+def percentages(shares: list[float]) -> list[int]:
+    """Rounded by largest remainder, so that they add up."""
+    whole = [int(100 * share) for share in shares]
+    by_remainder = sorted(range(len(shares)), key=lambda position: whole[position] - 100 * shares[position])
+    for position in by_remainder[: round(100 * sum(shares)) - sum(whole)]:
+        whole[position] += 1
+    return whole
 
 
-def findings(content: Content) -> list[str]:
-    """The checks' sentences about the model or labeller as a whole."""
-    pairs = len(content["concepts"]) - len(_counted_verdicts(content))
-    counted = [f"The totals count each of {pairs} two-valued columns once; the table has both values."] if pairs else []
-    return content.get("findings", []) + counted
+def split_step(step: str) -> tuple[str, str]:
+    """A next step's words and its command, in which a user's path may hold backticks of its own."""
+    text, _, command = step.partition(" Run `")
+    return text, command.removesuffix("`")
+
+
+def next_steps(content: Content) -> list[Step]:
+    """Every concept that isn't faithful is in one step. The step of the most urgent concept comes first."""
+    steps: dict[tuple[str, str], Step] = {}
+    for row in _once_each(most_urgent_first(content)):
+        if row["verdict"] != "faithful" and row.get("next_step"):  # release 0.1.0 had none
+            cause, step = row.get("cause") or "", row["next_step"]
+            steps.setdefault((cause, step), Step(cause, *split_step(step))).rows.append(row)
+    return list(steps.values())
+
+
+def review_prompt(command: str) -> str:
+    prompt = "Next, judge a few images of the concepts that matter most"
+    if " --images IMAGES " in command:
+        return f"{prompt}. Put your own paths in the place of the words in capitals:"
+    return f"{prompt}:"
 
 
 def skipped_by_need(content: Content) -> dict[str, list[str]]:
@@ -74,47 +142,53 @@ def skipped_by_need(content: Content) -> dict[str, list[str]]:
 
 
 def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)
+    """Without control characters, which a terminal would obey. Unusual spaces stay, since a path may hold them."""
+    return "".join(" " if unicodedata.category(character) in ("Cc", "Cs") else character for character in text)
 
 
 def wrapped(text: str, indent: str = "") -> str:
     return textwrap.fill(_printable(text), 110, initial_indent=indent, subsequent_indent=indent + "  ")
 
 
-def _step_lines(step: str) -> list[str]:
+def _step_lines(step: Step, noun: str) -> list[str]:
     """A command gets a line of its own, unwrapped, so that it can be copied."""
-    text, _, command = step.partition(" Run `")
-    return [wrapped(text, "  "), *([f"    {_printable(command[:-1])}"] if command else [])]
+    about = ", ".join(filter(None, [step.cause, counted(len(step.rows), noun)]))
+    lines = [wrapped(f"{step.label} ({about}): {step.text}", "  ")]
+    if step.command:
+        lines.append(f"    {_printable(step.command)}")
+    return lines
 
 
 def _concept_lines(content: Content) -> list[str]:
     rows = most_urgent_first(content)
-    doubtful = [row for row in rows if row["verdict"] != "faithful" and row["reason"] != NO_LABELS]
-    lines = [wrapped(f"{row['concept']}: {row['verdict']}. {row['reason']}", "  ") for row in doubtful[:_SHOWN]]
+    doubtful = [row for row in _once_each(rows) if row["verdict"] != "faithful" and row["reason"] != NO_LABELS]
+    lines = [wrapped(f"{row['name']}: {row['verdict']}. {row['reason']}", "  ") for row in doubtful[:_SHOWN]]
     if len(doubtful) > _SHOWN:
-        lines.append(f"  ... and {len(doubtful) - _SHOWN} more that aren't shown faithful")
+        lines.append(f"  ... and {len(doubtful) - _SHOWN:,} more that aren't shown faithful")
     if unchecked := [row for row in rows if row["reason"] == NO_LABELS and row.get("reliance")]:
         lines.append("The head relies most on these concepts that have no true labels:")
-        lines += [wrapped(f"{row['reliance']:5.1%}  {row['concept']}", "  ") for row in unchecked[:_SHOWN]]
+        lines += [wrapped(f"{row['reliance']:5.1%}  {row['name']}", "  ") for row in unchecked[:_SHOWN]]
     return lines
+
+
+def tally(content: Content) -> str:
+    return ", ".join(f"{count:,} {verdict}" for verdict, count in counts(content).items() if count)
 
 
 def terminal_summary(content: Content, where: str = "") -> str:
     """`where` says where the report was saved. A command to run next comes last."""
-    found = counts(content)
-    tally, total = ", ".join(f"{count} {verdict}" for verdict, count in found.items() if count), sum(found.values())
-    lines = [f"{total} concept{'s' * (total != 1)} on {content['rows']:,} rows" + (f": {tally}" if tally else "")]
-    lines += [wrapped(sentence)] if (sentence := headline(content)) else []
-    lines += _concept_lines(content)
-    lines += [wrapped(line) for line in findings(content)]
+    noun, total = noun_of(content), sum(counts(content).values())
+    lines = [": ".join(filter(None, [f"{counted(total, noun)} on {content['rows']:,} rows", tally(content)]))]
+    lines += [wrapped(headline(content)), *_concept_lines(content)]
+    lines += [wrapped(line) for line in (*content.get("findings", []), two_valued_note(content))]
     lines += [wrapped(each["in_words"].replace("\n ", "")) for each in content.get("readings", [])]
     lines += [wrapped(f"Warning: {warning}") for warning in content["warnings"]]
-    groups = [f"{', '.join(checks)} ({need})" for need, checks in skipped_by_need(content).items()]
-    lines += [wrapped(f"Skipped: {'; '.join(groups)}.")] if groups else []
+    if groups := [f"{', '.join(checks)} ({need})" for need, checks in skipped_by_need(content).items()]:
+        lines.append(wrapped(f"Skipped: {'; '.join(groups)}."))
     command = content.get("next_command")
     if not command and (steps := next_steps(content)):
-        lines += ["Next steps, by cause:", *(line for step in steps for line in _step_lines(step))]
-    lines += [where] if where else []
+        lines += ["Next steps, by cause:", *(line for step in steps for line in _step_lines(step, noun))]
+    lines.append(where)
     if command:
-        lines += ["Next, judge a few images of the concepts that matter most:", f"  {_printable(command)}"]
-    return "\n".join(lines)
+        lines += [wrapped(review_prompt(command)), f"  {_printable(command)}"]
+    return "\n".join(filter(None, lines))

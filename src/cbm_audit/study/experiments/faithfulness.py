@@ -47,8 +47,9 @@ class Faithfulness(OnModels):
     rule: ClassVar = "measure_faithfulness"
     title: ClassVar = "Accuracy is not faithfulness"
     about: ClassVar = (
-        "The learned head h can score well on concepts that don't mean what they say. The oracle head h* takes each "
-        "concept at its name, so it can't."
+        "The head is the classifier on top of the concept scores. The learned head h can do well on concepts that "
+        "don't mean what they say. The oracle head h* adds up the scores of the concepts that each class really has, "
+        "so it can't."
     )
     tables: ClassVar = ("faithfulness", "faithfulness_by_concept", "dropped_concepts")
     summaries: ClassVar = {"faithfulness": MODEL_COLUMNS}
@@ -78,7 +79,12 @@ class Faithfulness(OnModels):
         }
 
     def figures(self, has_images: bool) -> dict[str, str]:
-        return {"": "As the paper's Table 1. Means over concepts, then mean ± standard deviation over seeds."}
+        return {
+            "": "A row a model, named by its method and by what its concepts were learnt from. Darker is higher. Each "
+            "cell is the mean ± standard deviation over seeds, on test images; the first four columns are means over "
+            "concepts. A grey cell is undefined. The true direction is one that is fitted on the task's true labels. "
+            "(The paper's Table 1.)"
+        }
 
     def draw(self, ending: str, saved: Saved) -> Figure:
         return _figure(saved.table("faithfulness"))

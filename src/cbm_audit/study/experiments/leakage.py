@@ -29,7 +29,10 @@ class Leakage(OnModels):
 
     rule: ClassVar = "measure_leakage"
     title: ClassVar = "Leakage"
-    about: ClassVar = "As Table 2. The irrelevant share is this project's own measure, and not the paper's NICC."
+    about: ClassVar = (
+        "Leakage is what a model's scores say about the class beyond what the true concepts say. The table follows the "
+        "paper's Table 2, but the irrelevant share is this project's own measure, and not the paper's NICC."
+    )
     tables: ClassVar = ("leakage", "dropped_concepts")
     summaries: ClassVar = {"leakage": MODEL_COLUMNS}
     shown: ClassVar = ("leakage_summary",)

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import partial
 from itertools import product
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from cbm_audit.core.seeds import generator
 from cbm_audit.core.settings import Count, Distinct
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.report.figure_parts import model_labels
-from cbm_audit.report.style import BLUE, GREY, MARKERS, ORANGE, SERIES, short
+from cbm_audit.report.style import BLUE, GREY, ORANGE, tick_labels
 from cbm_audit.solvers.concept_vectors import random_directions
 from cbm_audit.solvers.elastic_net import Head
 from cbm_audit.stats import reconstruction
@@ -65,7 +65,12 @@ class RandomBaseline(OnModels):
         }
 
     def figures(self, has_images: bool) -> dict[str, str]:
-        return {"": "As Figs. 4 and 8. Bands are ± one standard deviation over seeds."}
+        return {
+            "": "(a) Class accuracy from K random directions. The dotted line decodes the activations from them, and "
+            "applies the head of the network without a bottleneck. (b) The error of the best linear decoding. (c) The "
+            "accuracy of any trained models, with K concepts each. Bands and whiskers are ± one standard deviation "
+            "over seeds. (The paper's Figs. 4 and 8, and Eq. 2.)"
+        }
 
     def draw(self, ending: str, saved: Saved) -> Figure:
         return _figure(saved.table("random_baseline"), saved.table("model_accuracy"))
@@ -105,9 +110,23 @@ def random_baseline(task: Evidence, sizes: list[int], seeds: list[int], fit_head
     return pd.DataFrame(parallel_map(measure, product(sorted(sizes), seeds)))
 
 
+def _models(axes: Axes, models: pd.DataFrame) -> None:
+    """A row each, since several often have the same size and accuracy."""
+    grouped = models.groupby(model_labels(models), sort=False)
+    sizes, mean, spread = grouped["k"].mean(), grouped["acc_head"].mean(), grouped["acc_head"].std().fillna(0)
+    rows = range(len(mean))
+    axes.barh(rows, mean, 0.6, xerr=spread, color=GREY, error_kw={"linewidth": 0.8})
+    for row, value, end in zip(rows, mean, mean + spread, strict=True):
+        axes.annotate(f"{value:.3f}", (end, row), (3, 0), textcoords="offset points", va="center", fontsize=8)
+    labels = [f"{label} (K = {size:.0f})" for label, size in zip(tick_labels(mean.index), sizes, strict=True)]
+    axes.set_yticks(rows, labels, fontsize=8)
+    axes.set(title="(c) The study's models", xlabel="Test accuracy", xlim=(0, 1.25), xticks=[0, 0.5, 1])
+    axes.set_ylim(max(len(mean), 4) - 0.5, -0.5)
+
+
 def _figure(table: pd.DataFrame, models: pd.DataFrame) -> Figure:
-    figure = Figure(figsize=(9.4, 3.5))
-    left, right = figure.subplots(1, 2, sharex=True)
+    figure = Figure(figsize=(10 if len(models) else 7, max(3.5, 1.2 + 0.18 * models["model"].nunique())))
+    left, right, *third = figure.subplots(1, 3, width_ratios=[4, 4, 3]) if len(models) else figure.subplots(1, 2)
 
     def curve(axes: Axes, measure: str, label: str, colour: str, line: str) -> None:
         mean, spread = (table.groupby("k")[measure].agg(how) for how in ("mean", "std"))
@@ -115,28 +134,17 @@ def _figure(table: pd.DataFrame, models: pd.DataFrame) -> Figure:
         axes.fill_between(mean.index, mean - spread, mean + spread, color=colour, alpha=0.2, linewidth=0)
 
     left.axhline(table["acc_baseline"].mean(), color="black", linestyle="--", linewidth=1, label="No bottleneck")
-    curve(left, "acc_head", "Random directions, learned head", BLUE, "o-")
-    curve(left, "acc_constructive", "Random directions, Eq. 2", GREY, ":")
-    if len(models):
-        many = (
-            models["concept_source"].groupby(model_labels(models)).nunique().max() > 1
-            or models.loc[models["method"] != "pcbm", "concept_source"].nunique() > 1
-        )
-        labels = model_labels(models) + (" (" + models["concept_source"] + ")" if many else "")
-        for number, (label, rows) in enumerate(models.groupby(labels, sort=False)):
-            style: dict[str, Any] = {
-                "marker": MARKERS[number % len(MARKERS)],
-                "edgecolors": SERIES[number % len(SERIES)],
-                "facecolors": "none",
-            }
-            left.scatter(rows["k"].mean(), rows["acc_head"].mean(), label=short(label, 44), zorder=3, **style)
+    curve(left, "acc_head", "A head on random directions", BLUE, "o-")
+    curve(left, "acc_constructive", "The original head, on decoded activations", GREY, ":")
     curve(right, "reconstruction_mse", "_", ORANGE, "o-")
     left.set(title="(a) Class accuracy", ylabel="Test accuracy", ylim=(0, 1.04))
-    right.set(title="(b) Activations, decoded from random directions", ylabel="Test mean squared error")
+    right.set(title="(b) Error of decoded activations", ylabel="Test mean squared error")
     right.set_ylim(bottom=0)
     for axes in (left, right):
-        axes.set(xscale="log", xlabel="Number of concepts K")
+        axes.set(xscale="log", xlabel="Number of random directions K")
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axes.xaxis.set_minor_formatter(FuncFormatter(lambda value, _: ""))
-    figure.legend(loc="outside right center", fontsize=8)
+    if third:
+        _models(third[0], models)
+    figure.legend(loc="outside lower left", ncols=3, fontsize=8)
     return figure

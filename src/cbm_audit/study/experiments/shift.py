@@ -47,8 +47,10 @@ class Shift(OnActivations):
     rule: ClassVar = "measure_shift"
     title: ClassVar = "Covariate shift"
     about: ClassVar = (
-        "A concept learnt on one domain and used on another, by Algorithm 1. The bound is the measurable part of "
-        "Eq. 6: the auxiliary error plus half the divergence."
+        "Each concept is learnt on one dataset, the source, and used on another, the target. A divergence says how "
+        "well a linear classifier tells two sets of images apart by their activations, from 0 (not at all) to 2 "
+        "(perfectly). The figure's is a mean over concepts, and compares the target with each concept's training "
+        "examples. The table of whole datasets compares all their images, so its values differ."
     )
     tables: ClassVar = ("shift", "shift_by_concept", "shift_correlation", "label_free_divergence")
     summaries: ClassVar = {"shift": ["backbone", "negatives", "target_sample", "source", "target"]}
@@ -81,8 +83,17 @@ class Shift(OnActivations):
         }
 
     def figures(self, has_images: bool) -> dict[str, str]:
-        samples = {".domains": "As Fig. 3."} if has_images else {}
-        return samples | {"": "As Figs. 5 and 9. Mean ± standard deviation over seeds."}
+        samples = "Two images with the same concept from each dataset. (The paper's Fig. 3.)"
+        matrices = (
+            "(a) The divergence of a concept's training examples from the target. (b) Its error on the target, less "
+            "its error on held-out examples like those it was learnt from. Each cell is a mean over concepts, with its "
+            "standard deviation over seeds. (The paper's Algorithm 1, and Figs. 5 and 9.)"
+        )
+        if self.negatives == "target":
+            matrices += (
+                " Half of the examples, those without the concept, come from the target, so (a) seldom exceeds 1."
+            )
+        return {".domains": samples, "": matrices} if has_images else {"": matrices}
 
     def draw(self, ending: str, saved: Saved) -> Figure:
         if ending == "":
@@ -253,7 +264,7 @@ def _samples(concept: str, samples: Mapping[str, list[Image.Image]]) -> Figure:
 def _matrices(table: pd.DataFrame) -> Figure:
     names = list(table["source"].unique())
     figure = Figure(figsize=(3.4 + 1.5 * len(names), 1.2 + 0.62 * len(names)))
-    titles = {"divergence": "(a) Estimated HΔH-divergence", "generalization_error": "(b) Generalisation error"}
+    titles = {"divergence": "(a) HΔH-divergence, by concept", "generalization_error": "(b) Generalisation error"}
     for axes, (measure, title) in zip(figure.subplots(1, 2), titles.items(), strict=True):
         grouped = table.groupby(["source", "target"])[measure]
         means, spreads = (values.unstack().loc[names, names] for values in (grouped.mean(), grouped.std()))

@@ -19,7 +19,7 @@ from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.views import (
     labeller_of,
 )
-from cbm_audit.report.style import short
+from cbm_audit.report.style import short, tick_labels
 from cbm_audit.stats.agreement import auroc, rates
 from cbm_audit.stats.surrogate import SurrogateErrors as Errors
 from cbm_audit.stats.surrogate import measure_errors
@@ -38,7 +38,8 @@ class SurrogateErrors(OnActivations):
     rule: ClassVar = "measure_surrogate_errors"
     title: ClassVar = "Surrogate label errors"
     about: ClassVar = (
-        "Errors harm a projection when they are large and follow the activations. Labellers are ranked by effect, "
+        "A labeller guesses the concept labels that a model learns from. Its errors do harm when they are large and "
+        "systematic, that is, correlated with the backbone's activations. Labellers are ranked by that effect, "
         "least systematic first; a labeller that knows nothing also ranks well, so read its accuracy too."
     )
     tables: ClassVar = ("surrogate_errors", "labeller_ranking")
@@ -68,10 +69,17 @@ class SurrogateErrors(OnActivations):
         return {"surrogate_errors": table, "labeller_ranking": ranking(table)}
 
     def figures(self, has_images: bool) -> dict[str, str]:
-        pair = "As Fig. 6, for the first seed. |ρ| is the mean correlation, |Δ| the error rate, and † undefined."
+        key = (
+            "Beside each row, |ρ| is its mean, |Δ| the error rate, and sig. whether any cell is significant; † is "
+            "undefined. For the first seed, and at most 50 concepts."
+        )
+        cells = "how strongly a labeller's errors on a concept (row) correlate with an activation (column)"
+        pair = f"For the first two labellers, {cells}. A grey row is undefined. {key} (The paper's Fig. 6.)"
         return ({".pair": pair} if len(self.labellers) > 2 else {}) | {
-            "": "As Figs. 10 and 12, for the first seed and at most 50 concepts. Grey is undefined.",
-            ".significant": "As Figs. 11 and 13. Holm's correction is over each concept's activations.",
+            "": f"A cell shows {cells}. A grey row is undefined, as for a labeller without errors. {key} "
+            "(The paper's Figs. 10 and 12.)",
+            ".significant": "The same, with every cell in grey that isn't significant after Holm's correction over its "
+            "row. (The paper's Figs. 11 and 13.)",
         }
 
     def draw(self, ending: str, saved: Saved) -> Figure:
@@ -157,7 +165,7 @@ def _correlations(
         image = axes.imshow(values, cmap=colours, vmin=0, vmax=top, aspect="auto", interpolation="none")
         about = table[table["labeller"] == name].head(len(values))
         axes.set(title=short(name), xlabel="Activation")
-        axes.set_yticks(range(len(values)), map(short, about["concept"]), fontsize=8)
+        axes.set_yticks(range(len(values)), tick_labels(about["concept"]), fontsize=8)
         lines = ["|ρ|  |Δ|  sig.", *map(_summary, about["rho_absolute"], about["error"], about["flagged_absolute"])]
         for row, line in enumerate(lines, -1):
             axes.text(

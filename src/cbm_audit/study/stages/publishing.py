@@ -2,14 +2,18 @@
 
 from pathlib import Path
 
-from cbm_audit.report import study_page, style
+from cbm_audit.datasets.elements import Elements
+from cbm_audit.report import study_page, study_terms, style
 from cbm_audit.storage.atomic import write_text
 from cbm_audit.storage.csv_files import write_csv
+from cbm_audit.study.config.study import Study
 from cbm_audit.study.experiments import tables as joining
 from cbm_audit.study.experiments.experiment import Saved
 from cbm_audit.study.experiments.kinds import EXPERIMENT_KINDS, AnyExperiment
 from cbm_audit.study.labellers.kinds import AnyLabeller
+from cbm_audit.study.placing import NOTE
 from cbm_audit.study.stages.arguments import Folder
+from cbm_audit.training.flips import Flips
 from cbm_audit.vision.backbones.kinds import AnyBackbone
 
 
@@ -32,6 +36,34 @@ def draw_figures(
         style.save(experiment.draw(ending, Saved(saved)), out.parent, out.stem)
 
 
+def describe(study: Study) -> dict[str, dict[str, str]]:
+    """What each name of the config stands for, so that the page can be read without it."""
+    datasets = {
+        name: study_terms.ELEMENTS[dataset.domain] if isinstance(dataset, Elements) else f"A dataset ({dataset.kind})."
+        for name, dataset in study.datasets.items()
+    }
+    datasets[study.task] += " It is the task: the dataset that is classified."
+    labellers = {
+        name: f"A control: the true labels, with {labeller.rate:.0%} flipped at random."
+        if isinstance(labeller, Flips)
+        else study_terms.labeller(labeller.kind, getattr(labeller, "model", None))
+        for name, labeller in study.labellers.items()
+    }
+    models = {
+        name: study_terms.model(model.method, model.dataset, model.labeller) for name, model in study.models.items()
+    }
+    groups = {"datasets": datasets, "labellers": labellers, "models": models}
+    return {group: dict(sorted(entries.items())) for group, entries in groups.items()}
+
+
+def _readers_notes(logs: Path, described: dict[str, dict[str, str]]) -> list[str]:
+    """What was assumed or left out when the user's tables were read, as the terminal showed it."""
+    files = [logs / "read_truth" / f"{name}.log" for name in described.get("datasets", {})]
+    files += [logs / "import_labels" / f"{name}.log" for name in described.get("labellers", {})]
+    lines = [line for file in files if file.exists() for line in file.read_text(errors="replace").splitlines()]
+    return list(dict.fromkeys(line.removeprefix(NOTE) for line in lines if line.startswith(NOTE)))
+
+
 def write_report(
     study: str,
     credit: str,
@@ -45,6 +77,7 @@ def write_report(
     figures: dict[str, list[Path]],
     out: Path,
     tables: list[Path] | None = None,
+    described: dict[str, dict[str, str]] | None = None,
 ) -> None:
     joined = {file.stem: Saved(file.parent).table(file.stem) for file in tables or []}
     sections, audits = [], []
@@ -61,6 +94,8 @@ def write_report(
         "study": study,
         "credit": credit,
         "seeds": seeds,
+        "described": described or {},
+        "notes": _readers_notes(next(iter(saved.values())).parents[1] / "logs", described or {}),
         "backbones": {name: backbone.model_dump(mode="json") for name, backbone in backbones.items()},
         "labellers": {name: labeller.model_dump(mode="json") for name, labeller in labellers.items()},
     }

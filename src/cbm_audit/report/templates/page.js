@@ -1,0 +1,75 @@
+const WIDEST_ON_PAPER = 9;  // columns
+const enlarged = document.getElementById("enlarged");
+
+// Each cell is given its heading, which it shows where the table is too wide for its columns.
+for (const table of document.querySelectorAll("table:has(thead)")) {
+  const headings = [...table.tHead.rows[0].cells].map(cell => cell.textContent);
+  table.classList.toggle("wide", headings.length > WIDEST_ON_PAPER);
+  for (const row of table.tBodies[0].rows) {
+    [...row.cells].forEach((cell, column) => { cell.dataset.label = headings[column]; });
+  }
+}
+
+function sortBy(heading) {
+  const body = heading.closest("table").tBodies[0], sign = heading.ariaSort === "ascending" ? -1 : 1;
+  for (const other of heading.parentNode.cells) other.ariaSort = null;
+  heading.ariaSort = sign > 0 ? "ascending" : "descending";
+  const keyed = [...body.rows].map(row => {
+    const cell = row.cells[heading.cellIndex], text = cell.dataset.sort ?? cell.textContent.trim();
+    return {row, text, number: parseFloat(text), missing: text === "–"};
+  });
+  const numeric = keyed.every(key => key.missing || !isNaN(key.number));
+  const order = (a, b) => numeric ? a.number - b.number : a.text.localeCompare(b.text, "en", {numeric: true});
+  keyed.sort((a, b) => a.missing - b.missing || sign * order(a, b) || 0);
+  body.append(...keyed.map(key => key.row));
+}
+
+function filter(audit) {
+  const name = audit.querySelector(".filter input").value.trim().toLowerCase();
+  const verdict = audit.querySelector(".filter select").value;
+  const rows = [...audit.querySelector("table.concepts").tBodies[0].rows];
+  for (const row of rows) {
+    const [named, judged] = row.cells;
+    row.hidden = !named.textContent.toLowerCase().includes(name) || (verdict !== "" && judged.textContent !== verdict);
+    document.getElementById(named.firstChild.hash.slice(1)).hidden = row.hidden;
+  }
+  audit.querySelector(".filter output").value = `${rows.filter(row => !row.hidden).length} of ${rows.length}`;
+}
+
+function enlarge(image, ratio, name) {
+  const picture = enlarged.querySelector("i");
+  picture.style.cssText = `background-image: ${image}; aspect-ratio: ${ratio}; width: min(86vw, ${72 * ratio}vh)`;
+  picture.ariaLabel = enlarged.querySelector("p").textContent = name;
+  enlarged.showModal();
+}
+
+function follow(link, event) {
+  const target = document.getElementById(link.hash.slice(1)), closed = target.closest("details");
+  target.hidden = false;
+  if (closed) closed.open = true;
+  if (location.protocol === "about:") {  // in a notebook's frame, the link would load the notebook itself
+    event.preventDefault();
+    target.scrollIntoView();
+  }
+}
+
+document.addEventListener("click", event => {
+  const nearest = selector => event.target.closest(selector);
+  const heading = nearest("th:has(button)"), example = nearest("button.example");
+  const figure = nearest("figure img"), link = nearest("a[href^='#']");
+  if (heading) sortBy(heading);
+  if (example) enlarge(getComputedStyle(example.querySelector("i")).backgroundImage, 1, example.title);
+  if (figure) enlarge(`url("${figure.src}")`, figure.naturalWidth / figure.naturalHeight, figure.alt);
+  if (link) follow(link, event);
+  if (nearest("#enlarged") && !nearest("p")) enlarged.close();
+});
+document.addEventListener("input", event => filter(event.target.closest(".audit")));
+
+let openedForPrint = [];
+addEventListener("beforeprint", () => {
+  openedForPrint = [...document.querySelectorAll("details:not([open])")];
+  for (const details of openedForPrint) details.open = true;
+});
+addEventListener("afterprint", () => {
+  for (const details of openedForPrint) details.open = false;
+});
