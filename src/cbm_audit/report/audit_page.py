@@ -52,6 +52,7 @@ def _plots(content: Content, figures: Path | None) -> dict[str, str]:
 def view(content: Content, pictures: Pictures | None = None, figures: Path | None = None, key: str = "c") -> Content:
     """With `figures`, the plots are also saved in that folder. `key` starts its anchors, where a page has several."""
     rows, command = listed(content), content.get("next_command")
+    steps = wording.next_steps(content)
     columns = {name: about for name, about in terms.COLUMNS.items() if any(_is_shown(row.get(name)) for row in rows)}
     return content | {
         "key": key,
@@ -59,7 +60,7 @@ def view(content: Content, pictures: Pictures | None = None, figures: Path | Non
         "concepts": rows,
         "numbers": {row["number"] for row in rows},
         "total": len(content["concepts"]),
-        "worst": [row for row in rows if row["verdict"] in ("unfaithful", "at risk")][:_WORST],
+        "worst": [row for row in wording.once_each(rows) if row["verdict"] in ("unfaithful", "at risk")][:_WORST],
         "measures": {row["number"]: [name for name in columns if _is_shown(row.get(name))] for row in rows},
         "columns": columns,
         "table_columns": [name for name in _IN_TABLE if name in columns][:_TABLE_WIDTH],
@@ -68,7 +69,8 @@ def view(content: Content, pictures: Pictures | None = None, figures: Path | Non
         "two_valued_note": wording.two_valued_note(content),
         "headline": wording.headline(content),
         "findings": content.get("findings", []),
-        "next_steps": wording.next_steps(content),
+        "next_steps": steps,
+        "commands_shown": {step.command for step in steps},
         "next_command": command,
         "review_prompt": wording.review_prompt(command or ""),
         "readings": [_reading(reading) for reading in content.get("readings", [])],

@@ -16,16 +16,11 @@ _SHOWN = 8
 
 @dataclass(frozen=True)
 class Step:
-    """What to do about the concepts that share a cause."""
+    """What to do, and about which concepts."""
 
-    cause: str
     text: str
     command: str  # empty if there is none
-    rows: list[Content] = field(default_factory=list)  # the most urgent first
-
-    @property
-    def label(self) -> str:
-        return cause_label(self.cause) or "No cause named"
+    by_cause: dict[str, list[Content]] = field(default_factory=dict)  # the most urgent first
 
 
 def counted(count: int, noun: str) -> str:
@@ -56,7 +51,7 @@ def most_urgent_first(content: Content) -> list[Content]:
     return sorted(rows, key=urgency)
 
 
-def _once_each(rows: list[Content]) -> list[Content]:
+def once_each(rows: list[Content]) -> list[Content]:
     """A column with two values, such as size=big and size=small, is one concept. It counts by its worse row."""
     by_column: dict[str, list[int]] = {}
     for position, row in enumerate(rows):
@@ -71,7 +66,7 @@ def _once_each(rows: list[Content]) -> list[Content]:
 
 
 def counts(content: Content) -> dict[str, int]:
-    found = Counter(row["verdict"] for row in _once_each(content["concepts"]))
+    found = Counter(row["verdict"] for row in once_each(content["concepts"]))
     return {verdict: found[verdict] for verdict in ORDER}
 
 
@@ -80,8 +75,8 @@ def two_valued_note(content: Content) -> str:
     if rows == total:
         return ""
     return (
-        f"The table lists {rows:,} values of {counted(total, 'concept')}. A concept with two values counts once, by "
-        "its worse verdict."
+        "The totals count a concept with two values once, by its worse verdict. The table and the other findings "
+        f"count all {rows:,} values."
     )
 
 
@@ -118,12 +113,12 @@ def split_step(step: str) -> tuple[str, str]:
 
 
 def next_steps(content: Content) -> list[Step]:
-    """Every concept that isn't faithful is in one step. The step of the most urgent concept comes first."""
-    steps: dict[tuple[str, str], Step] = {}
-    for row in _once_each(most_urgent_first(content)):
-        if row["verdict"] != "faithful" and row.get("next_step"):  # release 0.1.0 had none
-            cause, step = row.get("cause") or "", row["next_step"]
-            steps.setdefault((cause, step), Step(cause, *split_step(step))).rows.append(row)
+    """Every concept that has a cause is in one step. The step of the most urgent concept comes first."""
+    steps: dict[str, Step] = {}
+    for row in once_each(most_urgent_first(content)):
+        if row.get("cause"):
+            step = steps.setdefault(row["next_step"], Step(*split_step(row["next_step"])))
+            step.by_cause.setdefault(row["cause"], []).append(row)
     return list(steps.values())
 
 
@@ -152,8 +147,8 @@ def wrapped(text: str, indent: str = "") -> str:
 
 def _step_lines(step: Step, noun: str) -> list[str]:
     """A command gets a line of its own, unwrapped, so that it can be copied."""
-    about = ", ".join(filter(None, [step.cause, counted(len(step.rows), noun)]))
-    lines = [wrapped(f"{step.label} ({about}): {step.text}", "  ")]
+    causes = [f"{cause_label(cause)} ({cause}, {counted(len(rows), noun)})" for cause, rows in step.by_cause.items()]
+    lines = [wrapped(f"{'; '.join(causes)}: {step.text}", "  ")]
     if step.command:
         lines.append(f"    {_printable(step.command)}")
     return lines
@@ -161,7 +156,7 @@ def _step_lines(step: Step, noun: str) -> list[str]:
 
 def _concept_lines(content: Content) -> list[str]:
     rows = most_urgent_first(content)
-    doubtful = [row for row in _once_each(rows) if row["verdict"] != "faithful" and row["reason"] != NO_LABELS]
+    doubtful = [row for row in once_each(rows) if row["verdict"] != "faithful" and row["reason"] != NO_LABELS]
     lines = [wrapped(f"{row['name']}: {row['verdict']}. {row['reason']}", "  ") for row in doubtful[:_SHOWN]]
     if len(doubtful) > _SHOWN:
         lines.append(f"  ... and {len(doubtful) - _SHOWN:,} more that aren't shown faithful")
