@@ -4,14 +4,13 @@ import io
 from collections import Counter
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
-from functools import cache
 from pathlib import Path
 from typing import Any
 
 import matplotlib
-from matplotlib import font_manager
 from matplotlib.figure import Figure
 
+from cbm_audit.report import fonts
 from cbm_audit.report.outputs import MADE_BY
 
 BLUE = "#0072B2"
@@ -34,26 +33,10 @@ _SETTINGS: Any = {
     "pdf.fonttype": 42,
     "text.parse_math": False,  # a $ in a concept's name is a dollar sign
 }
-# Those of these that are installed draw the letters that matplotlib's own font lacks.
-_FALLBACK_FONTS = (
-    *("Noto Sans CJK JP", "Noto Sans CJK SC", "WenQuanYi Micro Hei", "Droid Sans Fallback"),
-    *("Arial Unicode MS", "Microsoft YaHei", "Yu Gothic", "Malgun Gothic"),
-)
-
-
-@cache
-def _fonts() -> tuple[str, ...]:
-    installed = set(font_manager.get_font_names())
-    return ("DejaVu Sans", *(name for name in _FALLBACK_FONTS if name in installed))
 
 
 def styled() -> AbstractContextManager[None]:
-    return matplotlib.rc_context(_SETTINGS | {"font.family": list(_fonts())})
-
-
-def _can_draw(text: str) -> bool:
-    fonts = [font_manager.get_font(font_manager.findfont(name)) for name in _fonts()]
-    return all(any(font.get_char_index(ord(character)) for font in fonts) for character in text)
+    return matplotlib.rc_context(_SETTINGS | {"font.family": list(fonts.families())})
 
 
 def _cut(name: object, limit: int) -> str:
@@ -64,7 +47,7 @@ def _cut(name: object, limit: int) -> str:
 
 def short(name: object, limit: int = 36) -> str:
     """One name, for a title. A letter that no font has is given by its code point."""
-    return "".join(letter if _can_draw(letter) else f"<U+{ord(letter):04X}>" for letter in _cut(name, limit))
+    return "".join(letter if fonts.can_draw(letter) else f"<U+{ord(letter):04X}>" for letter in _cut(name, limit))
 
 
 def tick_labels(names: Iterable[object], numbers: Iterable[int] | None = None, limit: int = 36) -> list[str]:
@@ -72,7 +55,7 @@ def tick_labels(names: Iterable[object], numbers: Iterable[int] | None = None, l
     texts = [_cut(name, limit) for name in names]
     uses, labels = Counter(texts), []
     for text, number in zip(texts, range(len(texts)) if numbers is None else numbers, strict=True):
-        if not _can_draw(text):
+        if not fonts.can_draw(text):
             labels.append(f"(row {number + 1})")
         else:
             labels.append(text if uses[text] == 1 else f"{text} (row {number + 1})")
