@@ -44,5 +44,7 @@ def families() -> tuple[str, ...]:
 
 
 def can_draw(text: str) -> bool:
-    fonts = [font_manager.get_font(font_manager.findfont(font_manager.FontProperties([name]))) for name in families()]
+    fonts = [
+        font_manager.get_font(font_manager.findfont(font_manager.FontProperties(family=[name]))) for name in families()
+    ]
     return all(any(font.get_char_index(ord(letter)) for font in fonts) for letter in text)
