@@ -24,16 +24,20 @@ function sortBy(heading) {
   body.append(...keyed.map(key => key.row));
 }
 
-function filter(audit) {
-  const name = audit.querySelector(".filter input").value.trim().toLowerCase();
-  const verdict = audit.querySelector(".filter select").value;
-  const rows = [...audit.querySelector("table.concepts").tBodies[0].rows];
+// The controls stand just before their table. A row's name is its first text cell, which may link to a card.
+function filter(control) {
+  const controls = control.closest(".filter") ?? control;
+  const name = (controls.querySelector("input") ?? control).value.trim().toLowerCase();
+  const verdict = controls.querySelector("select")?.value;
+  const rows = [...controls.nextElementSibling.querySelector("tbody").rows];
   for (const row of rows) {
-    const [named, judged] = row.cells;
-    row.hidden = !named.textContent.toLowerCase().includes(name) || (verdict !== "" && judged.textContent !== verdict);
-    document.getElementById(named.firstChild.hash.slice(1)).hidden = row.hidden;
+    const named = row.querySelector("td.text"), link = named.querySelector("a");
+    const hasVerdict = !verdict || row.querySelector(".verdict").textContent === verdict;
+    row.hidden = !hasVerdict || !named.textContent.toLowerCase().includes(name);
+    if (link) document.getElementById(link.hash.slice(1)).hidden = row.hidden;
   }
-  audit.querySelector(".filter output").value = `${rows.filter(row => !row.hidden).length} of ${rows.length}`;
+  const count = controls.querySelector("output");
+  if (count) count.value = `${rows.filter(row => !row.hidden).length} of ${rows.length}`;
 }
 
 function enlarge(image, ratio, name) {
@@ -55,15 +59,15 @@ function follow(link, event) {
 
 document.addEventListener("click", event => {
   const nearest = selector => event.target.closest(selector);
-  const heading = nearest("th:has(button)"), example = nearest("button.example");
+  const heading = nearest("th:has(button)"), example = nearest(".example")?.querySelector("i");
   const figure = nearest("figure img"), link = nearest("a[href^='#']");
   if (heading) sortBy(heading);
-  if (example) enlarge(getComputedStyle(example.querySelector("i")).backgroundImage, 1, example.title);
+  if (example) enlarge(getComputedStyle(example).backgroundImage, 1, example.title);
   if (figure) enlarge(`url("${figure.src}")`, figure.naturalWidth / figure.naturalHeight, figure.alt);
   if (link) follow(link, event);
   if (nearest("#enlarged") && !nearest("p")) enlarged.close();
 });
-document.addEventListener("input", event => filter(event.target.closest(".audit")));
+document.addEventListener("input", event => filter(event.target));
 
 let openedForPrint = [];
 addEventListener("beforeprint", () => {
