@@ -87,5 +87,6 @@ def save_figure(table: pd.DataFrame, concepts: pd.DataFrame, folder: Path) -> No
         right.axvline(0, color=GREY, linestyle=":", linewidth=1)
         right.hlines(table.index, table["auroc_gain_low"], table["auroc_gain_high"], color=BLUE, linewidth=2)
         right.set(title="Difference from the first", xlabel="The mean has a 95% interval")
+        right.xaxis.set_major_locator(MaxNLocator(4))
         figure.legend(loc="outside lower left", ncols=4, fontsize=8)
         save(figure, folder, "comparison")

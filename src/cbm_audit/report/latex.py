@@ -20,7 +20,7 @@ _ESCAPES = str.maketrans(
     }
     | dict.fromkeys(map(chr, [*range(32), 127]), " ")
 )
-_ONE_PAGE = 35  # rows
+_ONE_PAGE = 30  # rows
 _WRAPPED_FROM = 18  # characters of a name
 # Each measure's heading, and whether its interval is given.
 _MEASURES = {"auroc": ("AUROC", True), "average_precision": ("AP", False), "agreement": ("Label agreement", True)}

@@ -40,9 +40,10 @@ function filter(control) {
   if (count) count.value = `${rows.filter(row => !row.hidden).length} of ${rows.length}`;
 }
 
-function enlarge(image, ratio, name) {
+function enlarge(image, ratio, name, least = 0) {
   const picture = enlarged.querySelector("i");
-  picture.style.cssText = `background-image: ${image}; aspect-ratio: ${ratio}; width: min(86vw, ${72 * ratio}vh)`;
+  const width = `max(${least}px, min(86vw, ${72 * ratio}vh))`;  // a wide figure scrolls on a phone
+  picture.style.cssText = `background-image: ${image}; aspect-ratio: ${ratio}; width: ${width}`;
   picture.ariaLabel = enlarged.querySelector("p").textContent = name;
   enlarged.showModal();
 }
@@ -63,7 +64,7 @@ document.addEventListener("click", event => {
   const figure = nearest("figure img"), link = nearest("a[href^='#']");
   if (heading) sortBy(heading);
   if (example) enlarge(getComputedStyle(example).backgroundImage, 1, example.title);
-  if (figure) enlarge(`url("${figure.src}")`, figure.naturalWidth / figure.naturalHeight, figure.alt);
+  if (figure) enlarge(`url("${figure.src}")`, figure.naturalWidth / figure.naturalHeight, figure.alt, figure.naturalWidth / 2);
   if (link) follow(link, event);
   if (nearest("#enlarged") && !nearest("p")) enlarged.close();
 });

@@ -49,7 +49,7 @@ class Shift(OnActivations):
     about: ClassVar = (
         "Each concept is learnt on one dataset, the source, and used on another, the target. A divergence says how "
         "well a linear classifier tells two sets of images apart by their activations, from 0 (not at all) to 2 "
-        "(perfectly). The figure's is a mean over concepts, and compares the target with each concept's training "
+        "(perfectly). In the figure it compares the target with each concept's training "
         "examples. The table of whole datasets compares all their images, so its values differ."
     )
     tables: ClassVar = ("shift", "shift_by_concept", "shift_correlation", "label_free_divergence")
@@ -91,7 +91,8 @@ class Shift(OnActivations):
         )
         if self.negatives == "target":
             matrices += (
-                " Half of the examples, those without the concept, come from the target, so (a) seldom exceeds 1."
+                " Half of the examples, those without the concept, come from the target, so (a) is near 1 even for "
+                "sets that are wholly apart."
             )
         return {".domains": samples, "": matrices} if has_images else {"": matrices}
 
