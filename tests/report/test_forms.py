@@ -66,13 +66,10 @@ def test_the_page_says_how_each_table_was_read(report):
     assert all(f"{each['present']} present, {each['absent']} absent" in page for each in reading["concepts"])
 
 
-def test_sixteen_thousand_units_give_a_small_page_with_the_named_ones(report):
-    content = with_names(report, ["" if unit % 100 else "striped" for unit in range(16_000)])
-    content["concepts"] = [row | {"unit": unit} for unit, row in enumerate(content["concepts"])]
-    page = audit_page.render(content)
-    assert len(page) < 1_000_000
-    assert "16,000 units" in page and "210 of 16,000" in page and "unit 15900: striped" in page
-    assert latex.concepts_table(content).count("striped") == 160
+def test_sixteen_thousand_concepts_give_a_small_page_of_the_most_urgent(report):
+    page = audit_page.render(with_names(report, [f"c{number}" for number in range(16_000)]))
+    assert len(page) < 2_000_000
+    assert "16,000 concepts" in page and "1,000 of 16,000" in page and ">faithful</span></td>" not in page
 
 
 def test_the_methods_paragraph_says_only_what_was_done(report):

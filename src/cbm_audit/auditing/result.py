@@ -43,7 +43,7 @@ def _subject(evidence: Evidence) -> str:
 def _described(evidence: Evidence | None) -> dict[str, Any]:
     """What was audited, and on which rows."""
     if evidence is None:
-        return {"subject": "concepts"}
+        return {}
     samples = evidence.samples
     training_rows_judge = samples.has_split and (samples.is_train & samples.is_test).any()
     design = {

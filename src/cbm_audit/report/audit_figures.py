@@ -61,7 +61,7 @@ _CAPTIONS = {
 def _figure(title: str, left: float, width: float, height: float, panels: int = 1) -> tuple[Figure, list[Axes]]:
     """In inches: the left margin, and the size of the plotting area."""
     across, down = left + width + 0.2, _TOP + height + _BOTTOM
-    figure = Figure(figsize=(across, down), layout="none")
+    figure = Figure(figsize=(across, down), layout="none")  # type: ignore[arg-type]
     edges = {"left": left / across, "right": 1 - 0.2 / across, "top": 1 - _TOP / down, "bottom": _BOTTOM / down}
     figure.suptitle(title, fontsize=10, y=1 - 0.1 / down)
     return figure, list(figure.subplots(1, panels, squeeze=False, gridspec_kw=edges | {"wspace": 0.16})[0])
@@ -70,7 +70,7 @@ def _figure(title: str, left: float, width: float, height: float, panels: int = 
 def _row_a_concept(
     title: str, rows: pd.DataFrame, total: int, which: str, panels: int = 1
 ) -> tuple[Figure, list[Axes]]:
-    labels, font = tick_labels(rows["name"], rows["number"]), FontProperties(size=8)
+    labels, font = tick_labels(rows["concept"], rows["number"]), FontProperties(size=8)
     widest = max(text_to_path.get_text_width_height_descent(label, font, False)[0] for label in labels) / 72
     if total > len(rows):
         title += f": the {which} {len(rows)} of {total:,}"
@@ -125,7 +125,7 @@ def _errors(concepts: pd.DataFrame) -> Figure:
     worst = measured.iloc[np.argmax(measured["size"] * measured["effect"])]
     axes.set(xlabel="Size: 1 - agreement", ylabel="Link to the activations (effect)")
     axes.set(xlim=(0, max(0.55, axes.get_xlim()[1])), ylim=(0, max(0.5, 1.1 * measured["effect"].max())))
-    label = tick_labels([worst["name"]], [worst["number"]])[0]
+    label = tick_labels([worst["concept"]], [worst["number"]])[0]
     side = "right" if worst["size"] > axes.get_xlim()[1] / 2 else "left"
     axes.annotate(label, (worst["size"], worst["effect"]), (0, 5), textcoords="offset points", fontsize=8, ha=side)
     _legend(axes, figure)

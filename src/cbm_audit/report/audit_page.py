@@ -11,7 +11,7 @@ from cbm_audit.report.pictures import Pictures
 from cbm_audit.report.section import Section
 from cbm_audit.report.wording import Content
 
-_MOST_NAMED, _MOST_UNNAMED = 1000, 50  # rows on a page; concepts.csv has all
+_MOST = 1000  # concepts on a page; concepts.csv has all
 _WORST = 3
 # The table has the first few of these that were measured. A concept's entry has every column.
 _IN_TABLE = (
@@ -19,32 +19,21 @@ _IN_TABLE = (
     *("reliance", "harm", "effect", "divergence"),
 )
 _TABLE_WIDTH = 6
-_COUNTS = ("present", "absent", "scored", "unknown")
 
 
 def listed(content: Content) -> list[Content]:
     """The rows that the page shows, the most urgent first."""
-    rows = wording.most_urgent_first(content)
-    named, unnamed = [row for row in rows if row["concept"]], [row for row in rows if not row["concept"]]
-    return named[:_MOST_NAMED] + unnamed[:_MOST_UNNAMED]
+    return wording.most_urgent_first(content)[:_MOST]
 
 
 def _is_shown(value: Any) -> bool:
     return value is not None and value is not False and value != ""
 
 
-def _reading(reading: Content) -> Content:
-    """Columns that were read alike share a line, which keeps thousands of units short."""
-    alike: dict[tuple[int, ...], list[str]] = {}
-    for column in reading["concepts"] or []:
-        alike.setdefault(tuple(column[word] for word in _COUNTS), []).append(column["name"])
-    return reading | {"in_words": reading["in_words"].partition("\n")[0], "alike": alike}
-
-
 def _plots(content: Content, figures: Path | None) -> dict[str, str]:
     from cbm_audit.report.audit_figures import plots  # matplotlib takes a while to import
 
-    rows = [row for row in wording.most_urgent_first(content) if row["concept"] or row.get("reliance")]
+    rows = wording.most_urgent_first(content)
     curve = pd.DataFrame(content["interventions"]) if content["interventions"] else None
     return plots(pd.DataFrame(rows).infer_objects(), curve, content["rules"], figures)
 
@@ -56,7 +45,7 @@ def view(content: Content, pictures: Pictures | None = None, figures: Path | Non
     columns = {name: about for name, about in terms.COLUMNS.items() if any(_is_shown(row.get(name)) for row in rows)}
     return content | {
         "key": key,
-        "noun": wording.noun_of(content),
+        "subject": content.get("subject", "concepts"),
         "concepts": rows,
         "numbers": {row["number"] for row in rows},
         "total": len(content["concepts"]),
@@ -73,7 +62,7 @@ def view(content: Content, pictures: Pictures | None = None, figures: Path | Non
         "commands_shown": {step.command for step in steps},
         "next_command": command,
         "review_prompt": wording.review_prompt(command or ""),
-        "readings": [_reading(reading) for reading in content.get("readings", [])],
+        "readings": content.get("readings", []),
         "skipped_by_need": wording.skipped_by_need(content),
         "pictures": pictures,
         "plots": _plots(content, figures),

@@ -50,17 +50,19 @@ def _line(cells: list[str]) -> str:
 
 
 def concepts_table(content: Content) -> str:
-    """A row for each named concept, the most urgent first. A table that is too long for a page runs over several."""
-    rows = [row for row in wording.most_urgent_first(content) if row["concept"]]
+    """A row for each concept, the most urgent first. A table that is too long for a page runs over several."""
+    rows = wording.most_urgent_first(content)
     has_model = any(row.get("auroc") is not None for row in rows) or not any("agreement" in row for row in rows)
     measures, size = (
         (["auroc", "average_precision"], "n_model_truth") if has_model else (["agreement"], "n_label_truth")
     )
-    wraps = any(len(row["name"]) >= _WRAPPED_FROM for row in rows)
+    wraps = any(len(row["concept"]) >= _WRAPPED_FROM for row in rows)
     body = []
     for row in rows:
         # Places to break a name such as has_wing_color::blue.
-        name = re.sub(r"(\\_|::|=|/)", r"\1\\allowbreak{}", escaped(row["name"])) if wraps else escaped(row["name"])
+        name = (
+            re.sub(r"(\\_|::|=|/)", r"\1\\allowbreak{}", escaped(row["concept"])) if wraps else escaped(row["concept"])
+        )
         numbers = [_estimate(row, measure, _MEASURES[measure][1]) for measure in measures]
         count = f"{row[size]:,.0f}" if row.get(size) else "--"
         cause = rf"\raggedright {cause_label(row.get('cause'))}"

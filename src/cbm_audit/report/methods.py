@@ -83,7 +83,7 @@ def _rules(content: Content) -> list[str]:
 
 def sentences(content: Content) -> list[str]:
     versions = dict(content["versions"])
-    total = wording.counted(sum(wording.counts(content).values()), wording.noun_of(content))
+    total = wording.counted(sum(wording.counts(content).values()), "concept")
     return [
         f"We audited {total} on {content['rows']:,} images with cbm-audit {versions.pop('cbm-audit')}, which "
         f"implements and extends {_PAPER}.",

@@ -43,6 +43,15 @@ def _with_code(text: str) -> Markup:
     return Markup().join(Markup("<code>{}</code>").format(part) if odd % 2 else part for odd, part in enumerate(parts))
 
 
+def _read_alike(columns: list[dict[str, Any]]) -> dict[tuple[int, ...], list[str]]:
+    """The names of a table's columns by their counts, so that thousands of units take one line."""
+    alike: dict[tuple[int, ...], list[str]] = {}
+    for column in columns:
+        counts = tuple(column[word] for word in ("present", "absent", "scored", "unknown"))
+        alike.setdefault(counts, []).append(column["name"])
+    return alike
+
+
 def data_uri(content: bytes, kind: str = "png") -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
@@ -67,6 +76,7 @@ def _environment() -> Environment:
         "code": _with_code,
         "counted": wording.counted,
         "cause_label": terms.cause_label,
+        "read_alike": _read_alike,
         "rank": wording.ORDER.index,
         "split_step": wording.split_step,
     }

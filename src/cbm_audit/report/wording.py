@@ -27,36 +27,22 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def name_of(row: Content) -> str:
-    """The concept's name, after its unit's where units were given names."""
-    concept = row["concept"] or ""
-    if "unit" not in row:
-        return concept
-    return f"unit {row['unit']}: {concept}" if concept else f"unit {row['unit']}"
-
-
-def noun_of(content: Content) -> str:
-    return "unit" if any("unit" in row for row in content["concepts"]) else "concept"
-
-
 def most_urgent_first(content: Content) -> list[Content]:
-    """By verdict, and then by harm and reliance; units without a name come last. Each gets its `number` and `name`."""
+    """By verdict, and then by harm and reliance. Each gets its `number`."""
 
     def urgency(row: Content) -> tuple[float, ...]:
         quality = next((row[name] for name in ("auroc", "agreement") if row.get(name) is not None), 1)
         harm, reliance = row.get("harm") or 0, row.get("reliance") or 0
-        return not row["concept"], ORDER.index(row["verdict"]), -harm, quality, -reliance
+        return ORDER.index(row["verdict"]), -harm, quality, -reliance
 
-    rows = (row | {"number": number, "name": name_of(row)} for number, row in enumerate(content["concepts"]))
-    return sorted(rows, key=urgency)
+    return sorted((row | {"number": number} for number, row in enumerate(content["concepts"])), key=urgency)
 
 
 def once_each(rows: list[Content]) -> list[Content]:
     """A column with two values, such as size=big and size=small, is one concept. It counts by its worse row."""
     by_column: dict[str, list[int]] = {}
     for position, row in enumerate(rows):
-        if "unit" not in row:
-            by_column.setdefault(row["concept"].partition("=")[0], []).append(position)
+        by_column.setdefault(row["concept"].partition("=")[0], []).append(position)
     better = set()
     for pair in by_column.values():
         names = {rows[position]["concept"] for position in pair}
@@ -145,9 +131,11 @@ def wrapped(text: str, indent: str = "") -> str:
     return textwrap.fill(_printable(text), 110, initial_indent=indent, subsequent_indent=indent + "  ")
 
 
-def _step_lines(step: Step, noun: str) -> list[str]:
+def _step_lines(step: Step) -> list[str]:
     """A command gets a line of its own, unwrapped, so that it can be copied."""
-    causes = [f"{cause_label(cause)} ({cause}, {counted(len(rows), noun)})" for cause, rows in step.by_cause.items()]
+    causes = [
+        f"{cause_label(cause)} ({cause}, {counted(len(rows), 'concept')})" for cause, rows in step.by_cause.items()
+    ]
     lines = [wrapped(f"{'; '.join(causes)}: {step.text}", "  ")]
     if step.command:
         lines.append(f"    {_printable(step.command)}")
@@ -157,12 +145,12 @@ def _step_lines(step: Step, noun: str) -> list[str]:
 def _concept_lines(content: Content) -> list[str]:
     rows = most_urgent_first(content)
     doubtful = [row for row in once_each(rows) if row["verdict"] != "faithful" and row["reason"] != NO_LABELS]
-    lines = [wrapped(f"{row['name']}: {row['verdict']}. {row['reason']}", "  ") for row in doubtful[:_SHOWN]]
+    lines = [wrapped(f"{row['concept']}: {row['verdict']}. {row['reason']}", "  ") for row in doubtful[:_SHOWN]]
     if len(doubtful) > _SHOWN:
         lines.append(f"  ... and {len(doubtful) - _SHOWN:,} more that aren't shown faithful")
     if unchecked := [row for row in rows if row["reason"] == NO_LABELS and row.get("reliance")]:
         lines.append("The head relies most on these concepts that have no true labels:")
-        lines += [wrapped(f"{row['reliance']:5.1%}  {row['name']}", "  ") for row in unchecked[:_SHOWN]]
+        lines += [wrapped(f"{row['reliance']:5.1%}  {row['concept']}", "  ") for row in unchecked[:_SHOWN]]
     return lines
 
 
@@ -172,8 +160,8 @@ def tally(content: Content) -> str:
 
 def terminal_summary(content: Content, where: str = "") -> str:
     """`where` says where the report was saved. A command to run next comes last."""
-    noun, total = noun_of(content), sum(counts(content).values())
-    lines = [": ".join(filter(None, [f"{counted(total, noun)} on {content['rows']:,} rows", tally(content)]))]
+    total = sum(counts(content).values())
+    lines = [": ".join(filter(None, [f"{counted(total, 'concept')} on {content['rows']:,} rows", tally(content)]))]
     lines += [wrapped(headline(content)), *_concept_lines(content)]
     lines += [wrapped(line) for line in (*content.get("findings", []), two_valued_note(content))]
     lines += [wrapped(each["in_words"].replace("\n ", "")) for each in content.get("readings", [])]
@@ -182,7 +170,7 @@ def terminal_summary(content: Content, where: str = "") -> str:
         lines.append(wrapped(f"Skipped: {'; '.join(groups)}."))
     command = content.get("next_command")
     if not command and (steps := next_steps(content)):
-        lines += ["Next steps, by cause:", *(line for step in steps for line in _step_lines(step, noun))]
+        lines += ["Next steps, by cause:", *(line for step in steps for line in _step_lines(step))]
     lines.append(where)
     if command:
         lines += [wrapped(review_prompt(command)), f"  {_printable(command)}"]
