@@ -13,6 +13,7 @@ from typing import get_args
 import numpy as np
 import pandas as pd
 import pytest
+from support import layouts, studies
 from support.planted import concepts_in_features, named
 from typer.testing import CliRunner
 
@@ -20,6 +21,9 @@ from cbm_audit import audit
 from cbm_audit.auditing.verdicts.outcomes import Cause
 from cbm_audit.cli import app
 from cbm_audit.report import audit_figures, audit_page, latex, methods, style, terms, wording
+from cbm_audit.study.config.loading import check_config
+from cbm_audit.study.stages import publishing
+from cbm_audit.study.stages.truth import read_truth
 
 
 @pytest.fixture(scope="module")
@@ -121,3 +125,19 @@ def test_the_auroc_plot_shows_the_rules_that_were_used(report):
     axes = audit_figures._figures(table, None, content["rules"])["auroc"].axes[0]
     assert {line.get_xdata()[0] for line in axes.lines if line.get_linestyle() != "None"} == {0.75, 0.95}
     assert axes.get_xlim()[0] > 0.3
+
+
+def test_a_study_page_explains_its_names_and_shows_the_readers_notes(here, capsys):
+    layouts.own_images(20)
+    pd.read_csv("labels.csv").assign(remark="seen").to_csv("labels.csv", index=False)
+    study = check_config(studies.own_study())
+    (here / "truth/task").mkdir(parents=True)
+    read_truth(study.datasets["task"], None, here / "truth/task")
+    (here / "logs/read_truth").mkdir(parents=True)
+    (here / "logs/read_truth/task.log").write_text(capsys.readouterr().out)
+    given = {"backbones": {}, "labellers": {}, "experiments": {}, "measured": {}, "figures": {}, "has_images": True}
+    given |= {"saved": {"audit": here / "experiments/audit"}, "described": publishing.describe(study)}
+    publishing.write_report("mine", "", [0], out=here / "report.html", **given)
+    page = (here / "report.html").read_text()
+    assert re.search('<p class="warning">.*remark', page)
+    assert all(f"<dt>{name}:</dt>" in page for name in (*study.models, *study.labellers, *study.datasets))
