@@ -1,0 +1,1 @@
+"""`cbm-audit demo`: drawn images, a model that learnt a shortcut, its audit and its repair."""
