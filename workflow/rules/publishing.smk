@@ -74,5 +74,6 @@ rule write_report:
         experiments=EXPERIMENTS,
         saved={name: result(f"experiments/{name}") for name in EXPERIMENTS},
         has_images=study.has_images,
+        described=publishing.describe(study),
     shell:
         plan.calls(publishing.write_report)

@@ -7,19 +7,20 @@ from typing import Annotated
 import typer
 
 from cbm_audit import __version__
-from cbm_audit.cli import arrays, models, naming, repairing, reviewing, studies
+from cbm_audit.cli import arrays, demo, explaining, models, naming, repairing, reviewing, studies
 from cbm_audit.cli.options import OnceEach
 from cbm_audit.core.errors import InputError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
+    demo.demo,
     arrays.check,
     reviewing.review,
     arrays.sheet,
     repairing.repair,
     models.fit,
     models.compare,
-    models.explain,
+    explaining.explain,
     naming.name,
 ):
     app.command(cls=OnceEach)(command)
@@ -40,6 +41,8 @@ def _options(
     version: Annotated[bool, typer.Option("--version", callback=_print_version, help="Show the version.")] = False,
 ) -> None:
     """Tells you, concept by concept, whether a post-hoc concept bottleneck model means what it says.
+
+    Start with demo.
 
     For one audit: check, review, sheet, repair, fit, compare, explain, name. For a study: init, run, status, verify.
     """

@@ -6,7 +6,6 @@ from typing import Annotated, Any
 import typer
 
 from cbm_audit.cli import options
-from cbm_audit.cli.explaining import explain as explain
 from cbm_audit.core.errors import InputError, some
 
 
