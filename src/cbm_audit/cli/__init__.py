@@ -1,5 +1,7 @@
 """The `cbm-audit` command. Commands import what they need when they run, so that --help is quick."""
 
+import atexit
+import gc
 import sys
 import warnings
 from typing import Annotated
@@ -49,6 +51,8 @@ def _options(
 
 
 def main() -> None:
+    gc.set_threshold(100_000)  # the default of 700 walks every imported module many times
+    atexit.register(gc.freeze)  # and so does the exit
     warnings.formatwarning = lambda message, *rest, **named: f"Warning: {message}\n"  # type: ignore[assignment]
     try:
         app(prog_name="cbm-audit")

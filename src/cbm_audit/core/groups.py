@@ -2,8 +2,8 @@
 
 import numpy as np
 import pandas as pd
+import scipy
 from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
 
 Groups = np.ndarray | None
 
@@ -48,7 +48,7 @@ def merge_groups(first: np.ndarray, second: Groups) -> np.ndarray:
         return first
     size = first.max() + second.max() + 2
     links = coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), shape=(size, size))
-    return connected_components(links, directed=False)[1][first]
+    return scipy.sparse.csgraph.connected_components(links, directed=False)[1][first]
 
 
 def one_row_each(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:

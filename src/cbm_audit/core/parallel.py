@@ -1,5 +1,6 @@
 """Parallel maps and streamed sums, on whichever dask scheduler is active."""
 
+import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager
@@ -8,6 +9,7 @@ from functools import cache, partial
 from typing import Any, TypeVar
 
 import dask
+import dask.threaded
 import numpy as np
 from dask.delayed import delayed
 from threadpoolctl import ThreadpoolController, threadpool_limits
@@ -65,13 +67,18 @@ def _thread_pools() -> ThreadpoolController:
     return ThreadpoolController()
 
 
+def _local_scheduler() -> Any:
+    """Dask's threads, if nothing else can be active. Left to choose, dask imports distributed to ask for a client."""
+    return None if "distributed" in sys.modules or dask.config.get("scheduler", None) else dask.threaded.get
+
+
 def run_all(calls: Iterable[Callable[[], Result]]) -> list[Result]:
     listed = list(calls)
     if len(listed) < 2 or _NESTED.get():
         return [call() for call in listed]
     tasks = [delayed(_Task(call), name=f"task-{uuid.uuid4().hex}", pure=False)() for call in listed]
     with _thread_pools().limit(limits=1):  # small products run many times slower when BLAS threads fight dask's
-        return list(dask.compute(*tasks))
+        return list(dask.compute(*tasks, scheduler=_local_scheduler()))
 
 
 def parallel_map(function: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:

@@ -4,7 +4,6 @@ import hashlib
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.spatial import KDTree
 
 from cbm_audit.core.parallel import map_rows
 from cbm_audit.core.seeds import derive_seed
@@ -99,6 +98,8 @@ class FittedRows:
 
     def match(self, activations: Activations) -> Matches:
         """The rows that are in the record, by fingerprint or by id."""
+        from scipy.spatial import KDTree
+
         size = activations.values.shape[0]
         if not self.prints.shape[1] or not len(self.ids):
             return Matches(size, *_equal_pairs(map_rows(row_marks, activations.values), self.ids))

@@ -9,7 +9,6 @@ from typing import IO, Any
 
 import numpy as np
 import safetensors
-import zarr
 from scipy import sparse
 
 from cbm_audit.core.errors import InputError, reading
@@ -33,6 +32,8 @@ def read_arrays(path: Path) -> dict[str, Any]:
     suffix = path.suffix.lower()
     with reading(path, "a Zarr store" if path.is_dir() else f"a {suffix} file"):
         if path.is_dir():
+            import zarr
+
             node = zarr.open(path, mode="r")
             return {"": node} if isinstance(node, zarr.Array) else dict(node.arrays())
         if suffix == ".npy":

@@ -8,7 +8,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import zarr
 from scipy import sparse
 
 from cbm_audit.core.arrays import Rows
@@ -144,7 +143,7 @@ def _chosen(found: dict[str, Any], origin: str, keys: tuple[str, ...]) -> Array:
 
 
 def _as_rows(values: Any, origin: str) -> Rows:
-    if isinstance(values, zarr.Array):
+    if type(values).__module__.startswith("zarr."):
         unwritten.refuse_in_zarr(values, origin)
         return values
     if hasattr(values, "dask"):

@@ -5,8 +5,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
-from zarr.core.sync import sync
 
 from cbm_audit.core.errors import InputError
 
@@ -52,7 +50,7 @@ def _refuse_missing_sources(dataset: Any, path: Path) -> None:
         raise InputError(f"{path}: part of {dataset.name!r} has no source, and would be read as fill values. Add it.")
 
 
-def refuse_in_zarr(array: zarr.Array, origin: str) -> None:
+def refuse_in_zarr(array: Any, origin: str) -> None:
     missing = _missing_in_shards(array) if array.shards else array.nchunks - array.nchunks_initialized
     if missing > 0:
         raise InputError(
@@ -64,6 +62,7 @@ def refuse_in_zarr(array: zarr.Array, origin: str) -> None:
 def _missing_in_shards(array: Any) -> int:
     """Zarr counts whole shards only, so each one's index is read: an offset and a length for each chunk."""
     from zarr.abc.store import RangeByteRequest, SuffixByteRequest
+    from zarr.core.sync import sync
 
     codec = array.metadata.codecs[0]
     counts = [shard // chunk for shard, chunk in zip(array.shards, array.chunks, strict=True)]

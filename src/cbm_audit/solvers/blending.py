@@ -4,7 +4,7 @@ J ingredients, n rows, K concepts. An ingredient that a concept lacks is 0 on ev
 """
 
 import numpy as np
-from scipy.optimize import nnls
+import scipy
 
 from cbm_audit.core.arrays import known_mean, ratio
 
@@ -41,7 +41,7 @@ def blend_weights(ingredients: np.ndarray, labels: np.ndarray, caution: float = 
         own_grams = own_grams + share * own_grams.sum(axis=0) + 1e-3 * np.eye(len(used))
         for concept, gram, link in zip(alike, own_grams, own_links + share * own_links.sum(axis=0), strict=True):
             factor = np.linalg.cholesky(gram)
-            found = nnls(factor.T, np.linalg.solve(factor, link))[0]
+            found = scipy.optimize.nnls(factor.T, np.linalg.solve(factor, link))[0]
             if found.any():
                 gain = found @ link - max(link[0], 0) ** 2 / gram[0, 0]
                 noise = max(1 - found @ link / (known[:, concept].sum() + _PRIOR_ROWS), 1e-9)

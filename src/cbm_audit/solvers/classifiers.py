@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import expit, logit
 
 from cbm_audit.core.parallel import parallel_map
@@ -63,7 +63,7 @@ def fit_classifiers(
         return value, np.vstack([gradient, slopes.sum(axis=0) * 3]).ravel()
 
     start = np.zeros((len(scale) + 1) * targets.shape[1])
-    found = minimize(
+    found = scipy.optimize.minimize(
         objective, start, jac=True, method="L-BFGS-B", options={"maxiter": max_steps, "gtol": 1e-5, "ftol": 1e-8}
     )
     return basis.as_layer(*unpack(found.x))

@@ -1,13 +1,14 @@
 """PCBM's concept vectors: a linear SVM for each concept, scored by the signed distance to its boundary."""
 
 import numpy as np
-from sklearn.svm import SVC
 
 from cbm_audit.solvers.linear import Linear
 
 
 def concept_vector(positives: np.ndarray, negatives: np.ndarray, c: float, weights: np.ndarray | None = None) -> Linear:
     """`c` applies to the examples at unit overall spread, so it means the same for every backbone."""
+    from sklearn.svm import SVC
+
     examples = np.vstack([positives, negatives], dtype=np.result_type(positives.dtype, np.float32))
     mean = examples.mean(axis=0)
     examples -= mean

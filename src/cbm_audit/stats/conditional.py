@@ -5,7 +5,7 @@ from functools import lru_cache, partial
 from typing import NamedTuple
 
 import numpy as np
-from scipy.stats import pearson3
+import scipy
 
 from cbm_audit.core.arrays import Rows, ratio
 from cbm_audit.core.groups import Groups, count_groups
@@ -128,7 +128,9 @@ def _p_value(concept: _Concept, parts: list[np.ndarray], seed: int) -> float:
     if count(null) == 0 and concept.effective_errors >= _ENOUGH_ERRORS and null.std() > 0:
         mean, spread = null.mean(dtype=np.float64), null.std(dtype=np.float64)
         skew = (((null - mean) / spread) ** 3).mean() + 0.2  # about a standard error, on the careful side
-        return float(np.clip(pearson3.sf(concept.observed, max(skew, 0), mean, spread), 1e-300, 1 / (_DRAWS + 1)))
+        return float(
+            np.clip(scipy.stats.pearson3.sf(concept.observed, max(skew, 0), mean, spread), 1e-300, 1 / (_DRAWS + 1))
+        )
     while concept.effective_errors < _ENOUGH_ERRORS and count(null) < 5 and len(null) < _MOST_DRAWS:
         null = np.append(null, draw(len(null), 2 * len(null)))
     return (count(null) + 1) / (len(null) + 1)

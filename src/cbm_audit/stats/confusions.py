@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 from scipy.sparse import csr_array
 from scipy.special import bdtrc
-from scipy.stats import rankdata
 
 from cbm_audit.core.arrays import ratio
 from cbm_audit.core.groups import Groups, one_row_each
@@ -52,7 +51,7 @@ class _Side:
         """From the (n,) labels and cell numbers of those rows."""
         _, first_rows, cell_of_row, sizes = np.unique(cells, return_index=True, return_inverse=True, return_counts=True)
         is_binary = ((labels == 0) | (labels == 1)).all()
-        levels = labels if is_binary else rankdata(labels) / (len(labels) + 1)
+        levels = labels if is_binary else pd.Series(labels).rank().to_numpy() / (len(labels) + 1)
         self.raw = np.bincount(cell_of_row, labels) / sizes
         self.labels = (np.bincount(cell_of_row, levels) / sizes).astype(np.float32)
         self.present = candidates.present[rows[first_rows]]

@@ -1,7 +1,6 @@
 """Rows that repeat one another, and so are no independent evidence."""
 
 import numpy as np
-from sklearn.metrics import pairwise_distances
 
 from cbm_audit.core.arrays import Rows
 from cbm_audit.core.groups import Groups, groups_of
@@ -23,7 +22,9 @@ def duplicates_warning(values: Rows, rows: np.ndarray, groups: Groups) -> str | 
     sample, own_groups = take_rows(values, rows).astype(np.float64), groups_of(groups, rows)
     if (sample == np.round(sample)).all():  # whole numbers repeat by chance
         return None
-    distances = pairwise_distances((sample - sample.mean(axis=0)) / spread_of(sample))
+    points = (sample - sample.mean(axis=0)) / spread_of(sample)
+    squares = (points**2).sum(axis=1)
+    distances = np.sqrt(np.maximum(squares[:, None] + squares - 2 * (points @ points.T), 0))
     np.fill_diagonal(distances, np.inf)
     if own_groups is not None:
         distances[own_groups[:, None] == own_groups] = np.inf

@@ -3,7 +3,7 @@
 from functools import partial
 
 import numpy as np
-from scipy.optimize import minimize
+import scipy
 from scipy.special import expit
 
 from cbm_audit.core.arrays import known_mean
@@ -52,7 +52,9 @@ def _purities(values: np.ndarray, truth: np.ndarray, is_test: np.ndarray, seed: 
     np.add.at(present, position[train], (truth[train] == 1) / train.sum())
     np.add.at(known, position[train], ~np.isnan(truth[train]) / train.sum())
     start = np.append(generator("purity", seed).normal(size=2 * _UNITS), np.zeros((_UNITS + 1) * truth.shape[1]))
-    fitted = minimize(_loss, start, (distinct, present, known), "L-BFGS-B", jac=True, options={"maxiter": _STEPS})
+    fitted = scipy.optimize.minimize(
+        _loss, start, (distinct, present, known), "L-BFGS-B", jac=True, options={"maxiter": _STEPS}
+    )
     return auroc(_forward(fitted.x, distinct)[1][position[is_test]], truth[is_test])
 
 

@@ -3,11 +3,8 @@
 from functools import lru_cache, partial
 
 import numpy as np
-from scipy.spatial import KDTree
+import scipy
 from scipy.special import digamma
-from scipy.stats import entropy
-from sklearn.feature_selection import mutual_info_classif
-from sklearn.metrics import mutual_info_score
 
 from cbm_audit.core.arrays import known_mean, ratio
 from cbm_audit.core.parallel import parallel_map
@@ -29,6 +26,9 @@ def _jitter_seed(seed: int) -> int:
 
 def _task_information(values: np.ndarray, codes: np.ndarray, discrete: bool, seed: int) -> float:
     """I(values; class) in nats: by counting, or by the nearest-neighbour estimator of Ross (2014)."""
+    from sklearn.feature_selection import mutual_info_classif
+    from sklearn.metrics import mutual_info_score
+
     if discrete or np.ptp(values) == 0:
         return mutual_info_score(np.unique(values, return_inverse=True)[1], codes)
     column = values[:, None].astype(np.float64)
@@ -49,12 +49,14 @@ def concept_task_leakage(scores: np.ndarray, truth: np.ndarray, codes: np.ndarra
             continue
         learnt = _task_information(score[rows], codes[rows], discrete, seed)
         true = _task_information(label[rows], codes[rows], True, seed)
-        found[concept] = ratio(max(learnt - true, 0), entropy(sizes))
+        found[concept] = ratio(max(learnt - true, 0), scipy.stats.entropy(sizes))
     return found
 
 
 def _information(first: np.ndarray, second: np.ndarray, discrete: bool, seed: int) -> float:
     """I(first; second) in nats: by counting, or by the estimator of Kraskov, Stögbauer and Grassberger (2004)."""
+    from sklearn.metrics import mutual_info_score
+
     if np.ptp(first) == 0 or np.ptp(second) == 0:
         return 0.0
     if discrete:
@@ -70,9 +72,11 @@ def _kraskov(points: np.ndarray) -> float:
     n_x counts the points that are closer in x than the k-th neighbour is in the maximum norm. As in the code of
     Parisini et al., and unlike in scikit-learn, the two columns aren't standardised first.
     """
-    radii = np.nextafter(KDTree(points).query(points, k=_NEIGHBOURS + 1, p=np.inf)[0][:, -1], 0)
+    radii = np.nextafter(scipy.spatial.KDTree(points).query(points, k=_NEIGHBOURS + 1, p=np.inf)[0][:, -1], 0)
     axes = (points[:, :1], points[:, 1:])
-    with_itself = [KDTree(axis).query_ball_point(axis, radii, p=np.inf, return_length=True) for axis in axes]
+    with_itself = [
+        scipy.spatial.KDTree(axis).query_ball_point(axis, radii, p=np.inf, return_length=True) for axis in axes
+    ]
     return max(0.0, digamma(len(points)) + digamma(_NEIGHBOURS) - digamma(with_itself).sum(axis=0).mean())
 
 

@@ -1,7 +1,7 @@
 """How far a concept's scores have moved between two sets. Unlike a divergence, it keeps growing once they part."""
 
 import numpy as np
-from scipy.stats import wasserstein_distance
+import scipy
 
 from cbm_audit.core.arrays import ratio
 from cbm_audit.stats.divergence import RAREST, matched_weights
@@ -34,7 +34,9 @@ def shift_risk(source: np.ndarray, target: np.ndarray, source_labels: np.ndarray
     if np.ptp(source) == 0:
         return np.nan
     if source_labels is None or not ((source_labels == 0).any() and (source_labels == 1).any()):
-        return float(wasserstein_distance(source, target) / (2 * source.std()))  # a clean score's gap, at half and half
+        return float(
+            scipy.stats.wasserstein_distance(source, target) / (2 * source.std())
+        )  # a clean score's gap, at half and half
     known = np.flatnonzero(~np.isnan(source_labels))
     order = known[np.argsort(source[known], kind="stable")]
     scores, present = source[order], source_labels[order] == 1

@@ -3,8 +3,8 @@
 from functools import partial
 
 import numpy as np
+import scipy
 from scipy.sparse import csr_array
-from scipy.stats import pearson3
 
 from cbm_audit.core.arrays import Rows, ratio
 from cbm_audit.core.parallel import map_rows, parallel_map, take_rows
@@ -27,7 +27,7 @@ def _p_value(observed: float, products: np.ndarray, signs: np.ndarray) -> float:
     if reached or variance == 0:
         return counted
     skew = 8 * np.vdot(between @ between, between) / variance**1.5
-    tail = pearson3.sf(observed, max(skew, 0), np.trace(products), np.sqrt(variance))
+    tail = scipy.stats.pearson3.sf(observed, max(skew, 0), np.trace(products), np.sqrt(variance))
     return float(np.clip(tail, min(2.0 ** (1 - len(products)), counted), counted))
 
 

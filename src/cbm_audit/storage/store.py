@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import zarr
 
 from cbm_audit.core.digests import digest_of
 from cbm_audit.core.errors import InputError, StoreError, first_line
@@ -17,6 +16,12 @@ from cbm_audit.core.errors import InputError, StoreError, first_line
 FORMAT = "cbm-audit store"
 FORMAT_VERSION = 1
 FIX = "Run `cbm-audit verify`, then run the workflow again: it redoes only the damaged part."
+
+
+def _open_array(path: Path) -> Any:
+    import zarr
+
+    return zarr.open_array(path, mode="r")
 
 
 @dataclass(frozen=True)
@@ -29,12 +34,12 @@ class StoredRows:
 
     @classmethod
     def open(cls, path: Path) -> "StoredRows":
-        array = zarr.open_array(path, mode="r")
+        array = _open_array(path)
         return cls(path.absolute(), array.shape, array.chunks[0])
 
     @cached_property
-    def _array(self) -> zarr.Array:
-        return zarr.open_array(self.path, mode="r")
+    def _array(self) -> Any:
+        return _open_array(self.path)
 
     def __getstate__(self) -> dict[str, Any]:
         return {"path": self.path, "shape": self.shape, "chunk_rows": self.chunk_rows}
