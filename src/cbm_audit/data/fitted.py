@@ -4,6 +4,7 @@ import hashlib
 from dataclasses import dataclass, replace
 
 import numpy as np
+import scipy
 
 from cbm_audit.core.parallel import map_rows
 from cbm_audit.core.seeds import derive_seed
@@ -98,13 +99,11 @@ class FittedRows:
 
     def match(self, activations: Activations) -> Matches:
         """The rows that are in the record, by fingerprint or by id."""
-        from scipy.spatial import KDTree
-
         size = activations.values.shape[0]
         if not self.prints.shape[1] or not len(self.ids):
             return Matches(size, *_equal_pairs(map_rows(row_marks, activations.values), self.ids))
         prints = map_rows(fingerprints, activations.values)
-        near = KDTree(self.prints).query_ball_point(prints, _TOLERANCE * np.linalg.norm(prints, axis=1))
+        near = scipy.spatial.KDTree(self.prints).query_ball_point(prints, _TOLERANCE * np.linalg.norm(prints, axis=1))
         rows = np.repeat(np.arange(size), [len(entries) for entries in near])
         entries = np.concatenate([np.empty(0, dtype=int), *filter(None, near)])
         named_rows, named_entries = _equal_pairs(_id_digests(activations), self.ids)

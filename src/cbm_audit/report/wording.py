@@ -38,15 +38,21 @@ def most_urgent_first(content: Content) -> list[Content]:
     return sorted((row | {"number": number} for number, row in enumerate(content["concepts"])), key=urgency)
 
 
+def _complement(row: Content) -> str | None:
+    return other if isinstance(other := row.get("complement_of"), str) else None
+
+
 def once_each(rows: list[Content]) -> list[Content]:
-    """A column with two values, such as size=big and size=small, is one concept. It counts by its worse row."""
+    """size=big and size=small are one concept, as are two columns that complement each other. The worse row counts."""
     by_column: dict[str, list[int]] = {}
     for position, row in enumerate(rows):
-        by_column.setdefault(row["concept"].partition("=")[0], []).append(position)
+        column = min(row["concept"], _complement(row) or row["concept"]).partition("=")[0]
+        by_column.setdefault(column, []).append(position)
     better = set()
     for pair in by_column.values():
         names = {rows[position]["concept"] for position in pair}
-        if len(pair) == len(names) == 2 and all("=" in name for name in names):
+        are_values = all("=" in rows[position]["concept"] or _complement(rows[position]) for position in pair)
+        if len(pair) == len(names) == 2 and are_values:
             better.add(max(reversed(pair), key=lambda position: ORDER.index(rows[position]["verdict"])))
     return [row for position, row in enumerate(rows) if position not in better]
 
