@@ -292,3 +292,12 @@ def test_every_command_that_is_printed_runs(here):
     assert set(ran) == {"repaired", "repaired-balanced", "repaired-thresholds", "sheet", "audit-tuned"}
     after = load_model("repaired-thresholds").concept_scores(values[900:])[:, 1] > 0
     assert balanced_accuracy_score(others[900:, 0], after) > 0.95
+
+
+def test_a_concept_with_blanks_is_not_sent_for_new_images():
+    rng = np.random.default_rng(0)
+    truth = pd.DataFrame(rng.random((200, 2)) < 0.5, columns=["full", "sparse"]).astype(float)
+    scores = 9 * truth + rng.normal(size=truth.shape)
+    truth.iloc[20:, 1] = np.nan
+    assert "fill in its blanks" in cbm_audit.audit(scores=scores, truth=truth).concepts["next_step"][1]
+    assert "new images" in cbm_audit.audit(scores=scores[:20], truth=truth[:20]).concepts["next_step"][1]

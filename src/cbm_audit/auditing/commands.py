@@ -8,8 +8,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from cbm_audit.auditing.verdicts.outcomes import NEXT_STEPS, REVIEW_IT, Action, Verdict
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.held_out import can_judge
 from cbm_audit.inputs.raters import names_raters
 from cbm_audit.storage.atomic import unused_name
 
@@ -22,6 +25,8 @@ _TAKES = {
 }
 _CALLS = {"repair": "repair", "sheet": "label_sheet", "check": "audit"}
 _FLAGS = {"concepts": "concept", "split_codes": "split-code", "label_codes": "label-code"}
+_FILL_BLANKS = " Every held-out row is in your table already, so fill in its blanks, on rows picked at random."
+_NEW_IMAGES = " Every held-out row has labels already, so that takes new images."
 
 
 def _is_path(value: Any) -> bool:
@@ -120,7 +125,8 @@ def next_steps(verdicts: Sequence[Verdict], evidence: Evidence, given: Given) ->
         sharing[repr(verdict.action)].add(concept)
     commands: dict[str, str | None] = {}
     steps = []
-    for verdict in verdicts:
+    has_blanks = (np.isnan(evidence.truth.table) & can_judge(evidence)).any(axis=0)
+    for verdict, has_blank in zip(verdicts, has_blanks, strict=True):
         step, action, key = verdict.next_step or NEXT_STEPS[verdict.cause], verdict.action, repr(verdict.action)
         if action and given.data and key not in commands:
             is_sheet = action.command == "sheet"
@@ -130,7 +136,7 @@ def next_steps(verdicts: Sequence[Verdict], evidence: Evidence, given: Given) ->
         if command := commands.get(key):
             step += f" Run `{command}`"
         elif action and action.command == "sheet" and given.data:
-            step += " Every held-out row has labels already, so that takes new images."
+            step += _FILL_BLANKS if has_blank else _NEW_IMAGES
         steps.append(step)
     return steps
 
