@@ -144,8 +144,17 @@ def test_a_cause_is_named_only_as_far_as_the_numbers_show_it(area, apart, is_cla
         return Estimate(value, value - margin, value + margin)
 
     tracking = Tracking(600, 300, around(area), around(0.6), around(precision, 0.2), around(0.55, 0.2), 300, 300)
-    rival = Rival("other", around(apart), 100, None, is_class, explained=0.6, explained_by_name=0.1)
+    rival = Rival("other", around(apart), 100, None, is_class, explained=0.3, explained_by_name=0.1)
     assert judge_score(ScoreFacts("It", VerdictRules(), tracking, rival, None)).cause == "undetermined"
+
+
+def test_a_score_that_is_mostly_another_concept_is_said_to_read_it():
+    rng = np.random.default_rng(0)
+    truth = pd.DataFrame(rng.random((1500, 2)) < 0.5, columns=["stripes", "grass"]).astype(float)
+    scores = (0.6 * truth["stripes"] + 3 * truth["grass"] + rng.normal(size=1500)).to_frame("stripes")
+    row = audit(scores=scores, truth=truth).concepts.iloc[0]
+    assert (row["cause"], row["auroc_apart"] > row["auroc"]) == ("reads_concept", True)
+    assert "of its variance" in row["reason"]
 
 
 def test_two_columns_that_are_each_others_complement_are_one_concept():
@@ -299,5 +308,5 @@ def test_a_concept_with_blanks_is_not_sent_for_new_images():
     truth = pd.DataFrame(rng.random((200, 2)) < 0.5, columns=["full", "sparse"]).astype(float)
     scores = 9 * truth + rng.normal(size=truth.shape)
     truth.iloc[20:, 1] = np.nan
-    assert "fill in its blanks" in cbm_audit.audit(scores=scores, truth=truth).concepts["next_step"][1]
-    assert "new images" in cbm_audit.audit(scores=scores[:20], truth=truth[:20]).concepts["next_step"][1]
+    assert "fill in its blanks" in audit(scores=scores, truth=truth).concepts["next_step"][1]
+    assert "new images" in audit(scores=scores[:20], truth=truth[:20]).concepts["next_step"][1]

@@ -51,6 +51,8 @@ def without_fitted_rows(evidence: Evidence) -> Evidence:
             f"it is judged on {np.count_nonzero(after)} rows. For more, start a new review or label a new sheet; given "
             "the model, both leave these out."
         )
+    if seen and not after.any() and model.evaluation is not None:
+        notes.append("The model's own evaluation (evaluation.csv, or `.evaluation`) has its verdicts on held-out rows.")
     tests_the_head = population.is_test & ~for_head & ~for_concepts.all(axis=1)
     is_mostly_seen = tests_the_head.sum() < min(_MIN_ROWS_FOR_OWN_HEAD, population.is_test.sum())
     if model.head and is_mostly_seen and (samples.codes >= 0).any():

@@ -174,6 +174,8 @@ def _amend(verdict: Verdict, row: Remedy) -> Verdict:
     name, step = _WORDS[row.remedy]
     if verdict.cause == "inverted":  # a refit would follow labels that are the wrong way round just as well
         step = f"First check that 1 means present in every table. {step}"
+    if row.action and "all_labels" in row.action.options:
+        step = f"{step} This uses the test rows' labels too, so the repair gives its own, cross-validated verdicts."
     cost = f"It lowers the overall AUROC by {row.auroc_lost:.2f}." if row.auroc_lost else ""
     said = f"On rows that it didn't see, {name} raises {measure} by {row.remedy_gain}."
     return replace(

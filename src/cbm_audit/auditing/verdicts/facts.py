@@ -22,6 +22,7 @@ from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.stats.intervals import Estimate
 
 _CLEARLY_EXPLAINS = 0.25  # of the variance of a score's normal scores
+_FAR_BETTER = 5  # times the variance that the name explains
 _LEAD_LEFT = 0.5  # a score reads its rival only if it keeps at most this share of its lead over chance
 _FLAT_TOP = 0.4  # the share of a score's lead over chance that is left among its top rows
 _SOME_SIGNAL = 0.65
@@ -222,6 +223,12 @@ class ScoreFacts:
         )
 
     @property
+    def follows_another_concept(self) -> bool:
+        """A weak score has little AUROC to lose to a rival, so the share of its variance must show what it reads."""
+        bar = max(_CLEARLY_EXPLAINS, _FAR_BETTER * self.rival.explained_by_name)
+        return not self.rival.is_class and self.rival.explained >= bar and self.auroc.value < self.rules.bad_auroc
+
+    @property
     def reads_only_its_rival(self) -> bool:
         is_near_chance = self.apart.value < self.rules.chance_agreement and self.apart.high < self.rules.bad_auroc
         return self.reads_its_rival and is_near_chance and self.rival.rows_apart >= self.rules.min_rows_apart
@@ -232,7 +239,7 @@ class ScoreFacts:
         lead = self.auroc.value - 0.5
         top = self.tracking.auroc_at_the_top
         has_flat_top = (
-            self.auroc.value >= _SOME_SIGNAL and top.value - 0.5 < _FLAT_TOP * lead and top.high < self.auroc.low
+            self.auroc.value >= _SOME_SIGNAL and top.value - 0.5 < _FLAT_TOP * lead and top.high < self.auroc.value
         )
         is_imprecise = self.tracking.precision.high < self.rules.good_average_precision
         is_swamped = self.auroc.value >= self.rules.good_auroc and self.is_mostly_wrong

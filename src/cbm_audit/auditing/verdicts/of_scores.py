@@ -118,6 +118,14 @@ CAUSES: tuple[Rule[ScoreFacts, Cause], ...] = (
         lambda score: score.reads_its_rival,
         lambda score: f"Another concept explains the score better than its name does: this reads {score.better_name}.",
     ),
+    Rule(
+        "reads_concept",
+        lambda score: score.follows_another_concept,
+        lambda score: (
+            f"It reads {score.better_name}, which explains {score.rival.explained:.0%} of its variance, where its name "
+            f"explains {score.rival.explained_by_name:.0%}."
+        ),
+    ),
     Rule("inverted", lambda score: score.auroc.high < 0.5, lambda score: ""),
     Rule(
         "too_broad",
