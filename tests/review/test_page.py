@@ -1,119 +1,245 @@
-"""The real command, served on loopback, and driven in a real browser."""
+"""The review page, served on loopback, and driven in a real browser."""
 
 import re
-import signal
 import subprocess
 import sys
-import urllib.error
-import urllib.request
-from contextlib import contextmanager
+import threading
+from pathlib import Path
 
 import pandas as pd
 import pytest
-from support.browser import BROWSER
-from support.reviews import scored_images
+from playwright.sync_api import expect
+from support.reviews import answered, finish, scored_images, serving
+from typer.testing import CliRunner
+from werkzeug.serving import BaseWSGIServer
 
 from cbm_audit import Review
+from cbm_audit.cli import app as commands
+from cbm_audit.review.page import create_app
+from cbm_audit.review.results import Results
 from cbm_audit.storage.review_file import AnswerFile
 
 NAMES = ["<b>x</b>", "a loud cry"]
-DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+COMMAND = ["review", "--images", "images", "--scores", "scores.csv", "--out", "review"]
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture
 def truth(here):
-    scores, truth = scored_images(here / "images", NAMES, [0, 6])
+    scores, truth = scored_images(here / "images", NAMES, [8, 0], rows=120)
     scores.to_csv("scores.csv")
     return truth
 
 
-@contextmanager
-def served():
-    arguments = "-m cbm_audit review --images images --scores scores.csv --out review"
-    with subprocess.Popen([sys.executable, *arguments.split()], stdout=subprocess.PIPE, text=True) as process:
-        try:
-            yield next(found[0] for line in process.stdout if (found := re.search(r"http://\S+", line))), process
-        finally:
-            process.kill()
+def session():
+    return Review("review", scores="scores.csv", images="images")
 
 
-def saved(here):
-    return [draw.answer for draw in AnswerFile(here / "review").draws()[0]]
+def app_for(rater="Ann"):
+    review = session()
+    return create_app(review._asking, review._files_of_frame(Path("images")), Results(review, Path("review")), rater)
 
 
-def status(address, content=None):
-    try:
-        return DIRECT.open(urllib.request.Request(address, content, {"Content-Type": "application/json"})).status
-    except urllib.error.HTTPError as error:
-        return error.code
+@pytest.fixture
+def address(truth):
+    with serving(app_for()) as address:
+        yield address
+
+
+def press(page, *keys):
+    """Each once the page has dealt with the one before."""
+    for key in keys:
+        page.keyboard.press(key)
+        page.evaluate("queue")
+    return page
+
+
+def click(page, selector):
+    page.locator(selector).first.click()
+    page.evaluate("queue")
+
+
+def saved(rater="Ann", concept=0):
+    return [draw.answers.get(rater) for draw in AnswerFile(Path("review")).draws()[concept]]
+
+
+def shown(page):
+    return page.evaluate("[...document.querySelectorAll('.tile')].map(tile => tile.dataset.answer ?? null)")
+
+
+def verdicts():
+    return pd.read_csv("review/concepts.csv")["verdict"].tolist()
 
 
 def test_only_the_token_opens_it_and_only_drawn_images_are_served(truth):
-    with served() as (address, _):
-        root, token = address.split("?")
-        assert root.startswith("http://127.0.0.1:")
-        assert status(f"{root}image/1?{token}") == 404  # nothing is drawn yet
-        assert status(f"{root}show?{token}", b"{}") == 200
-        assert status(f"{root}image/1?{token}") == 200
-        for path in ("", "image/1", "image/1?token=wrong", "?token=%C3%A9"):
-            assert status(root + path) == 403
-        assert status(f"{root}answers", b'{"answers": [{"draw": 1, "answer": "present"}]}') == 403
-        for path in ("image/25", "image/secret1.png", "images/secret1.png", "review.sqlite", "image/../scores.csv"):
-            assert status(f"{root}{path}?{token}") == 404
-        assert status(f"{root}answers?{token}", b'{"answers": [{"draw": 1, "answer": "maybe"}]}') == 400
+    app = app_for()
+    client, token = app.test_client(), f"?token={app.config['TOKEN']}"
+    assert client.get(f"/image/1{token}").status_code == 404  # nothing is drawn yet
+    assert "secret" not in client.post(f"/show{token}", json={}).text
+    assert client.get(f"/image/1{token}").status_code == 200
+    for path in ("/", "/image/1", "/report.html", "/review-answers.csv", "/image/1?token=wrong", "/?token=%C3%A9"):
+        assert client.get(path).status_code == 403
+    for path in ("/image/25", "/large/25", "/image/secret1.png", "/review.sqlite"):
+        assert client.get(path + token).status_code == 404
+    answer = {"draw": 1, "answer": "present", "seen": None}
+    assert client.post("/answers", json={"answers": [answer]}).status_code == 403
+    assert client.post(f"/answers{token}", json={"answers": [answer | {"answer": "maybe"}]}).status_code == 400
 
 
-@pytest.mark.skipif(not BROWSER, reason="needs chromium")
-def test_a_review_by_mouse_and_keyboard_across_tabs_and_a_kill(here, truth):
-    from playwright.sync_api import expect, sync_playwright
+def test_a_stale_tab_overwrites_nothing_and_another_rater_has_a_vote_of_their_own(tab, address):
+    stale, second = press(tab(address), "Enter"), press(tab(address), "Enter")
+    assert stale.locator("#name").text_content() == "<b>x</b>"
+    press(second, *"ppppppa")
+    press(stale, "r", "u")
+    assert saved() == shown(stale) == ["present"] * 6 + ["absent"] + [None] * 17
+    expect(stale.locator("#problem")).to_contain_text("another tab")
 
-    with sync_playwright() as playwright:
-        browser, errors, requests = playwright.chromium.launch(executable_path=BROWSER), [], []
+    with serving(app_for("Bob")) as other:
+        page = press(tab(other), "Enter")
+        assert shown(page) == [None] * 24
+        expect(page.locator(".tile").first).to_contain_text("Answered by Ann")
+        press(page, "r")
+    assert (saved()[:7], saved("Bob")) == (["present"] * 6 + ["absent"], ["absent"] * 24)
 
-        def started(address):
-            page = browser.new_page(viewport={"width": 1366, "height": 768})
-            page.on("pageerror", errors.append)
-            page.on("request", lambda request: requests.append(request.url))
-            page.goto(address)
-            expect(page.locator("#cost")).to_contain_text("judgements")
-            page.keyboard.press("Enter")
-            expect(page.locator(".tile")).to_have_count(24)
-            return page
 
-        with served() as (address, _):
-            page = started(address)
-            assert page.locator("#name").text_content() == "<b>x</b>"
-            assert page.locator("main b, nav b").count() == 0
-            assert "secret" not in page.content()
-            page.locator(".tile img").nth(0).click()
-            page.locator(".tile").nth(1).get_by_text("Can't tell").click()
-            for key in ("ArrowRight", "a", "p", "p", "u"):
-                page.keyboard.press(key)
-            expect(page.locator("#undo")).to_be_enabled()
-            expect(page.locator(".tile").nth(4)).to_be_focused()
-            expect(page.locator("#count")).to_have_text("20 of 24 left")
-            expect(page.locator("#next")).to_be_disabled()
-            expect(started(address).locator("#count")).to_have_text("20 of 24 left")  # a second tab
-        assert saved(here) == ["present", "unsure", "absent", "present", *[None] * 20]
-        page.keyboard.press("p")
-        expect(page.locator("#problem")).to_contain_text("not saved")
-        expect(page.locator("#count")).to_have_text("20 of 24 left")
+def test_an_image_is_enlarged_without_an_answer_and_an_earlier_grid_is_corrected(tab, address):
+    page = press(tab(address), "Enter")
+    click(page, ".tile img")
+    expect(page.locator("#lens img")).to_have_js_property("naturalWidth", 8)
+    assert page.locator("#lens img").bounding_box()["height"] > 500
+    assert saved() == [None] * 24
+    press(page, "c", "Escape", "r", "Enter")
+    expect(page.locator("#view")).to_have_value("1")
 
-        with served() as (address, process):
-            page = started(address)
-            expect(page.locator("#count")).to_have_text("20 of 24 left")
-            page.evaluate("Promise.all([...document.images].map(image => image.decode()))")  # fails on a broken one
-            while page.locator("#name").text_content() == NAMES[0]:
-                first = page.locator(".tile").first.get_attribute("data-draw")
-                page.keyboard.press("r")
-                page.keyboard.press("Enter")
-                expect(page.locator(".tile").first).not_to_have_attribute("data-draw", first)
-            expect(page.locator("nav .verdict").first).to_have_text("unfaithful")
-            page.locator("#invisible").click()
-            expect(page.locator("#tally")).to_have_text("1 unfaithful, 1 not measurable.")
-            process.send_signal(signal.SIGINT)
-            assert process.wait(60) == 0
-    assert errors == []
-    assert all(url.startswith(("http://127.0.0.1:", "data:")) for url in requests)
-    assert "not visible" in pd.read_csv("review/concepts.csv")["reason"][1]
-    assert Review("review").questions().empty
+    press(page, "u")  # it must not reach the grid before
+    assert saved()[:24] == ["unsure"] + ["absent"] * 23
+    page.locator("#view").select_option("unsure")
+    expect(page.locator(".tile")).to_have_count(1)
+    page.evaluate("queue")
+    click(page, ".tile button[value=present]")
+    click(page, ".tile img")
+    expect(page.locator("#history")).to_have_text(re.compile(r"can't tell \(.*\); present \("))
+    assert shown(press(page, "Escape", "[", "[")) == ["present"] + ["absent"] * 23
+
+
+def test_keys_act_only_on_what_is_shown(tab, address):
+    page = tab(address)
+    press(page, "p", "r", "Enter", "r")
+    page.keyboard.press("Enter")
+    page.keyboard.press("p")
+    page.evaluate("queue")
+    assert saved()[:24] == ["absent"] * 24
+    assert set(saved()[24:]) == {None}
+
+    page.locator("#invisible").dblclick(delay=300)
+    page.evaluate("queue")
+    assert AnswerFile(Path("review")).invisible() == {0}
+    expect(page.locator("#outcome")).to_contain_text("not visible")
+
+
+@pytest.mark.parametrize(("width", "height"), [(390, 740), (683, 384)], ids=["a phone", "200% zoom"])
+def test_on_a_small_screen_the_focused_image_is_whole_and_uncovered(tab, address, width, height):
+    page = press(tab(address, width, height), "Enter")
+    uncovered = """() => {
+        const tile = document.activeElement, {left, right, top, bottom} = tile.getBoundingClientRect();
+        const corners = [[left + 5, top + 5], [right - 5, bottom - 5]];
+        return tile.matches('.tile') && corners.every(at => tile.contains(document.elementFromPoint(...at)));
+    }"""
+    for key in ("p", "ArrowDown", "ArrowDown", "ArrowUp", "ArrowUp"):
+        assert page.evaluate(uncovered)
+        press(page, key)
+    assert page.evaluate(uncovered)
+    assert page.evaluate("document.documentElement.scrollWidth") <= width
+
+
+def test_it_ends_at_the_report_which_follows_a_correction(tab, truth, monkeypatch):
+    finish(session(), truth)
+    may_write, save = threading.Event(), Results.save
+    monkeypatch.setattr(Results, "save", lambda results: may_write.wait(60) and save(results))
+    with serving(app_for("unnamed")) as address:
+        page = press(tab(address), "Enter")
+        expect(page.locator("#writing")).to_be_visible()
+        may_write.set()
+        expect(page.locator("#report")).to_be_focused()
+        assert page.locator("#summary .verdict").all_text_contents() == verdicts() == ["faithful", "unfaithful"]
+        assert page.locator("#summary p").all_text_contents() == pd.read_csv("review/concepts.csv")["reason"].tolist()
+        before = saved("unnamed"), saved("unnamed", 1)
+        press(page, "p", "r", "u")
+        assert (saved("unnamed"), saved("unnamed", 1)) == before
+        report = page.request.get(page.locator("#report").evaluate("link => link.href"))
+        assert report.text() == Path("review/report.html").read_text()
+
+        click(page, "#summary button")
+        expect(page.locator("#outcome")).to_contain_text("follows the true label")
+        page.locator("#view").select_option("present")
+        page.evaluate("queue")
+        page.locator(".tile").last.click(position={"x": 2, "y": 2})
+        with page.expect_response(re.compile(r"/report\?"), timeout=60_000):
+            press(page, "a")
+        assert page.locator("nav .verdict").first.text_content() != "faithful"
+        assert verdicts()[0] != "faithful"
+
+
+def test_a_damaged_or_removed_image_is_skipped_and_stops_nothing(tab, truth):
+    damaged, removed = (Path("images") / name for name in session().questions()["id"][:2])
+    damaged.write_bytes(damaged.read_bytes()[:45])
+    removed.unlink()
+    with serving(app_for()) as address:
+        page = press(tab(address), "Enter", "r")
+        expect(page.locator(".tile").first).to_contain_text("can't be read")
+        assert saved() == [None] * 2 + ["absent"] * 22
+        expect(page.locator("#next")).to_be_enabled()
+    for image in Path("images").iterdir():  # whichever the report shows
+        image.write_bytes(b"")
+    session().report().save("review")
+
+
+def test_the_estimate_follows_the_answers_and_the_list_claims_no_order_without_a_head(tab, truth):
+    with serving(app_for()) as address:
+        page = tab(address)
+        expect(page.locator("#cost")).to_contain_text("about 200 more judgements")
+        expect(page.locator("summary")).to_have_text("Concepts")
+        review = session()
+        review.answer(answered(review.questions(), truth))
+        page.reload()
+        expect(page.locator("#cost")).to_contain_text("from the answers so far")
+        expect(page.locator("#cost")).not_to_contain_text("about 200")
+
+
+def test_a_kill_loses_nothing_and_the_warning_stays_while_the_server_is_down(tab, truth):
+    arguments = [sys.executable, "-m", "cbm_audit", *COMMAND, "--rater", "Ann"]
+    with subprocess.Popen(arguments, stdout=subprocess.PIPE, text=True) as process:
+        try:
+            address = next(found[0] for line in process.stdout if (found := re.search(r"http://\S+", line)))
+            page = press(tab(address), "Enter", "p", "c", "a", "p", "u")
+        finally:
+            process.kill()
+    press(page, "p", "Enter", "ArrowRight")
+    expect(page.locator("#problem")).to_contain_text("not saved")
+    assert saved() == shown(page) == ["present", "unsure", "absent"] + [None] * 21
+    with serving(app_for()) as address:
+        assert shown(press(tab(address), "Enter")) == saved()
+
+
+def test_a_report_written_at_ctrl_c_says_how_far_each_concept_got(tab, here, monkeypatch):
+    scores, truth = scored_images(here / "images", ["open", "unclear", "dropped", "later"], [2, 2, 2, 2], rows=120)
+    scores.to_csv("scores.csv")
+    review = Review("review", scores="scores.csv", top=3)
+    review.answer(answered(review.questions(), truth.assign(unclear=None)))
+    review._file.set_visible(2, False)
+
+    def interrupt(server):
+        server.server_close()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(BaseWSGIServer, "serve_forever", interrupt)
+    assert "give --truth the folder review" in CliRunner().invoke(commands, COMMAND, catch_exceptions=False).output
+    assert pd.read_csv("review/concepts.csv")["review_state"].tolist() == ["open", "open", "dropped", "not asked"]
+    text = tab("about:blank")
+    text.set_content(Path("review/report.html").read_text())
+    for words in (
+        "Its review isn't finished, so this verdict may change",
+        'All 24 answers of its review were "can\'t tell"',
+        "2 still open, 1 dropped as not visible, 1 not asked about",
+    ):
+        expect(text.locator("body")).to_contain_text(words)

@@ -49,7 +49,9 @@ def test_estimates_allow_for_the_draws_chances_and_intervals_cover(tmp_path):
         assert table[name].mean() == pytest.approx(full.mean(), abs=0.06)
     assert (table["n_model_positives"] / table["n_model_truth"]).mean() > 0.25  # uniform draws would give 0.2
     with closing(sqlite3.connect(tmp_path / "review.sqlite")) as database:
-        stood_for = database.execute("SELECT SUM(1 / chance) FROM draws GROUP BY concept").fetchall()
+        stood_for = database.execute(
+            "SELECT SUM(1 / chance) FROM draws WHERE purpose = 'new' GROUP BY concept"
+        ).fetchall()
     assert np.ravel(stood_for) == pytest.approx(2000)
 
 

@@ -1,5 +1,8 @@
 """Simulated answers to a review."""
 
+import threading
+from contextlib import contextmanager
+
 import numpy as np
 import pandas as pd
 from PIL import Image
@@ -26,3 +29,16 @@ def scored_images(folder, names, strengths, rows=300):
         Image.new("RGB", (8, 8), (row % 256, 90, 90)).save(folder / name)
     truth = pd.DataFrame((rng.random((rows, len(names))) < 0.4) * 1.0, ids, names)
     return truth * strengths + rng.normal(size=truth.shape), truth
+
+
+@contextmanager
+def serving(app):
+    """The page's address, on loopback."""
+    from cbm_audit.review.server import listen
+
+    server, address = listen(app, 0)
+    threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+    try:
+        yield address
+    finally:
+        server.shutdown()

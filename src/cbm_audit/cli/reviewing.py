@@ -4,7 +4,7 @@ import errno
 import socket
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -21,6 +21,21 @@ def _require_free(host: str, port: int) -> None:
         raise InputError(f"Port {port} {cause}. Give --port another number, or leave it out.") from error
 
 
+def _serve(app: Any, port: int, notes: list[str], opening: str) -> None:
+    from cbm_audit.review import server
+
+    page, address = server.listen(app, port)
+    for note in notes:
+        print(f"Warning: {note}")
+    tunnel = f"ssh -L {page.server_port}:{server.HOST}:{page.server_port} THIS-MACHINE"
+    print(opening)
+    print(
+        f"Open {address}\nFrom another computer, first run: {tunnel}\nCtrl+C stops; every answer is kept.", flush=True
+    )
+    with suppress(KeyboardInterrupt):
+        page.serve_forever()
+
+
 def review(
     images: options.RequiredImages,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Keeps the answers. An existing review continues.")],
@@ -31,6 +46,12 @@ def review(
     classes: options.Classes = None,
     groups: options.Groups = None,
     top: Annotated[int, typer.Option(metavar="N", min=1, help="How many of the most relied-on concepts.")] = 30,
+    rater: Annotated[str | None, typer.Option(metavar="NAME", help="Who is judging. Each rater has a vote.")] = None,
+    part: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NAME", help="Click this part in some images instead, for regions.csv. Repeatable."),
+    ] = None,
+    part_images: Annotated[int, typer.Option(metavar="N", min=1, help="In how many images to click each part.")] = 50,
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 0,
     id_column: options.IdColumn = None,
     ignore: options.Ignore = None,
@@ -43,43 +64,37 @@ def review(
 ) -> None:
     """Judge a few images of each concept, on a local page.
 
-    For a model without concept labels. Give --scores, or --activations and --model. Writes report.html when the review
-    is done or you stop it.
+    For a model without concept labels. Give --scores, or --activations and --model. Writes report.html and
+    review-answers.csv when the review is done or you stop it. With --part, it needs only the images.
     """
-    from cbm_audit import Review
-    from cbm_audit.datasets.image_files import image_files
-    from cbm_audit.report import outputs
     from cbm_audit.review.progress import cost_in_words
+    from cbm_audit.review.results import Results, check_folder
+    from cbm_audit.review.session import Review, rater_named
+    from cbm_audit.storage.database import UNNAMED
 
     try:
-        from cbm_audit.review import server
+        from cbm_audit.review import page, parts, parts_page, server
     except ModuleNotFoundError as error:
         raise InputError("The review page needs its extra: pip install '.[review]' in cbm-audit's folder.") from error
 
     options.check_out(out, ("concepts.csv",), scores, split, classes)
-    outputs.AUDIT.check(out)
     _require_free(server.HOST, port)
+    name = UNNAMED if rater is None else rater_named(rater)
     given = {"scores": scores, "activations": activations, "model": model, "split": split, "classes": classes}
     reading = options.how_to_read(
         id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns
     )
+    if part:
+        files = parts.images_to_click(images, part_images, seed, groups=groups, reading=reading, **given)
+        clicking = parts.Clicking(out, part, files)
+        _serve(parts_page.create_app(clicking, name), port, [], clicking.in_words())
+        print(clicking.in_words())
+        return
+
+    check_folder(out)
     session = Review(out, **given, groups=groups, seed=seed, top=top, images=images, **reading)
-    asking = session._asking
-    files = image_files(images, asking.frame.ids, str(asking.file.path))
-
-    def save_report() -> None:
-        report = session.report()
-        report.save(out)
-        print(f"{report}\nThe report is {out / 'report.html'}", flush=True)
-
-    page, address = server.listen(asking, files, port, save_report)
-    for note in session._notes():
-        print(f"Warning: {note}")
-    tunnel = f"ssh -L {page.server_port}:{server.HOST}:{page.server_port} THIS-MACHINE"
-    print(cost_in_words(list(asking.progress().values())))
-    print(
-        f"Open {address}\nFrom another computer, first run: {tunnel}\nCtrl+C stops; every answer is kept.", flush=True
-    )
-    with suppress(KeyboardInterrupt):
-        page.serve_forever()
-    save_report()
+    results = Results(session, out)
+    app = page.create_app(session._asking, session._files_of_frame(images), results, name)
+    _serve(app, port, session._notes(), cost_in_words(session._asking.progress()))
+    results.save()
+    print(results.in_words())

@@ -1,74 +1,150 @@
-"""Where one concept's review stands, and what a review will cost."""
+"""Where each concept's review stands, and what the rest will cost. The verdicts are those of the audit's own code."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
 
 import numpy as np
 
-from cbm_audit.auditing.checks.model_concepts import tracking
-from cbm_audit.auditing.checks.rivals import rivals_of
+from cbm_audit.auditing.case import Case
+from cbm_audit.auditing.check_lists import FOR_A_REVIEW
+from cbm_audit.auditing.checks.answers import ANSWERS
+from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
+from cbm_audit.auditing.checks.rivals import RIVALS
 from cbm_audit.auditing.verdicts.facts import ScoreFacts
-from cbm_audit.auditing.verdicts.of_scores import judge_score
+from cbm_audit.auditing.verdicts.judge import judge
 from cbm_audit.auditing.verdicts.outcomes import NOT_VISIBLE, Verdict
-from cbm_audit.core.verdict_rules import VerdictRules
-from cbm_audit.evidence.held_out import HeldOut
-from cbm_audit.evidence.reviewed import sample_of
-from cbm_audit.review.frame import groups_in
 from cbm_audit.review.sampling import ROUND
-from cbm_audit.storage.review_file import Concept, Draw, SamplingFrame
+from cbm_audit.stats.slips import Slips
+from cbm_audit.stats.tracking import measured_slips
+from cbm_audit.storage.review_file import Draw, Draws, SamplingFrame
 
 FIRST_PASS = 4 * ROUND
+_FIRST_PASS_WITH_SLIPS, _MANY_SLIPS = 7 * ROUND, 0.04
 _MOST = 20 * ROUND  # for a concept that looks good, such as a rare one whose misses are still in doubt
-_USUAL_COST = 60  # `python -m benchmarks review` measures it
+_REPEATS_TO_MEASURE = 24  # if a tenth of the answers are slips, so many repeats all agree in under 1% of reviews
+_FIRST_GUESS = 100  # judgements a concept, before any answer
+_PASS_MARGIN = 0.1
 _SECONDS_EACH = 1
+_UNSETTLED = ("few_labels", "noisy_labels")
+
+State = Literal["not asked", "open", "settled", "undecided", "dropped"]
 
 
 @dataclass(frozen=True)
 class Progress:
-    state: Literal["open", "settled", "undecided"]
-    asked: int
-    answered: int
-    verdict: Verdict | None = None  # once it is no longer open
+    state: State
+    asked: int = 0
+    answered: int = 0
+    verdict: Verdict | None = None  # from the answers so far
+    wants_images: bool = False  # or else, while it is open, only repeats or its rival's answers
+    rival: int | None = None  # a concept to ask about, on this one's images
+    slip_rate: float = 0.0
+    expected: float = 0.0  # judgements in all
+
+    @property
+    def has_work(self) -> bool:
+        return self.state in ("not asked", "open")
 
 
-def progress_of(concept: Concept, draws: list[Draw], frame: SamplingFrame, is_visible: bool) -> Progress:
-    """A concept is settled once more answers could no longer turn a pass into a failure, or the reverse."""
-    asked, answered = len(draws), sum(draw.answer is not None for draw in draws)
-    if not is_visible:
-        return Progress("settled", asked, answered, NOT_VISIBLE)
-    if not asked or answered < asked:
-        return Progress("open", asked, answered)
-    count, rules = len(frame.ids), VerdictRules()
-    truth = sample_of(count, np.arange(count), [(concept, draws)]).with_groups(groups_in(frame))
-    judged = HeldOut(truth, concept.scores[truth.rows, None], np.array([concept.threshold]))
-    (rival,) = rivals_of(judged, [concept.name], frame.codes[truth.rows], rules, frame.about["seed"])
-    facts = ScoreFacts("Its score", rules, tracking(judged)[0], rival, None)
-    verdict = judge_score(facts)
+def is_measuring_slips(draws: Draws, planned: int = 0) -> bool:
+    return planned + sum(draw.purpose == "repeat" for own in draws.values() for draw in own) < _REPEATS_TO_MEASURE
 
-    limit = min(_MOST if facts.ranks_well else FIRST_PASS, (concept.strata >= 0).sum())
+
+def images_for_rival(draws: Draws, concept: int, rival: int, strata: np.ndarray) -> list[int]:
+    """Those that were judged for the concept, and not yet for its rival, whose `strata` these are."""
+    known = {draw.image for draw in draws.get(rival, [])}
+    judged = [draw.image for draw in draws[concept] if draw.purpose == "new" and draw.answers]
+    return [image for image in judged if image not in known and strata[image] >= 0]
+
+
+def _is_worth_more(verdict: Verdict, facts: ScoreFacts) -> bool:
+    """Whether more answers could still turn a pass into a failure or the reverse, or sharpen a failure."""
+    rules = facts.rules
     looks_bad = facts.auroc.value < rules.bad_auroc or facts.average_precision.value < rules.bad_average_precision
     may_yet_be_refuted = verdict.grade == "at risk" and looks_bad
     # An inverted score is easily mended, so it is worth telling from a useless one.
     looks_inverted = facts.auroc.value < 1 - rules.good_auroc
     may_be_inverted = verdict.cause in ("no_signal", "undetermined") and looks_inverted
-    if asked < limit and (verdict.cause == "few_labels" or may_yet_be_refuted or may_be_inverted):
-        return Progress("open", asked, answered)
-    return Progress("undecided" if verdict.cause == "few_labels" else "settled", asked, answered, verdict)
+    return verdict.cause in _UNSETTLED or may_yet_be_refuted or may_be_inverted
 
 
-def remaining_cost(progress: list[Progress]) -> int:
-    """In judgements."""
-    still_open = [concept for concept in progress if concept.state == "open"]
-    return sum(max(_USUAL_COST - c.answered, c.asked - c.answered or ROUND) for c in still_open)
+def _needed_for_pass(facts: ScoreFacts, asked: int) -> float:
+    """Intervals shrink as 1 / sqrt(n)."""
+    bars = ((facts.auroc, facts.rules.good_auroc), (facts.average_precision, facts.rules.good_average_precision))
+    return asked * max((found.value - found.low) / (found.value - bar + _PASS_MARGIN) for found, bar in bars) ** 2
 
 
-def cost_in_words(progress: list[Progress]) -> str:
-    count, judgements = sum(concept.state == "open" for concept in progress), remaining_cost(progress)
-    if not count:
+def _lacks_repeats(own: list[Draw]) -> bool:
+    told = sum(set(draw.answers.values()) != {"unsure"} for draw in own if draw.answers)
+    return told >= ROUND / 2 and all(draw.purpose != "repeat" for draw in own)
+
+
+def _progress(case: Case, frame: SamplingFrame, draws: Draws, concept: int, slips: Slips) -> Progress:
+    own, slip_rate = draws.get(concept, []), float(slips.rates[concept])
+    asked, answered = len(own), sum(not draw.is_open for draw in own)
+    if not case.truth.is_visible[concept]:
+        return Progress("dropped", asked, answered, NOT_VISIBLE, expected=answered)
+    if not own:
+        return Progress("not asked", wants_images=True)
+    verdict = judge(case, concept, FOR_A_REVIEW)
+    facts = ScoreFacts("", case.rules, case.found(MODEL_CONCEPTS).rows[concept], case.found(RIVALS).rows[concept], None)
+    limit = _FIRST_PASS_WITH_SLIPS if slip_rate >= _MANY_SLIPS else FIRST_PASS
+    if facts.ranks_well and (slips.are_random[concept] or slip_rate < _MANY_SLIPS):
+        limit = _MOST
+    spent = sum(draw.purpose != "rival" for draw in own)
+    has_images = len({draw.image for draw in own}) < (frame.concepts[concept].strata >= 0).sum()
+    wants_images = _is_worth_more(verdict, facts) and spent < limit and has_images
+
+    rival = None
+    if (name := case.found(ANSWERS).rows[concept].untried_rival) and facts.ranks_well and facts.is_sure:
+        suspect = case.concepts.index(name)
+        if images_for_rival(draws, concept, suspect, frame.concepts[suspect].strata):
+            rival, wants_images = suspect, False
+
+    if wants_images:
+        needed = _needed_for_pass(facts, asked) if facts.ranks_well else limit
+        expected = max(min(needed, limit), answered + ROUND)
+    elif rival is not None or (is_measuring_slips(draws) and _lacks_repeats(own)):
+        expected = asked + ROUND / 2
+    elif answered == asked:
+        state: State = "undecided" if verdict.cause in _UNSETTLED else "settled"
+        return Progress(state, asked, answered, verdict, slip_rate=slip_rate, expected=asked)
+    else:
+        expected = asked
+    return Progress("open", asked, answered, verdict, wants_images, rival, slip_rate, expected)
+
+
+def progress_of(case: Case, frame: SamplingFrame, draws: Draws) -> list[Progress]:
+    """For every concept. They depend on each other, through the slip rate and their rivals."""
+    slips = measured_slips(case.truth)
+    return [_progress(case, frame, draws, concept, slips) for concept in range(len(case.concepts))]
+
+
+def remaining_cost(progress: Mapping[int, Progress]) -> int:
+    """In judgements. A concept without a round of answers is taken to cost the mean of those with one."""
+    known = [found.expected for found in progress.values() if found.answered >= min(found.asked, ROUND) > 0]
+    usual = (sum(known) + _FIRST_GUESS) / (len(known) + 1)
+    left = [
+        (found.expected if found.answered >= ROUND else max(usual, found.asked)) - found.answered
+        for found in progress.values()
+        if found.has_work
+    ]
+    return round(sum(left))
+
+
+def _counted(count: int, noun: str) -> str:
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def cost_in_words(progress: Mapping[int, Progress]) -> str:
+    if not (count := sum(found.has_work for found in progress.values())):
         return "No concept is left to review."
+    judgements = max(round(remaining_cost(progress), -1), 10)
     minutes = max(round(judgements * _SECONDS_EACH / 60), 1)
+    has_answers = any(found.answered >= ROUND for found in progress.values())
+    basis = "That comes from the answers so far." if has_answers else "That is a guess, which your answers will refine."
     return (
-        f"{count} concept{'s' * (count != 1)} to review: about {judgements:,} judgements, or {minutes} "
-        f"minute{'s' * (minutes != 1)} at one a second. Clearly wrong concepts take fewer, and good or borderline "
-        "ones more."
+        f"{_counted(count, 'concept')} to review: about {judgements:,} more judgements, or "
+        f"{_counted(minutes, 'minute')} at one a second. {basis}"
     )

@@ -1,24 +1,20 @@
-"""The review page's server. It listens on loopback only, and answers nothing without the token in its address."""
+"""What the review's pages share: they listen on loopback only, and answer nothing without the token in the address."""
 
 import io
 import logging
 import secrets
-from collections.abc import Callable
+from functools import lru_cache
 from pathlib import Path
-from typing import Any, get_args
 
 from flask import Flask, Response, abort, request
 from werkzeug.serving import BaseWSGIServer, make_server
 
 from cbm_audit.core.errors import InputError
 from cbm_audit.inputs.images import load_image, thumbnail
-from cbm_audit.report import pages
-from cbm_audit.review.asking import Asking
-from cbm_audit.review.progress import cost_in_words
-from cbm_audit.storage.review_file import Answer
+from cbm_audit.storage.database import Outdated
 
 HOST = "127.0.0.1"
-_SIDE = 640
+SMALL, LARGE = 640, 3000  # the longest side of an image in a grid, and enlarged
 _HEADERS = {
     "Content-Security-Policy": "default-src 'none'; img-src 'self' data:; connect-src 'self'; "
     "style-src 'unsafe-inline'; script-src 'unsafe-inline'; frame-ancestors 'none'",
@@ -27,68 +23,34 @@ _HEADERS = {
 }
 
 
-def page_state(asking: Asking, shown: int | None = None) -> dict[str, Any]:
-    """What the page shows. It holds no score, class, stratum or file name, and no verdict that is still open."""
-    progress, invisible = asking.progress(), asking.file.invisible()
-    concepts = [
-        {
-            "number": number,
-            "name": asking.frame.concepts[number].name,
-            "answered": found.answered,
-            "visible": number not in invisible,
-            "verdict": found.verdict and found.verdict.grade,
-            "reason": found.verdict and found.verdict.reason,
-        }
-        for number, found in progress.items()
-    ]
-    draws = [] if shown is None else asking.file.draws().get(shown, [])
-    current = next((draw.round for draw in draws if draw.answer is None), draws[-1].round if draws else None)
-    grid = [{"draw": draw.number, "answer": draw.answer} for draw in draws if draw.round == current]
-    done = all(found.state != "open" for found in progress.values())
-    cost = cost_in_words(list(progress.values()))
-    return {"concepts": concepts, "shown": shown, "grid": grid, "cost": cost, "done": done}
+@lru_cache(maxsize=48)
+def _jpeg(path: Path, side: int, changed: float | None) -> bytes:
+    content, picture = io.BytesIO(), load_image(path)
+    (thumbnail(picture, side) if max(picture.size) > side else picture).save(content, "JPEG", quality=92)
+    return content.getvalue()
 
 
-def _chosen_concept(asking: Asking) -> int:
-    number = request.get_json().get("concept")
-    if number not in asking.order:
-        abort(400)
-    return number
+def jpeg_of(path: Path, side: int) -> bytes:
+    """The image as a viewer shows it, and without its metadata."""
+    return _jpeg(path, side, path.stat().st_mtime if path.exists() else None)
 
 
-def _add_answering(app: Flask, asking: Asking, when_done: Callable[[], None]) -> None:
-    @app.post("/show")
-    def show() -> dict[str, Any]:
-        """The grid of the concept asked for, or of the next one."""
-        number = _chosen_concept(asking) if "concept" in request.get_json() else asking.next_concept()
-        if number is None:
-            when_done()
-        elif asking.progress()[number].state == "open":
-            asking.draw_rounds([number])
-        return page_state(asking, number)
-
-    @app.post("/answers")
-    def answers() -> dict[str, Any]:
-        given = [(entry.get("draw"), entry.get("answer")) for entry in request.get_json().get("answers", [])]
-        for draw, answer in given:
-            if (
-                not isinstance(draw, int)
-                or asking.file.image_of(draw) is None
-                or answer not in (*get_args(Answer), None)
-            ):
-                abort(400)
-        asking.file.save_answers(given)
-        return {}
-
-    @app.post("/visible")
-    def visible() -> dict[str, Any]:
-        asking.file.set_visible(_chosen_concept(asking), bool(request.get_json().get("visible")))
-        return {}
+def can_show(path: Path, side: int) -> bool:
+    try:
+        jpeg_of(path, side)
+    except InputError as error:
+        print(f"Warning: an image is skipped. {error}", flush=True)
+        return False
+    return True
 
 
-def create_app(asking: Asking, files: list[Path], token: str, when_done: Callable[[], None]) -> Flask:
-    """`files` follow the review's images."""
+def image_response(path: Path, side: int) -> Response:
+    return Response(jpeg_of(path, side), mimetype="image/jpeg", headers={"Cache-Control": "private, max-age=3600"})
+
+
+def guarded_app() -> Flask:
     app = Flask(__name__, static_folder=None)
+    token = app.config["TOKEN"] = secrets.token_urlsafe(24)
 
     @app.before_request
     def require_token() -> None:
@@ -98,33 +60,24 @@ def create_app(asking: Asking, files: list[Path], token: str, when_done: Callabl
     @app.after_request
     def add_headers(response: Response) -> Response:
         response.headers.update(_HEADERS)
+        response.headers.setdefault("Cache-Control", "no-store")
         return response
 
     @app.errorhandler(InputError)
-    def report_error(error: InputError) -> Response:
-        app.logger.error(str(error))
+    @app.errorhandler(OSError)
+    def report_error(error: Exception) -> Response:
+        print(f"Error: {error}", flush=True)
         return Response(str(error), 500, mimetype="text/plain")
 
-    @app.get("/")
-    def page() -> str:
-        return pages.render("review.html", state=page_state(asking))
+    @app.errorhandler(Outdated)
+    def refuse(error: Outdated) -> Response:
+        return Response("This was answered in another tab.", 409, mimetype="text/plain")
 
-    @app.get("/image/<int(max=1000000000):draw>")
-    def image(draw: int) -> Response:
-        if (number := asking.file.image_of(draw)) is None:
-            abort(404)
-        content = io.BytesIO()
-        picture = load_image(files[number])
-        (thumbnail(picture, _SIDE) if max(picture.size) > _SIDE else picture).save(content, "JPEG", quality=92)
-        return Response(content.getvalue(), mimetype="image/jpeg", headers={"Cache-Control": "private, max-age=3600"})
-
-    _add_answering(app, asking, when_done)
     return app
 
 
-def listen(asking: Asking, files: list[Path], port: int, when_done: Callable[[], None]) -> tuple[BaseWSGIServer, str]:
+def listen(app: Flask, port: int) -> tuple[BaseWSGIServer, str]:
     """The server, not yet serving, and the page's address. Port 0 takes a free one."""
     logging.getLogger("werkzeug").setLevel(logging.WARNING)  # its lines would hold the token
-    token = secrets.token_urlsafe(24)
-    server = make_server(HOST, port, create_app(asking, files, token, when_done), threaded=True)
-    return server, f"http://{HOST}:{server.server_port}/?token={token}"
+    server = make_server(HOST, port, app, threaded=True)
+    return server, f"http://{HOST}:{server.server_port}/?token={app.config['TOKEN']}"

@@ -15,16 +15,23 @@ from cbm_audit.auditing.run import audit_evidence
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.names import id_key, name_key
 from cbm_audit.core.verdict_rules import VerdictRules
-from cbm_audit.datasets.image_files import image_files
+from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.ordering import in_standard_order
 from cbm_audit.evidence.reviewed import gather_with_review, with_review
+from cbm_audit.evidence.views import subset
 from cbm_audit.review import sampling
 from cbm_audit.review.asking import Asking
 from cbm_audit.review.frame import distinct_names, evidence_of, frame_of, why_not_the_same
-from cbm_audit.storage.review_file import Answer, AnswerFile
+from cbm_audit.review.image_files import OrPlaceholder, files_of
+from cbm_audit.review.states import standing_check
+from cbm_audit.storage.database import UNNAMED
+from cbm_audit.storage.review_file import Answer, AnswerFile, Draw
+
+_LEADS = {"present": 1, "absent": -1, "unsure": 0}
 
 
 class Review:
-    """Judge a model's concepts from few answers. Public: `questions`, `answer` and `report`.
+    """Judge a model's concepts from few answers. Public: `questions`, `answer`, `answers` and `report`.
 
     Args:
         directory: where the answers are kept. An existing review continues, and then needs no other argument.
@@ -68,7 +75,7 @@ class Review:
             given = gather_with_review(activations, may_sample=True, reading=reading, **inputs)
             self._evidence = replace(given, concepts=distinct_names(given.concepts))
         rows = self._evidence.samples.activations
-        self._image_files = None if images is None else image_files(images, rows.ids, rows.origin)
+        self._image_files = None if images is None else files_of(images, rows.ids, rows.origin)
         if not self._file.exists():
             self._file.create(frame_of(self._evidence, seed, self._TOP_SHARES))
         self._frame = self._file.frame()
@@ -77,48 +84,78 @@ class Review:
                 f"{self._file.path}: holds a review of {difference}, and was left as it is. Choose another folder "
                 "for a new review, or give this one as the truth of an audit."
             )
-        self._asking = Asking(self._file, self._frame, top)
+        self._asking = Asking(self._file, self._frame, self._without_activations(), top)
+
+    def _without_activations(self) -> Evidence:
+        """Quick to judge after every round. Its rows are in the report's order, so that rivals get the same folds."""
+        row_of = {row_id: row for row, row_id in enumerate(self._frame.ids)}
+        rows = [row_of[row_id] for row_id in in_standard_order(self._evidence).samples.ids if row_id in row_of]
+        return subset(evidence_of(self._frame, str(self._file.path)), np.array(rows))
 
     def questions(self) -> pd.DataFrame:
         """The `id` and `concept` of the next round, over all unsettled concepts. It is empty when done.
 
-        Questions that haven't been answered are asked again.
+        Questions that haven't been answered are asked again. So are some that have, to measure slips.
         """
-        numbers = [number for number, found in self._asking.progress().items() if found.state == "open"]
-        self._asking.draw_rounds(numbers)
-        draws = self._file.draws()
+        self._asking.draw_rounds(self._asking.open_concepts())
+        draws, invisible = self._file.draws(), self._file.invisible()
         pairs = [
             (self._frame.ids[draw.image], self._frame.concepts[number].name)
-            for number in numbers
+            for number in self._asking.with_open_questions(draws, invisible)
             for draw in draws[number]
-            if draw.answer is None
+            if draw.is_open
         ]
         return pd.DataFrame(pairs, columns=["id", "concept"])
 
     def answer(self, frame: pd.DataFrame) -> None:
-        """Save answers at once: `id`, `concept` and `present`, which is 1, 0, or NaN for "can't tell"."""
+        """Save answers at once: `id`, `concept`, `present`, which is 1, 0, or NaN for "can't tell", and maybe `rater`.
+
+        Another answer by the same rater corrects theirs, unless `questions` has asked for it again.
+        """
         if not isinstance(frame, pd.DataFrame) or not {"id", "concept", "present"} <= set(frame.columns):
             raise InputError("Answers need the columns 'id', 'concept' and 'present'. Add 'present' to questions().")
-        asked = {
-            (self._frame.ids[draw.image], name_key(self._frame.concepts[number].name)): draw.number
+        asked: dict[tuple[str, str], list[Draw]] = {}
+        for number, draws in self._file.draws().items():
+            name = name_key(self._frame.concepts[number].name)
+            for draw in draws:
+                asked.setdefault((self._frame.ids[draw.image], name), []).append(draw)
+        raters = map(rater_named, frame["rater"]) if "rater" in frame else [UNNAMED] * len(frame)
+        answers: dict[tuple[int, str], Answer] = {}
+        for row_id, concept, present, rater in zip(
+            frame["id"], frame["concept"], frame["present"], raters, strict=True
+        ):
+            where = f"The answer for {some([row_id])} and {some([concept])}"
+            times, answer = asked.get((id_key(row_id), name_key(concept))), _as_answer(present, where)
+            if times is None:
+                raise InputError(f"{where} wasn't asked for, so its chance is unknown. Answer only questions().")
+            is_correction = times[-1].answers.get(rater, answer) != answer
+            for draw in [draw for draw in times if rater in draw.answers] if is_correction else times[-1:]:
+                if answers.setdefault((draw.number, rater), answer) != answer:
+                    raise InputError(f"{where} is given twice, differently. Keep one.")
+        self._file.save_answers(answers)
+
+    def answers(self) -> pd.DataFrame:
+        """A row for each `id`, `concept` and `rater`. `present` is that rater's majority, or NaN if there is none."""
+        rows = [
+            (self._frame.ids[draw.image], self._frame.concepts[number].name, rater, _LEADS[answer])
             for number, draws in self._file.draws().items()
             for draw in draws
-        }
-        answers: dict[int, Answer] = {}
-        for row_id, concept, present in zip(frame["id"], frame["concept"], frame["present"], strict=True):
-            where = f"The answer for {some([row_id])} and {some([concept])}"
-            draw, answer = asked.get((id_key(row_id), name_key(concept))), _as_answer(present, where)
-            if draw is None:
-                raise InputError(f"{where} wasn't asked for, so its chance is unknown. Answer only questions().")
-            if answers.setdefault(draw, answer) != answer:
-                raise InputError(f"{where} is given twice, differently. Keep one.")
-        self._file.save_answers(answers.items())
+            for rater, answer in draw.answers.items()
+        ]
+        keys = ["id", "concept", "rater"]
+        leads = pd.DataFrame(rows, columns=[*keys, "present"]).groupby(keys, sort=False)["present"].sum()
+        return (leads > 0).astype(float).where(leads != 0).reset_index()
 
     def report(self) -> AuditReport:
         """The verdicts from the answers so far."""
-        evidence = with_review(self._evidence, self._file)
-        report = audit_evidence(evidence, VerdictRules(), self._frame.about["seed"], FOR_A_REVIEW, self._given)
-        return replace(report, _image_files=self._image_files)
+        draws, invisible = self._file.draws(), self._file.invisible()
+        evidence = with_review(self._evidence, self._frame, draws, invisible)
+        checks = [*FOR_A_REVIEW, standing_check(self._asking.progress_at(draws, invisible), evidence.concepts)]
+        report = audit_evidence(evidence, VerdictRules(), self._frame.about["seed"], checks, self._given)
+        return replace(report, _image_files=self._image_files and OrPlaceholder(self._image_files))
+
+    def _files_of_frame(self, images: Path) -> list[Path]:
+        return files_of(images, self._frame.ids, str(self._file.path))
 
     def _notes(self) -> list[str]:
         """What a user should know before spending time on it."""
@@ -129,7 +166,15 @@ class Review:
             notes.append(
                 "Without a head or classes, it is unknown which concepts matter most; they are taken in order."
             )
+        if gone := [file.name for file in self._image_files or () if not file.exists()]:
+            notes.append(f"These images aren't in the folder, and will be skipped: {some(gone, 3)}.")
         return notes
+
+
+def rater_named(name: Any) -> str:
+    if pd.isna(name) or not str(name).strip():
+        raise InputError("A rater's name is empty. Give each answer a name, or leave the rater out altogether.")
+    return " ".join(str(name).split())
 
 
 def _as_answer(present: Any, where: str) -> Answer:

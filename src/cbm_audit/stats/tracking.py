@@ -1,10 +1,13 @@
 """How well each score tracks a sample of true labels, with the intervals that suit how the sample was drawn."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from cbm_audit.core.thresholds import presence
 from cbm_audit.data.label_sample import LabelSample
-from cbm_audit.stats.agreement import auroc_with_interval, by_concept, rates
+from cbm_audit.stats import slips
+from cbm_audit.stats.agreement import Compared, auroc_with_interval, by_concept, rates
 from cbm_audit.stats.intervals import Estimate, estimates, estimates_in
 from cbm_audit.stats.precision import average_precision, firing_cuts, precision
 from cbm_audit.stats.stratified import MEASURES, bootstrap_limits
@@ -32,17 +35,41 @@ def tracking_measures(scores: np.ndarray, truth: LabelSample, thresholds: np.nda
     return found
 
 
+def measured_slips(truth: LabelSample) -> slips.Slips:
+    """Of a sample that was drawn by strata. Its `raters` must be in the order in which they voted."""
+    votes = np.array(list(truth.raters.values()) or [truth.labels])
+    return slips.slips_in(np.where(np.isnan(truth.labels), np.nan, votes), truth.strata)
+
+
+def _limits(concept: Compared, number: int, truth: LabelSample, found: slips.Slips, cut: float) -> np.ndarray:
+    """Where raters may err on the same images as the score, they hide some of its errors.
+
+    The lower limit is then at most 1 - (1 - L) / (1 - 2 e), for the limit L of the first votes and the slip rate e.
+    """
+    cells = concept.rows, number
+    if not found.rates[number]:
+        return bootstrap_limits(concept, truth.strata[cells], cut)
+    lows, highs = bootstrap_limits(
+        concept, truth.strata[cells], cut, slips.log_ratios(found.leads[cells], found.rates[number])
+    )
+    if not found.are_random[number]:
+        at_first = replace(concept, present=found.first[cells] == 1)
+        errors = 1 - bootstrap_limits(at_first, truth.strata[cells], cut)[0]
+        lows = np.minimum(lows, 1 - errors / (1 - 2 * found.rates[number]))
+    return np.array([lows, highs])
+
+
 def _with_stratified_intervals(
     found: list[dict[str, Estimate]], scores: np.ndarray, truth: LabelSample, cuts: np.ndarray
 ) -> list[dict[str, Estimate]]:
     """AUROC and average precision have limits even where all labels agree, which can refute a concept."""
-    redone = []
+    redone, measured = [], measured_slips(truth)
     for number, concept in enumerate(by_concept(scores, truth.labels, truth.groups, truth.weights)):
         if not len(concept.rows) or truth.unanswered[number] > MOST_UNANSWERED:
             redone.append(dict.fromkeys(MEASURES, Estimate()))
             continue
         values = np.array([found[number][name].value for name in MEASURES])
-        limits = bootstrap_limits(concept, truth.strata[concept.rows, number], cuts[number])
+        limits = _limits(concept, number, truth, measured, cuts[number])
         centres = np.where(np.isnan(values), limits.mean(axis=0), values)
         lows, highs = np.clip(centres + (limits - centres) * np.sqrt(concept.design_effects.max()), 0, 1)
         measures = dict(zip(MEASURES, estimates((values, np.fmin(lows, values), np.fmax(highs, values))), strict=True))

@@ -1,23 +1,25 @@
-"""A review's file: the rows and scores that it draws from, each draw with its chance, and a person's answers.
+"""A review's file: the rows and scores that it draws from, each draw with its chance, and the history of its answers.
 
-Every change is one SQLite transaction, so a kill or a second writer loses nothing. docs/review.md has the format.
+docs/review.md has the format.
 """
 
 import json
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from cbm_audit.core.errors import InputError
+from cbm_audit.storage.database import UNNAMED, Outdated, now, transaction
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 FILE_NAME = "review.sqlite"
 Answer = Literal["present", "absent", "unsure"]
+Purpose = Literal["new", "repeat", "rival"]
 
 _TABLES = (
     "CREATE TABLE about (content TEXT NOT NULL)",
@@ -25,11 +27,24 @@ _TABLES = (
     """CREATE TABLE concepts (
         concept INTEGER PRIMARY KEY, name TEXT NOT NULL, reliance REAL, threshold REAL,
         scores BLOB NOT NULL, strata BLOB NOT NULL, visible INTEGER NOT NULL DEFAULT 1)""",
+)
+_ANSWER_TABLES = (
     """CREATE TABLE draws (
         draw INTEGER PRIMARY KEY, concept INTEGER NOT NULL, image INTEGER NOT NULL, stratum INTEGER NOT NULL,
-        round INTEGER NOT NULL, chance REAL, answer TEXT CHECK (answer IN ('present', 'absent', 'unsure')),
-        UNIQUE (concept, image))""",
+        round INTEGER NOT NULL, chance REAL, purpose TEXT NOT NULL CHECK (purpose IN ('new', 'repeat', 'rival')),
+        serves INTEGER, skipped INTEGER NOT NULL DEFAULT 0)""",
+    """CREATE TABLE answers (
+        entry INTEGER PRIMARY KEY, draw INTEGER NOT NULL, rater TEXT NOT NULL,
+        answer TEXT CHECK (answer IN ('present', 'absent', 'unsure')), time TEXT)""",
+    "CREATE INDEX answers_by_draw ON answers (draw)",
 )
+# Those two tables, from version 1's one table of draws.
+_FROM_VERSION_1 = {
+    "draws": "SELECT draw, concept, image, stratum, round, chance, 'new' AS purpose, NULL AS serves, 0 AS skipped "
+    "FROM {table}",
+    "answers": f"SELECT draw AS entry, draw, '{UNNAMED}' AS rater, answer, NULL AS time "
+    "FROM {table} WHERE answer IS NOT NULL",
+}
 
 
 @dataclass(frozen=True)
@@ -52,13 +67,33 @@ class SamplingFrame:
 
 
 @dataclass(frozen=True)
-class Draw:
+class Question:
+    concept: int
+    image: int
+    purpose: Purpose = "new"
+    chance: float | None = None  # that of a new image follows from its stratum
+    serves: int | None = None  # the concept whose rival this one may be
+
+
+class Draw(NamedTuple):
+    """A question that was asked."""
+
     number: int
     concept: int
     image: int
     stratum: int
     round: int
-    answer: Answer | None
+    purpose: Purpose
+    serves: int | None
+    skipped: bool  # its image couldn't be read
+    answers: dict[str, Answer]  # each rater's latest
+
+    @property
+    def is_open(self) -> bool:
+        return not self.answers and not self.skipped
+
+
+Draws = Mapping[int, list[Draw]]  # by concept, in the order in which they are shown
 
 
 def is_review(source: object) -> bool:
@@ -70,11 +105,48 @@ def _number(value: float | None) -> float:
     return np.nan if value is None else value  # SQLite stores NaN as NULL
 
 
-def _draws(database: sqlite3.Connection, concept: int | None) -> list[Draw]:
-    query = "SELECT draw, concept, image, stratum, round, answer FROM draws"
-    if concept is None:
-        return [Draw(*row) for row in database.execute(f"{query} ORDER BY draw")]
-    return [Draw(*row) for row in database.execute(f"{query} WHERE concept = ? ORDER BY draw", (concept,))]
+def _draws(database: sqlite3.Connection) -> Draws:
+    query = "SELECT draw, concept, image, stratum, round, purpose, serves, skipped FROM draws ORDER BY draw"
+    draws = {row[0]: Draw._make((*row, {})) for row in database.execute(query)}
+    for number, rater, answer in database.execute("SELECT draw, rater, answer FROM answers ORDER BY entry"):
+        if answer:
+            draws[number].answers[rater] = answer
+        else:
+            draws[number].answers.pop(rater, None)
+    by_concept: dict[int, list[Draw]] = {}
+    for draw in draws.values():
+        by_concept.setdefault(draw.concept, []).append(draw)
+    return by_concept
+
+
+def _migrate(database: sqlite3.Connection) -> None:
+    database.execute("ALTER TABLE draws RENAME TO old_draws")
+    for table in _ANSWER_TABLES:
+        database.execute(table)
+    for name, query in _FROM_VERSION_1.items():
+        database.execute(f"INSERT INTO {name} {query.format(table='old_draws')}")
+    database.execute("DROP TABLE old_draws")
+    database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
+
+
+def _add_round(database: sqlite3.Connection, strata: np.ndarray, earlier: list[Draw], asked: list[Question]) -> None:
+    concept, number = asked[0].concept, earlier[-1].round + 1 if earlier else 0
+    database.executemany(
+        "INSERT INTO draws (concept, image, stratum, round, chance, purpose, serves) VALUES (?, ?, ?, ?, ?, ?, ?)",
+        [(concept, q.image, int(strata[q.image]), number, q.chance, q.purpose, q.serves) for q in asked],
+    )
+    sizes = np.bincount(strata[strata >= 0])
+    drawn = [draw.image for draw in earlier if draw.purpose == "new"] + [q.image for q in asked if q.purpose == "new"]
+    chances = np.bincount(strata[drawn], minlength=len(sizes)) / sizes
+    database.executemany(
+        "UPDATE draws SET chance = ? WHERE concept = ? AND stratum = ? AND purpose = 'new'",
+        [(chance, concept, stratum) for stratum, chance in enumerate(chances.tolist())],
+    )
+
+
+def _latest(database: sqlite3.Connection, draw: int, rater: str) -> Answer | None:
+    query = "SELECT answer FROM answers WHERE draw = ? AND rater = ? ORDER BY entry DESC"
+    return (database.execute(query, (draw, rater)).fetchone() or [None])[0]
 
 
 class AnswerFile:
@@ -83,15 +155,14 @@ class AnswerFile:
 
     @contextmanager
     def _transaction(self, *, writes: bool = False) -> Iterator[sqlite3.Connection]:
-        try:
-            with closing(sqlite3.connect(self.path, timeout=30, isolation_level=None)) as database, database:
-                database.execute("BEGIN IMMEDIATE" if writes else "BEGIN")
-                yield database
-        except sqlite3.Error as error:
-            raise InputError(
-                f"{self.path}: can't be used as a review ({error}). Check the folder's permissions and free space; "
-                "if the file is damaged, restore a copy."
-            ) from error
+        """A file of version 1 is migrated by the first change to it. Until then it is read through views."""
+        with transaction(self.path, FORMAT_VERSION, writes=writes) as (database, version):
+            if version == 1 and writes:
+                _migrate(database)
+            elif version == 1:
+                for name, query in _FROM_VERSION_1.items():
+                    database.execute(f"CREATE TEMP VIEW {name} AS {query.format(table='main.draws')}")
+            yield database
 
     def exists(self) -> bool:
         return self.path.is_file() and self.path.stat().st_size > 0
@@ -104,7 +175,7 @@ class AnswerFile:
         ]
         images = zip(range(len(frame.ids)), frame.ids, frame.codes.tolist(), strict=True)
         with self._transaction(writes=True) as database:
-            for table in _TABLES:
+            for table in (*_TABLES, *_ANSWER_TABLES):
                 database.execute(table)
             database.execute("INSERT INTO about VALUES (?)", (json.dumps(frame.about),))
             database.executemany("INSERT INTO images VALUES (?, ?, ?)", images)
@@ -115,8 +186,6 @@ class AnswerFile:
         if not self.exists():
             raise InputError(f"{self.path}: no such review. Start one by giving scores, or activations and a model.")
         with self._transaction() as database:
-            if (version := database.execute("PRAGMA user_version").fetchone()[0]) > FORMAT_VERSION:
-                raise InputError(f"{self.path}: was saved by a later release (format {version}). Upgrade cbm-audit.")
             about = json.loads(database.execute("SELECT content FROM about").fetchone()[0])
             ids, codes = zip(*database.execute("SELECT id, class FROM images ORDER BY image"), strict=True)
             rows = database.execute("SELECT name, reliance, threshold, scores, strata FROM concepts ORDER BY concept")
@@ -128,13 +197,15 @@ class AnswerFile:
             ]
         return SamplingFrame(about, list(ids), np.array(codes), concepts)
 
-    def draws(self) -> dict[int, list[Draw]]:
-        """By concept, in the order in which they are shown."""
-        by_concept: dict[int, list[Draw]] = {}
+    def draws(self) -> Draws:
         with self._transaction() as database:
-            for draw in _draws(database, None):
-                by_concept.setdefault(draw.concept, []).append(draw)
-        return by_concept
+            return _draws(database)
+
+    def history(self, draw: int) -> list[tuple[str, Answer | None, str | None]]:
+        """The rater, answer and time of everything that was said of that draw, the earliest first."""
+        with self._transaction() as database:
+            query = "SELECT rater, answer, time FROM answers WHERE draw = ? ORDER BY entry"
+            return database.execute(query, (draw,)).fetchall()
 
     def image_of(self, draw: int) -> int | None:
         with self._transaction() as database:
@@ -149,26 +220,29 @@ class AnswerFile:
         with self._transaction(writes=True) as database:
             database.execute("UPDATE concepts SET visible = ? WHERE concept = ?", (visible, concept))
 
-    def add_rounds(self, strata: dict[int, np.ndarray], choose: Callable[[int, list[Draw]], np.ndarray]) -> None:
-        """A round for each of those concepts, unless it has open questions, which another tab may just have drawn."""
+    def set_skipped(self, draws: Iterable[int], skipped: bool) -> None:
         with self._transaction(writes=True) as database:
-            for concept, of_images in strata.items():
-                earlier = _draws(database, concept)
-                if any(draw.answer is None for draw in earlier):
-                    continue
-                images, number = choose(concept, earlier), earlier[-1].round + 1 if earlier else 0
-                database.executemany(
-                    "INSERT INTO draws (concept, image, stratum, round) VALUES (?, ?, ?, ?)",
-                    [(concept, int(image), int(of_images[image]), number) for image in images],
-                )
-                sizes = np.bincount(of_images[of_images >= 0])
-                counts = np.bincount([*(draw.stratum for draw in earlier), *of_images[images]], minlength=len(sizes))
-                database.executemany(
-                    "UPDATE draws SET chance = ? WHERE concept = ? AND stratum = ?",
-                    [(chance, concept, stratum) for stratum, chance in enumerate((counts / sizes).tolist())],
-                )
+            database.executemany("UPDATE draws SET skipped = ? WHERE draw = ?", [(skipped, draw) for draw in draws])
 
-    def save_answers(self, answers: Iterable[tuple[int, Answer | None]]) -> None:
-        """All of them or none. None takes an answer back."""
+    def add_rounds(self, frame: SamplingFrame, choose: Callable[[Draws], Iterable[list[Question]]]) -> None:
+        """`choose` gives at most one round a concept. No other tab can draw or answer while it does."""
         with self._transaction(writes=True) as database:
-            database.executemany("UPDATE draws SET answer = ? WHERE draw = ?", [(a, draw) for draw, a in answers])
+            earlier = _draws(database)
+            for asked in filter(None, choose(earlier)):
+                concept = asked[0].concept
+                _add_round(database, frame.concepts[concept].strata, earlier.get(concept, []), asked)
+
+    def save_answers(
+        self, answers: Mapping[tuple[int, str], Answer | None], seen: Mapping[int, Answer | None] | None = None
+    ) -> None:
+        """Adds all of them to the history or none, by draw and rater. None takes an answer back.
+
+        `seen` is what the sender took each draw's answer to be. If it is another by now, this raises Outdated.
+        """
+        with self._transaction(writes=True) as database:
+            for (draw, rater), answer in answers.items():
+                latest = _latest(database, draw, rater)
+                if seen is not None and latest != seen[draw]:
+                    raise Outdated
+                if latest != answer:
+                    database.execute("INSERT INTO answers VALUES (NULL, ?, ?, ?, ?)", (draw, rater, answer, now()))

@@ -1,10 +1,21 @@
-"""What a sample that was drawn by score adds to the report: how much of the concept each score misses."""
+"""What a sample drawn by score adds to the report: each score's misses, and a rival that is yet to be tried."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
+
+import numpy as np
 
 from cbm_audit.auditing.case import Case, Check, Found
-from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
+from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS, Tracking
+from cbm_audit.auditing.checks.rivals import _rival_pairs
+from cbm_audit.auditing.columns import INTERNAL
+from cbm_audit.auditing.verdicts.outcomes import NOT_VISIBLE, Verdict
 from cbm_audit.stats.intervals import Estimate
+from cbm_audit.stats.ranks import Ranking
+from cbm_audit.stats.rivals import auroc_apart
+from cbm_audit.stats.tracking import measured_slips
+
+_ERRORS_LEFT = 1 / 3  # a rival is suspected if 1 - AUROC on its answers is at most this share of that on the concept's
+_MOST_SHARED = 0.8  # with this share of a concept's images judged for both, a few rows apart are all that there are
 
 
 @dataclass(frozen=True)
@@ -12,19 +23,91 @@ class Answers:
     missed: Estimate
     balanced_accuracy: Estimate
     n_unsure: int
+    n_told: int = field(metadata=INTERNAL)
+    untried_rival: str | None = field(metadata=INTERNAL)
+
+
+def _is_tried(case: Case, concept: int, rival: int) -> bool:
+    """Whether enough images were judged for both: to compare the two, or to see that they hardly ever differ."""
+    truth, rules = case.held_out.truth, case.rules
+    own, other = truth.labels[:, concept], np.nan_to_num(truth.labels[:, rival], nan=-1).astype(int)
+    weights = truth.weights[:, concept] * truth.weights[:, rival]
+    apart = auroc_apart(case.held_out.scores[:, concept], own, other, truth.groups, weights)
+    if apart.effective_rows >= rules.min_rows_apart or apart.auroc.low > rules.chance_agreement:
+        return True
+    return (other[~np.isnan(own)] >= 0).mean() >= _MOST_SHARED and apart.effective_rows < rules.min_per_side / 2
+
+
+def _untried_rival(case: Case, concept: int, found: Tracking, candidates: np.ndarray) -> str | None:
+    """The concept whose answers this score ranks best, if it ranks them much better than its own.
+
+    Only a score that can't tell which of its top images have the concept is suspected: it may read something broader.
+    """
+    has_flat_top = found.auroc_at_the_top.value < case.rules.good_auroc_apart
+    if not (found.auroc.value >= case.rules.good_auroc and has_flat_top and len(candidates)):
+        return None
+    truth, scores = case.held_out.truth, case.held_out.scores[:, concept]
+    labels = truth.labels[:, candidates].T
+    weights = truth.weights[:, candidates].T * ~np.isnan(labels + scores)
+    areas = np.nan_to_num(Ranking(np.nan_to_num(scores)).auroc(labels == 1, weights), nan=0.5)
+    areas = np.maximum(areas, 1 - areas)
+    rival = int(candidates[areas.argmax()])
+    if 1 - areas.max() > _ERRORS_LEFT * (1 - found.auroc.value) or _is_tried(case, concept, rival):
+        return None
+    return case.concepts[rival]
+
+
+def _sentences(case: Case, rows: list[Answers]) -> list[str]:
+    images, concepts = sum(row.n_told + row.n_unsure for row in rows), sum(row.n_told > 0 for row in rows)
+    said = [
+        f"The true labels are {images:,} answers of a review, about {concepts} concepts, each weighted by its chance "
+        "of being asked. One concept is tried as another's rival only on the images that were asked about for both."
+    ]
+    if not case.truth.raters:
+        return [*said, "No question was asked twice, so the intervals don't allow for slips."]
+    measured, is_judged = measured_slips(case.truth), case.truth.counts > 0
+    if rate := measured.rates[is_judged].mean():
+        said.append(f"About {rate:.0%} of the answers to repeated questions were slips. The intervals allow for that.")
+    if unsafe := (is_judged & ~measured.are_random).sum():
+        said.append(
+            f"For {unsafe} concepts the slips may fall on the images that the score finds hard, so their lower limits "
+            "rest on the first answers, and are lowered further."
+        )
+    return said
 
 
 def _run(case: Case) -> Found[Answers]:
     if case.truth.is_uniform:
         return Found()
-    rows = case.found(MODEL_CONCEPTS).rows
-    answers, concepts = sum(row.n_model_truth + row.n_unsure for row in rows), sum(r.n_model_truth > 0 for r in rows)
-    sentence = (
-        f"The true labels are {answers:,} answers of a review, about {concepts} concepts, each weighted by its chance "
-        "of being asked. One concept is tried as another's rival only on the images that were asked about for both."
-    )
-    columns = [Answers(row.missed, row.balanced_accuracy, row.n_unsure) for row in rows]
-    return Found(columns, {"n_answers": answers}, [sentence])
+    tracked, labels = case.found(MODEL_CONCEPTS).rows, case.held_out.truth.labels
+    rarer_side = np.minimum((labels == 1).sum(axis=0), (labels == 0).sum(axis=0))
+    may_be_rival = _rival_pairs(case.concepts) & (rarer_side >= case.rules.min_per_side) & case.truth.is_visible
+    rows = [
+        Answers(
+            found.missed,
+            found.balanced_accuracy,
+            found.n_unsure,
+            found.n_model_truth,
+            _untried_rival(case, concept, found, np.flatnonzero(may_be_rival[concept])),
+        )
+        for concept, found in enumerate(tracked)
+    ]
+    return Found(rows, {"n_answers": sum(row.n_told + row.n_unsure for row in rows)}, _sentences(case, rows))
 
 
-ANSWERS = Check("answers", (), _run)
+def _amend(verdict: Verdict, row: Answers) -> Verdict:
+    if row.n_unsure and not row.n_told and verdict.grade == "not measurable" and verdict != NOT_VISIBLE:
+        reason = f'All {row.n_unsure} answers of its review were "can\'t tell".'
+        step = "Ask someone who can judge it, or drop it if it can't be seen in these images."
+        return replace(verdict, reason=reason, next_step=step, action=None)
+    if verdict.grade == "faithful" and row.untried_rival:
+        reason = (
+            f"{verdict.reason} But it follows '{row.untried_rival}' more closely, and too few images were judged "
+            "for both to say which of them it reads."
+        )
+        step = "Go on with the review. If it asks no more, judge both concepts on images in which they differ."
+        return Verdict("at risk", "few_labels", reason, step)
+    return verdict
+
+
+ANSWERS = Check("answers", (), _run, _amend)

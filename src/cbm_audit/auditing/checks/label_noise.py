@@ -11,12 +11,19 @@ from cbm_audit.auditing.verdicts.outcomes import Verdict
 from cbm_audit.core.arrays import ratio
 from cbm_audit.core.errors import some
 from cbm_audit.core.verdict_rules import VerdictRules
-from cbm_audit.stats import raters
+from cbm_audit.data.label_sample import LabelSample
+from cbm_audit.evidence.reviewed import rater_of
+from cbm_audit.stats import raters, slips
+from cbm_audit.stats.tracking import measured_slips
 
 _NOTICEABLE = 0.03  # in AUROC or average precision. Labels that cost a perfect score less explain no failure.
 _NAMED = 5
 # Noise can lower a score's AUROC and precision, but it makes no score read a rival, or point the wrong way.
 _SHOWN_DESPITE_NOISE = ("reads_class", "reads_concept", "reads_elsewhere", "inverted", "shift")
+_ANOTHER_RATER = (
+    "Go on with the review. If it asks no more, have another rater open it with `--rater` and their name, and judge "
+    "this concept's grids again."
+)
 
 
 @dataclass(frozen=True)
@@ -33,12 +40,33 @@ class Noise:
     to_judge_again: tuple[str, ...] = field(default=(), metadata=INTERNAL)
 
 
+def _share_present(truth: LabelSample) -> np.ndarray:
+    known = truth.weights * ~np.isnan(truth.labels)
+    return ratio(np.nansum(truth.labels * known, axis=0), known.sum(axis=0))
+
+
+def _agreement(truth: LabelSample, votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """(K,) each, kappa and the raters' AUROC.
+
+    Where doubtful labels were the likeliest to be judged again, both follow from the slip rate, which allows for that.
+    """
+    if truth.is_uniform:
+        return raters.fleiss_kappa(votes), raters.auroc_of_raters(votes)
+    rates, share = measured_slips(truth).rates, _share_present(truth)
+    ppv, npv = (1 if each is None else each for each in (truth.ppv, truth.npv))
+    prevalence = share * ppv + (1 - share) * (1 - npv)
+    has_repeat = ((~np.isnan(votes)).sum(axis=0) > 1).any(axis=0)
+    kappas = np.where(has_repeat, slips.kappa_at(rates, rates + prevalence * (1 - 2 * rates)), np.nan)
+    return kappas, (1 + kappas) / 2
+
+
 def _raters(case: Case) -> Found[Raters]:
     if not case.truth.raters:
         return Found()
-    votes = np.array(list(case.truth.raters.values()))
-    counts, kappas = (~np.isnan(votes)).any(axis=1).sum(axis=0), raters.fleiss_kappa(votes)
-    rows = list(map(Raters, counts, kappas, raters.auroc_of_raters(votes)))
+    votes, names = np.array(list(case.truth.raters.values())), np.array(list(map(rater_of, case.truth.raters)))
+    counts = [len(set(names[has_voted])) for has_voted in (~np.isnan(votes)).any(axis=1).T]
+    kappas, areas = _agreement(case.truth, votes)
+    rows = list(map(Raters, counts, kappas, areas))
     if np.isnan(kappas).all():
         return Found(rows, sentences=["No image has labels by two raters, so their agreement is unknown."])
     sentence = (
@@ -55,18 +83,22 @@ def _reliability(case: Case) -> tuple[np.ndarray, np.ndarray] | None:
         return truth.ppv, truth.npv
     if not error:
         return None
-    share = ratio(
-        np.nansum(truth.labels * truth.weights, axis=0), (truth.weights * ~np.isnan(truth.labels)).sum(axis=0)
-    )
-    prevalence = np.clip((share - error) / (1 - 2 * error), 0.01, 0.99)
+    prevalence = np.clip((_share_present(truth) - error) / (1 - 2 * error), 0.01, 0.99)
     present, absent = prevalence * (1 - error), (1 - prevalence) * (1 - error)
     return present / (present + (1 - prevalence) * error), absent / (absent + prevalence * error)
 
 
-def could_pass_on_clean_labels(found: Tracking, ppv: float, npv: float, rules: VerdictRules) -> bool:
-    """Errors that don't depend on the score shrink AUROC - 1/2 by the factor PPV + NPV - 1, and precision by PPV."""
+def could_pass_on_clean_labels(
+    found: Tracking, ppv: float, npv: float, rules: VerdictRules, *, is_corrected: bool = False
+) -> bool:
+    """Errors that don't depend on the score shrink AUROC - 1/2 by the factor PPV + NPV - 1, and precision by PPV.
+
+    With `is_corrected`, the intervals already allow for them.
+    """
     factor = max(ppv + npv - 1, 1e-6)
     is_noticeable = max((1 - factor) / 2, 1 - ppv) >= _NOTICEABLE
+    if is_corrected:
+        factor = ppv = 1
     reaches_auroc = 0.5 + (found.auroc.high - 0.5) / factor >= rules.good_auroc
     return is_noticeable and reaches_auroc and found.average_precision.high >= ppv * rules.good_average_precision
 
@@ -81,12 +113,14 @@ def _noise(case: Case) -> Found[Noise]:
     if not case.has(SCORES) or (reliability := _reliability(case)) is None:
         return Found()
     doubts = np.where(case.truth.labels == 1, 1.0, 0.0)
-    if case.truth.raters:
+    is_corrected = bool(case.truth.raters) and not case.truth.is_uniform
+    if case.truth.raters and case.truth.is_uniform:
         doubts = 0.5 - np.abs(raters.chances_present(np.array(list(case.truth.raters.values()))) - 0.5)
     rows = []
     for concept, (found, ppv, npv) in enumerate(zip(case.found(MODEL_CONCEPTS).rows, *reliability, strict=True)):
-        could_explain = could_pass_on_clean_labels(found, ppv, npv, case.rules)
-        rows.append(Noise((ppv + npv) / 2, could_explain, _least_sure(case, concept, doubts) if could_explain else ()))
+        could_explain = could_pass_on_clean_labels(found, ppv, npv, case.rules, is_corrected=is_corrected)
+        again = _least_sure(case, concept, doubts) if could_explain and not is_corrected else ()
+        rows.append(Noise((ppv + npv) / 2, could_explain, again))
     return Found(rows)
 
 
@@ -108,7 +142,7 @@ def _amend(verdict: Verdict, row: Noise) -> Verdict:
         "Have another rater judge the images that are labelled present or disputed, without seeing the scores. The "
         f"least sure are {some(row.to_judge_again)}."
     )
-    return Verdict("at risk", "noisy_labels", reason, step)
+    return Verdict("at risk", "noisy_labels", reason, step if row.to_judge_again else _ANOTHER_RATER)
 
 
 RATERS = Check("raters", (), _raters)

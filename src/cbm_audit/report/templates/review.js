@@ -1,151 +1,313 @@
-const byId = id => document.getElementById(id);
+const WORDS = {present: "present", absent: "absent", unsure: "can't tell"};
+const FIRST_PASS = 4;  // grids
+let grid = null, undoSteps = [], chosenConcept = null, reportIsOutdated = false, standingRequests = 0;
+
 const tiles = () => [...byId("grid").children];
-const unanswered = () => tiles().filter(tile => !tile.dataset.answer);
-const shownConcept = () => state.concepts.find(concept => concept.number === state.shown);
-const undoSteps = [];
-let queue = Promise.resolve();
+const isOnScreen = tile => tile.querySelector("img")?.naturalWidth > 0;
+const isWaiting = tile => !tile.dataset.answer && !tile.dataset.others && tile.querySelector("img");
+const theRest = () => tiles().filter(tile => !tile.dataset.answer && isOnScreen(tile));
+const currentTile = () => tiles().find(tile => tile.tabIndex === 0);
+const shownConcept = () => standing.concepts.find(concept => concept.number === grid?.concept);
+const element = (tag, properties) => Object.assign(document.createElement(tag), properties);
 
-// Actions run one after another, so that quick keys are saved in order. Nothing is shown as answered until it is saved.
-function inTurn(action) {
-  queue = queue.then(action).then(
-    () => { byId("problem").hidden = true; },
-    error => {
-      byId("problem").textContent = `That was not saved: ${error.message} Your earlier answers are safe.`;
-      byId("problem").hidden = false;
-    },
-  );
+// ---- The list of concepts and their verdicts
+
+function setBadge(badge, concept) {
+  const verdict = ["dropped", "undecided"].includes(concept.state) ? concept.state : concept.verdict;
+  badge.dataset.verdict = verdict ?? "";
+  badge.textContent = verdict ?? (concept.answered || "");
+  return badge;
 }
 
-async function post(path, content) {
-  const stopped = "the review has stopped. Start it again, and open the new address that it prints.";
-  const request = {method: "POST", headers: {"Content-Type": "application/json"}, body: JSON.stringify(content)};
-  const response = await fetch(path + location.search, request).catch(() => { throw new Error(stopped); });
-  if (!response.ok) throw new Error(response.status === 403 ? stopped : await response.text());
-  return response.json();
+const badgeOf = concept => setBadge(element("span", {className: "verdict"}), concept);
+
+function buttonFor(concept) {
+  const open = () => { chosenConcept = concept.number; return show({concept: concept.number}); };
+  return element("button", {textContent: concept.name, onclick: () => changeScreen(open)});
 }
 
-function mark(tile, answer) {
-  if (answer) tile.dataset.answer = answer; else delete tile.dataset.answer;
-  for (const button of tile.querySelectorAll("button")) button.ariaPressed = button.value === answer;
+function showList() {
+  const focused = [...byId("concepts").children].indexOf(document.activeElement);
+  byId("concepts").replaceChildren(...standing.concepts.map(concept => {
+    const button = buttonFor(concept);
+    button.append(badgeOf(concept));
+    button.ariaCurrent = concept === shownConcept();
+    return button;
+  }));
+  byId("concepts").children[focused]?.focus();
+  byId("left").textContent = byId("cost").textContent = standing.cost;
+}
+
+function showStanding() {
+  showList();
+  if (!grid) return;
+  const concept = shownConcept();
+  byId("outcome").hidden = !concept.verdict;
+  setBadge(byId("outcome").firstChild, concept);
+  byId("reason").textContent = concept.reason ?? "";
+  byId("invisible").textContent = concept.state === "dropped" ? "This can be seen after all" : "This can't be seen in images";
+  showCount();
+}
+
+// It doesn't wait its turn, so that answering goes on meanwhile.
+async function followAnswers() {
+  const request = ++standingRequests, found = await post("standing");
+  if (request !== standingRequests) return;
+  standing = found;
+  showStanding();
+  if (reportIsOutdated && standing.hasReport) {
+    reportIsOutdated = false;
+    await post("report");
+  }
+}
+
+// ---- A grid
+
+function mark(holder, answer) {
+  if (answer) holder.dataset.answer = answer; else delete holder.dataset.answer;
+  for (const button of holder.querySelectorAll(".answers button")) button.ariaPressed = button.value === answer;
 }
 
 function showCount() {
-  const left = unanswered().length;
+  const left = tiles().filter(isWaiting).length;
   byId("count").textContent = left ? `${left} of ${tiles().length} left` : "";
-  byId("rest").disabled = !left;
-  byId("next").disabled = left > 0 && shownConcept().visible;
+  byId("rest").disabled = !tiles().some(tile => !tile.dataset.answer && tile.querySelector("img"));
+  byId("next").disabled = left > 0 && shownConcept().state !== "dropped";
   byId("undo").disabled = !undoSteps.length;
 }
 
-function showConcepts() {
-  byId("concepts").replaceChildren(...state.concepts.map(concept => {
-    const button = document.createElement("button"), badge = document.createElement("span");
-    badge.className = "verdict";
-    badge.dataset.verdict = concept.verdict ?? "";
-    badge.textContent = concept.visible ? concept.verdict ?? (concept.answered || "") : "not visible";
-    button.append(concept.name, badge);
-    button.title = concept.reason ?? "";
-    button.ariaCurrent = concept.number === state.shown;
-    button.onclick = () => inTurn(() => show({concept: concept.number}));
-    return button;
-  }));
+function tileOf({draw, answer, others, skipped}, position) {
+  const tile = byId("tile").content.firstElementChild.cloneNode(true), note = tile.querySelector("p");
+  Object.assign(tile.dataset, {draw, others: others.join(", ")});
+  tile.ariaLabel = `Image ${position + 1}`;
+  mark(tile, answer);
+  if (skipped) {
+    note.textContent = "This image can't be read, so it is skipped.";
+    tile.replaceChildren(note);
+  } else {
+    note.textContent = others.length ? `Answered by ${tile.dataset.others}. You may add yours.` : "";
+    tile.querySelector("img").src = address(`image/${draw}`);
+  }
+  return tile;
 }
 
-function showGrid() {
-  const concept = shownConcept();
-  byId("name").textContent = concept.name;
-  byId("invisible").textContent = concept.visible ? "This can't be seen in images" : "This can be seen after all";
-  byId("grid").replaceChildren(...state.grid.map(({draw, answer}) => {
-    const tile = byId("tile").content.firstElementChild.cloneNode(true);
-    tile.dataset.draw = draw;
-    tile.querySelector("img").src = `image/${draw}${location.search}`;
-    mark(tile, answer);
-    return tile;
-  }));
-  showCount();
+function focusOn(tile, stays) {
+  tile.focus({preventScroll: true});
+  if (!stays) tile.scrollIntoView({block: "nearest"});
+}
+
+function choose(tile, stays = false) {
+  if (!tile) return;
+  for (const other of tiles()) other.tabIndex = other === tile ? 0 : -1;
+  if (byId("large").open) showLarge(); else focusOn(tile, stays);
+}
+
+function showViews() {
+  const grids = Array.from({length: grid.grids}, (_, number) => new Option(`Grid ${number + 1} of ${grid.grids}`, number));
+  const byAnswer = Object.entries(WORDS).map(([answer, words]) => new Option(`All that you called ${words}`, answer));
+  byId("view").replaceChildren(...grids, ...byAnswer);
+  byId("view").value = grid.view;
+}
+
+async function showGrid() {
+  byId("name").textContent = shownConcept().name;
+  byId("grid").replaceChildren(...grid.tiles.map(tileOf));
+  byId("empty").hidden = grid.tiles.length > 0;
+  showViews();
+  showStanding();
   scrollTo(0, 0);
-  (unanswered()[0] ?? tiles()[0])?.focus({preventScroll: true});
+  await Promise.allSettled([...byId("grid").querySelectorAll("img")].map(image => image.decode()));
+  if (document.activeElement !== byId("view")) choose(tiles().find(isWaiting) ?? tiles()[0]);
+  else if (tiles().length) tiles()[0].tabIndex = 0;
 }
 
-function showTally() {
-  const counts = {};
-  for (const {verdict} of state.concepts) counts[verdict] = (counts[verdict] ?? 0) + 1;
-  byId("tally").textContent = Object.entries(counts).map(([verdict, count]) => `${count} ${verdict}`).join(", ") + ".";
+// ---- One image, enlarged
+
+async function showLarge() {
+  const tile = currentTile(), {draw} = tile.dataset, position = `${tiles().indexOf(tile) + 1} of ${tiles().length}`;
+  const image = element("img", {src: address(`large/${draw}`), alt: "The image, enlarged"});
+  byId("asked").replaceChildren(`Image ${position}: does it show `, element("b", {textContent: shownConcept().name}), "?");
+  byId("lens").className = byId("history").textContent = "";
+  byId("lens").replaceChildren(...(isOnScreen(tile) ? [image] : []));
+  mark(byId("large"), tile.dataset.answer);
+  const entries = await post(`history/${draw}`).catch(() => []);
+  const said = ({answer, time}) => (WORDS[answer] ?? "taken back") + (time ? ` (${new Date(time).toLocaleString()})` : "");
+  if (tile === currentTile() && entries.length) byId("history").textContent = `Your answers: ${entries.map(said).join("; ")}`;
 }
+
+function enlarge() {
+  if (screenIsChanging || !currentTile()) return;
+  byId("large").append(byId("messages"));  // a dialog covers everything else
+  byId("large").showModal();
+  showLarge();
+}
+
+function toggleCloser(x = 0.5, y = 0.5) {
+  const lens = byId("lens");
+  lens.classList.toggle("closer");
+  lens.scrollTo(x * (lens.scrollWidth - lens.clientWidth), y * (lens.scrollHeight - lens.clientHeight));
+}
+
+// ---- The last page
+
+async function writeReport() {
+  byId("writing").hidden = false;
+  byId("results").hidden = true;
+  await post("report").finally(() => { byId("writing").hidden = true; });
+  byId("results").hidden = false;
+  if (document.activeElement.matches("#done h1")) byId("report").focus();
+}
+
+function showDone() {
+  const counts = {};
+  byId("summary").replaceChildren(...standing.concepts.map(concept => {
+    const item = element("li"), badge = badgeOf(concept), kind = badge.dataset.verdict || "open";
+    counts[kind] = (counts[kind] ?? 0) + 1;
+    item.append(buttonFor(concept), " ", badge, element("p", {textContent: concept.reason ?? ""}));
+    return item;
+  }));
+  byId("tally").textContent = Object.entries(counts).map(([kind, count]) => `${count} ${kind}`).join(", ") + ".";
+  byId("grid").replaceChildren();
+  showStanding();
+  scrollTo(0, 0);
+  document.querySelector("#done h1").focus();
+  writeReport().catch(warn);
+}
+
+// ---- Actions
 
 async function show(wanted) {
-  const before = shownConcept();
-  state = await post("show", wanted);
-  const settled = before && !before.verdict && state.concepts.find(c => c.number === before.number && c.verdict);
-  byId("news").textContent = settled ? `The last concept, "${settled.name}", is ${settled.verdict}. ${settled.reason}` : "";
+  ({grid, standing} = await post("show", wanted));
+  standingRequests += 1;
+  undoSteps = [];
+  byId("large").close();
+  byId("problem").textContent = "";
   byId("start").hidden = true;
-  byId("judging").hidden = state.shown === null;
-  byId("done").hidden = state.shown !== null;
-  showConcepts();
-  if (state.shown === null) showTally(); else showGrid();
+  byId("judging").hidden = !grid;
+  byId("done").hidden = Boolean(grid);
+  if (narrow.matches) byId("list").open = false;
+  if (grid) await showGrid(); else showDone();
+  if (grid && reportIsOutdated) followAnswers().catch(warn);
 }
 
-async function saveAnswers(chosen, answer) {
-  const entries = (value) => chosen.map(tile => ({draw: Number(tile.dataset.draw), answer: value(tile)}));
-  const earlier = entries(tile => tile.dataset.answer ?? null);
-  await post("answers", {answers: entries(() => answer)});
-  undoSteps.push({concept: state.shown, path: "answers", content: {answers: earlier}});
-  for (const tile of chosen) mark(tile, answer);
+const showView = view => show({concept: grid.concept, view});
+const showAgain = () => showView(grid.view);
+
+// `changes` are pairs of a tile and its new answer. It returns those that take them back.
+async function saveAnswers(changes) {
+  const before = changes.map(([tile]) => [tile, tile.dataset.answer ?? null]);
+  const answers = changes.map(([tile, answer], i) => ({draw: Number(tile.dataset.draw), answer, seen: before[i][1]}));
+  await save("answers", {answers});
+  for (const [tile, answer] of changes) mark(tile, answer);
+  const isCorrection = Boolean(shownConcept().verdict) || grid.view !== grid.grids - 1;
+  reportIsOutdated ||= isCorrection;
+  if (isCorrection || !tiles().some(isWaiting)) followAnswers().catch(warn);
+  if (byId("large").open && changes[0][0] === currentTile()) showLarge();
+  return before;
+}
+
+async function answerAll(chosen, answer) {
+  if (!chosen.length) return;
+  undoSteps.push(await saveAnswers(chosen.map(tile => [tile, answer])));
   showCount();
+}
+
+function answerOne(tile, answer, step) {
+  if (screenIsChanging || !tile) return;
+  if (byId("large").open && isOnScreen(tile) && !isOnScreen(byId("lens"))) return;
+  if (isOnScreen(tile)) inTurn(() => answerAll([tile], answer));
+  choose(tiles()[tiles().indexOf(tile) + step]);
 }
 
 async function undo() {
-  const step = undoSteps.at(-1);
-  if (!step) return;
-  await post(step.path, step.content);
-  undoSteps.pop();
-  const answers = step.content.answers ?? [];
-  const here = answers.map(({draw}) => tiles().find(tile => Number(tile.dataset.draw) === draw));
-  if (state.shown !== step.concept || !here.length || here.includes(undefined)) return show({concept: step.concept});
-  here.forEach((tile, position) => mark(tile, answers[position].answer));
-  here[0].focus();
+  if (!undoSteps.length) return;
+  await saveAnswers(undoSteps.at(-1));
+  choose(undoSteps.pop()[0][0]);
   showCount();
 }
 
+// It stays on the concept, so that what was dropped is seen.
 async function toggleVisible() {
-  const {number: concept, visible} = shownConcept();
-  await post("visible", {concept, visible: !visible});
-  undoSteps.push({concept, path: "visible", content: {concept, visible}});
-  await show(visible ? {} : {concept});
+  await save("visible", {concept: grid.concept, visible: shownConcept().state === "dropped"});
+  reportIsOutdated = true;
+  await showAgain();
 }
 
-const restAreAbsent = () => unanswered().length && saveAnswers(unanswered(), "absent");
-const goOn = () => (byId("judging").hidden || !byId("next").disabled) && show({});
-
-function moveFocus(tile, step) {
-  tiles()[tiles().indexOf(tile) + step]?.focus();
+function goOn() {
+  changeScreen(async () => {
+    if (grid && byId("next").disabled) return;
+    const stays = grid && (grid.concept === chosenConcept || grid.grids < FIRST_PASS);
+    await show(stays ? {stay: grid.concept} : {});
+  }, "Working out the verdicts and the next grid…");
 }
 
-byId("grid").onclick = ({target}) => {
-  const tile = target.closest(".tile");
-  if (!tile) return;
-  tile.focus({preventScroll: true});
-  inTurn(() => saveAnswers([tile], target.value ?? (tile.dataset.answer === "present" ? "absent" : "present")));
+function otherGrid(step) {
+  const view = typeof grid.view === "number" ? grid.view + step : grid.grids - 1;
+  if (view >= 0 && view < grid.grids) changeScreen(() => showView(view));
+}
+
+// ---- Mouse and keys
+
+const restAreAbsent = () => inTurn(() => answerAll(theRest(), "absent"));
+const move = step => choose(tiles()[tiles().indexOf(currentTile()) + step]);
+const answerKey = answer => () => answerOne(currentTile(), answer, 1);
+const ANSWER_KEYS = {
+  p: answerKey("present"), 1: answerKey("present"), a: answerKey("absent"), 0: answerKey("absent"),
+  c: answerKey("unsure"), "?": answerKey("unsure"), u: () => inTurn(undo),
 };
-const buttons = {begin: goOn, next: goOn, rest: restAreAbsent, undo, invisible: toggleVisible};
-for (const [id, action] of Object.entries(buttons)) {
-  byId(id).onclick = () => { byId(id).blur(); inTurn(action); };
+
+function keysOfScreen() {
+  if (!byId("start").hidden) return {enter: goOn};
+  if (!grid) return {};
+  const sideways = {arrowleft: () => move(-1), arrowright: () => move(1)};
+  if (byId("large").open) {  // closer still, the arrows scroll
+    return {...ANSWER_KEYS, ...(byId("lens").className ? {} : sideways), z: toggleCloser, " ": () => byId("large").close()};
+  }
+  const columns = getComputedStyle(byId("grid")).gridTemplateColumns.split(" ").length;
+  return {
+    ...(document.activeElement === currentTile() ? ANSWER_KEYS : {u: ANSWER_KEYS.u}), ...sideways,
+    arrowup: () => move(-columns), arrowdown: () => move(columns), z: enlarge, " ": enlarge,
+    enter: goOn, r: restAreAbsent, "[": () => otherGrid(-1), "]": () => otherGrid(1),
+  };
 }
 
 document.onkeydown = event => {
-  const key = event.key.toLowerCase(), tile = document.activeElement.closest(".tile") ?? unanswered()[0];
-  const isButton = document.activeElement.matches("button") && !document.activeElement.closest(".tile");
-  if (event.ctrlKey || event.metaKey || event.altKey || (key === "enter" && isButton)) return;
-  const columns = getComputedStyle(byId("grid")).gridTemplateColumns.split(" ").length;
-  const answer = {p: "present", 1: "present", a: "absent", 0: "absent", c: "unsure", "?": "unsure"}[key];
-  const step = {arrowleft: -1, arrowright: 1, arrowup: -columns, arrowdown: columns}[key];
-  const action = {enter: goOn, u: undo, r: restAreAbsent}[key];
-  if (action) inTurn(action);
-  else if (tile && answer) { inTurn(() => saveAnswers([tile], answer)); moveFocus(tile, 1); }
-  else if (tile && step) moveFocus(tile, step);
-  else return;
+  const action = keysOfScreen()[keyOf(event)];
+  if (!action) return;
   event.preventDefault();
+  action();
 };
+byId("grid").onclick = ({target}) => {
+  const tile = target.closest(".tile");
+  choose(tile, true);
+  if (target.matches("img")) enlarge(); else if (target.value) answerOne(tile, target.value, 0);
+};
+byId("large").querySelector(".answers").onclick = ({target, detail}) => {
+  if (target.closest("button") && detail < 2) answerOne(currentTile(), target.closest("button").value, 1);
+};
+byId("large").onclose = () => { document.body.append(byId("messages")); choose(currentTile()); };
+byId("lens").onclick = ({clientX, clientY}) => toggleCloser(clientX / innerWidth, clientY / innerHeight);
+byId("view").onchange = ({target}) => {
+  const view = target.value in WORDS ? target.value : Number(target.value);
+  changeScreen(() => showView(view));
+  queue = queue.then(() => { target.value = grid.view; });
+};
+onClick("begin", goOn);
+onClick("next", goOn);
+onClick("rest", restAreAbsent);
+onClick("invisible", () => changeScreen(toggleVisible));
+onClick("close", () => byId("large").close());
+byId("undo").onclick = () => inTurn(undo);
 
-byId("cost").textContent = state.cost;
-showConcepts();
+// The bars that stay on the screen must never cover the image that has the focus.
+const header = document.querySelector("header"), footer = document.querySelector("footer");
+const bars = new ResizeObserver(() => {
+  const below = getComputedStyle(footer).position === "sticky" ? footer.offsetHeight : 0, style = document.documentElement.style;
+  style.scrollPadding = `${header.offsetHeight}px 0 ${below}px`;
+  style.setProperty("--footer", `${footer.offsetHeight}px`);
+});
+bars.observe(header);
+bars.observe(footer);
+const narrow = matchMedia("(max-width: 800px)");
+(narrow.onchange = () => { byId("list").open = !narrow.matches; })();
+showList();

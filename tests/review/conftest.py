@@ -1,0 +1,31 @@
+import pytest
+from support.browser import BROWSER
+
+
+@pytest.fixture(scope="module")
+def browser():
+    if not BROWSER:
+        pytest.skip("needs chromium")
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=BROWSER).new_context()
+
+
+@pytest.fixture
+def tab(browser):
+    """Opens an address. The test fails if a script does, or if anything is requested from elsewhere."""
+    problems = []
+
+    def opened(address, width=1366, height=768):
+        page = browser.new_page()
+        page.set_viewport_size({"width": width, "height": height})
+        page.on("pageerror", lambda error: problems.append(error))
+        page.on("request", lambda sent: sent.url.startswith(("http://127.0.0.1:", "data:")) or problems.append(sent))
+        page.goto(address)
+        return page
+
+    yield opened
+    for page in browser.pages:
+        page.close()
+    assert problems == []
