@@ -127,7 +127,7 @@ def run() -> pd.DataFrame:
         rng = np.random.default_rng(seed)
         for name, scores, truth in (case for study in ("birds", "wbcatt") for case in _models(study, rng)):
             real += [_reviewed(design, scores, truth, seed).assign(design=design, model=name) for design in DESIGNS]
-            if seed == SEEDS[0]:
+            if seed in SEEDS[:2]:
                 whole.append({"model": name, "design": "stratified, to the end"} | _whole_review(scores, truth, seed))
         truth, scores = rng.random((_RARE_ROWS, _CONCEPTS)) < _RARE, rng.normal(size=(_RARE_ROWS, _CONCEPTS))
         name, designs = "useless, 2% prevalence (simulated)", list(DESIGNS)[:3]

@@ -173,7 +173,9 @@ def test_it_ends_at_the_report_which_follows_a_correction(tab, truth, monkeypatc
         expect(page.locator("#outcome")).to_contain_text("follows the true label")
         page.locator("#view").select_option("present")
         page.evaluate("queue")
-        page.locator(".tile").last.click(position={"x": 2, "y": 2})
+        page.locator(".tile").first.focus()
+        rest = page.locator(".tile").evaluate_all("tiles => tiles.slice(1).map(tile => Number(tile.dataset.draw))")
+        AnswerFile(Path("review")).save_answers({(draw, "unnamed"): "absent" for draw in rest})
         with page.expect_response(re.compile(r"/report\?"), timeout=60_000):
             press(page, "a")
         assert page.locator("nav .verdict").first.text_content() != "faithful"
@@ -197,13 +199,13 @@ def test_a_damaged_or_removed_image_is_skipped_and_stops_nothing(tab, truth):
 def test_the_estimate_follows_the_answers_and_the_list_claims_no_order_without_a_head(tab, truth):
     with serving(app_for()) as address:
         page = tab(address)
-        expect(page.locator("#cost")).to_contain_text("about 200 more judgements")
+        expect(page.locator("#cost")).to_contain_text("about 180 more judgements")
         expect(page.locator("summary")).to_have_text("Concepts")
         review = session()
         review.answer(answered(review.questions(), truth))
         page.reload()
         expect(page.locator("#cost")).to_contain_text("from the answers so far")
-        expect(page.locator("#cost")).not_to_contain_text("about 200")
+        expect(page.locator("#cost")).not_to_contain_text("about 180")
 
 
 def test_a_kill_loses_nothing_and_the_warning_stays_while_the_server_is_down(tab, truth):

@@ -22,8 +22,9 @@ from cbm_audit.storage.review_file import Draw, Draws, SamplingFrame
 FIRST_PASS = 4 * ROUND
 _FIRST_PASS_WITH_SLIPS, _MANY_SLIPS = 7 * ROUND, 0.04
 _MOST = 20 * ROUND  # for a concept that looks good, such as a rare one whose misses are still in doubt
+_LEAST_FOR_PASS = 2 * ROUND  # one round may miss the false alarms that point to a rival
 _REPEATS_TO_MEASURE = 24  # if a tenth of the answers are slips, so many repeats all agree in under 1% of reviews
-_FIRST_GUESS = 100  # judgements a concept, before any answer
+_FIRST_GUESS, _GUESS_COUNTS = 90, 2  # judgements a concept before any answer, and as how many concepts that counts
 _PASS_MARGIN = 0.1
 _SECONDS_EACH = 1
 _UNSETTLED = ("few_labels", "noisy_labels")
@@ -41,6 +42,7 @@ class Progress:
     rival: int | None = None  # a concept to ask about, on this one's images
     slip_rate: float = 0.0
     expected: float = 0.0  # judgements in all
+    one_off: int = 0  # repeats that showed no slips, which later concepts are spared
 
     @property
     def has_work(self) -> bool:
@@ -94,7 +96,8 @@ def _progress(case: Case, frame: SamplingFrame, draws: Draws, concept: int, slip
         limit = _MOST
     spent = sum(draw.purpose != "rival" for draw in own)
     has_images = len({draw.image for draw in own}) < (frame.concepts[concept].strata >= 0).sum()
-    wants_images = _is_worth_more(verdict, facts) and spent < limit and has_images
+    is_early_pass = verdict.grade == "faithful" and spent < _LEAST_FOR_PASS
+    wants_images = (_is_worth_more(verdict, facts) or is_early_pass) and spent < limit and has_images
 
     rival = None
     if (name := case.found(ANSWERS).rows[concept].untried_rival) and facts.ranks_well and facts.is_sure:
@@ -102,6 +105,7 @@ def _progress(case: Case, frame: SamplingFrame, draws: Draws, concept: int, slip
         if images_for_rival(draws, concept, suspect, frame.concepts[suspect].strata):
             rival, wants_images = suspect, False
 
+    one_off = 0 if slip_rate else sum(draw.purpose == "repeat" for draw in own)
     if wants_images:
         needed = _needed_for_pass(facts, asked) if facts.ranks_well else limit
         expected = max(min(needed, limit), answered + ROUND)
@@ -109,10 +113,10 @@ def _progress(case: Case, frame: SamplingFrame, draws: Draws, concept: int, slip
         expected = asked + ROUND / 2
     elif answered == asked:
         state: State = "undecided" if verdict.cause in _UNSETTLED else "settled"
-        return Progress(state, asked, answered, verdict, slip_rate=slip_rate, expected=asked)
+        return Progress(state, asked, answered, verdict, slip_rate=slip_rate, expected=asked, one_off=one_off)
     else:
         expected = asked
-    return Progress("open", asked, answered, verdict, wants_images, rival, slip_rate, expected)
+    return Progress("open", asked, answered, verdict, wants_images, rival, slip_rate, expected, one_off)
 
 
 def progress_of(case: Case, frame: SamplingFrame, draws: Draws) -> list[Progress]:
@@ -123,8 +127,10 @@ def progress_of(case: Case, frame: SamplingFrame, draws: Draws) -> list[Progress
 
 def remaining_cost(progress: Mapping[int, Progress]) -> int:
     """In judgements. A concept without a round of answers is taken to cost the mean of those with one."""
-    known = [found.expected for found in progress.values() if found.answered >= min(found.asked, ROUND) > 0]
-    usual = (sum(known) + _FIRST_GUESS) / (len(known) + 1)
+    started = [found for found in progress.values() if found.answered >= ROUND and found.state != "dropped"]
+    usual = (sum(c.expected - c.one_off for c in started) + _GUESS_COUNTS * _FIRST_GUESS) / (
+        len(started) + _GUESS_COUNTS
+    )
     left = [
         (found.expected if found.answered >= ROUND else max(usual, found.asked)) - found.answered
         for found in progress.values()

@@ -11,7 +11,7 @@ TOP_SHARES = (0.01, 0.03, 0.08, 0.2, 0.5, 1.0)  # where the strata end, from the
 ROUND = 24
 _VERY_TOP = 3  # rows that are always asked about: a very rare concept may be there and nowhere else
 _FIRST_POWER = 0.4  # the first round goes by this power of the strata's sizes
-_BY_SIZE = 0.2  # this share of later rounds goes by size alone, in case the answers so far mislead
+_BY_SIZE, _EVENLY = 0.2, 0.1  # shares of later rounds, in case the answers so far mislead
 # For AUROC and average precision: a pass needs both above the first, and a failure one of them below the second.
 _TO_PASS, _TO_FAIL = np.array([0.8, 0.6]), np.array([0.8, 0.55])
 _LOOKS_BAD = np.array([0.8, 0.5])
@@ -60,7 +60,7 @@ def _wanted_shares(sizes: np.ndarray, present: np.ndarray, asked: np.ndarray) ->
     unsure = (prevalences * asked + 0.5) / (asked + 1)
     spreads = np.abs(slopes) / margins[:, None] * np.sqrt(unsure * (1 - unsure)) + 1e-9
     wanted = spreads[spreads.sum(axis=1).argmin()] if looks_bad else np.hypot(*spreads)
-    return (1 - _BY_SIZE) * wanted / wanted.sum() + _BY_SIZE * sizes / sizes.sum()
+    return (1 - _BY_SIZE - _EVENLY) * wanted / wanted.sum() + _BY_SIZE * sizes / sizes.sum() + _EVENLY / len(sizes)
 
 
 def _leads(votes: Votes) -> np.ndarray:
@@ -77,8 +77,9 @@ def new_images(strata: np.ndarray, earlier: list[Draw], count: int, rng: np.rand
     unasked = [np.flatnonzero(is_free & (strata == stratum)) for stratum in range(len(sizes))]
     left, added = np.array([len(rows) for rows in unasked]), np.zeros(len(sizes), dtype=int)
     counts = np.bincount(strata[[draw.image for draw in earlier if draw.purpose == "new"]], minlength=len(sizes))
+    least = np.append(_VERY_TOP, np.ones(len(sizes) - 1))
     for _ in range(min(count, left.sum())):
-        need = np.where(counts + added == 0, np.inf, wanted / (counts + added + 0.5))
+        need = np.where(counts + added < least, np.inf, wanted / (counts + added + 0.5))
         added[np.where(added < left, need, -1).argmax()] += 1
     return [int(row) for rows, n in zip(unasked, added, strict=True) for row in rng.choice(rows, n, replace=False)]
 

@@ -17,7 +17,9 @@ _PRIOR_VOTES = 40  # each concept's slip rate also gets this many votes' worth o
 _HIGHEST_RATE = 0.4
 _EM_STEPS = 6
 DOUBTFUL = 0.15  # a label's chance of being wrong
-_MOST_EXCESS, _WARY = 0.1, 1.28  # of the slip rate on doubtful labels over that on others, by a one-sided 90% limit
+# The slip rate on doubtful labels, less that on others: its one-sided 90% limit must be below the first, and it may be
+# at most the last in standard errors.
+_MOST_EXCESS, _WARY, _SHOWN = 0.1, 1.28, 2
 
 
 @dataclass(frozen=True)
@@ -86,8 +88,9 @@ def slips_in(votes: np.ndarray, strata: np.ndarray) -> Slips:
     (if_doubtful, variance), (otherwise, other_variance) = (
         _rate_and_variance(wrong[side], later[side]) for side in (was_doubtful, ~was_doubtful)
     )
-    excess = np.maximum(if_doubtful + _WARY * np.sqrt(variance + other_variance), rates) - otherwise
-    return Slips(rates, excess < _MOST_EXCESS, yes - no, first_votes)
+    excess, error = if_doubtful - otherwise, np.sqrt(variance + other_variance)
+    is_small = excess + _WARY * error < _MOST_EXCESS and excess < _SHOWN * error
+    return Slips(rates, is_small & (rates - otherwise < _MOST_EXCESS), yes - no, first_votes)
 
 
 def kappa_at(rates: np.ndarray, shares: np.ndarray) -> np.ndarray:

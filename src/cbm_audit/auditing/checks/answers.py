@@ -15,7 +15,9 @@ from cbm_audit.stats.rivals import auroc_apart
 from cbm_audit.stats.tracking import measured_slips
 
 _ERRORS_LEFT = 1 / 3  # a rival is suspected if 1 - AUROC on its answers is at most this share of that on the concept's
-_MOST_SHARED = 0.8  # with this share of a concept's images judged for both, a few rows apart are all that there are
+_PRECISE = 0.9
+_MOST_SHARED = 0.8  # of a concept's images
+_TWIN_ROWS = 0.025  # effective rows apart, for each image judged for both. So few would take too many to compare.
 
 
 @dataclass(frozen=True)
@@ -35,16 +37,18 @@ def _is_tried(case: Case, concept: int, rival: int) -> bool:
     apart = auroc_apart(case.held_out.scores[:, concept], own, other, truth.groups, weights)
     if apart.effective_rows >= rules.min_rows_apart or apart.auroc.low > rules.chance_agreement:
         return True
-    return (other[~np.isnan(own)] >= 0).mean() >= _MOST_SHARED and apart.effective_rows < rules.min_per_side / 2
+    is_shared = other[~np.isnan(own)] >= 0
+    return is_shared.mean() >= _MOST_SHARED and apart.effective_rows < _TWIN_ROWS * is_shared.sum()
 
 
 def _untried_rival(case: Case, concept: int, found: Tracking, candidates: np.ndarray) -> str | None:
     """The concept whose answers this score ranks best, if it ranks them much better than its own.
 
-    Only a score that can't tell which of its top images have the concept is suspected: it may read something broader.
+    Only a score with false alarms among its top images is suspected: it may read something broader.
     """
     has_flat_top = found.auroc_at_the_top.value < case.rules.good_auroc_apart
-    if not (found.auroc.value >= case.rules.good_auroc and has_flat_top and len(candidates)):
+    has_false_alarms = has_flat_top or found.average_precision.value < _PRECISE
+    if not (found.auroc.value >= case.rules.good_auroc and has_false_alarms and len(candidates)):
         return None
     truth, scores = case.held_out.truth, case.held_out.scores[:, concept]
     labels = truth.labels[:, candidates].T

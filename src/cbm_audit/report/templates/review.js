@@ -13,9 +13,9 @@ const element = (tag, properties) => Object.assign(document.createElement(tag), 
 // ---- The list of concepts and their verdicts
 
 function setBadge(badge, concept) {
-  const verdict = ["dropped", "undecided"].includes(concept.state) ? concept.state : concept.verdict;
-  badge.dataset.verdict = verdict ?? "";
-  badge.textContent = verdict ?? (concept.answered || "");
+  const words = {dropped: "dropped", undecided: `${concept.verdict}, undecided`}[concept.state] ?? concept.verdict;
+  badge.dataset.verdict = concept.verdict ?? "";
+  badge.textContent = words ?? (concept.answered || "");
   return badge;
 }
 
@@ -85,7 +85,7 @@ function tileOf({draw, answer, others, skipped}, position) {
     note.textContent = "This image can't be read, so it is skipped.";
     tile.replaceChildren(note);
   } else {
-    note.textContent = others.length ? `Answered by ${tile.dataset.others}. You may add yours.` : "";
+    note.textContent = others.length ? `Answered by ${tile.dataset.others}` : "";
     tile.querySelector("img").src = address(`image/${draw}`);
   }
   return tile;
@@ -161,12 +161,12 @@ async function writeReport() {
 function showDone() {
   const counts = {};
   byId("summary").replaceChildren(...standing.concepts.map(concept => {
-    const item = element("li"), badge = badgeOf(concept), kind = badge.dataset.verdict || "open";
+    const item = element("li"), badge = badgeOf(concept), kind = concept.verdict ? badge.textContent : "open";
     counts[kind] = (counts[kind] ?? 0) + 1;
     item.append(buttonFor(concept), " ", badge, element("p", {textContent: concept.reason ?? ""}));
     return item;
   }));
-  byId("tally").textContent = Object.entries(counts).map(([kind, count]) => `${count} ${kind}`).join(", ") + ".";
+  byId("tally").textContent = Object.entries(counts).map(([kind, count]) => `${count} ${kind}`).join("; ") + ".";
   byId("grid").replaceChildren();
   showStanding();
   scrollTo(0, 0);
