@@ -32,13 +32,14 @@ class Design:
     rounds: int  # of up to 24 judgements a concept
     slips: float = 0.0
     has_hard_images: bool = False
+    seeds: range = SEEDS
 
 
 DESIGNS = {
     "stratified": Design(Review, 4),
     "uniform": Design(_UniformReview, 4),
-    "stratified, 10% wrong": Design(Review, 7, slips=0.1),
-    "stratified, 10% wrong, on hard images": Design(Review, 7, has_hard_images=True),
+    "stratified, 10% wrong": Design(Review, 7, slips=0.1, seeds=SEEDS[:3]),
+    "stratified, 10% wrong, on hard images": Design(Review, 7, has_hard_images=True, seeds=SEEDS[:3]),
 }
 
 
@@ -124,13 +125,13 @@ def _whole_review(scores: np.ndarray, truth: np.ndarray, seed: int) -> dict[str,
 def run() -> pd.DataFrame:
     real, rare, whole = [], [], []
     for seed in SEEDS:
-        rng = np.random.default_rng(seed)
+        rng, designs = np.random.default_rng(seed), [name for name, design in DESIGNS.items() if seed in design.seeds]
         for name, scores, truth in (case for study in ("birds", "wbcatt") for case in _models(study, rng)):
-            real += [_reviewed(design, scores, truth, seed).assign(design=design, model=name) for design in DESIGNS]
+            real += [_reviewed(design, scores, truth, seed).assign(design=design, model=name) for design in designs]
             if seed in SEEDS[:2]:
                 whole.append({"model": name, "design": "stratified, to the end"} | _whole_review(scores, truth, seed))
         truth, scores = rng.random((_RARE_ROWS, _CONCEPTS)) < _RARE, rng.normal(size=(_RARE_ROWS, _CONCEPTS))
-        name, designs = "useless, 2% prevalence (simulated)", list(DESIGNS)[:3]
+        name, designs = "useless, 2% prevalence (simulated)", [d for d in designs if not DESIGNS[d].has_hard_images]
         rare += [_reviewed(design, scores, truth, seed).assign(design=design, model=name) for design in designs]
     each = pd.concat(real)
     by_dataset = each.assign(model=each["model"].str.partition(",")[0] + ", all three")
