@@ -29,3 +29,14 @@ def tab(browser):
     for page in browser.pages:
         page.close()
     assert problems == []
+
+
+@pytest.fixture
+def interrupted(monkeypatch):
+    """As if Ctrl+C were pressed as soon as a page is served."""
+
+    def interrupt(server):
+        server.server_close()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("werkzeug.serving.BaseWSGIServer.serve_forever", interrupt)

@@ -11,7 +11,6 @@ import pytest
 from playwright.sync_api import expect
 from support.reviews import answered, finish, scored_images, serving
 from typer.testing import CliRunner
-from werkzeug.serving import BaseWSGIServer
 
 from cbm_audit import Review
 from cbm_audit.cli import app as commands
@@ -223,18 +222,13 @@ def test_a_kill_loses_nothing_and_the_warning_stays_while_the_server_is_down(tab
         assert shown(press(tab(address), "Enter")) == saved()
 
 
-def test_a_report_written_at_ctrl_c_says_how_far_each_concept_got(tab, here, monkeypatch):
+def test_a_report_written_at_ctrl_c_says_how_far_each_concept_got(tab, here, interrupted):
     scores, truth = scored_images(here / "images", ["open", "unclear", "dropped", "later"], [2, 2, 2, 2], rows=120)
     scores.to_csv("scores.csv")
     review = Review("review", scores="scores.csv", top=3)
     review.answer(answered(review.questions(), truth.assign(unclear=None)))
     review._file.set_visible(2, False)
 
-    def interrupt(server):
-        server.server_close()
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(BaseWSGIServer, "serve_forever", interrupt)
     assert "give --truth the folder review" in CliRunner().invoke(commands, COMMAND, catch_exceptions=False).output
     assert pd.read_csv("review/concepts.csv")["review_state"].tolist() == ["open", "open", "dropped", "not asked"]
     text = tab("about:blank")

@@ -8,8 +8,10 @@ import pytest
 from PIL import ExifTags, Image
 from playwright.sync_api import expect
 from support.reviews import scored_images, serving
+from typer.testing import CliRunner
 
 from cbm_audit import InputError
+from cbm_audit.cli import app as commands
 from cbm_audit.review.parts import Clicking, images_to_click
 from cbm_audit.review.parts_page import create_app
 from cbm_audit.storage.parts_file import FORMAT_VERSION, PartsFile
@@ -63,3 +65,10 @@ def test_clicks_of_each_format_version_open(tmp_path, version):
     shutil.copy(Path(__file__).parents[1] / f"fixtures/parts_v{version}.sqlite", tmp_path / "parts.sqlite")
     clicks = {key: (click.x, click.y) for key, click in PartsFile(tmp_path).latest().items()}
     assert clicks == {("a.png", "Flügel"): (3.5, 4), ("b.png", "Flügel"): (None, None)}
+
+
+def test_the_command_needs_only_images(here, interrupted):
+    scored_images(here / "images", ["a"], [1], rows=60)
+    arguments = ["review", "--images", "images", "--part", "beak", "--part", "eye", "--out", "parts"]
+    assert "0 of 100 parts" in CliRunner().invoke(commands, arguments, catch_exceptions=False).output
+    assert Path("parts/regions.csv").read_text() == "id,region,x,y\n"

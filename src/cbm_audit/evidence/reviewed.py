@@ -107,7 +107,7 @@ def _sample_of(
     return _with_reliability(truth, layers) if len(layers) > 1 else truth
 
 
-def with_review(evidence: Evidence, frame: SamplingFrame, draws: Draws, invisible: set[int]) -> Evidence:
+def with_draws(evidence: Evidence, frame: SamplingFrame, draws: Draws, invisible: set[int]) -> Evidence:
     """The weights hold for any score on the same images, so the model needn't be the one that was reviewed."""
     row_of = {row_id: row for row, row_id in enumerate(evidence.samples.ids)}
     by_name = {name_key(concept.name): number for number, concept in enumerate(frame.concepts)}
@@ -137,6 +137,12 @@ def _require_same_subject(evidence: Evidence, frame: SamplingFrame, answers: Ans
         )
 
 
+def with_review(evidence: Evidence, answers: AnswerFile) -> Evidence:
+    frame = answers.frame()
+    _require_same_subject(evidence, frame, answers)
+    return with_draws(evidence, frame, answers.draws(), answers.invisible())
+
+
 def gather_with_review(
     activations: Any, *, truth: Any = None, needed_ids: Collection[str] = (), **given: Any
 ) -> Evidence:
@@ -149,5 +155,4 @@ def gather_with_review(
     if not evidence.concepts:  # no other input names any
         names = [concept.name for concept in frame.concepts]
         evidence = Evidence.of(evidence.samples, names, population=evidence.population, notes=evidence.notes)
-    _require_same_subject(evidence, frame, answers)
-    return with_review(evidence, frame, answers.draws(), answers.invisible())
+    return with_review(evidence, answers)

@@ -10,7 +10,7 @@ from cbm_audit.core.names import name_key
 from cbm_audit.core.seeds import generator
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.reviewed import with_review
+from cbm_audit.evidence.reviewed import with_draws
 from cbm_audit.review import sampling
 from cbm_audit.review.progress import FIRST_PASS, Progress, images_for_rival, is_measuring_slips, progress_of
 from cbm_audit.storage.review_file import AnswerFile, Draws, Question, SamplingFrame
@@ -29,7 +29,7 @@ class Asking:
         """For the concepts to review, the most relied-on first, and then any other that was asked about."""
         with self._judging:
             if self._judged[0] != (draws, invisible):
-                evidence = with_review(self._evidence, self.frame, draws, invisible)
+                evidence = with_draws(self._evidence, self.frame, draws, invisible)
                 case = Case(evidence, VerdictRules(), self.frame.about["seed"])
                 self._judged = (draws, invisible), progress_of(case, self.frame, draws)
             return {number: self._judged[1][number] for number in (*self._top, *draws)}

@@ -17,7 +17,7 @@ from cbm_audit.core.names import id_key, name_key
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.ordering import in_standard_order
-from cbm_audit.evidence.reviewed import gather_with_review, with_review
+from cbm_audit.evidence.reviewed import gather_with_review, with_draws
 from cbm_audit.evidence.views import subset
 from cbm_audit.review import sampling
 from cbm_audit.review.asking import Asking
@@ -149,7 +149,7 @@ class Review:
     def report(self) -> AuditReport:
         """The verdicts from the answers so far."""
         draws, invisible = self._file.draws(), self._file.invisible()
-        evidence = with_review(self._evidence, self._frame, draws, invisible)
+        evidence = with_draws(self._evidence, self._frame, draws, invisible)
         checks = [*FOR_A_REVIEW, standing_check(self._asking.progress_at(draws, invisible), evidence.concepts)]
         report = audit_evidence(evidence, VerdictRules(), self._frame.about["seed"], checks, self._given)
         return replace(report, _image_files=self._image_files and OrPlaceholder(self._image_files))
