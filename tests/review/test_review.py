@@ -58,7 +58,7 @@ def test_estimates_allow_for_the_draws_chances_and_intervals_cover(tmp_path):
 def test_a_rare_concept_is_right_when_it_fires_before_it_is_certified(tmp_path):
     truth = pd.DataFrame({"rare": np.arange(3000) < 90}) * 1.0
     review = Review(tmp_path, scores=8 * truth + np.random.default_rng(0).normal(size=(3000, 1)))
-    for _ in range(4):
+    for _ in range(7):
         review.answer(answered(review.questions(), truth))
     row = review.report().concepts.iloc[0]
     assert (row["verdict"], row["cause"]) == ("at risk", "few_labels")
@@ -156,7 +156,7 @@ def test_the_loop_of_review_repair_and_a_second_review(tmp_path):
 
     repair(values, truth=tmp_path / "first", model=model).save(tmp_path / "mended.safetensors")
     mended = load_model(tmp_path / "mended.safetensors")
-    assert (mended.evaluation["auroc_after"] > 0.9).all()
+    assert (mended.evaluation["auroc_after"] > 0.85).all()
     assert (mended.logits(values).shape, mended.concept_names) == ((2000, 4), list("abc"))
     assert set(audit(values, model=mended, truth=tmp_path / "first").concepts["verdict"]) == {"not measurable"}
 

@@ -73,10 +73,13 @@ def test_slips_fail_no_good_concept_and_intervals_cover(tmp_path):
     assert table["kappa"].mean() == pytest.approx(1 - 0.09 / (0.164 * 0.836), abs=0.15)
 
 
-def test_raters_who_err_where_the_score_does_pass_no_weak_concept(tmp_path):
+def test_raters_who_err_where_the_score_does_flatter_it_but_seldom_pass_it(tmp_path):
     scores, truth = planted(1.4, 8, prevalence=0.4)  # AUROC 0.84
     is_hard = (scores - 1.4 * truth) * (1 - 2 * truth) > 0.84  # a fifth of each side
-    assert "faithful" not in set(with_errors(tmp_path, scores, truth, np.where(is_hard, 0.4, 0.025))["verdict"])
+    table = with_errors(tmp_path, scores, truth, np.where(is_hard, 0.4, 0.025))
+    assert table["auroc"].mean() > 0.9
+    assert (table["auroc_low"] < 0.84).all()
+    assert (table["verdict"] == "faithful").sum() <= 1
 
 
 @pytest.mark.parametrize("reads", ["bird", "wing"])

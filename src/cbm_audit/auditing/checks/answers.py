@@ -8,7 +8,7 @@ from cbm_audit.auditing.case import Case, Check, Found
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS, Tracking
 from cbm_audit.auditing.checks.rivals import _rival_pairs
 from cbm_audit.auditing.columns import INTERNAL
-from cbm_audit.auditing.verdicts.outcomes import NOT_VISIBLE, Verdict
+from cbm_audit.auditing.verdicts.outcomes import NOT_VISIBLE, REVIEW_MORE, Verdict
 from cbm_audit.stats.intervals import Estimate
 from cbm_audit.stats.ranks import Ranking
 from cbm_audit.stats.rivals import auroc_apart
@@ -27,6 +27,7 @@ class Answers:
     n_unsure: int
     n_told: int = field(metadata=INTERNAL)
     untried_rival: str | None = field(metadata=INTERNAL)
+    may_read_class: bool = field(metadata=INTERNAL)
 
 
 def _is_tried(case: Case, concept: int, rival: int) -> bool:
@@ -61,6 +62,14 @@ def _untried_rival(case: Case, concept: int, found: Tracking, candidates: np.nda
     return case.concepts[rival]
 
 
+def _may_read_class(case: Case, concept: int) -> bool:
+    """It varies within a class, on too few answers for a comparison, and the score doesn't follow it on those."""
+    truth, rules = case.held_out.truth, case.rules
+    scores, classes = case.held_out.scores[:, concept], case.samples.codes[truth.rows]
+    apart = auroc_apart(scores, truth.labels[:, concept], classes, truth.groups, truth.weights[:, concept])
+    return apart.effective_rows < rules.min_per_side and apart.auroc.value < rules.good_auroc
+
+
 def _sentences(case: Case, rows: list[Answers]) -> list[str]:
     images, concepts = sum(row.n_told + row.n_unsure for row in rows), sum(row.n_told > 0 for row in rows)
     said = [
@@ -93,6 +102,7 @@ def _run(case: Case) -> Found[Answers]:
             found.n_unsure,
             found.n_model_truth,
             _untried_rival(case, concept, found, np.flatnonzero(may_be_rival[concept])),
+            found.auroc.value >= case.rules.good_auroc and _may_read_class(case, concept),
         )
         for concept, found in enumerate(tracked)
     ]
@@ -111,6 +121,9 @@ def _amend(verdict: Verdict, row: Answers) -> Verdict:
         )
         step = "Go on with the review. If it asks no more, judge both concepts on images in which they differ."
         return Verdict("at risk", "few_labels", reason, step)
+    if verdict.grade == "faithful" and row.may_read_class:
+        reason = f"{verdict.reason} But it may read the class: too few answers differ within a class to tell."
+        return Verdict("at risk", "few_labels", reason, REVIEW_MORE)
     return verdict
 
 
