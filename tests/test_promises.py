@@ -55,7 +55,7 @@ FLAGS = {
     "check": f"{_INPUTS} rule fail-on-unfaithful scores predictions groups auxiliary-groups measure "
     "images id-column ignore class-column split-code label-code list-separator long-columns rater",
     "repair": f"{_INPUTS} groups auxiliary-groups scores concept balance-within only-thresholds all-labels",
-    "review": "images out scores activations model split classes top port seed groups",
+    "review": "images out scores activations model split classes top port seed groups rater part part-images",
     "fit": "activations labels method out classes split seed groups set",
     "compare": "out truth model scores surrogate activations classes split groups seed predictions",
     "explain": "activations model id out images truth classes split groups seed audit rater",

@@ -6,7 +6,7 @@ import numpy as np
 
 from cbm_audit.auditing.case import Case, Check, Found
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS, Tracking
-from cbm_audit.auditing.checks.rivals import _rival_pairs
+from cbm_audit.auditing.checks.rivals import rival_pairs
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.auditing.verdicts.outcomes import NOT_VISIBLE, REVIEW_MORE, Verdict
 from cbm_audit.stats.intervals import Estimate
@@ -94,7 +94,7 @@ def _run(case: Case) -> Found[Answers]:
         return Found()
     tracked, labels = case.found(MODEL_CONCEPTS).rows, case.held_out.truth.labels
     rarer_side = np.minimum((labels == 1).sum(axis=0), (labels == 0).sum(axis=0))
-    may_be_rival = _rival_pairs(case.concepts) & (rarer_side >= case.rules.min_per_side) & case.truth.is_visible
+    may_be_rival = rival_pairs(case.concepts) & (rarer_side >= case.rules.min_per_side) & case.truth.is_visible
     rows = [
         Answers(
             found.missed,

@@ -38,7 +38,7 @@ class Rival:
     inseparable_in_words: str = field(default="", metadata=INTERNAL)
 
 
-def _rival_pairs(concepts: list[str]) -> np.ndarray:
+def rival_pairs(concepts: list[str]) -> np.ndarray:
     """(K, K). No rival has the same name, repeats an earlier name, or is the other value of a two-valued column."""
     keys = np.array([name_key(name) for name in concepts])
     is_first = np.isin(np.arange(len(keys)), np.unique(keys, return_index=True)[1])
@@ -100,7 +100,7 @@ def _describe(names: list[str], found: Contests, strongest: Contest | None) -> R
 
 def _same_score_warning(scores: np.ndarray, names: list[str]) -> list[str]:
     scores = normal_scores(scores[:: -(-len(scores) // _SAME_SCORE_ROWS)])
-    shared = ((correlations(scores, scores) > _SAME_SCORE) & _rival_pairs(names)).any(axis=1)
+    shared = ((correlations(scores, scores) > _SAME_SCORE) & rival_pairs(names)).any(axis=1)
     if not shared.any():
         return []
     return [
@@ -115,7 +115,7 @@ def rivals_of(judged: HeldOut, concepts: list[str], codes: np.ndarray, rules: Ve
     if not len(varies):
         return rows
     names, truth = [concepts[concept] for concept in varies], judged.truth.of_concepts(varies)
-    are_rivals, complements = _rival_pairs(names), _complements(truth.labels)
+    are_rivals, complements = rival_pairs(names), _complements(truth.labels)
     are_rivals[list(complements), list(complements.values())] = False
     search = RivalSearch.of(judged.scores[:, varies], truth, codes, are_rivals, rules.min_rows_apart, seed)
     # Where more labels can be asked for, a few that point to the class are enough to hold a pass back.

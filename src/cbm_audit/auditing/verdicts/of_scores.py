@@ -120,7 +120,7 @@ CAUSES: tuple[Rule[ScoreFacts, Cause], ...] = (
     ),
     Rule(
         "reads_concept",
-        lambda score: score.follows_another_concept,
+        lambda score: score.follows_another_concept and not score.has_learnt_label_errors,
         lambda score: (
             f"It reads {score.better_name}, which explains {score.rival.explained:.0%} of its variance, where its name "
             f"explains {score.rival.explained_by_name:.0%}."
