@@ -15,13 +15,14 @@ from cbm_audit.storage.atomic import write_bytes, write_text
 from cbm_audit.storage.csv_files import write_csv
 from cbm_audit.storage.store import open_store
 from cbm_audit.study.stages.arguments import Runtime, StoreTarget
-from cbm_audit.study.stages.running import Arithmetic, row_ranges
+from cbm_audit.study.stages.running import Arithmetic
 from cbm_audit.training.pcbm_text import TextPcbm
 from cbm_audit.vision.backbones import convnet
 from cbm_audit.vision.backbones.backbone import Code
 from cbm_audit.vision.backbones.kinds import AnyBackbone
 from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.encoders import Encoder
+from cbm_audit.vision.extraction import encode_chunks
 from cbm_audit.vision.runtime import loading, running
 
 # Training amplifies rounding, and rounding depends on how sums are split over threads.
@@ -84,8 +85,7 @@ def extract(
     def compute(todo: list[slice]) -> Iterator[np.ndarray]:
         encoder = _checked_encoder(backbone, weights, space)
         with arithmetic.running(runtime, threads, backbone.is_thread_safe()) as runner:
-            arithmetic.round_weights(encoder.network.module.to(runner.device))
-            yield from runner.run(encoder, lambda row: encoder.network.prepare(pictures.load(row)), row_ranges(todo))
+            yield from encode_chunks(encoder, pictures.load, todo, runner, round_weights=arithmetic.rounds_weights)
 
     if space:
         feature_space = space.read_text()

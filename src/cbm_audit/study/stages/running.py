@@ -34,10 +34,14 @@ class Arithmetic:
         """What the store must record beyond its settings."""
         return {"precision": self.precision} if self.is_auto else {}
 
+    @property
+    def rounds_weights(self) -> bool:
+        return self.is_auto and self.precision == "bfloat16"
+
     def running(self, runtime: Runtime, threads: int, thread_safe: bool) -> AbstractContextManager[Runner]:
         return running(runtime.device, self.precision, runtime.batch_size, threads, thread_safe)
 
     def round_weights(self, module: torch.nn.Module) -> None:
         """Call this last: digests and text embeddings come from the float32 weights."""
-        if self.is_auto and self.precision == "bfloat16":
+        if self.rounds_weights:
             hold_in_bfloat16(module)
