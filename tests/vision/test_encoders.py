@@ -108,8 +108,11 @@ def test_a_custom_backbone_loads_its_weights_but_no_pickled_code(here):
         load_custom("linear_net:build", here / "whole.pt")
 
 
-def test_batches_are_halved_when_memory_runs_out():
+@pytest.mark.parametrize("on_cpu", [False, True])
+def test_batches_are_halved_when_memory_runs_out(on_cpu):
     def forward(batch):
+        if len(batch) > 3 and on_cpu:
+            torch.empty(2**60, dtype=torch.uint8)
         if len(batch) > 3:
             raise torch.OutOfMemoryError("CUDA out of memory (simulated)")
         return batch * 2

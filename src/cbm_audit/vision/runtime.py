@@ -91,6 +91,11 @@ def weights_digest(network: torch.nn.Module) -> str:
     return content.hexdigest()[:16]
 
 
+def _is_out_of_memory(error: RuntimeError) -> bool:
+    """A card's allocator says the first, and the CPU's the second."""
+    return any(words in str(error).lower() for words in ("out of memory", "can't allocate memory"))
+
+
 @dataclass
 class Runner:
     """Sends images through a network in batches."""
@@ -134,7 +139,7 @@ class Runner:
             try:
                 outputs.append(self._forward(forward, batch))
             except RuntimeError as error:
-                if "out of memory" not in str(error).lower() or len(batch) == 1:
+                if not _is_out_of_memory(error) or len(batch) == 1:
                     raise
                 self.batch_size = len(batch) // 2
                 print(f"Out of device memory; going on with batches of {self.batch_size}.", flush=True)
