@@ -1,6 +1,7 @@
 """Elements (Nicolson et al., arXiv:2404.03713): coloured, textured shapes with known concepts."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from itertools import combinations, product
 from pathlib import Path
 from typing import Annotated, Literal
@@ -11,6 +12,7 @@ from pydantic import Field
 
 from cbm_audit.core.seeds import generator
 from cbm_audit.core.settings import Seed
+from cbm_audit.data.regions import Mask, Regions
 from cbm_audit.datasets.annotations import Annotations
 from cbm_audit.datasets.dataset import Dataset
 
@@ -125,3 +127,27 @@ def backbone_targets(domain: str, seed: int, count: int) -> np.ndarray:
     """(count, 69): whether some object has all the attributes of each target."""
     scenes = ([set(element.concepts) for element in scene(domain, seed, index)] for index in range(count))
     return np.array([[any(target <= kind for kind in kinds) for target in TARGETS] for kinds in scenes], np.float32)
+
+
+def regions(domain: str, seed: int, count: int, size: int) -> Regions:
+    """Exact masks: the region "object" in a scene of one object, and otherwise each concept's objects."""
+    found = Regions({}, f"Elements {domain}")
+    for index, image in enumerate(image_ids(domain, count)):
+        elements = scene(domain, seed, index)
+        for element in elements:
+            for name in element.concepts if len(elements) > 1 else ["object"]:
+                found.add(image, name, Mask(image, partial(mask, element, size)))
+    return found
+
+
+def mask(element: Element, size: int) -> np.ndarray:
+    """(size, size): the object's outline, with the white of its pattern."""
+    plain = replace(element, concepts=tuple(name for name in element.concepts if name in SHAPES))
+    return (render([plain], size) < 255).any(axis=2)
+
+
+def counterfactual(element: Element, concept: str, rng: np.random.Generator) -> Element:
+    """The same object with that concept changed for a random other of its kind. Nothing else differs."""
+    others = [name for group in _GROUPS if concept in group for name in group if name != concept]
+    other = str(rng.choice(others))
+    return replace(element, concepts=tuple(other if name == concept else name for name in element.concepts))

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any
@@ -64,6 +65,17 @@ class Encoder:
     def __call__(self, batch: torch.Tensor) -> torch.Tensor:
         output = self._read(batch)
         return pool(output, self.pooling, self._channels_last(batch, output))
+
+    def feature_map(self, batch: torch.Tensor) -> torch.Tensor:
+        """(n, rows, columns, d): the layer's output before pooling."""
+        output = self._read(batch)
+        if output.ndim == 4:
+            return (output if self._channels_last(batch, output) else output.movedim(1, -1)).float()
+        side = math.isqrt(output.shape[1])
+        if output.ndim == 2 or batch.shape[-1] != batch.shape[-2]:
+            raise InputError(f"The layer {self.layer!r} gives no feature map. Choose a layer before the pooling.")
+        # Class and register tokens come before those of the patches.
+        return output[:, -side * side :].unflatten(1, (side, side)).float()
 
     def _channels_last(self, batch: torch.Tensor, output: torch.Tensor) -> bool:
         """As in Swin. The two axes of positions have the image's proportions."""

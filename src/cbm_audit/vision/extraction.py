@@ -7,25 +7,27 @@ from collections.abc import Callable, Iterator
 import numpy as np
 from PIL import Image
 
-from cbm_audit.vision.encoders import Encoder
+from cbm_audit.vision.deferred import torch
+from cbm_audit.vision.encoders import Network
 from cbm_audit.vision.precision import hold_in_bfloat16
 from cbm_audit.vision.runtime import Runner
 
 
 def encode_chunks(
-    encoder: Encoder,
+    network: Network,
+    forward: Callable[[torch.Tensor], torch.Tensor],
     load: Callable[[int], Image.Image],
     chunks: list[slice],
     runner: Runner,
     *,
     round_weights: bool = False,
 ) -> Iterator[np.ndarray]:
-    """The (rows, d) activations of each chunk of rows. `load` gives a row's image, and is called from threads.
+    """For each chunk of rows, what `forward`, such as an Encoder, gives. `load` is called from several threads.
 
     The network is moved to the runner's device. `round_weights` rounds it to bfloat16 for good, so take digests first.
     """
-    module = encoder.network.module.to(runner.device)
+    module = network.module.to(runner.device)
     if round_weights:
         hold_in_bfloat16(module)
     rows = (range(chunk.start, chunk.stop) for chunk in chunks)
-    yield from runner.run(encoder, lambda row: encoder.network.prepare(load(row)), rows)
+    yield from runner.run(forward, lambda row: network.prepare(load(row)), rows)

@@ -85,7 +85,9 @@ def extract(
     def compute(todo: list[slice]) -> Iterator[np.ndarray]:
         encoder = _checked_encoder(backbone, weights, space)
         with arithmetic.running(runtime, threads, backbone.is_thread_safe()) as runner:
-            yield from encode_chunks(encoder, pictures.load, todo, runner, round_weights=arithmetic.rounds_weights)
+            yield from encode_chunks(
+                encoder.network, encoder, pictures.load, todo, runner, round_weights=arithmetic.rounds_weights
+            )
 
     if space:
         feature_space = space.read_text()

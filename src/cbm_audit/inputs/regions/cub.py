@@ -1,0 +1,37 @@
+"""CUB-200-2011's part locations, or its boxes, which give the one region "bird"."""
+
+from pathlib import Path
+
+from cbm_audit.core.errors import reading
+from cbm_audit.core.names import id_key
+from cbm_audit.data.regions import Box, Point, Regions
+from cbm_audit.inputs.tables.text import read_text
+
+_PARTS, _BOXES = "part_locs.txt", "bounding_boxes.txt"
+
+
+def find_file(path: Path) -> Path | None:
+    """`path` may be one of the two files, or a folder above the parts."""
+    if path.is_file():
+        return path if path.name in (_PARTS, _BOXES) else None
+    return next((file for file in (path / _PARTS, path / "parts" / _PARTS) if file.is_file()), None)
+
+
+def _lines(path: Path, splits: int = -1) -> list[list[str]]:
+    return [line.strip().split(maxsplit=splits) for line in read_text(path).split("\n") if line.strip()]
+
+
+def read_regions(path: Path) -> Regions:
+    regions, folder = Regions({}, str(path)), path.absolute().parent
+    with reading(path, "a file of CUB-200-2011", "Keep it in the dataset's folder, as it was published."):
+        if path.name == _BOXES:
+            images = dict(_lines(folder / "images.txt", 1))
+            for image, *numbers in _lines(path):
+                x, y, width, height = map(float, numbers)
+                regions.add(id_key(images[image]), "bird", Box(x, y, x + width, y + height))
+            return regions
+        images, parts = dict(_lines(folder.parent / "images.txt", 1)), dict(_lines(folder / "parts.txt", 1))
+        for image, part, across, down, visible in _lines(path):
+            if float(visible):
+                regions.add(id_key(images[image]), parts[part], Point(float(across), float(down)))
+    return regions

@@ -1,0 +1,116 @@
+"""Tables in which an id may come many times: of points or boxes, and of each concept's regions."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cbm_audit.core.errors import InputError, reading, some
+from cbm_audit.core.names import id_key, name_key
+from cbm_audit.data.regions import Box, Point, Regions
+from cbm_audit.inputs.readers import as_path
+from cbm_audit.inputs.tables import cells, words
+from cbm_audit.inputs.tables.cells import Frame
+from cbm_audit.inputs.tables.sheets import read_sheet
+from cbm_audit.inputs.tables.text import read_text
+
+_REGION_COLUMNS = ("region", "regions", "part")
+_BOX_COLUMNS = (("x0", "y0", "x1", "y1"), ("xmin", "ymin", "xmax", "ymax"), ("x_min", "y_min", "x_max", "y_max"))
+_LAYOUT = "Give the columns id and region, with x and y or with x0, y0, x1 and y1."
+
+
+def _frame(source: pd.DataFrame | Path, role: str) -> Frame:
+    if isinstance(source, pd.DataFrame):
+        table = source.reset_index() if any(source.index.names) else source
+        return Frame({str(name): column.to_numpy() for name, column in table.items()}, len(table), role)
+    sheet = read_sheet(source)
+    header = sheet.header or [str(position) for position in range(len(sheet.columns))]
+    names = [name_key(name) for name in header if name]
+    if len(set(names)) < len(names):
+        raise InputError(f"{source}: two of its columns have the same name ({some(header)}). Rename or remove one.")
+    filled = np.delete(np.arange(len(sheet.lines)), sheet.blank)
+    columns = {name: values[filled] for name, values in zip(header, sheet.columns, strict=True) if name}
+    return Frame(columns, len(filled), str(source), lines=[sheet.lines[row] for row in filled], decimal=sheet.decimal)
+
+
+def _column(frame: Frame, names: tuple[str, ...], fix: str) -> str:
+    name = frame.find(names)
+    if name is None:
+        raise InputError(f"{frame.origin}: has no column {names[0]!r}, only {some(frame.columns, 8)}. {fix}")
+    return name
+
+
+def _coordinates(frame: Frame, names: tuple[str, ...]) -> np.ndarray | None:
+    """(rows, len(names)), NaN in a row that gives none; None if the table lacks one of these columns."""
+    found = [column for name in names if (column := frame.find((name,)))]
+    if len(found) < len(names):
+        return None
+    values = np.column_stack([cells.numbers(frame, name) for name in found])
+    faulty = ~np.isfinite(values) & ~np.isnan(values).all(axis=1, keepdims=True)
+    if faulty.any():
+        row, column = np.argwhere(faulty)[0]
+        raise InputError(f"{frame.place(row, found[column])}: has no finite number. Fill it in, or remove the row.")
+    return values
+
+
+def read_regions(source: pd.DataFrame | Path) -> Regions:
+    """A row without coordinates, or whose `visible` is 0, says that the region isn't in the image."""
+    frame = _frame(source, "regions")
+    named_like_ids = tuple(name_key(name) for name in frame.columns if words.is_named_like_ids(name))
+    id_column = _column(frame, (*words.ID_COLUMNS, *named_like_ids), _LAYOUT)
+    region_column = _column(frame, _REGION_COLUMNS, _LAYOUT)
+    points = _coordinates(frame, ("x", "y"))
+    boxes = next((found for names in _BOX_COLUMNS if (found := _coordinates(frame, names)) is not None), None)
+    if points is None and boxes is None:
+        raise InputError(f"{frame.origin}: has no coordinates, only {some(frame.columns, 8)}. {_LAYOUT}")
+    if boxes is None and (extent := frame.find(("width", "w"))):
+        raise InputError(
+            f"{frame.origin}: beside {extent!r}, x and y may be a box's corner, its centre or a point. Give boxes as "
+            "x0, y0, x1 and y1, or remove the column."
+        )
+    visible = frame.find(("visible",))
+    is_hidden = cells.numbers(frame, visible) == 0 if visible else np.zeros(frame.rows, dtype=bool)
+    names, regions = cells.texts(frame.columns[region_column]), Regions({}, frame.origin)
+    for row, image in enumerate(frame.columns[id_column]):
+        shape: Box | Point
+        if is_hidden[row]:
+            continue
+        if boxes is not None and not np.isnan(boxes[row, 0]):
+            shape = Box(*boxes[row].tolist())
+        elif points is not None and not np.isnan(points[row, 0]):
+            shape = Point(*points[row].tolist())
+        else:
+            continue
+        if pd.isna(image) or not id_key(image) or names[row] is None:
+            empty = region_column if names[row] is None else id_column
+            raise InputError(f"{frame.place(row, empty)}: is empty. Fill it in, or remove the row.")
+        regions.add(id_key(image), names[row], shape)
+    return regions
+
+
+def as_region_of(source: Any) -> dict[str, list[str]]:
+    """Each concept's regions, from a mapping, a JSON object, or a table with a row for each concept and region."""
+    path = as_path(source)
+    if path and path.suffix.lower() == ".json":
+        with reading(path, "JSON"):
+            source, path = dict(json.loads(read_text(path))), None
+    if isinstance(source, Mapping | pd.Series):
+        return {str(concept): _listed(regions) for concept, regions in source.items()}
+    if path is None and not isinstance(source, pd.DataFrame):
+        raise InputError(f"region_of: is a {type(source).__name__}. Give a dict, a DataFrame or a file's path.")
+    frame, fix = _frame(path or source, "region_of"), "Give the columns concept and region, with a row for each pair."
+    concepts = frame.columns[_column(frame, ("concept",), fix)]
+    names = cells.texts(frame.columns[_column(frame, _REGION_COLUMNS, fix)])
+    found: dict[str, list[str]] = {}
+    for concept, region in zip(concepts, names, strict=True):
+        found.setdefault(str(concept).strip(), []).extend(_listed(region))
+    return found
+
+
+def _listed(regions: Any) -> list[str]:
+    if isinstance(regions, list | tuple | set):
+        return [str(region) for region in regions]
+    return [] if pd.isna(regions) or regions == "" else [str(regions)]

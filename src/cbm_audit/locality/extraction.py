@@ -1,0 +1,76 @@
+"""Activations from a folder of images, in one call."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cbm_audit.core.digests import digest_of
+from cbm_audit.core.errors import InputError
+from cbm_audit.data.given import Activations
+from cbm_audit.locality.folder import ImageSet, open_folder
+from cbm_audit.locality.passes import Passes, run_passes, write_store
+from cbm_audit.locality.readers import Reader, as_reader
+from cbm_audit.storage.store import is_store
+
+STORE_NAME = "activations.zarr"
+_MAX_VALUES_READ = 2**28
+
+
+def extract(
+    images: str | os.PathLike[str],
+    backbone: Any,
+    *,
+    layer: str = "output",
+    out: str | os.PathLike[str] | None = None,
+    pooling: str | None = None,
+    preprocess: Any = None,
+    device: str = "auto",
+    batch_size: int = 16,
+) -> Activations:
+    """Activations of every image below a folder, as `audit` takes them: `.values` is (N, d), and `.ids` are paths.
+
+    Args:
+        images: the folder.
+        backbone: a name, such as "resnet18.a1_in1k" or "google/siglip-base-patch16-224"; a torch module; or a
+            function from a list of PIL images to an (n, d) array.
+        layer: the name of the module to read.
+        out: a store to write, ending in .zarr, or a folder to put activations.zarr in. An interrupted run goes on
+            where it stopped, and a finished one is reused until an image or the network changes.
+        pooling: of a feature map or tokens: "mean" (the default), "max", "cls" or "flatten".
+        preprocess: for a torch module, from a PIL image to a tensor.
+        device: "auto", "cpu", "cuda" or "mps".
+        batch_size: images in one forward pass. It is halved if memory runs out.
+    """
+    store = None if out is None else store_path(Path(out))
+    folder = open_folder(images)
+    inner_layer = None if layer == "output" else layer
+    options = {"preprocess": preprocess, "layer": inner_layer, "pooling": pooling}
+    reader = as_reader(backbone, "backbone", **options, device=device, batch_size=batch_size)
+    if store is None:
+        return activations_of(folder, reader)
+    passes = Passes.of(folder)
+    # Nothing says whether a function is still the same, so its store is never reused.
+    identity = digest_of([reader.identity or os.urandom(8).hex(), passes.digest()])
+    stored = write_store(reader, passes, store, identity).values
+    values = stored[:] if np.prod(stored.shape) <= _MAX_VALUES_READ else stored
+    return Activations(values, folder.ids, reader.space, str(store))
+
+
+def store_path(out: Path) -> Path:
+    if out.suffix.lower() in (".npy", ".npz", ".pt", ".csv", ".safetensors", ".h5", ".parquet"):
+        raise InputError(
+            f"{out}: activations are written as a store, which keeps their ids and backbone. Give "
+            f"{out.with_suffix('.zarr')}; every command reads it."
+        )
+    store = out if out.suffix == ".zarr" or is_store(out) else out / STORE_NAME
+    if out.is_file() or (store.exists() and not is_store(store)):
+        raise InputError(f"{out if out.is_file() else store}: exists, and is no store of cbm-audit. Give another path.")
+    store.parent.mkdir(parents=True, exist_ok=True)
+    return store
+
+
+def activations_of(images: ImageSet, reader: Reader, cache: Path | None = None) -> Activations:
+    values = run_passes(reader, Passes.of(images), cache)
+    return Activations(values, images.ids, reader.space, f"{reader.name} on {images.origin}")

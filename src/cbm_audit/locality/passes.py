@@ -1,0 +1,49 @@
+"""Forward passes over many images, with a progress bar, and kept in a resumable store where that is safe."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from cbm_audit.core.digests import digest_of
+from cbm_audit.core.progress import progress
+from cbm_audit.locality.folder import ImageSet
+from cbm_audit.locality.readers import Load, Reader
+from cbm_audit.storage.store import Store, chunk_slices
+from cbm_audit.storage.store_writer import StoreWriter
+
+CHUNK_ROWS = 128
+
+
+@dataclass(frozen=True)
+class Passes:
+    """Images to send through a model."""
+
+    purpose: str
+    ids: list[str]
+    load: Load
+    digest: Callable[[], str]  # of all that decides their pixels
+
+    @classmethod
+    def of(cls, images: ImageSet, purpose: str = "images") -> "Passes":
+        return cls(purpose, images.ids, images.load, lambda: digest_of([images.ids, images.digests]))
+
+
+def write_store(reader: Reader, passes: Passes, path: Path, identity: str) -> Store:
+    details = {"space": reader.space} if reader.space else {}
+    writer = StoreWriter(path, identity, passes.ids, CHUNK_ROWS, details=details)
+    return writer.write(lambda todo: reader.read(passes.load, todo))
+
+
+def run_passes(reader: Reader, passes: Passes, cache: Path | None = None) -> np.ndarray:
+    """The reader's output for each pass. Nothing is cached for a reader without an identity."""
+    if cache is not None and reader.identity is not None:
+        identity = digest_of([reader.identity, passes.digest()])
+        return write_store(reader, passes, cache / f"{passes.purpose}-{identity}.zarr", identity).read()
+    blocks = []
+    with progress(len(passes.ids), passes.purpose) as bar:
+        for block in reader.read(passes.load, chunk_slices(len(passes.ids), CHUNK_ROWS)):
+            blocks.append(block)
+            bar.update(len(block))
+    return np.concatenate(blocks)

@@ -1,0 +1,121 @@
+"""Whatever turns images into rows of numbers: a user's plain function, or a network."""
+
+import sys
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from importlib import import_module
+from os import PathLike
+from typing import Any, Protocol
+
+import numpy as np
+from PIL import Image
+
+from cbm_audit.core.errors import InputError, first_line
+from cbm_audit.data.regions import Box, Size
+from cbm_audit.vision.reader import network_reader
+
+Load = Callable[[int], Image.Image]
+
+
+class Reader(Protocol):
+    @property
+    def name(self) -> str: ...
+
+    @property
+    def identity(self) -> str | None:
+        """Changes whenever the outputs would. None if that can't be known."""
+
+    @property
+    def space(self) -> str | None: ...
+
+    def read(self, load: Load, chunks: list[slice]) -> Iterator[np.ndarray]:
+        """The outputs for each chunk of rows."""
+
+    def view(self, size: Size) -> Box | None:
+        """What it keeps of an image of that size; None if that is unknown."""
+
+
+@dataclass
+class FunctionReader:
+    function: Callable[[list[Image.Image]], Any]
+    name: str
+    batch_size: int
+    width: int | None = None  # known from the first call on
+    identity: None = None  # a function can depend on anything
+    space: None = None
+
+    def view(self, size: Size) -> None:
+        return None
+
+    def read(self, load: Load, chunks: list[slice]) -> Iterator[np.ndarray]:
+        if self.width is None and chunks:
+            self._call([load(chunks[0].start)])  # one image alone, which tells (n, K) from (K, n)
+        for chunk in chunks:
+            starts = range(chunk.start, chunk.stop, self.batch_size)
+            batches = (range(start, min(start + self.batch_size, chunk.stop)) for start in starts)
+            yield np.concatenate([self._call([load(row) for row in rows]) for rows in batches])
+
+    def _call(self, images: list[Image.Image]) -> np.ndarray:
+        count = len(images)
+        result = self.function(images)
+        expected = f"It must return one row for each image, with the shape ({count}, {self.width or 'K'})."
+        try:
+            values = np.array(
+                result.detach().cpu().float().numpy() if hasattr(result, "detach") else result, dtype=float
+            )
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"{self.name} returned a {type(result).__name__} that isn't an array ({first_line(error)}). {expected}"
+            ) from error
+        matrix = values[:, None] if values.shape == (count,) else values
+        if matrix.ndim != 2 or matrix.shape != (count, self.width or matrix.shape[1]) or not matrix.size:
+            raise InputError(f"{self.name} returned the shape {values.shape} for {count} images. {expected}")
+        if not np.isfinite(matrix).all():
+            raise InputError(f"{self.name} returned NaN or infinity. It must give a finite number for any image.")
+        self.width = matrix.shape[1]
+        return matrix
+
+
+def is_module(given: object) -> bool:
+    """Whoever has a torch module has imported torch."""
+    return "torch" in sys.modules and isinstance(given, sys.modules["torch"].nn.Module)
+
+
+def as_reader(
+    given: Any,
+    role: str,
+    *,
+    preprocess: Any = None,
+    layer: str | None = None,
+    pooling: str | None = None,
+    device: str = "auto",
+    batch_size: int = 16,
+) -> Reader:
+    """`given` is a function of a list of images, a torch module with its preprocessing, or a backbone's name."""
+    if not isinstance(batch_size, int) or batch_size < 1:
+        raise InputError(f"batch_size: is {batch_size!r}. Give a whole number of at least 1.")
+    if is_module(given):
+        if preprocess is None:
+            raise InputError(
+                f"{role}: a torch module needs its preprocessing, from a PIL image to a tensor. Give `preprocess`."
+            )
+        given = (given, preprocess)
+    elif preprocess is not None:
+        raise InputError(f"preprocess: goes with a torch module, and the {role} is none. Leave it out.")
+    is_pair = isinstance(given, tuple | list) and len(given) == 2 and is_module(given[0])
+    if not is_pair and not callable(given) and not isinstance(given, str | PathLike | Mapping):
+        raise InputError(
+            f"{role}: is a {type(given).__name__}. Give a function of a list of images, a torch module with its "
+            "preprocessing, or a name."
+        )
+    if callable(given):
+        if layer or pooling:
+            raise InputError(f"{role}: a plain function has no layers. Leave out `layer` and `pooling`.")
+        return FunctionReader(given, f"The function {getattr(given, '__name__', type(given).__name__)}", batch_size)
+    try:
+        import_module("torch")
+    except ImportError as error:
+        raise InputError(
+            f"{role}: {given!r} needs torch. Install cbm-audit with its extra: pip install '.[vision]' in its folder."
+        ) from error
+    return network_reader(given, layer, pooling, device, batch_size)

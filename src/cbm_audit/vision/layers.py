@@ -1,0 +1,56 @@
+"""Finding a layer by what it gives."""
+
+from __future__ import annotations
+
+from contextlib import ExitStack
+from functools import partial
+from typing import Any
+
+from cbm_audit.core.errors import InputError
+from cbm_audit.vision.deferred import torch
+from cbm_audit.vision.encoders import Encoder, Network
+from cbm_audit.vision.runtime import probe_image
+
+_PART_SIDES = range(12, 24)  # positions along the shorter side: fine enough to tell parts apart, and still deep
+
+
+def _feature_maps(network: Network, batch: torch.Tensor) -> dict[str, torch.Size]:
+    """The shape of each layer's first output with four axes, in the order in which the layers finish."""
+    shapes: dict[str, torch.Size] = {}
+
+    def note(name: str, module: torch.nn.Module, inputs: Any, output: Any) -> None:
+        if isinstance(output, torch.Tensor) and output.ndim == 4:
+            shapes.setdefault(name, output.shape)
+
+    with ExitStack() as hooks, torch.inference_mode():
+        for name, module in network.module.named_modules():
+            if name and not isinstance(module, torch.jit.ScriptModule):  # those take no hooks
+                hooks.enter_context(module.register_forward_hook(partial(note, name)))
+        network.forward(batch)
+    return shapes
+
+
+def layer_before_mean(encoder: Encoder) -> str | None:
+    """The layer whose mean over positions is the encoder's output, if there is one. It is tried on an image."""
+    batch = encoder.network.prepare(probe_image())[None]
+    with torch.inference_mode():
+        output = encoder(batch).float()
+        shapes = _feature_maps(encoder.network, batch)
+        fitting = [name for name, shape in shapes.items() if output.shape[1] in shape[1:] and min(shape[1:]) > 1]
+        for name in [encoder.layer] if encoder.layer in shapes else fitting[::-1][:4]:
+            mean = Encoder(encoder.network, name, "mean")(batch)
+            is_same = mean.shape == output.shape and (mean - output).abs().max() < 1e-4 * output.abs().max()
+            if is_same and name in fitting:
+                return name
+    return None
+
+
+def layer_for_parts(network: Network) -> str:
+    """The last of the outermost layers whose map has 12 to 23 positions a side, such as a ResNet's layer3."""
+    shapes = _feature_maps(network, network.prepare(probe_image())[None])
+    fitting = [name for name, shape in shapes.items() if shape[2] in _PART_SIDES]
+    if not fitting:
+        raise InputError(
+            "The backbone has no feature map with 12 to 23 positions a side. Name the layer to pool with `layer`."
+        )
+    return min(reversed(fitting), key=lambda name: name.count("."))

@@ -1,0 +1,154 @@
+"""A torch network as the library runs it: on the best device, and left as it was found."""
+
+from __future__ import annotations
+
+import hashlib
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from cbm_audit.core.digests import digest_of
+from cbm_audit.core.errors import InputError, first_line
+from cbm_audit.data.regions import Box, Size
+from cbm_audit.vision import layers
+from cbm_audit.vision.backbones.naming import named_backbone
+from cbm_audit.vision.deferred import torch
+from cbm_audit.vision.encoders import OUTPUT, Encoder, Network
+from cbm_audit.vision.extraction import encode_chunks
+from cbm_audit.vision.precision import fastest_precision
+from cbm_audit.vision.runtime import Runner, claim_device, device_kind, probe_image
+from cbm_audit.vision.views import measure_view
+
+
+@contextmanager
+def _borrowed(module: torch.nn.Module) -> Iterator[None]:
+    """On the CPU and in evaluation mode for the block."""
+    modes = [(part, part.training) for part in module.modules()]
+    device = next((tensor.device for tensor in module.parameters()), torch.device("cpu"))
+    try:
+        module.eval().cpu()
+        yield
+    finally:
+        module.to(device)
+        for part, was_training in modes:
+            part.training = was_training
+
+
+def _pooled_at_parts(maps: torch.Tensor, finders: np.ndarray) -> torch.Tensor:
+    """(n, P d) from (n, rows, columns, d) and (P, d): for each part, sum_x softmax_x(f . a(x)) a(x)."""
+    positions = maps.flatten(1, 2)
+    with torch.autocast(maps.device.type, enabled=False):
+        weights = (positions @ torch.tensor(finders.T, dtype=torch.float32, device=maps.device)).softmax(dim=1)
+        return (weights.transpose(1, 2) @ positions).flatten(1)
+
+
+@dataclass(frozen=True, eq=False)
+class NetworkReader:
+    encoder: Encoder
+    name: str
+    precision: str = "float32"
+    device: str = "auto"
+    batch_size: int = 16
+    thread_safe: bool = False
+    keeps_positions: bool = False  # whether it gives feature maps, and not pooled vectors
+    finders: np.ndarray | None = None  # (P, d), to pool at parts
+    _views: dict[Size, Box | None] = field(default_factory=dict)
+
+    def _forward(self, batch: torch.Tensor) -> torch.Tensor:
+        if self.finders is not None:
+            return _pooled_at_parts(self.encoder.feature_map(batch), self.finders)
+        return self.encoder.feature_map(batch) if self.keeps_positions else self.encoder(batch)
+
+    def read(self, load: Callable[[int], Image.Image], chunks: list[slice]) -> Iterator[np.ndarray]:
+        network = self.encoder.network
+        with claim_device(self.device) as device, _borrowed(network.module):
+            runner = Runner(device, self.precision, self.batch_size, torch.get_num_threads(), self.thread_safe)
+            yield from encode_chunks(network, self._forward, load, chunks, runner)
+
+    @cached_property
+    def space(self) -> str:
+        with _borrowed(self.encoder.network.module):
+            space = self.encoder.space()
+        return space if self.finders is None else digest_of([space, hashlib.sha256(self.finders.tobytes()).hexdigest()])
+
+    @cached_property
+    def identity(self) -> str:
+        """Weights don't show an edit to the code, so what the network does to two test images counts too."""
+        content = hashlib.sha256()
+        noise = np.random.default_rng(0).integers(0, 256, (131, 97, 3), dtype=np.uint8)
+        with _borrowed(self.encoder.network.module), torch.inference_mode():
+            for image in (probe_image(), Image.fromarray(noise)):
+                prepared = self.encoder.network.prepare(image)
+                content.update(prepared.float().numpy().tobytes())
+                content.update(self._forward(prepared[None]).float().numpy().tobytes())
+        return digest_of([self.space, self.precision, content.hexdigest()])
+
+    def view(self, size: Size) -> Box | None:
+        if size not in self._views:
+            self._views[size] = measure_view(lambda image: self.encoder.network.prepare(image).float(), size)
+        return self._views[size]
+
+    def _at(self, layer: str, **changes: Any) -> NetworkReader:
+        return replace(self, encoder=Encoder(self.encoder.network, layer, "mean"), thread_safe=False, **changes)
+
+    def before_mean(self) -> NetworkReader | None:
+        """The reader of the feature map whose mean over positions this one gives, if it gives such a mean."""
+        if self.finders is not None:
+            return None
+        with _borrowed(self.encoder.network.module):
+            layer = layers.layer_before_mean(self.encoder)
+        return None if layer is None else self._at(layer, keeps_positions=True)
+
+    def positions(self, layer: str | None) -> NetworkReader:
+        """The reader of that layer's feature map; by default, of one that suits parts."""
+        with _borrowed(self.encoder.network.module):
+            return self._at(layer or layers.layer_for_parts(self.encoder.network), keeps_positions=True)
+
+    def at_parts(self, layer: str, finders: np.ndarray) -> NetworkReader:
+        with _borrowed(self.encoder.network.module), torch.inference_mode():
+            reader = self._at(layer, finders=finders)
+            width = reader.encoder.feature_map(self.encoder.network.prepare(probe_image())[None]).shape[-1]
+        if width != finders.shape[1]:
+            raise InputError(
+                f"The model reads {finders.shape[1]} features at {layer!r}, but {self.name} has {width} there. Use the "
+                "backbone that it was trained on."
+            )
+        return reader
+
+
+def _own_network(module: torch.nn.Module, preprocess: Any) -> Network:
+    dtype = next((tensor.dtype for tensor in module.parameters() if tensor.is_floating_point()), torch.float32)
+    network = Network(module, preprocess, lambda batch: module(batch.to(dtype) if batch.is_floating_point() else batch))
+    try:
+        with _borrowed(module), torch.inference_mode():
+            network.forward(torch.stack([preprocess(probe_image())] * 2))
+    except Exception as error:
+        raise InputError(
+            f"The {type(module).__name__} fails on a test image ({first_line(error)}). Its preprocessing must turn one "
+            "PIL image into one tensor, and the module must take a batch of those."
+        ) from error
+    return network
+
+
+def network_reader(given: Any, layer: str | None, pooling: str | None, device: str, batch_size: int) -> NetworkReader:
+    """`given` is a backbone's name, a study's settings for one, or a torch module paired with its preprocessing."""
+    if device not in ("auto", "cpu", "cuda", "mps"):
+        raise InputError(f"device: is {device!r}. Give 'auto', 'cpu', 'cuda' or 'mps'.")
+    if pooling not in (None, "mean", "max", "cls", "flatten"):
+        raise InputError(f"pooling: is {pooling!r}. Give 'mean', 'max', 'cls' or 'flatten'.")
+    if not isinstance(given, str | os.PathLike | Mapping):
+        module, preprocess = given
+        encoder = Encoder(_own_network(module, preprocess), layer or OUTPUT, pooling or "mean")
+        return NetworkReader(encoder, type(module).__name__, device=device, batch_size=batch_size)
+    named = named_backbone(given if isinstance(given, Mapping) else os.fspath(given))
+    backbone = named.model_copy(update={"layer": layer or named.layer, "pooling": pooling or named.pooling})
+    precision = fastest_precision(device_kind(device)) if backbone.precision == "auto" else backbone.precision
+    encoder = Encoder(backbone.load(), backbone.layer, backbone.pooling)
+    name = str(given.get("model", given["kind"]) if isinstance(given, Mapping) else given)
+    return NetworkReader(encoder, name, precision, device, batch_size, backbone.is_thread_safe())

@@ -1,0 +1,152 @@
+"""Extraction, its cache, what a preprocessing keeps, and maps."""
+
+from collections import OrderedDict
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image, ImageOps
+
+from cbm_audit import InputError
+from cbm_audit.cli import images as commands
+from cbm_audit.inputs.readers import as_activations
+from cbm_audit.locality import passes
+from cbm_audit.locality.extraction import extract
+from cbm_audit.locality.folder import open_folder
+from cbm_audit.locality.maps import Scorer, concept_maps, overlay
+from cbm_audit.locality.readers import as_reader
+from cbm_audit.solvers.linear import Linear
+from cbm_audit.vision.backbones.naming import named_backbone
+from cbm_audit.vision.views import measure_view
+
+pytestmark = pytest.mark.xdist_group("vision")
+
+
+def cropped(image):
+    return torch.from_numpy(np.array(ImageOps.fit(image, (32, 32)))).permute(2, 0, 1) / 255
+
+
+def network(pool=torch.nn.AdaptiveAvgPool2d):
+    """Its three features are the colours, at 8 x 8 positions."""
+    colours = torch.nn.Conv2d(3, 3, 4, 4, groups=3, bias=False)
+    torch.nn.init.constant_(colours.weight, 1 / 16)
+    layers = {"colours": colours, "pool": pool(1), "drop": torch.nn.Dropout(), "flat": torch.nn.Flatten()}
+    return torch.nn.Sequential(OrderedDict(layers))
+
+
+@pytest.fixture
+def folder(here):
+    (here / "images").mkdir()
+    for number in range(5):
+        Image.new("RGB", (48, 32), (50 * number, 0, 255)).save(f"images/{number}.png")
+    return here / "images"
+
+
+def test_extract_gives_activations_with_ids_and_leaves_the_module_as_it_was(folder):
+    module = network()
+    found = extract(folder, module, preprocess=cropped, out="out")
+    assert found.ids == [f"{number}.png" for number in range(5)]
+    np.testing.assert_allclose(found.values, [[50 * number / 255, 0, 1] for number in range(5)], atol=1e-6)
+    assert module.drop.training
+    stored = as_activations("out/activations.zarr")
+    assert (stored.ids, stored.space) == (found.ids, found.space)
+    assert extract(folder, (module, cropped), layer="colours", pooling="flatten").values.shape == (5, 192)
+
+
+def test_a_store_is_resumed_and_reused_until_an_image_or_the_network_changes(folder, monkeypatch):
+    monkeypatch.setattr(passes, "CHUNK_ROWS", 2)
+    seen, module, fail_at = [], network(), [200]
+
+    def prepare(image):
+        if image.size == (48, 32):
+            if image.getpixel((0, 0))[0] in fail_at:
+                raise KeyboardInterrupt
+            seen.append(image)
+        return cropped(image)
+
+    def images_read():
+        seen.clear()
+        extract(folder, (module, prepare), out="a.zarr")
+        return len(seen)
+
+    with pytest.raises(KeyboardInterrupt):
+        images_read()
+    fail_at.clear()
+    assert [images_read(), images_read()] == [1, 0]
+    Image.new("RGB", (48, 32)).save(folder / "3.png")
+    assert images_read() == 5
+    module.append(torch.nn.Tanh())  # the weights stay
+    assert images_read() == 5
+
+
+def test_a_functions_store_is_never_reused(folder):
+    for level in (1, 2):
+        assert (extract(folder, lambda images, v=level: [[v]] * len(images), out="a.zarr").values == level).all()
+
+
+def test_extract_replaces_nothing_of_the_users_and_names_bad_images(folder):
+    (folder.parent / "mine.zarr").mkdir()
+    with pytest.raises(InputError, match="mine.zarr: exists, and is no store"):
+        extract(folder, (network(), cropped), out="mine.zarr")
+    (folder / "2.png").write_bytes((folder / "2.png").read_bytes()[:60])
+    with pytest.raises(InputError, match="2.png: can't be read"):
+        extract(folder, lambda images: pytest.fail("ran before the check"))
+
+
+def test_the_command_takes_a_factory(folder, capsys):
+    factory = (
+        "import numpy, torch\nbuild = lambda: (torch.nn.Flatten(), lambda i: torch.tensor(numpy.array(i)[0] / 255))"
+    )
+    (folder.parent / "first_row.py").write_text(factory)
+    commands.extract(folder, "first_row:build", folder.parent / "a.zarr")
+    assert "144 features of 5 images" in capsys.readouterr().out
+    assert as_activations("a.zarr").values[:][1, 0] == pytest.approx(50 / 255)
+
+
+@pytest.mark.parametrize(
+    ("name", "settings"),
+    [
+        ("resnet18.a1_in1k", {"kind": "timm"}),
+        ("timm/resnet18.a1_in1k", {"kind": "timm"}),
+        ("google/siglip-base-patch16-224", {"kind": "transformers"}),
+        ("open_clip:ViT-B-32/openai", {"kind": "open_clip", "model": "ViT-B-32", "pretrained": "openai"}),
+        ("my.nets:build", {"kind": "custom", "factory": "my.nets:build"}),
+    ],
+)
+def test_a_backbones_name_says_its_kind(name, settings):
+    assert named_backbone(name).model_dump(include=set(settings)) == settings
+
+
+@pytest.mark.parametrize(
+    ("change", "box"),
+    [
+        (lambda image: image.resize((32, 32)), (0, 0, 300, 200)),
+        (lambda image: ImageOps.fit(image, (32, 32)), (50, 0, 250, 200)),
+        (lambda image: image.crop((30, 20, 130, 90)), (30, 20, 130, 90)),
+        (lambda image: ImageOps.pad(image, (60, 60), color="grey"), (0, -50, 300, 250)),
+        (lambda image: image.rotate(90), None),
+        (ImageOps.mirror, None),
+    ],
+)
+def test_the_view_of_a_preprocessing_is_measured(change, box):
+    view = measure_view(lambda image: np.moveaxis(np.array(change(image)), 2, 0) / 60 - 2, (300, 200))
+    assert view == (box and pytest.approx(box, abs=1.5))
+
+
+@pytest.mark.parametrize(("pool", "method"), [("AdaptiveAvgPool2d", "exact"), ("AdaptiveMaxPool2d", "occlusion")])
+def test_a_map_is_drawn_on_the_spot_whatever_the_crop_and_rotation(here, pool, method):
+    (here / "images").mkdir()
+    shown, exif = Image.new("RGB", (160, 80), (100, 100, 100)), Image.Exif()
+    shown.paste((255, 100, 100), (100, 20, 110, 30))
+    exif[0x0112] = 6
+    shown.rotate(90, expand=True).save("images/a.png", exif=exif)
+    images, redness = open_folder("images"), Linear(np.array([[1.0, -1, 0]]), np.zeros(1))
+    reader = as_reader((network(getattr(torch.nn, pool)), cropped), "backbone")
+    maps = concept_maps(Scorer(reader, redness, redness), images)
+    assert maps.method == method
+    if method == "exact":
+        score = redness(extract("images", (network(), cropped)).values)
+        np.testing.assert_allclose(maps.values.mean(axis=(1, 2)), score, atol=1e-6)
+    drawn = np.array(overlay(images.load(0), maps.values[0, ..., 0] / maps.values.max(), maps.boxes[0], 160), dtype=int)
+    y, x = np.unravel_index((drawn[..., 0] - drawn[..., 2]).argmax(), drawn.shape[:2])
+    assert 100 <= x < 110 and 20 <= y < 30
