@@ -30,9 +30,11 @@ def read_regions(path: Path) -> Regions:
             if keypoints:
                 for part, (x, y, visibility) in zip(category["keypoints"], keypoints, strict=True):
                     if visibility == _VISIBLE:
-                        regions.add(name, str(part), Point(x, y))
+                        regions.add(name, part.strip(), Point(x, y))
             if annotation.get("bbox") or not keypoints:
-                regions.add(name, str(category["name"]), _box(annotation))
+                box = _box(annotation)
+                if box.x0 != box.x1 and box.y0 != box.y1:  # COCO itself has a few boxes without an area
+                    regions.add(name, category["name"].strip(), box)
     return regions
 
 
