@@ -35,6 +35,7 @@ class Scorer:
 @dataclass(frozen=True)
 class Maps:
     method: Literal["exact", "occlusion"]
+    images: ImageSet
     values: np.ndarray  # (n, rows, columns, K)
     boxes: list[Box]  # what each image's map covers
 
@@ -46,9 +47,9 @@ def concept_maps(scorer: Scorer, images: ImageSet, cache: Path | None = None) ->
     if scorer.linear and isinstance(scorer.reader, NetworkReader) and len(known) == len(views):
         positions = scorer.reader.before_mean()
         if positions is not None:
-            return Maps("exact", scorer.linear(run_passes(positions, Passes.of(images, "maps"))), known)
+            return Maps("exact", images, scorer.linear(run_passes(positions, Passes.of(images, "maps"))), known)
     boxes = [rasters.within(view, size) for view, size in zip(views, images.sizes, strict=True)]
-    return Maps("occlusion", _occlusion(scorer, images, boxes, cache), boxes)
+    return Maps("occlusion", images, _occlusion(scorer, images, boxes, cache), boxes)
 
 
 def _occlusion(scorer: Scorer, images: ImageSet, boxes: list[Box], cache: Path | None) -> np.ndarray:
