@@ -50,7 +50,8 @@ rule fit_reference:
 
 
 # A rule for each kind in cbm_audit.study.experiments.kinds: measure_faithfulness, measure_random_baseline, measure_shift,
-# measure_surrogate_errors, measure_leakage, repair, audit and label_sheet. Each reads only what its kind `needs`.
+# measure_surrogate_errors, measure_leakage, repair, audit, measure_locality and label_sheet. Each reads only what its
+# kind `needs`.
 for kind in EXPERIMENT_KINDS:
 
     rule:
@@ -64,6 +65,7 @@ for kind in EXPERIMENT_KINDS:
             images=lambda w: ByName({name: stored(f"images/{name}.zarr") for name in pictured(w)}),
             concepts=lambda w: ByName({name: concept_list(name) for name in NEEDS[w.experiment].concepts}),
             reference=reference_of,
+            hidden=hidden_of,
         output:
             [
                 report(

@@ -12,11 +12,12 @@ from cbm_audit.datasets.elements import Elements
 from cbm_audit.study.config.study import ARRAYS
 from cbm_audit.study.experiments.experiment import Needs
 from cbm_audit.study.experiments.kinds import EXPERIMENT_KINDS
+from cbm_audit.study.experiments.locality import Locality
 from cbm_audit.study.experiments.tables import table_names
 from cbm_audit.study.labellers.file import FileLabeller
 from cbm_audit.study.plan import ByName
 from cbm_audit.study.records import Manifest, marker_of
-from cbm_audit.study.stages import backbones, checking, fitting, images, labellers, measuring, publishing, truth
+from cbm_audit.study.stages import backbones, checking, fitting, hiding, images, labellers, measuring, publishing, truth
 from cbm_audit.study.stages.arguments import PixelFiles
 from cbm_audit.training.flips import Flips
 from cbm_audit.training.pcbm_text import TextPcbm
@@ -100,13 +101,17 @@ def concept_list(name):
 TRAININGS = {net.training(): net for net in study.backbones.values() if isinstance(net, ConvNet)}
 
 
+def backbone_name(wildcards):
+    return wildcards.backbone if hasattr(wildcards, "backbone") else study.backbone_of(wildcards.experiment)
+
+
 def trained_weights(wildcards):
-    net = study.backbones[wildcards.backbone]
+    net = study.backbones[backbone_name(wildcards)]
     return stored(f"backbones/{net.training()}") if isinstance(net, ConvNet) else []
 
 
 def checked_space(wildcards):
-    return [] if trained_weights(wildcards) else stored(f"backbones/{wildcards.backbone}.space")
+    return [] if trained_weights(wildcards) else stored(f"backbones/{backbone_name(wildcards)}.space")
 
 
 def kept_embeddings(wildcards):
@@ -130,6 +135,10 @@ def sends_images(wildcards, store):
 
 def extraction_gpus(wildcards):
     return GPUS if sends_images(wildcards, f"activations/{wildcards.backbone}.{wildcards.dataset}.zarr") else 0
+
+
+def hiding_gpus(wildcards):
+    return GPUS if sends_images(wildcards, f"hidden/{wildcards.experiment}.zarr") else 0
 
 
 def embedding_gpus(wildcards):
@@ -189,6 +198,10 @@ def text_of(wildcards):
 
 def pictured(wildcards):
     return NEEDS[wildcards.experiment].images if study.has_images else []
+
+
+def hidden_of(wildcards):
+    return stored(f"hidden/{wildcards.experiment}.zarr") if NEEDS[wildcards.experiment].hidden else []
 
 
 def reference_of(wildcards):

@@ -104,6 +104,39 @@ rule extract:
         plan.calls(backbones.extract)
 
 
+rule hide_regions:
+    """Read the backbone's activations of test images, with one area hidden at a time."""
+    input:
+        images=stored(f"images/{study.task}.zarr"),
+        truth=truth_of(study.task),
+        weights=trained_weights,
+        space=checked_space,
+    output:
+        stored("hidden/{experiment}.zarr"),
+    log:
+        result("logs/hide_regions/{experiment}.log"),
+    wildcard_constraints:
+        experiment=named(study.experiments, Locality),
+    conda:
+        VISION_ENV
+    threads: 8
+    resources:
+        mem_mb=8000,
+        runtime=480,
+        gpu=hiding_gpus,
+    params:
+        experiment=lambda w: study.experiments[w.experiment].without("models", "backbone", "rules"),
+        scenes=study.datasets[study.task] if isinstance(study.datasets[study.task], Elements) else None,
+        backbone=lambda w: study.backbones[backbone_name(w)],
+        code=lambda w: study.backbones[backbone_name(w)].code(),
+        folder=lambda w: folder_of(study.task),
+        runtime=study.runtime,
+        revision=1,
+        corrections=lambda w: study.backbones[backbone_name(w)].corrections(),
+    shell:
+        plan.calls(hiding.hide_regions)
+
+
 rule embed_text:
     """Embed concept names with the backbone's text tower."""
     input:
@@ -184,12 +217,19 @@ rule label:
         plan.calls(labellers.label)
 
 
-# With runtime.shards above 1, these three fill the chunks, and the rules above only seal the store.
+# With runtime.shards above 1, these four fill the chunks, and the rules above only seal the store.
 use rule extract as extract_shard with:
     output:
         stored("activations/{backbone}.{dataset}.zarr", shard="{shard}"),
     log:
         result("logs/extract_shard/{backbone}.{dataset}.{shard}.log"),
+
+
+use rule hide_regions as hide_regions_shard with:
+    output:
+        stored("hidden/{experiment}.zarr", shard="{shard}"),
+    log:
+        result("logs/hide_regions_shard/{experiment}.{shard}.log"),
 
 
 use rule embed_images as embed_images_shard with:

@@ -20,6 +20,7 @@ SHAPES = ("circle", "square", "triangle", "plus")
 COLOURS = ("red", "green", "blue")
 TEXTURES = ("solid", "striped", "dotted")
 CONCEPTS = SHAPES + COLOURS + TEXTURES
+OBJECT = "object"  # the region of a scene that has only one
 _GROUPS = (SHAPES, COLOURS, TEXTURES)
 # The backbone's 69 targets: every pair and triple of attributes that one object can have.
 TARGETS = [set(names) for size in (2, 3) for groups in combinations(_GROUPS, size) for names in product(*groups)]
@@ -135,7 +136,7 @@ def regions(domain: str, seed: int, count: int, size: int) -> Regions:
     for index, image in enumerate(image_ids(domain, count)):
         elements = scene(domain, seed, index)
         for element in elements:
-            for name in element.concepts if len(elements) > 1 else ["object"]:
+            for name in element.concepts if len(elements) > 1 else [OBJECT]:
                 found.add(image, name, Mask(image, partial(mask, element, size)))
     return found
 

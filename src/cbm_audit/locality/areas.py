@@ -4,12 +4,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from itertools import product
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 from PIL import Image
 
 from cbm_audit.core.digests import digest_of
+from cbm_audit.core.errors import InputError
 from cbm_audit.core.seeds import derive_seed, sample_by_id
 from cbm_audit.data.regions import Box, Mask, Point, Regions, Shape, Size
 from cbm_audit.locality import rasters
@@ -23,6 +24,19 @@ _BORDER = 0.1
 _OVERLAP = 0.1  # of the smaller of two areas; above it they are neighbours
 _FEW_NEGATIVES = 20
 _REVISION = 1  # of how areas are drawn; it enters the identity of cached passes
+
+
+@dataclass(frozen=True)
+class HidingSettings:
+    max_images: int
+    point_radius: float
+    seed: int
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.max_images, int) or self.max_images < 20:
+            raise InputError(f"max_images: is {self.max_images!r}. Give a whole number of at least 20.")
+        if not 0.01 <= self.point_radius <= 0.5:
+            raise InputError(f"point_radius: is {self.point_radius!r}. Give 0.01 to 0.5, a share of the shorter side.")
 
 
 @dataclass(frozen=True)
@@ -92,6 +106,22 @@ class Geometry:
     overlaps: np.ndarray  # (n, A, A)
     is_point: np.ndarray  # (A,) its extent is only assumed
 
+    def as_json(self) -> dict[str, Any]:
+        arrays = {name: getattr(self, name).tolist() for name in ("is_marked", "is_in_view", "is_point")}
+        packed = {"sizes": self.sizes.round(4).tolist(), "overlaps": np.packbits(self.overlaps).tobytes().hex()}
+        return {"areas": [[a.name, a.kind, list(a.regions), list(a.place)] for a in self.areas], **arrays, **packed}
+
+    @classmethod
+    def from_json(cls, saved: dict[str, Any]) -> "Geometry":
+        areas = [Area(name, kind, tuple(regions), tuple(place)) for name, kind, regions, place in saved["areas"]]
+        arrays = {name: np.array(saved[name]) for name in ("is_marked", "is_in_view", "is_point", "sizes")}
+        shape = (*arrays["sizes"].shape, len(areas))
+        bits = np.unpackbits(np.frombuffer(bytes.fromhex(saved["overlaps"]), np.uint8), count=int(np.prod(shape)))
+        return cls(areas, overlaps=bits.reshape(shape).astype(bool), **arrays)
+
+    def position(self, regions: tuple[str, ...]) -> int:
+        return [area.regions for area in self.areas].index(regions)
+
 
 @dataclass(frozen=True, eq=False)
 class Patches:
@@ -104,6 +134,22 @@ class Patches:
     areas: list[Area]
     radius: float
     seed: int
+
+    @classmethod
+    def of(
+        cls,
+        images: ImageSet,
+        regions: Regions | None,
+        own: list[tuple[str, ...]],
+        labels: np.ndarray,
+        view: Callable[[Size], Box | None],
+        settings: HidingSettings,
+    ) -> "Patches":
+        """`own` has each concept's regions, and `labels` is (N, K) with NaN where an image can't judge."""
+        regions = regions if any(own) else None
+        rows = choose_rows(images.ids, regions, labels, settings.max_images, settings.seed)
+        views = [view(images.sizes[row]) for row in rows]
+        return cls(images, rows, views, regions, areas_for(regions, own), settings.point_radius, settings.seed)
 
     def _shapes(self, image: int, names: tuple[str, ...] | None = None) -> list[Shape]:
         named = self.regions.shapes.get(self.images.ids[self.rows[image]], {}) if self.regions else {}
@@ -178,6 +224,11 @@ class Patches:
         left, top = (place * (1 - side) / 2 for place in self.areas[area].place)
         cell = rasters.draw([rasters.part_of(view, left, top, left + side, top + side)], size)
         return cell & ~self._covered(image, None)
+
+    def marked(self, image: int, regions: tuple[str, ...]) -> np.ndarray | None:
+        """What hides those regions, if the image has them."""
+        drawn = self._marked_patches(image)
+        return next((patch for area, patch in drawn.items() if self.areas[area].regions == regions), None)
 
     def geometry(self) -> Geometry:
         count, areas = len(self.rows), range(len(self.areas))

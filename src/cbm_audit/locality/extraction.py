@@ -10,9 +10,10 @@ from cbm_audit.core.digests import digest_of
 from cbm_audit.core.errors import InputError
 from cbm_audit.data.given import Activations
 from cbm_audit.locality.folder import ImageSet, open_folder
-from cbm_audit.locality.passes import Passes, run_passes, write_store
-from cbm_audit.locality.readers import Reader, as_reader
-from cbm_audit.storage.store import is_store
+from cbm_audit.locality.passes import Passes, cached_store, run_passes, write_store
+from cbm_audit.locality.readers import Reader, as_read_by, as_reader
+from cbm_audit.models.importers import as_model
+from cbm_audit.storage.store import Store, is_store
 
 STORE_NAME = "activations.zarr"
 _MAX_VALUES_READ = 2**28
@@ -26,6 +27,7 @@ def extract(
     out: str | os.PathLike[str] | None = None,
     pooling: str | None = None,
     preprocess: Any = None,
+    model: Any = None,
     device: str = "auto",
     batch_size: int = 16,
 ) -> Activations:
@@ -40,22 +42,28 @@ def extract(
             where it stopped, and a finished one is reused until an image or the network changes.
         pooling: of a feature map or tokens: "mean" (the default), "max", "cls" or "flatten".
         preprocess: for a torch module, from a PIL image to a tensor.
+        model: from `repair_parts`, which also reads features that are pooled at its parts.
         device: "auto", "cpu", "cuda" or "mps".
         batch_size: images in one forward pass. It is halved if memory runs out.
     """
     store = None if out is None else store_path(Path(out))
     folder = open_folder(images)
-    inner_layer = None if layer == "output" else layer
-    options = {"preprocess": preprocess, "layer": inner_layer, "pooling": pooling}
-    reader = as_reader(backbone, "backbone", **options, device=device, batch_size=batch_size)
+    reader = as_reader(
+        backbone, "backbone", preprocess=preprocess, layer=layer, pooling=pooling, device=device, batch_size=batch_size
+    )
+    if model is not None:
+        reader = as_read_by(as_model(model), reader)
     if store is None:
         return activations_of(folder, reader)
     passes = Passes.of(folder)
     # Nothing says whether a function is still the same, so its store is never reused.
     identity = digest_of([reader.identity or os.urandom(8).hex(), passes.digest()])
-    stored = write_store(reader, passes, store, identity).values
-    values = stored[:] if np.prod(stored.shape) <= _MAX_VALUES_READ else stored
-    return Activations(values, folder.ids, reader.space, str(store))
+    return _stored(write_store(reader, passes, store, identity))
+
+
+def _stored(store: Store) -> Activations:
+    values = store.read() if np.prod(store.values.shape) <= _MAX_VALUES_READ else store.values
+    return Activations(values, store.ids, store.details.get("space"), str(store.path))
 
 
 def store_path(out: Path) -> Path:
@@ -72,5 +80,7 @@ def store_path(out: Path) -> Path:
 
 
 def activations_of(images: ImageSet, reader: Reader, cache: Path | None = None) -> Activations:
-    values = run_passes(reader, Passes.of(images), cache)
+    if store := cached_store(reader, Passes.of(images), cache):
+        return _stored(store)
+    values = run_passes(reader, Passes.of(images))
     return Activations(values, images.ids, reader.space, f"{reader.name} on {images.origin}")

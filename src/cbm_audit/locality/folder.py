@@ -6,12 +6,14 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 from PIL import Image
 
 from cbm_audit.core.digests import file_digest
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.names import id_key
 from cbm_audit.data.regions import Size
+from cbm_audit.datasets.folder import match_image_ids
 from cbm_audit.inputs.images import list_images, load_image
 
 _FAULTS_SHOWN = 20
@@ -24,6 +26,11 @@ class ImageSet:
     sizes: list[Size]  # as a viewer shows them
     digests: list[str]  # of their contents
     load: Callable[[int], Image.Image]
+
+    def rows_of(self, ids: list[str] | None, origin: str) -> np.ndarray:
+        """The position of the image that each id names."""
+        row_of = {name: row for row, name in enumerate(self.ids)}
+        return np.array([row_of[name] for name in match_image_ids(ids, self.ids, origin)], dtype=int)
 
     def select(self, rows: Sequence[int]) -> "ImageSet":
         ids, sizes = [self.ids[row] for row in rows], [self.sizes[row] for row in rows]

@@ -11,11 +11,13 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from cbm_audit.core.digests import digest_of
+from cbm_audit.data.given import Activations
 from cbm_audit.data.regions import Box
 from cbm_audit.locality import rasters
 from cbm_audit.locality.folder import ImageSet
 from cbm_audit.locality.passes import Passes, run_passes
-from cbm_audit.locality.readers import Reader
+from cbm_audit.locality.readers import Reader, as_read_by, first_outputs
+from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.vision.reader import NetworkReader
 
@@ -30,6 +32,13 @@ class Scorer:
     reader: Reader
     scores: Callable[[np.ndarray], np.ndarray] = np.asarray  # from the reader's outputs
     linear: Linear | None = None  # the same, if it is linear
+
+    @classmethod
+    def of(cls, model: ConceptModel, backbone: Reader, images: ImageSet) -> "Scorer":
+        """The first image shows whether the two fit each other."""
+        reader = as_read_by(model, backbone)
+        model.check_fits(Activations(first_outputs(reader, images), space=reader.space, origin=reader.name))
+        return cls(reader, model.project, None if model.directions is None else model.layers[0])
 
 
 @dataclass(frozen=True)

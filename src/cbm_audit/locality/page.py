@@ -46,7 +46,7 @@ def map_pictures(
     return pictures
 
 
-def maps_section(method: str, pictures: dict[str, list[MapPicture]]) -> Section:
+def maps_section(method: str, pictures: list[tuple[str, list[MapPicture]]]) -> Section:
     return Section("Maps", pages.render("maps.html", method=method, pictures=pictures))
 
 

@@ -2,11 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from os import PathLike
 from pathlib import Path
 
 import numpy as np
 
 from cbm_audit.core.digests import digest_of
+from cbm_audit.core.errors import InputError
 from cbm_audit.core.progress import progress
 from cbm_audit.locality.folder import ImageSet
 from cbm_audit.locality.readers import Load, Reader
@@ -36,11 +38,24 @@ def write_store(reader: Reader, passes: Passes, path: Path, identity: str) -> St
     return writer.write(lambda todo: reader.read(passes.load, todo))
 
 
+def cached_store(reader: Reader, passes: Passes, cache: Path | None) -> Store | None:
+    """Nothing is cached for a reader without an identity."""
+    if cache is None or reader.identity is None:
+        return None
+    identity = digest_of([reader.identity, passes.digest()])
+    return write_store(reader, passes, cache / f"{passes.purpose}-{identity}.zarr", identity)
+
+
+def cache_folder(cache: str | PathLike[str] | None) -> Path | None:
+    if cache is not None and Path(cache).is_file():
+        raise InputError(f"{cache}: is a file. Give a folder for the cache.")
+    return None if cache is None else Path(cache)
+
+
 def run_passes(reader: Reader, passes: Passes, cache: Path | None = None) -> np.ndarray:
-    """The reader's output for each pass. Nothing is cached for a reader without an identity."""
-    if cache is not None and reader.identity is not None:
-        identity = digest_of([reader.identity, passes.digest()])
-        return write_store(reader, passes, cache / f"{passes.purpose}-{identity}.zarr", identity).read()
+    """The reader's output for each pass."""
+    if store := cached_store(reader, passes, cache):
+        return store.read()
     blocks = []
     with progress(len(passes.ids), passes.purpose) as bar:
         for block in reader.read(passes.load, chunk_slices(len(passes.ids), CHUNK_ROWS)):

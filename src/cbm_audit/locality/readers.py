@@ -12,7 +12,9 @@ from PIL import Image
 
 from cbm_audit.core.errors import InputError, first_line
 from cbm_audit.data.regions import Box, Size
-from cbm_audit.vision.reader import network_reader
+from cbm_audit.locality.folder import ImageSet
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.vision.reader import NetworkReader, network_reader
 
 Load = Callable[[int], Image.Image]
 
@@ -76,6 +78,10 @@ class FunctionReader:
         return matrix
 
 
+def first_outputs(reader: Reader, images: ImageSet, count: int = 1) -> np.ndarray:
+    return np.concatenate(list(reader.read(images.load, [slice(0, count)])))
+
+
 def is_module(given: object) -> bool:
     """Whoever has a torch module has imported torch."""
     return "torch" in sys.modules and isinstance(given, sys.modules["torch"].nn.Module)
@@ -108,6 +114,7 @@ def as_reader(
             f"{role}: is a {type(given).__name__}. Give a function of a list of images, a torch module with its "
             "preprocessing, or a name."
         )
+    layer = None if layer == "output" else layer
     if callable(given):
         if layer or pooling:
             raise InputError(f"{role}: a plain function has no layers. Leave out `layer` and `pooling`.")
@@ -119,3 +126,14 @@ def as_reader(
             f"{role}: {given!r} needs torch. Install cbm-audit with its extra: pip install '.[vision]' in its folder."
         ) from error
     return network_reader(given, layer, pooling, device, batch_size)
+
+
+def with_layers(reader: Reader, purpose: str) -> NetworkReader:
+    if not isinstance(reader, NetworkReader):
+        raise InputError(f"backbone: {purpose} needs feature maps. Give a backbone's name or a torch module.")
+    return reader
+
+
+def as_read_by(model: ConceptModel, reader: Reader) -> Reader:
+    """A part-pooled model reads more than its backbone's usual activations."""
+    return with_layers(reader, "a part-pooled model").with_parts(model.parts) if model.parts else reader

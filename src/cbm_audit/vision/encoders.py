@@ -38,6 +38,12 @@ class _Reached(Exception):
     """Ends the forward pass at the wanted layer."""
 
 
+def _first_tensor(output: Any) -> torch.Tensor:
+    while not isinstance(output, torch.Tensor):
+        output = next(iter(output.values())) if isinstance(output, Mapping) else output[0]
+    return output
+
+
 def pool(output: torch.Tensor, pooling: str, channels_last: bool = False) -> torch.Tensor:
     if output.ndim == 2 or pooling == "flatten":
         return output.flatten(1)
@@ -68,7 +74,21 @@ class Encoder:
 
     def feature_map(self, batch: torch.Tensor) -> torch.Tensor:
         """(n, rows, columns, d): the layer's output before pooling."""
-        output = self._read(batch)
+        return self._as_map(batch, self._read(batch))
+
+    def with_feature_map(self, other: Encoder, batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
+        """This encoder's output and the other's feature map, from one pass if the other's layer comes first."""
+        seen: list[torch.Tensor] = []
+
+        def keep(module: torch.nn.Module, inputs: Any, output: Any) -> None:
+            seen.append(_first_tensor(output).clone())  # a later layer may work in place
+
+        with self.network.module.get_submodule(other.layer).register_forward_hook(keep):
+            pooled = self(batch)
+        is_seen = seen and len(seen[0]) == len(batch)
+        return pooled, other._as_map(batch, seen[0]) if is_seen else other.feature_map(batch)
+
+    def _as_map(self, batch: torch.Tensor, output: torch.Tensor) -> torch.Tensor:
         if output.ndim == 4:
             return (output if self._channels_last(batch, output) else output.movedim(1, -1)).float()
         side = math.isqrt(output.shape[1])
@@ -94,9 +114,7 @@ class Encoder:
         return self._layouts[output.shape[1:]]
 
     def _read(self, batch: torch.Tensor) -> torch.Tensor:
-        output = self._run_to_layer(batch)
-        while not isinstance(output, torch.Tensor):
-            output = next(iter(output.values())) if isinstance(output, Mapping) else output[0]
+        output = _first_tensor(self._run_to_layer(batch))
         if output.shape[0] != len(batch) or not 2 <= output.ndim <= 4:
             shape = tuple(output.shape)
             raise InputError(f"This layer gives the shape {shape} for {len(batch)} images. Choose another layer.")

@@ -16,6 +16,7 @@ from PIL import Image
 from cbm_audit.core.digests import digest_of
 from cbm_audit.core.errors import InputError, first_line
 from cbm_audit.data.regions import Box, Size
+from cbm_audit.models.parts import PartPooling
 from cbm_audit.vision import layers
 from cbm_audit.vision.backbones.naming import named_backbone
 from cbm_audit.vision.deferred import torch
@@ -57,12 +58,13 @@ class NetworkReader:
     batch_size: int = 16
     thread_safe: bool = False
     keeps_positions: bool = False  # whether it gives feature maps, and not pooled vectors
-    finders: np.ndarray | None = None  # (P, d), to pool at parts
+    parts: PartPooling | None = None  # their pooled features then follow the encoder's
     _views: dict[Size, Box | None] = field(default_factory=dict)
 
     def _forward(self, batch: torch.Tensor) -> torch.Tensor:
-        if self.finders is not None:
-            return _pooled_at_parts(self.encoder.feature_map(batch), self.finders)
+        if self.parts:
+            pooled, maps = self.encoder.with_feature_map(self._layer(self.parts.layer), batch)
+            return torch.cat([pooled.float(), _pooled_at_parts(maps, self.parts.finders)], dim=1)
         return self.encoder.feature_map(batch) if self.keeps_positions else self.encoder(batch)
 
     def read(self, load: Callable[[int], Image.Image], chunks: list[slice]) -> Iterator[np.ndarray]:
@@ -75,7 +77,9 @@ class NetworkReader:
     def space(self) -> str:
         with _borrowed(self.encoder.network.module):
             space = self.encoder.space()
-        return space if self.finders is None else digest_of([space, hashlib.sha256(self.finders.tobytes()).hexdigest()])
+        if self.parts is None:
+            return space
+        return digest_of([space, self.parts.layer, hashlib.sha256(self.parts.finders.tobytes()).hexdigest()])
 
     @cached_property
     def identity(self) -> str:
@@ -94,32 +98,32 @@ class NetworkReader:
             self._views[size] = measure_view(lambda image: self.encoder.network.prepare(image).float(), size)
         return self._views[size]
 
-    def _at(self, layer: str, **changes: Any) -> NetworkReader:
-        return replace(self, encoder=Encoder(self.encoder.network, layer, "mean"), thread_safe=False, **changes)
+    def _layer(self, name: str) -> Encoder:
+        return Encoder(self.encoder.network, name, "mean")
 
     def before_mean(self) -> NetworkReader | None:
         """The reader of the feature map whose mean over positions this one gives, if it gives such a mean."""
-        if self.finders is not None:
+        if self.parts:
             return None
         with _borrowed(self.encoder.network.module):
             layer = layers.layer_before_mean(self.encoder)
-        return None if layer is None else self._at(layer, keeps_positions=True)
+        return None if layer is None else self.positions(layer)
 
     def positions(self, layer: str | None) -> NetworkReader:
         """The reader of that layer's feature map; by default, of one that suits parts."""
         with _borrowed(self.encoder.network.module):
-            return self._at(layer or layers.layer_for_parts(self.encoder.network), keeps_positions=True)
+            encoder = self._layer(layer or layers.layer_for_parts(self.encoder.network))
+        return replace(self, encoder=encoder, keeps_positions=True, thread_safe=False)
 
-    def at_parts(self, layer: str, finders: np.ndarray) -> NetworkReader:
+    def with_parts(self, parts: PartPooling) -> NetworkReader:
         with _borrowed(self.encoder.network.module), torch.inference_mode():
-            reader = self._at(layer, finders=finders)
-            width = reader.encoder.feature_map(self.encoder.network.prepare(probe_image())[None]).shape[-1]
-        if width != finders.shape[1]:
+            width = self._layer(parts.layer).feature_map(self.encoder.network.prepare(probe_image())[None]).shape[-1]
+        if width != parts.finders.shape[1]:
             raise InputError(
-                f"The model reads {finders.shape[1]} features at {layer!r}, but {self.name} has {width} there. Use the "
-                "backbone that it was trained on."
+                f"The model reads {parts.finders.shape[1]} features at {parts.layer!r}, but {self.name} has {width} "
+                "there. Use the backbone that it was trained on."
             )
-        return reader
+        return replace(self, parts=parts, thread_safe=False)
 
 
 def _own_network(module: torch.nn.Module, preprocess: Any) -> Network:

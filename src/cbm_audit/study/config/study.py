@@ -146,6 +146,9 @@ class Study(Section):
                 yield f"datasets.{name}: holds images, {cause}. Give its activations too"
         for name in self.backbones:
             yield f"backbones.{name}: needs images, {cause}. Remove it"
+        for name in self.experiments:
+            if self.needs(name).hidden:
+                yield f"experiments.{name}: needs images, {cause}. Remove it"
         for name, labeller in self.labellers.items():
             if isinstance(labeller, NetworkSettings):
                 yield f"labellers.{name}: needs images, {cause}. Give its scores with `kind: file`"

@@ -28,6 +28,7 @@ class Needs:
     images: Sequence[str] = ()  # of these datasets, with their truth
     concepts: Sequence[str] = ()  # concept lists
     reference: bool = False  # directions fitted on the task's true labels
+    hidden: bool = False  # the backbone's activations of the task's images with areas hidden
     head: bool = False  # the settings of the study's head
 
 
@@ -38,7 +39,10 @@ class Saved:
     folder: Path
 
     def table(self, name: str) -> pd.DataFrame:
-        return read_own_csv(self.folder / f"{name}.csv", (*_TEXT, "inseparable_from", *MODEL_COLUMNS))
+        return read_own_csv(
+            self.folder / f"{name}.csv",
+            (*_TEXT, "inseparable_from", "region", "elsewhere", "relies_on", *MODEL_COLUMNS),
+        )
 
 
 class Experiment(Section):

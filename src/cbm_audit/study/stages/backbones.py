@@ -57,7 +57,7 @@ def check_backbone(backbone: AnyBackbone, out: Path, code: Code = "built in") ->
     write_text(out, encoder.space())
 
 
-def _checked_encoder(backbone: AnyBackbone, trained: Path | None, space: Path | None) -> Encoder:
+def checked_encoder(backbone: AnyBackbone, trained: Path | None, space: Path | None) -> Encoder:
     encoder = _encoder(backbone, trained)
     if space and encoder.space() != space.read_text():
         raise InputError(
@@ -83,7 +83,7 @@ def extract(
     pictures, arithmetic = open_images(images, folder), Arithmetic.of(store, backbone.precision, runtime)
 
     def compute(todo: list[slice]) -> Iterator[np.ndarray]:
-        encoder = _checked_encoder(backbone, weights, space)
+        encoder = checked_encoder(backbone, weights, space)
         with arithmetic.running(runtime, threads, backbone.is_thread_safe()) as runner:
             yield from encode_chunks(
                 encoder.network, encoder, pictures.load, todo, runner, round_weights=arithmetic.rounds_weights
@@ -102,7 +102,7 @@ def embed_text(backbone: AnyBackbone, model: TextPcbm, space: Path, concepts: Pa
     print(*(f"{name}: {prompt!r}" for name, prompt in zip(names, prompts, strict=True)), sep="\n", flush=True)
 
     def compute(todo: list[slice]) -> Iterator[np.ndarray]:
-        network = _checked_encoder(backbone, None, space).network
+        network = checked_encoder(backbone, None, space).network
         with torch.inference_mode():
             vectors = network.embedded(prompts).numpy()
         return (vectors[rows] for rows in todo)

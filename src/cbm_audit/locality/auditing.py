@@ -1,0 +1,220 @@
+"""An audit from a folder of images and any model, with the hiding test and maps."""
+
+import os
+import shlex
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cbm_audit.auditing.commands import Given
+from cbm_audit.auditing.result import AuditReport
+from cbm_audit.auditing.run import requested_checks
+from cbm_audit.auditing.thresholds import with_thresholds
+from cbm_audit.core.errors import InputError, some
+from cbm_audit.core.parallel import take_rows
+from cbm_audit.core.verdict_rules import VerdictRules
+from cbm_audit.data.given import Activations, Labels
+from cbm_audit.data.regions import Regions
+from cbm_audit.datasets.concept_lists import read_concept_list
+from cbm_audit.datasets.image_files import image_files
+from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.inputs.readers import as_activations, as_path
+from cbm_audit.locality.areas import MAX_IMAGES, POINT_RADIUS, HidingSettings, Patches
+from cbm_audit.locality.check import Judges, audit_with_hiding, judge_hiding
+from cbm_audit.locality.extraction import activations_of
+from cbm_audit.locality.folder import ImageSet, open_folder
+from cbm_audit.locality.maps import Scorer
+from cbm_audit.locality.matching import own_regions, regions_in
+from cbm_audit.locality.passes import Passes, cache_folder, run_passes
+from cbm_audit.locality.readers import Reader, as_reader, first_outputs
+from cbm_audit.locality.shown import report_maps
+from cbm_audit.locality.tables import Tables
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.models.importers import as_model
+from cbm_audit.storage.atomic import unused_name
+
+_SAME_ACTIVATIONS = 0.05  # the relative difference that half precision may explain
+
+
+def audit_images(
+    images: str | os.PathLike[str],
+    model: Any,
+    *,
+    backbone: Any = None,
+    concepts: Any = None,
+    regions: Any = None,
+    region_of: Any = None,
+    cache: str | os.PathLike[str] | None = None,
+    preprocess: Any = None,
+    layer: str = "output",
+    pooling: str | None = None,
+    max_images: int = MAX_IMAGES,
+    point_radius: float = POINT_RADIUS,
+    maps: int = 6,
+    device: str = "auto",
+    batch_size: int = 16,
+    activations: Any = None,
+    thresholds: Any = None,
+    seed: int = 0,
+    rules: Mapping[str, float] | None = None,
+    measures: Sequence[str] = (),
+    **tables: Any,
+) -> AuditReport:
+    """Audit a model on the images below a folder, and test where each concept looks (docs/where.md).
+
+    Args:
+        images: the folder. An image's id is its path below it.
+        model: a function from a list of PIL images to (n, K) scores; a torch module that gives such scores, with
+            `preprocess`; or a concept model or its path, with `backbone`.
+        backbone: as for `extract`, as are `preprocess`, `layer`, `pooling`, `device` and `batch_size`.
+        concepts: the names of a function's or module's K outputs, or a file of them.
+        regions: a table of points or boxes, a folder of masks, COCO JSON, or CUB's files.
+        region_of: each concept's region or regions. Any other concept takes those that its name mentions.
+        cache: a folder in which a network's passes are kept, and resumed. A plain function's never are.
+        max_images: how many images with regions are hidden in.
+        point_radius: of the disc that hides a point, as a share of the image's shorter side.
+        maps: for how many concepts the report shows maps.
+        activations: the backbone's, if you have extracted them already.
+        tables: `truth`, `split`, `groups`, `classes` and the other keywords of `audit`.
+    """
+    limits, checks, given = VerdictRules.of(rules), requested_checks(measures), Tables.of(tables)
+    settings, kept = HidingSettings(max_images, point_radius, seed), cache_folder(cache)
+    saved, names = _concept_model(model, backbone, concepts, activations), _names(concepts)
+    folder = open_folder(images)
+    known = [*(saved.concept_names if saved else names or []), *given.outline(folder).concepts]
+    places = _regions(folder, regions, region_of, known)
+    options: dict[str, Any] = {"preprocess": preprocess, "layer": layer, "pooling": pooling}
+    options |= {"device": device, "batch_size": batch_size}
+    if saved:
+        scorer = Scorer.of(saved, as_reader(backbone, "backbone", **options), folder)
+        features = _features(folder, scorer.reader, activations, kept)
+        evidence = given.evidence(features, may_sample=True, model=saved)
+    else:
+        scorer = Scorer(as_reader(model, "model", **options))
+        evidence = given.evidence(None, may_sample=True, scores=_scores(folder, scorer.reader, names, kept))
+    evidence = with_thresholds(evidence, thresholds)
+
+    rows = evidence.samples.activations
+    judges = Judges.of(evidence, folder.rows_of(rows.ids, rows.origin), len(folder.ids))
+    own = own_regions(evidence.concepts, places.names if places else [], region_of)
+    patches, tested = Patches.of(folder, places, own, judges.labels, scorer.reader.view, settings), None
+    if len(patches.rows):
+        hidden = scorer.scores(run_passes(scorer.reader, patches.passes(), kept))
+        by_area = hidden.reshape(len(patches.rows), len(patches.areas), -1)
+        tested = judge_hiding(evidence.concepts, own, judges, patches.rows, patches.geometry(), by_area, limits, seed)
+
+    notes = _notes(evidence, scorer.reader, names, places, own, kept)
+    sources = {"images": images, "backbone": backbone, "model": model, "regions": regions, "region_of": region_of}
+    command = (
+        _repair_command(sources | {"layer": None if layer == "output" else layer, "pooling": pooling}, given)
+        if saved
+        else ""
+    )
+    report = audit_with_hiding(
+        replace(evidence, notes=(*evidence.notes, *notes)),
+        tested,
+        limits,
+        seed,
+        checks,
+        _for_commands(evidence, given, images, model),
+        command,
+    )
+    shown = [report_maps(report.concepts, maps, scorer, folder, judges, patches, own, kept)] if maps > 0 else []
+    return replace(
+        report, _image_files=image_files(images, rows.ids, rows.origin), _sections=(*report._sections, *shown)
+    )
+
+
+def _concept_model(model: Any, backbone: Any, concepts: Any, activations: Any) -> ConceptModel | None:
+    """None for a model that reads images by itself."""
+    if not isinstance(model, ConceptModel | str | os.PathLike | np.ndarray):
+        if backbone is not None or activations is not None:
+            raise InputError("backbone and activations go with a saved concept model. Leave them out for this model.")
+        return None
+    if backbone is None:
+        raise InputError("A concept model reads activations, not images. Give the backbone that it was trained on.")
+    if concepts is not None:
+        raise InputError("concepts: a concept model has its own names. Leave it out.")
+    return as_model(model)
+
+
+def _names(concepts: Any) -> list[str] | None:
+    if path := as_path(concepts):
+        return read_concept_list(path)
+    return None if concepts is None else [str(name) for name in concepts]
+
+
+def _regions(folder: ImageSet, regions: Any, region_of: Any, concepts: list[str]) -> Regions | None:
+    if regions is None:
+        if region_of is not None:
+            raise InputError("region_of names regions, but none were given. Give regions too.")
+        return None
+    places = regions_in(folder, regions)
+    own_regions(concepts, places.names, region_of)  # for its errors
+    return places
+
+
+def _features(folder: ImageSet, reader: Reader, activations: Any, cache: Path | None) -> Activations:
+    """Given activations must be this backbone's, or every difference would be put down to hiding."""
+    if activations is None:
+        return activations_of(folder, reader, cache)
+    given = as_activations(activations)
+    rows = np.unique(np.linspace(0, given.values.shape[0] - 1, 4).astype(int))
+    theirs = take_rows(given.values, rows).astype(float)
+    ours = first_outputs(reader, folder.select(folder.rows_of(given.ids, given.origin)[rows].tolist()), len(rows))
+    if ours.shape != theirs.shape or np.linalg.norm(ours - theirs) > _SAME_ACTIVATIONS * np.linalg.norm(ours):
+        raise InputError(
+            f"{given.origin}: isn't what {reader.name} gives for these images. Give the backbone and layer that it was "
+            "extracted with, or leave it out."
+        )
+    return given
+
+
+def _scores(folder: ImageSet, reader: Reader, names: list[str] | None, cache: Path | None) -> Labels:
+    width = first_outputs(reader, folder).shape[1]
+    if names is not None and len(names) != width:
+        raise InputError(
+            f"{reader.name} returned {width} scores for one image, and there are {len(names)} concepts. It must "
+            f"return the shape (images, {len(names)})."
+        )
+    return Labels(run_passes(reader, Passes.of(folder), cache), folder.ids, names, f"{reader.name} on {folder.origin}")
+
+
+def _notes(
+    evidence: Evidence,
+    reader: Reader,
+    names: list[str] | None,
+    places: Regions | None,
+    own: list[tuple[str, ...]],
+    cache: Path | None,
+) -> list[str]:
+    notes = []
+    if evidence.model is None and names is None:
+        notes.append(f"The model's outputs were taken to be {some(evidence.scores.names)}, in that order.")
+    if places and not any(own):
+        notes.append(f"No concept's name mentions a region ({some(places.names)}). Match them with region_of.")
+    if cache and reader.identity is None:
+        notes.append("Nothing was cached, since a plain function can change unnoticed. A torch module is cached.")
+    return notes
+
+
+def _for_commands(evidence: Evidence, given: Tables, images: Any, model: Any) -> Given:
+    """Commands on arrays can only be printed if the activations are in a file, and would drop a model's parts."""
+    store = Path(evidence.samples.activations.origin)
+    if evidence.model is None or evidence.model.parts or not store.exists():
+        return Given()
+    return Given(given.data | {"activations": store, "model": model, "images": images}, given.reading)
+
+
+def _repair_command(sources: dict[str, Any], given: Tables) -> str:
+    """Empty unless every input can be written on a command line."""
+    tables = {name: given.data.get(name) for name in ("truth", "classes", "split", "groups")}
+    inputs = {name: value for name, value in (sources | tables).items() if value is not None}
+    if any(given.reading.values()) or not all(isinstance(value, str | os.PathLike) for value in inputs.values()):
+        return ""
+    inputs["out"] = unused_name(Path("repaired-parts"))
+    flags = [word for name, value in inputs.items() for word in (f"--{name.replace('_', '-')}", str(value))]
+    return shlex.join(["cbm-audit", "repair-parts", *flags])

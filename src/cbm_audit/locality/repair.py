@@ -1,0 +1,217 @@
+"""The repair that makes a concept look at its part: a probe on features that are pooled where the part is."""
+
+import os
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cbm_audit.core.arrays import padded
+from cbm_audit.core.errors import InputError, some
+from cbm_audit.core.groups import with_their_groups
+from cbm_audit.core.parallel import map_rows
+from cbm_audit.core.seeds import fold_numbers, generator, sample_by_id
+from cbm_audit.data.fitted import FittedRows
+from cbm_audit.data.given import Activations
+from cbm_audit.data.regions import Regions
+from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.overlap import fitted_rows
+from cbm_audit.locality.extraction import activations_of
+from cbm_audit.locality.finders import fit_finders, part_target
+from cbm_audit.locality.folder import ImageSet, open_folder
+from cbm_audit.locality.maps import Scorer
+from cbm_audit.locality.matching import own_regions, regions_in
+from cbm_audit.locality.passes import Passes, cache_folder, run_passes
+from cbm_audit.locality.readers import as_reader, with_layers
+from cbm_audit.locality.tables import Tables
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.models.importers import as_model
+from cbm_audit.models.parts import PartPooling
+from cbm_audit.repairs import refit
+from cbm_audit.repairs.evaluation import evaluate, losses
+from cbm_audit.repairs.from_arrays import cautions
+from cbm_audit.repairs.ingredients import trusted_scores
+from cbm_audit.repairs.labels import Options, labels_to_fit, mend
+from cbm_audit.repairs.new_head import with_new_head
+from cbm_audit.solvers.classifiers import has_both_sides
+from cbm_audit.solvers.linear import Linear
+from cbm_audit.vision.reader import NetworkReader
+
+_FOLDS = 5
+_MIN_MARKED, _MAX_MARKED = 10, 200  # training images with regions, from which the parts are learnt
+_MIN_PER_SIDE = 5
+Part = tuple[str, ...]
+
+
+def repair_parts(
+    images: str | os.PathLike[str],
+    backbone: Any,
+    *,
+    truth: Any,
+    regions: Any,
+    region_of: Any = None,
+    model: Any = None,
+    classes: Any = None,
+    split: Any = None,
+    groups: Any = None,
+    part_layer: str | None = None,
+    cache: str | os.PathLike[str] | None = None,
+    preprocess: Any = None,
+    layer: str = "output",
+    pooling: str | None = None,
+    device: str = "auto",
+    batch_size: int = 16,
+    seed: int = 0,
+    **reading: Any,
+) -> ConceptModel:
+    """Learn each concept that has a region again, from features that are pooled at that region (docs/where.md).
+
+    Regions are needed for about 50 training images, and for none afterwards: the result finds the parts by itself.
+    Other concepts keep the scores of `model`, or without one are learnt from the usual activations. `.evaluation` says
+    what the repair costs in AUROC and class accuracy, on rows that it never saw. `audit_images` takes the result.
+
+    Args:
+        part_layer: the feature map to pool. An earlier one is more local and less accurate. By default it is the last
+            with 12 to 23 positions a side.
+        Others are as for `audit_images`.
+    """
+    if truth is None or regions is None:
+        raise InputError("This repair needs truth and regions. Give both.")
+    given = Tables.of({"truth": truth, "classes": classes, "split": split, "groups": groups} | reading)
+    old, kept, folder = None if model is None else as_model(model), cache_folder(cache), open_folder(images)
+    if old and old.parts:
+        raise InputError(f"{old.origin}: is part-pooled already. Give the model that it was made from, or none.")
+    places, outline = regions_in(folder, regions), given.outline(folder)
+    labelled = has_both_sides(labels_to_fit(outline, Options()).labels, _MIN_PER_SIDE)
+    names = [name for name, is_labelled in zip(outline.concepts, labelled, strict=True) if is_labelled]
+    own = own_regions([*names, *outline.concepts, *(old.concept_names if old else [])], places.names, region_of)
+    wanted = sorted(set(filter(None, own[: len(names)])))
+    marked, parts = _learnable(folder, places, outline.population.is_train, wanted, seed)
+
+    any_reader = as_reader(
+        backbone, "backbone", preprocess=preprocess, layer=layer, pooling=pooling, device=device, batch_size=batch_size
+    )
+    reader = with_layers(any_reader, "this repair")
+    if old:
+        Scorer.of(old, reader, folder)  # for its errors
+    pooled = _find_parts(reader.positions(part_layer), folder.select(marked), places, parts)
+    features = activations_of(folder, reader.with_parts(pooled), kept)
+    width = features.values.shape[1] - pooled.finders.size
+    usual = replace(features, values=map_rows(lambda block: block[:, :width], features.values), space=reader.space)
+    plain = given.evidence(usual, model=old)
+    notes = cautions(plain, Options())
+    if old and any(len(set(record.match(usual).entries)) < len(record.ids) for record in old.fitted):
+        notes.append(
+            f"{old.origin} was also fitted on images outside {folder.origin}. The result has no record of those, so "
+            "don't audit it on them."
+        )
+    if old is None or old.directions is None:
+        plain = given.evidence(usual, model=mend(plain, seed))
+    wide = _widened(plain, features)
+    own = own_regions(wide.concepts, places.names, region_of)
+    part_of = np.array([parts.index(part) if part in parts else -1 for part in own])
+    mended = _refitted(plain, wide, part_of, pooled, seed)
+
+    assert mended.evaluation is not None
+    mended.evaluation["region"] = [" + ".join(part) for part in own]
+    left = mended.evaluation["concept"][
+        np.array(list(map(bool, own))) & ((part_of < 0) | ~mended.evaluation["repaired"])
+    ]
+    if len(left):
+        notes.append(
+            f"Too few training images have labels or regions for {some(left)}, so those aren't pooled at a part."
+        )
+    for note in [*notes, *losses(mended.evaluation)]:
+        warnings.warn(note, stacklevel=2)
+    return mended
+
+
+def _learnable(
+    folder: ImageSet, places: Regions, is_train: np.ndarray, parts: list[Part], seed: int
+) -> tuple[list[int], list[Part]]:
+    """The training images to learn from, and the parts that enough of them have."""
+    if not parts:
+        raise InputError(
+            f"No concept has both a region ({some(places.names)}) and {_MIN_PER_SIDE} training images with and without "
+            "it. Match concepts to regions with region_of, or label more images."
+        )
+    rows = [row for row, name in enumerate(folder.ids) if is_train[row] and name in places.shapes]
+    rows = [rows[place] for place in sample_by_id([folder.ids[row] for row in rows], _MAX_MARKED, "parts", seed)]
+    counts = {part: sum(not places.shapes[folder.ids[row]].keys().isdisjoint(part) for row in rows) for part in parts}
+    if max(counts.values()) < _MIN_MARKED:
+        raise InputError(
+            f"{places.origin}: no concept's region is in more than {max(counts.values())} training images. Give "
+            f"regions for at least {_MIN_MARKED} of those, and better 50."
+        )
+    return rows, [part for part in parts if counts[part] >= _MIN_MARKED]
+
+
+def _find_parts(positions: NetworkReader, images: ImageSet, places: Regions, parts: list[Part]) -> PartPooling:
+    maps = run_passes(positions, Passes.of(images, "parts"))
+    count, rows, columns, width = maps.shape
+    targets = np.empty((count, rows * columns, len(parts)))
+    for image, (name, size) in enumerate(zip(images.ids, images.sizes, strict=True)):
+        view = positions.view(size)
+        if view is None:
+            raise InputError(
+                "The preprocessing does more than resize, crop or pad, so regions can't be placed on the feature map. "
+                "Leave out flips, random crops and changes of contrast."
+            )
+        for number, part in enumerate(parts):
+            shapes = [shape for region in part for shape in places.shapes[name].get(region, [])]
+            targets[image, :, number] = part_target(shapes, size, view, (rows, columns)).ravel()
+    return PartPooling(positions.encoder.layer, fit_finders(maps.reshape(count, -1, width), targets))
+
+
+def _widened(plain: Evidence, features: Activations) -> Evidence:
+    """The same evidence and model on the wider activations. The model's record is written anew, in their terms."""
+    old, samples = plain.model, replace(plain.samples, activations=features)
+    assert old is not None
+
+    def wider(layer: Linear) -> Linear:
+        return Linear(np.pad(layer.weights, ((0, 0), (0, samples.width - plain.samples.width))), layer.bias)
+
+    record = FittedRows.of(features, *fitted_rows(old, plain.samples))
+    model = replace(
+        old,
+        layers=(wider(old.layers[0]),),
+        residual=old.residual and wider(old.residual),
+        space=features.space,
+        fitted=(record,),
+    )
+    return replace(plain, samples=samples, population=samples, model=model)
+
+
+def _refitted(plain: Evidence, wide: Evidence, part_of: np.ndarray, parts: PartPooling, seed: int) -> ConceptModel:
+    """`part_of` has each concept's position among the parts, or -1 for the usual activations, which come first."""
+    old, samples, count = wide.model, wide.samples, len(wide.concepts)
+    assert old is not None and plain.model is not None
+    truth, missing = labels_to_fit(wide, Options()), count - len(old.concept_names)
+    is_new = np.arange(count) >= len(old.concept_names)
+    changed = ((part_of >= 0) | is_new) & has_both_sides(truth.labels, _MIN_PER_SIDE)
+    fold = fold_numbers(np.zeros(len(truth)), _FOLDS, generator("repair folds", seed), truth.groups)
+    before = padded(trusted_scores(plain.model, plain)[0], count), padded(old.thresholds, count)
+    weights, bias = np.pad(old.layers[0].weights, ((0, missing), (0, 0))), np.pad(old.layers[0].bias, (0, missing))
+    values, unseen = samples.read(truth.rows), before[0][truth.rows]
+    edges = [0, *range(plain.samples.width, samples.width + 1, parts.finders.shape[1])]
+    weights[changed] = 0
+    for part in np.unique(part_of[changed]):
+        concepts, block = np.flatnonzero(changed & (part_of == part)), slice(edges[part + 1], edges[part + 2])
+        no_model = np.zeros(len(concepts), dtype=bool)
+        found = refit.combined(values[:, block], truth.of_concepts(concepts), fold, None, None, no_model)
+        weights[concepts, block], bias[concepts] = found.layer.weights, found.layer.bias
+        unseen[:, concepts] = found.unseen
+
+    used = with_their_groups(samples.groups, ~np.isnan(truth.table) & changed)
+    model = ConceptModel(
+        wide.concepts,
+        (Linear(weights, bias),),
+        np.where(changed, 0.0, before[1]),
+        space=samples.activations.space,
+        fitted=(old.fitted[0].inherited(count), FittedRows.of(samples.activations, used)),
+        repairs=(*old.repairs, "labels", "parts"),
+        parts=parts,
+    )
+    table = evaluate(wide, truth, before, (model.concept_scores(samples.activations), model.thresholds), unseen)
+    return with_new_head(replace(model, evaluation=table.assign(repaired=changed)), wide, seed)

@@ -1,0 +1,39 @@
+"""The inputs that `audit_images` and `repair_parts` share with `audit`."""
+
+import inspect
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cbm_audit.auditing.run import audit
+from cbm_audit.core.errors import InputError, choices
+from cbm_audit.data.given import Activations
+from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.reviewed import gather_with_review
+from cbm_audit.locality.folder import ImageSet
+
+_READING = ("id_column", "ignore", "class_column", "split_codes")
+
+
+@dataclass(frozen=True)
+class Tables:
+    data: dict[str, Any]
+    reading: dict[str, Any]
+
+    @classmethod
+    def of(cls, keywords: dict[str, Any]) -> "Tables":
+        known = [name for name in inspect.signature(audit).parameters if name != "scores"]
+        if unknown := [name for name in keywords if name not in known]:
+            raise InputError(f"There is no keyword {unknown[0]!r}. {choices(unknown[0], known)}")
+        reading = {name: value for name, value in keywords.items() if name in _READING}
+        return cls({name: value for name, value in keywords.items() if name not in reading}, reading)
+
+    def evidence(self, activations: Activations | None, **more: Any) -> Evidence:
+        return gather_with_review(activations, reading=self.reading, **self.data, **more)
+
+    def outline(self, images: ImageSet) -> Evidence:
+        """The tables joined to the images, so that their faults are found before any network runs."""
+        rows = Activations(np.empty((len(images.ids), 0), dtype=np.float32), images.ids, origin=images.origin)
+        data = {name: value for name, value in self.data.items() if not name.startswith("auxiliary")}
+        return gather_with_review(rows, may_sample=True, reading=self.reading, **data)
