@@ -66,7 +66,9 @@ def cell_subjects(seed: int, count: int) -> Subjects:
         return np.array(load_image(_CELLS / table["path"][rows[row]]).resize((SIDE, SIDE))), np.hypot(x, y) < 31
 
     common = labels.loc[:, labels.mean().between(0.2, 0.5)]
-    return Subjects(common.iloc[rows].reset_index(drop=True), table["label"].to_numpy()[rows], [_CELL_BOX] * count, draw)
+    return Subjects(
+        common.iloc[rows].reset_index(drop=True), table["label"].to_numpy()[rows], [_CELL_BOX] * count, draw
+    )
 
 
 def free_places(subject: Box, rng: np.random.Generator) -> list[Box]:

@@ -175,6 +175,7 @@ def test_the_cache_notices_a_changed_region_and_keeps_no_functions_scores(scene,
     assert not (tmp_path / "none").exists()
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 def test_following_the_printed_advice_makes_the_concept_local(scene, here, monkeypatch):
     folder, truth = scene
     monkeypatch.setitem(sys.modules, "colour_net", SimpleNamespace(build=lambda: (colours(), as_tensor)))
@@ -231,7 +232,7 @@ def test_a_scorer_needs_no_torch_and_names_stay_text(scene, here):
     (here / "of.json").write_text('{"<i>mark": "<u>"}')
     (here / "mine.py").write_text("def score(images):\n    return [image.getpixel((1, 1))[1] for image in images]\n")
     program = "import sys; from cbm_audit.cli import app; app(standalone_mode=False); assert 'torch' not in sys.modules"
-    flags = ["--scorer", "mine:score", "--truth", "labels.csv", "--regions", "boxes.csv", "--region-of", "of.json", "--out", "out"]
+    flags = shlex.split("--scorer mine:score --truth labels.csv --regions boxes.csv --region-of of.json --out out")
     subprocess.run([sys.executable, "-c", program, "check", "--images", folder, *flags], check=True)
     assert pd.read_csv("out/concepts.csv")["locality"][0] == "local"
     page = (here / "out/report.html").read_text()

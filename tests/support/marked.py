@@ -18,6 +18,8 @@ def write_images(folder, count=90, rotated=False):
         image = Image.fromarray(rng.integers(90, 160, (*SIZE[::-1], 3), dtype=np.uint8))
         level = int(rng.integers(190, 256))
         image.paste((level, 0, 0) if is_red else (0, 0, level), PATCH)
+        for left, channel in ((10, 0), (20, 2)):  # so that no two images have the same mean colours
+            image.paste(tuple(rng.integers(256) * (np.arange(3) == channel)), (left, 24, left + 6, 30))
         if is_red:
             image.paste((0, 255, 0), MARK)
         (image.rotate(90, expand=True) if rotated else image).save(folder / name, exif=exif)

@@ -41,3 +41,18 @@ experiments:
   audit_text: {kind: audit, backbone: siglip, models: [pcbm_text], examples: 0}
   repair50: {kind: repair, backbone: resnet18, models: [lfcbm_siglip], budget: 50}
   repair200: {kind: repair, backbone: resnet18, models: [lfcbm_siglip], budget: 200}
+  where:                    # the hiding test, with CUB's part locations
+    kind: locality
+    backbone: resnet18
+    models: [pcbm, lfcbm_siglip]
+    regions: data/birds/parts.csv
+    region_of:              # the other concepts name their part
+      dagger bill shape: beak
+      hooked seabird bill shape: beak
+      all-purpose bill shape: beak
+      cone bill shape: beak
+      bill length about the same as head: beak
+      bill length shorter than head: beak
+      grey bill color: beak
+      black bill color: beak
+      buff bill color: beak

@@ -108,7 +108,7 @@ rule hide_regions:
     """Read the backbone's activations of test images, with one area hidden at a time."""
     input:
         images=stored(f"images/{study.task}.zarr"),
-        truth=truth_of(study.task),
+        truth=lambda w: truth_of(study.task),
         weights=trained_weights,
         space=checked_space,
     output:

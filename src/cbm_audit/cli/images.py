@@ -120,6 +120,9 @@ def repair_parts(
     ignore: options.Ignore = None,
     class_column: options.ClassColumn = None,
     split_codes: options.SplitCodes = None,
+    label_codes: options.LabelCodes = None,
+    list_separator: options.ListSeparator = None,
+    long_columns: options.LongColumns = None,
     seed: options.Seed = 0,
 ) -> None:
     """Make concepts look at their own regions.
@@ -136,7 +139,9 @@ def repair_parts(
     REPAIR_OUTPUTS.check(out)
     given: dict[str, Any] = {"truth": truth, "classes": classes, "split": split, "groups": groups}
     given |= {"regions": regions, "region_of": region_of, "layer": layer, "pooling": pooling, "part_layer": part_layer}
-    given |= options.how_to_read(id_column, ignore, class_column, split_codes)
+    given |= options.how_to_read(
+        id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns
+    )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The repair (made|lowers)")  # the summary says so
         mended = repair.repair_parts(images, backbone, model=model, cache=out / _CACHE, seed=seed, **given)

@@ -11,9 +11,8 @@ from cbm_audit.core.errors import InputError, choices
 from cbm_audit.data.given import Activations
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.reviewed import gather_with_review
+from cbm_audit.inputs.tables.settings import READING_OPTIONS
 from cbm_audit.locality.folder import ImageSet
-
-_READING = ("id_column", "ignore", "class_column", "split_codes")
 
 
 @dataclass(frozen=True)
@@ -26,7 +25,7 @@ class Tables:
         known = [name for name in inspect.signature(audit).parameters if name != "scores"]
         if unknown := [name for name in keywords if name not in known]:
             raise InputError(f"There is no keyword {unknown[0]!r}. {choices(unknown[0], known)}")
-        reading = {name: value for name, value in keywords.items() if name in _READING}
+        reading = {name: value for name, value in keywords.items() if name in READING_OPTIONS}
         return cls({name: value for name, value in keywords.items() if name not in reading}, reading)
 
     def evidence(self, activations: Activations | None, **more: Any) -> Evidence:

@@ -9,7 +9,7 @@ from typing import Any
 from cbm_audit.core.errors import InputError
 from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.encoders import Encoder, Network
-from cbm_audit.vision.runtime import probe_image
+from cbm_audit.vision.runtime import colourful_image, probe_image
 
 _PART_SIDES = range(12, 24)  # positions along the shorter side: fine enough to tell parts apart, and still deep
 
@@ -32,7 +32,7 @@ def _feature_maps(network: Network, batch: torch.Tensor) -> dict[str, torch.Size
 
 def layer_before_mean(encoder: Encoder) -> str | None:
     """The layer whose mean over positions is the encoder's output, if there is one. It is tried on an image."""
-    batch = encoder.network.prepare(probe_image())[None]
+    batch = encoder.network.prepare(colourful_image())[None]
     with torch.inference_mode():
         output = encoder(batch).float()
         shapes = _feature_maps(encoder.network, batch)

@@ -23,7 +23,7 @@ from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.encoders import OUTPUT, Encoder, Network
 from cbm_audit.vision.extraction import encode_chunks
 from cbm_audit.vision.precision import fastest_precision
-from cbm_audit.vision.runtime import Runner, claim_device, device_kind, probe_image
+from cbm_audit.vision.runtime import Runner, claim_device, colourful_image, device_kind, probe_image
 from cbm_audit.vision.views import measure_view
 
 
@@ -85,9 +85,8 @@ class NetworkReader:
     def identity(self) -> str:
         """Weights don't show an edit to the code, so what the network does to two test images counts too."""
         content = hashlib.sha256()
-        noise = np.random.default_rng(0).integers(0, 256, (131, 97, 3), dtype=np.uint8)
         with _borrowed(self.encoder.network.module), torch.inference_mode():
-            for image in (probe_image(), Image.fromarray(noise)):
+            for image in (probe_image(), colourful_image()):
                 prepared = self.encoder.network.prepare(image)
                 content.update(prepared.float().numpy().tobytes())
                 content.update(self._forward(prepared[None]).float().numpy().tobytes())

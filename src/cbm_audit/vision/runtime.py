@@ -83,6 +83,12 @@ def probe_image() -> Image.Image:
     return Image.effect_mandelbrot((96, 64), (-2, -1, 1, 1), 20).convert("RGB")
 
 
+def colourful_image() -> Image.Image:
+    """Another, upright and in random colours, for what a grey picture can't show."""
+    colours = np.random.default_rng(0).integers(0, 256, (9, 7, 3), dtype=np.uint8)
+    return Image.fromarray(colours).resize((97, 131), Image.Resampling.NEAREST)
+
+
 def weights_digest(network: torch.nn.Module) -> str:
     content = hashlib.sha256()
     for _, tensor in sorted(network.state_dict().items()):

@@ -11,10 +11,11 @@ import pandas as pd
 from cbm_audit.core.errors import InputError, reading, some
 from cbm_audit.core.names import id_key, name_key
 from cbm_audit.data.regions import Box, Point, Regions
+from cbm_audit.inputs import formats
 from cbm_audit.inputs.readers import as_path
 from cbm_audit.inputs.tables import cells, words
-from cbm_audit.inputs.tables.cells import Frame
-from cbm_audit.inputs.tables.sheets import read_sheet
+from cbm_audit.inputs.tables.frame import Frame
+from cbm_audit.inputs.tables.sheets import read_delimited, read_workbook
 from cbm_audit.inputs.tables.text import read_text
 
 _REGION_COLUMNS = ("region", "regions", "part")
@@ -26,7 +27,12 @@ def _frame(source: pd.DataFrame | Path, role: str) -> Frame:
     if isinstance(source, pd.DataFrame):
         table = source.reset_index() if any(source.index.names) else source
         return Frame({str(name): column.to_numpy() for name, column in table.items()}, len(table), role)
-    sheet = read_sheet(source)
+    with reading(source, "a table", "Save it as CSV or .xlsx."):
+        formats.refuse_other_formats(source)
+        if formats.magic_of(source).startswith(formats.ZIP):
+            sheet = read_workbook(source, None, as_text=True)
+        else:
+            sheet = read_delimited(source, read_text(source).split("\n"), None, as_text=True)
     header = sheet.header or [str(position) for position in range(len(sheet.columns))]
     names = [name_key(name) for name in header if name]
     if len(set(names)) < len(names):
