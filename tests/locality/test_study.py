@@ -17,7 +17,7 @@ pytestmark = pytest.mark.xdist_group("vision")
 VIVID = """
 import numpy as np, torch
 def prepare(image):
-    pixels = torch.tensor(np.array(image)).movedim(2, 0) / 255
+    pixels = torch.tensor(np.array(image.resize((32, 32)))).movedim(2, 0) / 255
     ramp, is_object = torch.linspace(0, 0.2, 32), pixels.amin(0) < 1
     return torch.cat([(2 * pixels - pixels.sum(0)).relu(), torch.stack([is_object * ramp, is_object * ramp[:, None]])])
 build = lambda: (torch.nn.Identity(), prepare)

@@ -16,7 +16,7 @@ from PIL import Image
 from cbm_audit.core.digests import digest_of
 from cbm_audit.core.errors import InputError, first_line
 from cbm_audit.data.regions import Box, Size
-from cbm_audit.models.parts import PartPooling
+from cbm_audit.models.parts import CUTOFF, PartPooling
 from cbm_audit.vision import layers
 from cbm_audit.vision.backbones.naming import named_backbone
 from cbm_audit.vision.deferred import torch
@@ -42,11 +42,12 @@ def _borrowed(module: torch.nn.Module) -> Iterator[None]:
 
 
 def _pooled_at_parts(maps: torch.Tensor, finders: np.ndarray) -> torch.Tensor:
-    """(n, P d) from (n, rows, columns, d) and (P, d): for each part, sum_x softmax_x(f . a(x)) a(x)."""
+    """(n, P d) from (n, rows, columns, d) and (P, d). PartPooling has the equation."""
     positions = maps.flatten(1, 2)
     with torch.autocast(maps.device.type, enabled=False):
-        weights = (positions @ torch.tensor(finders.T, dtype=torch.float32, device=maps.device)).softmax(dim=1)
-        return (weights.transpose(1, 2) @ positions).flatten(1)
+        responses = positions @ torch.tensor(finders.T, dtype=torch.float32, device=maps.device)
+        weights = ((responses - responses.amax(dim=1, keepdim=True)).exp() - CUTOFF).relu()
+        return ((weights / weights.sum(dim=1, keepdim=True)).transpose(1, 2) @ positions).flatten(1)
 
 
 @dataclass(frozen=True, eq=False)

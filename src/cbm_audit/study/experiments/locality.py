@@ -98,10 +98,10 @@ class Locality(OnModels):
         for axes, (name, table) in zip(panels, by_model, strict=False):
             axes.axhline(0, color="#cccccc", linewidth=0.8, zorder=0)
             axes.vlines(table["auroc"], table["share_lost_elsewhere"], table["share_lost"], "#dddddd", zorder=0)
-            axes.scatter(table["auroc"], table["share_lost_elsewhere"], 22, "black", "_", label="costliest other area")
+            axes.plot(table["auroc"], table["share_lost_elsewhere"], "k_", markersize=5, label="costliest other area")
             for verdict, (colour, marker) in style.VERDICTS.items():
                 own = table[table["verdict"] == verdict]
-                axes.scatter(own["auroc"], own["share_lost"], 20, colour, marker, label=f"own region: {verdict}")
+                axes.scatter(own["auroc"], own["share_lost"], 20, colour, marker=marker, label=f"own region: {verdict}")
             axes.set_title(style.short(name))
             axes.set_xlabel("AUROC")
         figure.supylabel("Share of the gap lost", fontsize="medium")
