@@ -2,7 +2,8 @@
 
 Probes on a ResNet-18 are trained in three ways: on true labels with cues at random ("honest"), on true labels with
 each cue following its concept ("confounded"), and on labels that are the cues ("mislabelled"). All are audited on
-images in which the cues follow their concepts. The same images without cues say how much of a gap really is the cue's.
+images in which the cues follow their concepts. The same images without the cues, or without the spot, say how much
+of a gap really is the cue's.
 """
 
 import tempfile
@@ -90,7 +91,8 @@ def _cases(planted: Planted, backbone: tuple, seed: int) -> Iterator[Result]:
     activations, without_cues = read(images), read(planted.save("plain", test, 0 * planted.following))
     at_random = read(planted.save("random", planted.train, planted.random))
     following = read(planted.save("following", planted.train, planted.following))
-    changed = {}
+    spotless = planted.save(SPOT, test[truth[SPOT] == 1], planted.following * [1, 1, 1, 0])
+    changed = {SPOT: read(spotless)}
     for name in subjects.labels if subjects.changed else ():
         rows = test[truth[name] == 1]
         changed[name] = read(planted.save(name, rows, planted.following, partial(subjects.changed, name=name)))
@@ -108,16 +110,14 @@ def _cases(planted: Planted, backbone: tuple, seed: int) -> Iterator[Result]:
         for k, name in enumerate(model.concept_names):
             present, found = truth[name].to_numpy() == 1, report.concepts.iloc[k]
             cue, gap = dict(zip(planted.cued, CUES, strict=True)).get(name), _gap(scores[:, k], present)
-            left = _gap(plain[:, k], present) / gap
             own_boxes = regions[regions["region"] == region_of[name]].iloc[present, 2:].to_numpy()
-            pointing = _pointing(model.project(features[present])[..., k], own_boxes)
-            exact = 1 - left if name == SPOT else np.nan  # without cues, there is no spot either
+            pointing, exact = _pointing(model.project(features[present])[..., k], own_boxes), np.nan
             if name in changed:
                 exact = (scores[present, k].mean() - model.concept_scores(changed[name])[:, k].mean()) / gap
             yield pointing | {
                 "training": training,
                 "cue": cue,
-                "share_of_cue": left if name == SPOT else 1 - left,
+                "share_of_cue": 1 - (exact if name == SPOT else _gap(plain[:, k], present) / gap),
                 "pass_on_arrays": on_arrays["verdict"][name] == "faithful",
                 "pass_with_pointing": on_arrays["verdict"][name] == "faithful" and pointing["hit_rate"] >= 0.5,
                 "pass_with_hiding": found["verdict"] == "faithful",

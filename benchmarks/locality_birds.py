@@ -22,7 +22,7 @@ def _row(name: str, report: AuditReport, on_arrays: pd.Series | None = None) -> 
         "model": name,
         "part_concepts": len(parts),
         "auroc": parts["auroc"].mean(),
-        "acc_head": report.summary["acc_head"]["value"],
+        "acc_head": report.summary["acc_head"],
         "share_lost": parts["share_lost"].mean(),
         "share_lost_worst_far": np.nanmean(worst_far),
         "own_part_costs_most": (parts["share_lost"] > worst_far).mean(),
