@@ -15,7 +15,7 @@ _BIRDS = Path("data/birds")
 
 
 def _row(name: str, report: AuditReport, on_arrays: pd.Series | None = None) -> Result:
-    """Over the concepts that have a part. One that couldn't be tested counts as not costing most."""
+    """Over the concepts that have a part. Shares are undefined for those that weren't tested."""
     parts, by_area = report.concepts.dropna(subset="region"), report.summary["share_lost_by_area"]
     worst_far = [max(by_area.get(concept, {}).values(), default=np.nan) for concept in parts["concept"]]
     return {
@@ -25,7 +25,7 @@ def _row(name: str, report: AuditReport, on_arrays: pd.Series | None = None) -> 
         "acc_head": report.summary["acc_head"],
         "share_lost": parts["share_lost"].mean(),
         "share_lost_worst_far": np.nanmean(worst_far),
-        "own_part_costs_most": (parts["share_lost"] > worst_far).mean(),
+        "own_part_costs_most": (parts["share_lost"] > worst_far).sum(),
         **{outcome.replace(" ", "_"): (parts["locality"] == outcome).sum() for outcome in ("local", "not tested")},
         "faithful_on_arrays": np.nan if on_arrays is None else (on_arrays[parts.index] == "faithful").sum(),
         "faithful": (parts["verdict"] == "faithful").sum(),
