@@ -95,7 +95,8 @@ def repair_parts(
     reader = with_layers(any_reader, "this repair")
     if old:
         Scorer.of(old, reader, folder)  # for its errors
-    pooled = _find_parts(reader.positions(part_layer), folder.select(marked), places, parts)
+    positions = reader.positions(part_layer or reader.layer_for_parts(folder.load(marked[0])))
+    pooled = _find_parts(positions, folder.select(marked), places, parts)
     features = activations_of(folder, reader.with_parts(pooled), kept)
     width = features.values.shape[1] - pooled.finders.size
     usual = replace(features, values=map_rows(lambda block: block[:, :width], features.values), space=reader.space)

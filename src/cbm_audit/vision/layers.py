@@ -6,10 +6,12 @@ from contextlib import ExitStack
 from functools import partial
 from typing import Any
 
+from PIL import Image
+
 from cbm_audit.core.errors import InputError
 from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.encoders import Encoder, Network
-from cbm_audit.vision.runtime import colourful_image, probe_image
+from cbm_audit.vision.runtime import colourful_image
 
 _PART_SIDES = range(12, 24)  # positions along the shorter side: fine enough to tell parts apart, and still deep
 
@@ -45,12 +47,12 @@ def layer_before_mean(encoder: Encoder) -> str | None:
     return None
 
 
-def layer_for_parts(network: Network) -> str:
+def layer_for_parts(network: Network, image: Image.Image) -> str:
     """The last of the outermost layers whose map has 12 to 23 positions a side, such as a ResNet's layer3."""
-    shapes = _feature_maps(network, network.prepare(probe_image())[None])
+    shapes = _feature_maps(network, network.prepare(image)[None])
     fitting = [name for name, shape in shapes.items() if shape[2] in _PART_SIDES]
     if not fitting:
         raise InputError(
-            "The backbone has no feature map with 12 to 23 positions a side. Name the layer to pool with `layer`."
+            "The backbone has no feature map with 12 to 23 positions a side. Name the one to pool, as part_layer."
         )
     return min(reversed(fitting), key=lambda name: name.count("."))

@@ -109,11 +109,13 @@ class NetworkReader:
             layer = layers.layer_before_mean(self.encoder)
         return None if layer is None else self.positions(layer)
 
-    def positions(self, layer: str | None) -> NetworkReader:
-        """The reader of that layer's feature map; by default, of one that suits parts."""
+    def positions(self, layer: str) -> NetworkReader:
+        """The reader of that layer's feature map."""
+        return replace(self, encoder=self._layer(layer), keeps_positions=True, thread_safe=False)
+
+    def layer_for_parts(self, image: Image.Image) -> str:
         with _borrowed(self.encoder.network.module):
-            encoder = self._layer(layer or layers.layer_for_parts(self.encoder.network))
-        return replace(self, encoder=encoder, keeps_positions=True, thread_safe=False)
+            return layers.layer_for_parts(self.encoder.network, image)
 
     def with_parts(self, parts: PartPooling) -> NetworkReader:
         with _borrowed(self.encoder.network.module), torch.inference_mode():
