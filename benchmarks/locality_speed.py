@@ -8,8 +8,6 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
-import torch
-from captum.attr import Occlusion
 
 from benchmarks.harness import Result, alone
 from cbm_audit import audit_images
@@ -19,6 +17,7 @@ from cbm_audit.locality.maps import CELLS, WINDOW, Scorer, concept_maps
 from cbm_audit.locality.readers import as_reader
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.vision.backbones.timm import load_timm
+from cbm_audit.vision.deferred import torch
 
 BACKBONE, CONCEPTS, BATCH, HIDDEN = "resnet18.a1_in1k", 112, 16, 20
 _BIRDS = Path("data/birds")
@@ -67,6 +66,8 @@ def _rate() -> list[Result]:
 
 def _maps() -> list[Result]:
     """One image. captum's windows are ours. Given a target, as its manual does, it runs once for each concept."""
+    from captum.attr import Occlusion  # not at the top, where torch would add to the memory of a plain function
+
     network, images = load_timm(BACKBONE), open_files(_BIRDS / "images", list_images(_BIRDS / "images")[:1])
     concepts = torch.nn.Linear(512, CONCEPTS).requires_grad_(False)
     layer, reader = Linear(concepts.weight.numpy(), concepts.bias.numpy()), as_reader(BACKBONE, "backbone")
