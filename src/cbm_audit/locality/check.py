@@ -157,9 +157,9 @@ def _found(tested: Tested) -> Found[Locality]:
     counts, said = Counter(found.outcome for found in tested.findings), []
     if any(tested.own):
         said.append(
-            f"Of {len(tested.concepts)} concepts, {counts['local']} rest on their own region, {counts['elsewhere']} on "
-            f"another area, and {counts['not local']} lose too little when their region is hidden. "
-            f"{counts['unclear']} are unclear, and {counts['not tested']} were not tested."
+            f"Concepts by where they look: {counts['local']} at their own region, {counts['elsewhere']} at another "
+            f"area, {counts['not local']} too little at their region, {counts['unclear']} unclear, and "
+            f"{counts['not tested']} not tested."
         )
     by_area = {name: found.by_area for name, found in zip(tested.concepts, tested.findings, strict=True)}
     return Found(
