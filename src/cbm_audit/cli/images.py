@@ -68,15 +68,15 @@ def auditor(out: Path, scorer: str | None, **flags: Any) -> Callable[..., Any]:
     return from_images
 
 
-def maps_for(explanation: Any, evidence: Any, file: Path | None, backbone: str | None, layer: str) -> Any:
+def maps_for(explanation: Any, evidence: Any, file: Path | None, backbone: str | None, layer: str) -> list[Any]:
     """What `explain` shows with --backbone: the maps of the concepts that count most."""
     if backbone is None or not explanation.contributions:
-        return None
+        return []
     if file is None:
         raise InputError("--backbone draws maps on the image. Give its folder with --images.")
     from cbm_audit.locality.shown import explanation_maps
 
-    return explanation_maps(evidence, [part.concept for part in explanation.contributions], file, backbone, layer)
+    return [explanation_maps(evidence, [part.concept for part in explanation.contributions], file, backbone, layer)]
 
 
 def extract(

@@ -197,7 +197,7 @@ class Patches:
         """By that region, or with None by any region."""
         size = rasters.raster_size(self._size(image))
         if area is None:
-            lender = self._lender(image, self._is_marked.any(axis=1), "all regions")
+            lender = self._lender(image, np.any(self._is_marked, axis=1), "all regions")
         else:
             lender = self._lender(image, self._is_marked[:, area], self.areas[area].name)
         if lender is None:
