@@ -33,6 +33,14 @@ SIGNATURES = {
     "compare": "reports",
     "name_units": "scores=None, *, truth=None, surrogate=None, split=None, groups=None, classes=None, images=None, "
     "seed=0, activations=None, model=None, rules=None, **reading",
+    "audit_images": "images, model, *, backbone=None, concepts=None, regions=None, region_of=None, cache=None, "
+    "preprocess=None, layer='output', pooling=None, max_images=300, point_radius=0.16, maps=6, device='auto', "
+    "batch_size=16, activations=None, thresholds=None, seed=0, rules=None, measures=(), **tables",
+    "extract": "images, backbone, *, layer='output', out=None, pooling=None, preprocess=None, model=None, "
+    "device='auto', batch_size=16",
+    "repair_parts": "images, backbone, *, truth, regions, region_of=None, model=None, classes=None, split=None, "
+    "groups=None, part_layer=None, cache=None, preprocess=None, layer='output', pooling=None, device='auto', "
+    "batch_size=16, seed=0, **reading",
     "fit_model": "activations, labels, *, method, classes=None, split=None, seed=0",
 }
 ADDED_KEYWORDS = {

@@ -15,6 +15,9 @@ if TYPE_CHECKING:
     from cbm_audit.auditing.single_calls import domain_divergence, fit_head, surrogate_errors
     from cbm_audit.core.errors import InputError
     from cbm_audit.datasets.example import example_data
+    from cbm_audit.locality.auditing import audit_images
+    from cbm_audit.locality.extraction import extract
+    from cbm_audit.locality.repair import repair_parts
     from cbm_audit.models.importers import load_model
     from cbm_audit.naming.run import name_units
     from cbm_audit.repairs.from_arrays import repair
@@ -29,15 +32,18 @@ _HOMES = {
     "InputError": "core.errors",
     "Review": "review.session",
     "audit": "auditing.run",
+    "audit_images": "locality.auditing",
     "compare": "auditing.comparison",
     "domain_divergence": "auditing.single_calls",
     "example_data": "datasets.example",
+    "extract": "locality.extraction",
     "fit_head": "auditing.single_calls",
     "fit_model": "training.from_arrays",
     "label_sheet": "review.sheet",
     "load_model": "models.importers",
     "name_units": "naming.run",
     "repair": "repairs.from_arrays",
+    "repair_parts": "locality.repair",
     "repair_shift": "repairs.shift",
     "surrogate_errors": "auditing.single_calls",
 }
@@ -46,15 +52,18 @@ __all__ = [
     "InputError",
     "Review",
     "audit",
+    "audit_images",
     "compare",
     "domain_divergence",
     "example_data",
+    "extract",
     "fit_head",
     "fit_model",
     "label_sheet",
     "load_model",
     "name_units",
     "repair",
+    "repair_parts",
     "repair_shift",
     "surrogate_errors",
 ]

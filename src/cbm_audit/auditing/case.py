@@ -34,7 +34,12 @@ def _if(is_there: object, part: Result) -> Result | None:
     return part if is_there else None
 
 
-ACTIVATIONS = Need("activations", lambda case: _if(case.samples.width, case.samples))
+def _can_refit(case: "Case") -> bool:
+    """A refit on all of a part-pooled model's activations would look anywhere again."""
+    return bool(case.samples.width) and not (case.evidence.model and case.evidence.model.parts)
+
+
+ACTIVATIONS = Need("activations", lambda case: _if(_can_refit(case), case.samples))
 CLASSES = Need("classes", lambda case: _if((case.samples.codes >= 0).any(), case.samples.codes))
 SCORES = Need("model", lambda case: _if(case.evidence.scores.is_known.any(), case.evidence.scores))
 MODEL = Need("model", lambda case: case.evidence.model)  # with its weights

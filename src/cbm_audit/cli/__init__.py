@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from cbm_audit import __version__
-from cbm_audit.cli import arrays, demo, explaining, models, naming, repairing, reviewing, studies
+from cbm_audit.cli import arrays, demo, explaining, images, models, naming, repairing, reviewing, studies
 from cbm_audit.cli.options import OnceEach
 from cbm_audit.core.errors import InputError
 
@@ -20,6 +20,8 @@ for command in (
     reviewing.review,
     arrays.sheet,
     repairing.repair,
+    images.repair_parts,
+    images.extract,
     models.fit,
     models.compare,
     explaining.explain,
@@ -46,7 +48,8 @@ def _options(
 
     Start with demo.
 
-    For one audit: check, review, sheet, repair, fit, compare, explain, name. For a study: init, run, status, verify.
+    For one audit: check, review, sheet, repair, repair-parts, extract, fit, compare, explain, name.
+    For a study: init, run, status, verify.
     """
 
 

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from cbm_audit.cli import images as from_images
 from cbm_audit.cli import options
 from cbm_audit.core.errors import InputError
 
@@ -34,6 +35,14 @@ def check(
     auxiliary_groups: options.AuxiliaryGroups = None,
     thresholds: options.Thresholds = None,
     images: options.Images = None,
+    scorer: from_images.Scorer = None,
+    concepts: from_images.Concepts = None,
+    backbone: from_images.Backbone = None,
+    layer: from_images.Layer = "output",
+    pooling: from_images.Pooling = None,
+    regions: from_images.Regions = None,
+    region_of: from_images.RegionOf = None,
+    max_images: from_images.MaxImages = 300,
     id_column: options.IdColumn = None,
     ignore: options.Ignore = None,
     class_column: options.ClassColumn = None,
@@ -56,7 +65,6 @@ def check(
 
     Runs the checks that the inputs allow, and writes report.html, report.json, concepts.csv and figures/.
     """
-    from cbm_audit import audit
     from cbm_audit.report import outputs
 
     tables: dict[str, Any] = {
@@ -70,6 +78,10 @@ def check(
     options.check_out(out, ("concepts.csv",), activations, Path(thresholds) if thresholds else None, *tables.values())
     outputs.AUDIT.check(out)
     tables["truth"] = options.truth_or_raters(truth, rater)
+    where: dict[str, Any] = {"regions": regions, "region_of": region_of, "max_images": max_images}
+    audit = from_images.auditor(
+        out, scorer, concepts=concepts, backbone=backbone, layer=layer, pooling=pooling, **where
+    )
     report = audit(
         activations,
         **tables,

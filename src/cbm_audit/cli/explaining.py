@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
+from cbm_audit.cli import images as from_images
 from cbm_audit.cli import options
 
 
@@ -14,6 +15,8 @@ def explain(
     image: Annotated[str, typer.Option("--id", metavar="ID", help="The image's id, or its row number without ids.")],
     out: options.Out,
     images: options.Images = None,
+    backbone: from_images.Backbone = None,
+    layer: from_images.Layer = "output",
     audit: Annotated[
         Path | None, typer.Option(metavar="DIR", help="This model's audit, from check or review, for its verdicts.")
     ] = None,
@@ -53,5 +56,6 @@ def explain(
     explanation = explain_row(evidence, image, seed, audit)
     ids = evidence.samples.activations.ids and [explanation.image]
     file = image_files(images, ids, str(activations))[0] if images else None
-    write_text(out / "explanation.html", explanation_page.render(explanation, file))
+    maps = from_images.maps_for(explanation, evidence, file, backbone, layer)
+    write_text(out / "explanation.html", explanation_page.render(explanation, file, maps))
     print(f"{explanation_page.as_text(explanation)}\nThe page is {out / 'explanation.html'}")

@@ -16,6 +16,7 @@ from cbm_audit.core.parallel import block_reader, map_rows
 from cbm_audit.data.fitted import FittedRows
 from cbm_audit.data.given import Activations
 from cbm_audit.inputs.readers import as_activations
+from cbm_audit.models.parts import PartPooling
 from cbm_audit.solvers.linear import Linear
 
 FILE_NAME = "model.safetensors"
@@ -39,6 +40,7 @@ class ConceptModel:
     repairs: tuple[str, ...] = ()  # the kinds that it has been through
     origin: str = "the model"
     backbone: str | None = None  # as another tool's folder names it, for messages
+    parts: PartPooling | None = None  # it also reads features that are pooled at parts
 
     def __post_init__(self) -> None:
         count = len(self.concept_names)

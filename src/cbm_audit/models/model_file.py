@@ -12,6 +12,7 @@ from safetensors.numpy import load, save
 from cbm_audit.core.errors import InputError, reading
 from cbm_audit.data.fitted import FittedRows
 from cbm_audit.models.concept_model import FILE_NAME, ConceptModel
+from cbm_audit.models.parts import PartPooling
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.storage.atomic import write_bytes
 from cbm_audit.storage.outputs import Outputs, starts_with
@@ -45,6 +46,8 @@ def write_model(model: ConceptModel, path: Path) -> None:
     for number, record in enumerate(model.fitted):
         parts = {name: values for name, values in vars(record).items() if isinstance(values, np.ndarray)}
         arrays |= {f"fitted{number}/{name}": values for name, values in parts.items()}
+    if model.parts:
+        arrays["finders"] = model.parts.finders
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
     about = {
         "format_version": FORMAT_VERSION,
@@ -53,6 +56,7 @@ def write_model(model: ConceptModel, path: Path) -> None:
         "space": model.space,
         "scores_are_standardised": model.scores_are_standardised,
         "repairs": model.repairs,
+        "part_layer": model.parts.layer if model.parts else None,
         "fitted": [{"from_labeller": record.from_labeller} for record in model.fitted],
         "evaluation": None if model.evaluation is None else model.evaluation.to_dict("list"),
     }
@@ -121,6 +125,7 @@ def load_saved(path: Path) -> ConceptModel:
             predates_records=about["format_version"] == 1,
             repairs=_repairs(about),
             origin=str(path),
+            parts=PartPooling(about["part_layer"], arrays["finders"]) if about.get("part_layer") else None,
         )
 
 

@@ -50,6 +50,7 @@ class StudyData:
     concepts: dict[str, Path] = field(default_factory=dict)
     reference: Path | None = None
     head: HeadSettings = field(default_factory=HeadSettings)
+    hidden: Path | None = None  # the store of a locality experiment
 
     @property
     def task(self) -> Evidence:

@@ -27,10 +27,11 @@ def measure(
     out_folder: Path,
     threads: int,
     reference: Path | None = None,
+    hidden: Path | None = None,
 ) -> None:
     sources = Sources(scope.task, scope.labellers, truth, activations, scores)
     pictures = {name: open_images(store, folders[name]) for name, store in images.items()}
-    data = StudyData(scope, sources, models, pictures, concepts, reference, head or HeadSettings())
+    data = StudyData(scope, sources, models, pictures, concepts, reference, head or HeadSettings(), hidden)
     with workers(threads, runtime.scheduler):
         tables = experiment.run(data, out_folder)
     if "dropped_concepts" in experiment.tables:
