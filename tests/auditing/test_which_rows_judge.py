@@ -186,3 +186,11 @@ def test_a_comparison_counts_on_shared_rows_and_concepts_and_marks_our_head(weak
     assert comparison.table[["n_concepts", "faithful", "not_measurable"]].values.tolist() == [[2, 0, 2]] * 2
     assert comparison.table["head"].tolist() == ["the model's own", "fitted here"]
     assert "* Class performance of a head that was fitted here" in str(comparison)
+
+
+def test_ids_tell_rows_apart_where_few_features_do_not():
+    rng = np.random.default_rng(0)
+    values = pd.DataFrame(50 + rng.normal(size=(600, 3)), index=[f"{row}.jpg" for row in range(600)])
+    truth = (values[[0]] > 50).set_axis(["red"], axis=1).astype(float)
+    model = fit_model(values[:300], truth[:300], method="probe")
+    assert audit(values, model=model, truth=truth).concepts["n_model_truth"][0] == 300

@@ -12,6 +12,7 @@ from cbm_audit.data.given import Activations
 
 _PRINT_WIDTH = 16
 _TOLERANCE = 5e-3  # of a fingerprint's length: a relative change of 1e-3 stays below it, in any direction
+_COPY = 1e-6
 _SAME_IMAGE = 0.5  # of the usual distance between two rows
 
 
@@ -103,11 +104,14 @@ class FittedRows:
         if not self.prints.shape[1] or not len(self.ids):
             return Matches(size, *_equal_pairs(map_rows(row_marks, activations.values), self.ids))
         prints = map_rows(fingerprints, activations.values)
-        near = scipy.spatial.KDTree(self.prints).query_ball_point(prints, _TOLERANCE * np.linalg.norm(prints, axis=1))
+        named_rows, named_entries = _equal_pairs(_id_digests(activations), self.ids)
+        has_our_ids = self._are_the_same_images(prints[named_rows], named_entries)
+        # With few features, other images lie within the tolerance too. Where ids tell them apart, only copies count.
+        tolerance = _COPY if has_our_ids and prints.shape[1] < _PRINT_WIDTH else _TOLERANCE
+        near = scipy.spatial.KDTree(self.prints).query_ball_point(prints, tolerance * np.linalg.norm(prints, axis=1))
         rows = np.repeat(np.arange(size), [len(entries) for entries in near])
         entries = np.concatenate([np.empty(0, dtype=int), *filter(None, near)])
-        named_rows, named_entries = _equal_pairs(_id_digests(activations), self.ids)
-        if self._are_the_same_images(prints[named_rows], named_entries):
+        if has_our_ids:
             rows, entries = np.append(rows, named_rows), np.append(entries, named_entries)
         order = np.argsort(np.linalg.norm(prints[rows] - self.prints[entries], axis=1))
         return Matches(size, rows[order], entries[order])
