@@ -2,7 +2,7 @@
 # Each rule declares its own memory, minutes and GPU (workflow/rules); no GPU is requested if runtime.device is cpu.
 executor: slurm
 jobs: 50
-cores: 8                    # the most that a job or group asks for, as the rules do. Lower it if your nodes have fewer.
+cores: 2                    # the most that a job asks for. A GPU needs `--cores 8`, to decode images fast enough.
 local-cores: 2              # downloads and checks run on the submitting machine
 latency-wait: 30
 retries: 2                  # a pre-empted job resumes from its last finished chunk

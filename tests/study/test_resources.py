@@ -21,7 +21,7 @@ def gpu_jobs(config, capsys):
     """The threads of each job that asks for a GPU under the SLURM profile, by its log's name."""
     studies.write(config)
     flags = ["--snakefile", str(studies.ROOT / "Snakefile"), "--profile", str(studies.ROOT / "profiles/slurm"), "-n"]
-    assert CommandLine(flags).run(Listener())
+    assert CommandLine([*flags, "--cores", "8"]).run(Listener())
     blocks = [block for block in "".join(capsys.readouterr()).split("rule ") if "gpu=1" in block]
     return {re.search(r"logs/(\S+)\.log", block)[1]: int(re.search(r"threads: (\d+)", block)[1]) for block in blocks}
 
