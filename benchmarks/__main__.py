@@ -7,7 +7,8 @@ from pathlib import Path
 from cbm_audit.storage.csv_files import write_csv
 
 NAMES = (
-    *("head", "concept_vectors", "projection", "correlations", "extraction", "labelling", "questions", "detector"),
+    *("head", "concept_vectors", "projection", "correlations"),
+    *("extraction", "feed", "labelling", "questions", "detector"),
     *("size", "imagenet", "scale", "tables"),
     *("advice", "raters", "naming"),
     *("validity", "review", "calibration", "grouped", "shift_risk", "confusions", "label_repair", "shift_repair"),

@@ -9,6 +9,7 @@ from PIL import Image
 
 from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.encoders import Network
+from cbm_audit.vision.feed import run_on_images
 from cbm_audit.vision.precision import hold_in_bfloat16
 from cbm_audit.vision.runtime import Runner
 
@@ -30,4 +31,4 @@ def encode_chunks(
     if round_weights:
         hold_in_bfloat16(module)
     rows = (range(chunk.start, chunk.stop) for chunk in chunks)
-    yield from runner.run(forward, lambda row: network.prepare(load(row)), rows)
+    yield from run_on_images(runner, forward, network.prepare, load, rows)

@@ -15,6 +15,7 @@ from cbm_audit.study.labellers.kinds import NetworkLabeller
 from cbm_audit.study.stages.arguments import Runtime, StoreTarget
 from cbm_audit.study.stages.running import Arithmetic, row_ranges
 from cbm_audit.vision.deferred import torch
+from cbm_audit.vision.feed import run_on_images
 from cbm_audit.vision.labellers.embeddings import try_out
 from cbm_audit.vision.labellers.labeller import Labeller
 from cbm_audit.vision.runtime import weights_digest
@@ -43,7 +44,7 @@ def embed_images(
         network: Labeller = labeller.load()
         with arithmetic.running(runtime, threads, labeller.thread_safe) as runner:
             arithmetic.round_weights(network.module.to(runner.device))
-            yield from runner.run(network.embed, lambda row: network.prepare(pictures.load(row)), row_ranges(todo))
+            yield from run_on_images(runner, network.embed, network.prepare, pictures.load, row_ranges(todo))
 
     store.fill(pictures.ids, runtime.chunk_rows or labeller.chunk_rows, compute, **arithmetic.details)
 
@@ -81,11 +82,9 @@ def label(
                 score = network.scorer(labeller.prompts_for(names, weights.stem))
             if isinstance(source, Images):
                 arithmetic.round_weights(network.module)
-                load = source.load
-                yield from runner.run(
-                    lambda batch: score(network.embed(batch)),
-                    lambda row: network.prepare(load(rows[row])),
-                    row_ranges(todo),
+                load = source.select(rows).load
+                yield from run_on_images(
+                    runner, lambda batch: score(network.embed(batch)), network.prepare, load, row_ranges(todo)
                 )
             else:
                 read = source.values.row_reader()

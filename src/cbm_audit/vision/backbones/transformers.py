@@ -14,6 +14,7 @@ from cbm_audit.core.settings import ModelName, Section
 from cbm_audit.vision.backbones.backbone import Pretrained
 from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.encoders import Network
+from cbm_audit.vision.feed import PixelValues
 from cbm_audit.vision.runtime import loading
 from cbm_audit.vision.text import TEXT_BATCH, too_long
 from cbm_audit.vision.weights import from_pretrained
@@ -72,8 +73,9 @@ def _has_dense_pooler(module: torch.nn.Module) -> bool:
     return _pooler_has(module, torch.nn.Linear)
 
 
-def _packed(inputs: Any) -> torch.Tensor:
+def _packed(processor: Any, image: Image.Image) -> torch.Tensor:
     """NaFlex's padded patches, with a last row that starts with the height and width of their grid."""
+    inputs = processor(images=image, return_tensors="pt")
     patches = inputs["pixel_values"][0]
     grid = torch.zeros_like(patches[:1])
     grid[0, :2] = inputs["spatial_shapes"][0]
@@ -94,10 +96,7 @@ def load_transformers(name: str) -> Network:
     if module.config.model_type == "vit_mae":  # it drops and shuffles patches even in evaluation mode
         module.embeddings.random_masking = lambda patches, noise=None: (patches, None, None)
     is_naflex = module.config.model_type == "siglip2"  # SigLIP 2 at a fixed size has the type "siglip"
-
-    def prepare(image: Image.Image) -> torch.Tensor:
-        inputs = processor(images=image, return_tensors="pt")
-        return _packed(inputs) if is_naflex else inputs["pixel_values"][0]
+    prepare = partial(_packed, processor) if is_naflex else PixelValues(processor)
 
     def forward(batch: torch.Tensor) -> torch.Tensor:
         inputs = _unpacked(batch) if is_naflex else {"pixel_values": batch}

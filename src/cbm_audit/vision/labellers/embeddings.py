@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import ClassVar, Literal
 
-from PIL import Image
-
 from cbm_audit.core.settings import Threshold
 from cbm_audit.vision.backbones.backbone import Backbone
 from cbm_audit.vision.backbones.dinov3 import Dinov3Weights
@@ -64,10 +62,8 @@ def _cubed(vectors: torch.Tensor) -> torch.Tensor:
 class EmbeddingLabeller:
     def __init__(self, network: Network, similarity: str) -> None:
         self.network, self.module = network, network.text_module or network.module
+        self.prepare = network.prepare
         self.sharpen = _cubed if similarity == "cos_cubed" else torch.clone
-
-    def prepare(self, image: Image.Image) -> torch.Tensor:
-        return self.network.prepare(image)
 
     def embed(self, batch: torch.Tensor) -> torch.Tensor:
         return self.network.forward(batch)

@@ -20,7 +20,8 @@ class Labeller(Protocol):
 
     module: torch.nn.Module
 
-    def prepare(self, image: Image.Image) -> Any: ...
+    @property
+    def prepare(self) -> Callable[[Image.Image], Any]: ...
 
     def embed(self, batch: Any) -> Any: ...
 

@@ -5,11 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import ClassVar, Literal
 
-from PIL import Image
-
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.settings import ModelName, Threshold
 from cbm_audit.vision.deferred import torch
+from cbm_audit.vision.feed import PixelValues
 from cbm_audit.vision.labellers.labeller import NetworkSettings
 from cbm_audit.vision.precision import KEEP_FLOAT32
 from cbm_audit.vision.runtime import loading
@@ -40,12 +39,10 @@ class OwlViT:
         if (family := AutoConfig.from_pretrained(name).model_type) not in ("owlvit", "owlv2"):
             raise InputError(f"{name} is a {family} model. `kind: owlvit` takes OWL-ViT or OWLv2; change either.")
         self.processor = AutoProcessor.from_pretrained(name)
+        self.prepare = PixelValues(self.processor.image_processor)
         self.module = from_pretrained(AutoModelForZeroShotObjectDetection, name)
         self.towers = getattr(self.module, family)
         setattr(self.module.class_head, KEEP_FLOAT32, True)
-
-    def prepare(self, image: Image.Image) -> torch.Tensor:
-        return self.processor.image_processor(images=image, return_tensors="pt")["pixel_values"][0]
 
     def embed(self, batch: torch.Tensor) -> torch.Tensor:
         """(images, boxes, text width + 1): the class head as an affine function of the unit text embedding."""
