@@ -55,7 +55,7 @@ UNUSUAL = {
 
 
 def fed_and_own(prepare):
-    (fed,) = run_on_images(Runner(threads=2), torch.clone, prepare, IMAGES.__getitem__, [range(len(IMAGES))])
+    (fed,) = run_on_images(Runner(threads=2), None, torch.clone, prepare, IMAGES.__getitem__, [range(len(IMAGES))])
     return fed, torch.stack([prepare(image) for image in IMAGES]).numpy()
 
 

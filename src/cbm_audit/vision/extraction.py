@@ -31,4 +31,4 @@ def encode_chunks(
     if round_weights:
         hold_in_bfloat16(module)
     rows = (range(chunk.start, chunk.stop) for chunk in chunks)
-    yield from run_on_images(runner, forward, network.prepare, load, rows)
+    yield from run_on_images(runner, module, forward, network.prepare, load, rows)

@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from cbm_audit.vision import openvino
 from cbm_audit.vision.deferred import torch
-from cbm_audit.vision.runtime import Runner, colourful_image
+from cbm_audit.vision.runtime import Runner, colourful_image, probe_image
 
 Prepare = Callable[[Image.Image], Any]
 
@@ -124,12 +125,19 @@ def usual_steps(prepare: Prepare) -> UsualSteps | None:
 
 def run_on_images(
     runner: Runner,
+    module: torch.nn.Module,
     forward: Callable[[Any], torch.Tensor],
     prepare: Prepare,
     load: Callable[[int], Image.Image],
     chunks: Iterable[Iterable[int]],
 ) -> Iterator[np.ndarray]:
     """For each chunk of rows, `forward` of their prepared images. `load` is called from several threads."""
+    if runner.uses_openvino:
+        examples = [prepare(image) for image in (probe_image(), colourful_image())]
+        if isinstance(examples[0], torch.Tensor):  # and not an image that goes with a text
+            print("Compiling it with OpenVINO.", flush=True)
+            forward = openvino.compiled(module, forward, [example[None] for example in examples], runner.threads)
+            runner = replace(runner, thread_safe=True)
     if (steps := usual_steps(prepare)) is None:
         return runner.run(forward, lambda row: prepare(load(row)), chunks)
     return runner.run(lambda batch: forward(steps.normalised(batch)), lambda row: steps.pixels(load(row)), chunks)

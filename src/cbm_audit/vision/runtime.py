@@ -111,6 +111,11 @@ class Runner:
     batch_size: int = 32
     threads: int = 1
     thread_safe: bool = False  # whether several threads may call the network at once
+    engine: str = "torch"
+
+    @property
+    def uses_openvino(self) -> bool:
+        return (self.engine, self.device.type, self.precision) == ("openvino", "cpu", "float32")
 
     def autocast(self) -> AbstractContextManager[Any]:
         mixed = self.precision != "float32"
@@ -172,7 +177,9 @@ class Runner:
 
 
 @contextmanager
-def running(wanted: str, precision: str, batch_size: int, threads: int, thread_safe: bool = False) -> Iterator[Runner]:
+def running(
+    wanted: str, precision: str, batch_size: int, threads: int, thread_safe: bool = False, engine: str = "torch"
+) -> Iterator[Runner]:
     with claim_device(wanted) as device:
         print(f"Running on {device} in {precision}.", flush=True)
-        yield Runner(device, precision, batch_size, threads, thread_safe)
+        yield Runner(device, precision, batch_size, threads, thread_safe, engine)

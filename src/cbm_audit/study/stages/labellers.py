@@ -44,7 +44,9 @@ def embed_images(
         network: Labeller = labeller.load()
         with arithmetic.running(runtime, threads, labeller.thread_safe) as runner:
             arithmetic.round_weights(network.module.to(runner.device))
-            yield from run_on_images(runner, network.embed, network.prepare, pictures.load, row_ranges(todo))
+            yield from run_on_images(
+                runner, network.module, network.embed, network.prepare, pictures.load, row_ranges(todo)
+            )
 
     store.fill(pictures.ids, runtime.chunk_rows or labeller.chunk_rows, compute, **arithmetic.details)
 
@@ -84,7 +86,12 @@ def label(
                 arithmetic.round_weights(network.module)
                 load = source.select(rows).load
                 yield from run_on_images(
-                    runner, lambda batch: score(network.embed(batch)), network.prepare, load, row_ranges(todo)
+                    runner,
+                    network.module,
+                    lambda batch: score(network.embed(batch)),
+                    network.prepare,
+                    load,
+                    row_ranges(todo),
                 )
             else:
                 read = source.values.row_reader()

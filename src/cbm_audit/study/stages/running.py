@@ -39,7 +39,7 @@ class Arithmetic:
         return self.is_auto and self.precision == "bfloat16"
 
     def running(self, runtime: Runtime, threads: int, thread_safe: bool) -> AbstractContextManager[Runner]:
-        return running(runtime.device, self.precision, runtime.batch_size, threads, thread_safe)
+        return running(runtime.device, self.precision, runtime.batch_size, threads, thread_safe, runtime.engine)
 
     def round_weights(self, module: torch.nn.Module) -> None:
         """Call this last: digests and text embeddings come from the float32 weights."""

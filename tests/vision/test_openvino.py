@@ -1,0 +1,55 @@
+"""runtime.engine: openvino, on random-weight models."""
+
+import json
+import sys
+
+import numpy as np
+import pytest
+import torch
+from support.layouts import noise
+
+from cbm_audit import InputError
+from cbm_audit.storage.store import open_store
+from cbm_audit.study.stages.arguments import Runtime, StoreTarget
+from cbm_audit.study.stages.labellers import check_labeller, label
+from cbm_audit.vision import openvino
+from cbm_audit.vision.labellers.embeddings import TransformersSettings
+from cbm_audit.vision.labellers.owlvit import OwlViTSettings
+
+pytestmark = pytest.mark.xdist_group("vision")
+
+
+@pytest.mark.parametrize("kind", ["transformers", "owlvit"])
+def test_a_labeller_gives_the_scores_that_torch_gives(tiny, tmp_path, capsys, kind):
+    if kind == "owlvit":
+        settings = OwlViTSettings(kind=kind, model=tiny.owlvit)
+    else:
+        settings = TransformersSettings(kind=kind, model=tiny.transformers_siglip)
+    concepts, weights, images = (tmp_path / name for name in ("concepts.json", "model.weights", "images.zarr"))
+    concepts.write_text(json.dumps(["red", "blue"]))
+    pixels = np.stack([noise(np.random.default_rng(seed), 40) for seed in range(5)])
+    StoreTarget(images, "a", {}, None).fill_with(list("abcde"), 5, pixels)
+    check_labeller(settings, concepts, weights)
+    for engine in ("torch", "openvino"):
+        store = StoreTarget(tmp_path / f"{engine}.zarr", "a", {}, None)
+        label(settings, None, Runtime(engine=engine), concepts, weights, store, 2, images)
+        assert ("OpenVINO" in capsys.readouterr().out) == (engine == "openvino")
+    theirs, ours = (open_store(tmp_path / f"{engine}.zarr").read() for engine in ("torch", "openvino"))
+    np.testing.assert_allclose(ours, theirs, atol=1e-5)
+    assert sys.modules["openvino_telemetry"] is None
+
+
+def test_a_network_that_branches_on_its_input_is_refused():
+    layer = torch.nn.Linear(3, 2)
+
+    def forward(batch):
+        return layer(batch) if batch.sum() > 0 else -layer(batch)
+
+    with pytest.raises(InputError, match="doesn't give this network's own output"):
+        openvino.compiled(layer, forward, [torch.ones(1, 3), -torch.ones(1, 3)], 1)
+
+
+def test_a_missing_openvino_is_named(monkeypatch):
+    monkeypatch.setitem(sys.modules, "openvino", None)
+    with pytest.raises(InputError, match="pip install openvino"):
+        openvino.compiled(torch.nn.Identity(), torch.clone, [torch.ones(1, 3)], 1)
