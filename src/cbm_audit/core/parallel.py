@@ -1,5 +1,6 @@
 """Parallel maps and streamed sums, on whichever dask scheduler is active."""
 
+import mmap
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -23,6 +24,7 @@ Result = TypeVar("Result")
 # Blocks follow from the array's width alone, so sums don't depend on its chunks or on the number of workers.
 BLOCK_CELLS = 2**21
 _RUNS = 16
+_LARGE_FILE = 2**27  # bytes
 _NESTED = ContextVar("inside a task", default=False)
 
 
@@ -91,8 +93,27 @@ def row_blocks(array: Rows) -> list[slice]:
     return [slice(start, min(start + step, rows)) for start in range(0, rows, step)]
 
 
+def _is_large_map(array: Rows) -> bool:
+    """Whether it is a large file that is mapped read-only, as a .npy is."""
+    return (
+        isinstance(array, np.memmap) and array.mode == "r" and array.flags.c_contiguous and array.nbytes > _LARGE_FILE
+    )
+
+
+def _copy_and_release(part: np.ndarray) -> np.ndarray:
+    """Pages of a mapped file would otherwise stay in the process's resident memory, until all of the file is."""
+    block, owner = np.array(part), part.base
+    while isinstance(owner, np.ndarray):
+        owner = owner.base
+    if isinstance(owner, mmap.mmap) and hasattr(mmap, "MADV_DONTNEED"):
+        owner.madvise(mmap.MADV_DONTNEED)
+    return block
+
+
 def block_reader(array: Rows, rows: slice) -> Callable[[], np.ndarray]:
     """A reader of those rows, small enough to send to a worker."""
+    if _is_large_map(array):
+        return partial(_copy_and_release, array[rows])
     if isinstance(array, np.ndarray):
         return partial(np.asarray, array[rows])
     if hasattr(array, "toarray"):  # sparse, and dense only a block at a time
@@ -147,7 +168,7 @@ def sum_rows(
 
 def take_rows(array: Rows, rows: np.ndarray) -> np.ndarray:
     """Those rows in memory, in the order given. Only the blocks that hold them are read."""
-    if isinstance(array, np.ndarray):
+    if isinstance(array, np.ndarray) and not _is_large_map(array):
         return np.asarray(array[rows])
     if hasattr(array, "toarray"):
         return array[rows].toarray()
