@@ -103,4 +103,4 @@ def test_what_must_be_held_whole_is_refused_by_its_size(low_limit, monkeypatch):
     with pytest.raises(InputError, match="9,000 rows of 5 concepts .* the limit is 20,000"):
         audit(ACTIVATIONS, model=MODEL, truth=TRUTH)
     with pytest.raises(InputError, match="9,000 rows of 5 concepts"):
-        repair(ACTIVATIONS, model=MODEL, truth=LABELLED)
+        repair(ACTIVATIONS, model=MODEL, truth=TRUTH)

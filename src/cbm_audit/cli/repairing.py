@@ -62,6 +62,7 @@ def repair(
         "truth": options.truth_or_raters(truth, rater),
         "split": split,
         "groups": groups,
+        "fitting": "labeller",
     }
     given["reading"] = options.how_to_read(
         id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns

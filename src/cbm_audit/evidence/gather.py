@@ -1,10 +1,10 @@
 """Reading everything that the user gave, and joining it into one Evidence."""
 
 import warnings
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -27,6 +27,9 @@ from cbm_audit.inputs.raters import as_ratings
 from cbm_audit.inputs.tables.settings import TableSettings
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.models.importers import as_model
+
+# What a fit learns from. With "truth" that may be the table `surrogate` too, which then loses no row to a sample.
+Fitting = Literal["labeller", "truth"]
 
 
 @dataclass(frozen=True)
@@ -183,7 +186,13 @@ def _activations(given: Activations | None, scores: Labels | None, model: Concep
 
 
 def _auxiliary_set(
-    values: Activations | None, groups: Column | None, labels: Labels | None, task: Evidence, notes: list[str]
+    values: Activations | None,
+    groups: Column | None,
+    labels: Labels | None,
+    task: Evidence,
+    notes: list[str],
+    *,
+    to_fit: bool,
 ) -> Evidence | None:
     if values is None:
         if orphan := labels or groups:
@@ -193,9 +202,14 @@ def _auxiliary_set(
         raise InputError(f"{values.origin} can only be compared with the task's activations. Give those too.")
     check_same_features(task.samples.activations, values)
     join = RowJoin.of(values, [labels, groups])
-    auxiliary = Evidence.of(Samples.of("auxiliary", values, groups=_numbered(join, groups)), task.concepts)
+    samples = population = Samples.of("auxiliary", values, groups=_numbered(join, groups))
+    if to_fit:
+        labelled = _labelled_rows(join, [labels] if labels else [])
+        samples, size_notes = sampling.holding_to_fit(population, len(task.concepts), labelled)
+        join.notes += [f"{values.origin}: {note}" for note in size_notes]
+    auxiliary = Evidence.of(samples, task.concepts, population=population)
     if labels:
-        auxiliary = with_truth(auxiliary, join.labels(labels, task.concepts))
+        auxiliary = with_truth(auxiliary, _joined(samples, join, labels, "truth", task.concepts))
     notes += join.notes
     return auxiliary
 
@@ -209,12 +223,21 @@ def _numbered(join: RowJoin, groups: Any) -> Groups:
     return group_numbers(names)
 
 
-def _labelled_rows(join: RowJoin, ratings: dict[str, Labels]) -> np.ndarray:
+def _labelled_rows(join: RowJoin, tables: Iterable[Labels]) -> np.ndarray:
     found = [np.empty(0, dtype=int)]
-    for truth in ratings.values():
-        is_labelled = np.append(~np.isnan(truth.values).all(axis=1), False)
-        found.append(np.flatnonzero(is_labelled[join.positions(truth)]))
+    for table in tables:
+        is_labelled = np.append(readers.has_labels(table), False)
+        found.append(np.flatnonzero(is_labelled[join.positions(table)]))
     return np.concatenate(found)
+
+
+def _held_to_fit(
+    population: Samples, concepts: int, join: RowJoin, tables: _Tables, fitting: Fitting, needed_ids: Collection[str]
+) -> tuple[Samples, list[str]]:
+    surrogates = [tables.surrogate] if tables.surrogate else []
+    labelled = _labelled_rows(join, [*tables.ratings.values(), *(surrogates if fitting == "truth" else [])])
+    scored = (_labelled_rows(join, [table]) for table in surrogates)
+    return sampling.holding_to_fit(population, concepts, labelled, scored, needed_ids)
 
 
 def _joined(samples: Samples, join: RowJoin, table: Labels, kind: str, concepts: list[str]) -> np.ndarray:
@@ -274,13 +297,15 @@ def gather(
     activations: Any,
     *,
     may_sample: bool = False,
+    fitting: Fitting | None = None,
     needed_ids: Collection[str] = (),
     reading: Mapping[str, Any] | None = None,
     **given: Any,
 ) -> Evidence:
     """Takes the keywords of `audit` that are data; each may be None. `reading` has those on how to read tables.
 
-    With `may_sample`, large inputs are cut down to the rows with true labels, the `needed_ids` and a sample.
+    With `may_sample`, large inputs are cut down to the rows with true labels, the `needed_ids` and a sample. With
+    `fitting` they are too, and the sample is one to fit on.
     """
     settings = TableSettings.of(**(reading or {}))
     settings = replace(settings, unread_above=sampling.HELD_CELLS)
@@ -309,14 +334,20 @@ def gather(
     concepts, parts = _all_concepts(model, tables.given()), split and readers.split_parts(split, settings)
     population = _with_columns(Samples.of("task", values), join, classes, predictions, parts)
     population, group_notes = without_shared_groups(replace(population, groups=_numbered(join, groups)))
-    held = np.arange(len(population))
-    if may_sample:
-        held = sampling.rows_to_hold(population, len(concepts), _labelled_rows(join, tables.ratings), needed_ids)
-    samples, size_notes = sampling.holding(population, held, len(concepts))
+    if fitting:
+        samples, size_notes = _held_to_fit(population, len(concepts), join, tables, fitting, needed_ids)
+    else:
+        held = np.arange(len(population))
+        if may_sample:
+            labelled = _labelled_rows(join, tables.ratings.values())
+            held = sampling.rows_to_hold(population, len(concepts), labelled, needed_ids)
+        samples, size_notes = sampling.holding(population, held, len(concepts))
     evidence = _with_concept_tables(Evidence.of(samples, concepts, population=population), join, tables, model)
     if classes and tables.class_concepts:
         evidence = replace(evidence, class_table=_class_table(tables.class_concepts, evidence, notes))
-    auxiliary = _auxiliary_set(auxiliary_values, auxiliary_groups, tables.auxiliary_labels, evidence, notes)
+    auxiliary = _auxiliary_set(
+        auxiliary_values, auxiliary_groups, tables.auxiliary_labels, evidence, notes, to_fit=bool(fitting)
+    )
     all_notes = dict.fromkeys([*notes, *name_notes, *group_notes, *size_notes])
     readings = tuple({id(table.reading): table.reading for table in tables.given() if table.reading}.values())
     return replace(evidence, auxiliary=auxiliary, readings=readings, notes=tuple(all_notes))

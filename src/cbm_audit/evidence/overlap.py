@@ -7,6 +7,7 @@ import pandas as pd
 
 from cbm_audit.core.arrays import unknown
 from cbm_audit.core.groups import with_their_groups
+from cbm_audit.data.fitted import Matches
 from cbm_audit.data.samples import Samples
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.held_out import can_judge
@@ -23,6 +24,23 @@ def fitted_rows(model: ConceptModel, samples: Samples) -> tuple[np.ndarray, np.n
         seen = with_their_groups(samples.groups, seen)
         for_concepts, for_head = for_concepts | seen[:, :-1], for_head | seen[:, -1]
     return for_concepts, for_head
+
+
+def fitted_held_rows(model: ConceptModel, evidence: Evidence) -> tuple[np.ndarray, np.ndarray]:
+    """The same for the rows in memory, whose groups may have been fitted on through rows that aren't."""
+    samples, population = evidence.samples, evidence.population
+    if population.groups is None or len(samples) == len(population):
+        return fitted_rows(model, samples)
+    groups, group_of_row = np.unique(population.groups[samples.positions], return_inverse=True)
+    for_concepts, for_head = np.zeros((len(groups), 1), dtype=bool), np.zeros(len(groups), dtype=bool)
+    for record in model.fitted:
+        matches = record.match(population.activations)
+        found = population.groups[matches.rows]
+        is_held = np.isin(found, groups)
+        by_group = Matches(len(groups), np.searchsorted(groups, found[is_held]), matches.entries[is_held])
+        seen = by_group.any(np.column_stack([record.for_concepts, record.for_head]))
+        for_concepts, for_head = for_concepts | seen[:, :-1], for_head | seen[:, -1]
+    return for_concepts[group_of_row], for_head[group_of_row]
 
 
 def _rows_judging(evidence: Evidence) -> np.ndarray:

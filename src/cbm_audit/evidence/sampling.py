@@ -1,16 +1,27 @@
 """Which rows to hold in memory. Small inputs have all theirs held; the others are only ever streamed."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 import numpy as np
 
-from cbm_audit.core.errors import InputError
+from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.data.samples import Samples
 
 HELD_CELLS = 2**25  # rows times concepts; the checks need 75 to 150 bytes for each
 MAX_CELLS = 10**9
 _MIN_ROWS = 2000
+_FEATURES_PER_CONCEPT = 4  # a fit needs about as much memory for so many activations as for one label
+_ROWS_PER_CLASS = 25  # on average, so that a head of many classes can still be learnt
+_TEST_SHARE = 0.2
+_AUDITING = (
+    "Every row counts for the accuracy of the model's own head or predictions, and for finding dead concepts. All else "
+    "uses {:,} rows: each one that has a true label, and a uniform sample of the others."
+)
+_FITTING = (
+    "Fits and their measurements use {:,} rows: each one that has a true label, and a uniform sample of the others."
+)
+_FITTING_WITHOUT_TRUTH = "Fits and their measurements use a uniform sample of {:,} rows."
 
 
 def rows_to_hold(samples: Samples, concepts: int, labelled: np.ndarray, needed_ids: Collection[str]) -> np.ndarray:
@@ -24,24 +35,70 @@ def rows_to_hold(samples: Samples, concepts: int, labelled: np.ndarray, needed_i
     count = max(HELD_CELLS // max(concepts, samples.width), _MIN_ROWS)
     test, rest, rng = everything[samples.is_test], everything[~samples.is_test], generator("held rows")
     test = at_most(test, max(count // 2, count - len(rest)), rng)
+    return _united(samples, [test, at_most(rest, count - len(test), rng), labelled], needed_ids)
+
+
+def _rows_to_fit(
+    samples: Samples, concepts: int, labelled: np.ndarray, scored: Iterable[np.ndarray], needed_ids: Collection[str]
+) -> np.ndarray:
+    everything = np.arange(len(samples))
+    count = HELD_CELLS // max(concepts, samples.width // _FEATURES_PER_CONCEPT, 1)
+    count = max(count, _ROWS_PER_CLASS * len(samples.class_names), _MIN_ROWS)
+    if len(samples) <= 2 * count:
+        return everything
+    train, test = everything[samples.is_train], everything[samples.is_test & ~samples.is_train]
+    test_count = min(len(test), max(round(_TEST_SHARE * count), count - len(train)))
+    parts, subsets = [labelled], [np.flatnonzero(samples.codes >= 0), *scored]
+    for name, side, size in (("train", train, count - test_count), ("test", test, test_count)):
+        drawn = at_most(side, size, generator("fitted rows", name))
+        parts += [drawn, *(_topped_up(drawn, side[np.isin(side, subset)], size) for subset in subsets)]
+    return _united(samples, parts, needed_ids)
+
+
+def _topped_up(drawn: np.ndarray, subset: np.ndarray, size: int) -> np.ndarray:
+    """The further rows of the subset that make, with those already drawn, a uniform sample of it of that size."""
+    is_drawn = np.isin(subset, drawn)
+    return at_most(subset[~is_drawn], size - is_drawn.sum(), generator("further rows"))
+
+
+def _united(samples: Samples, parts: list[np.ndarray], needed_ids: Collection[str]) -> np.ndarray:
+    """A sample of over half the rows saves too little to be worth its loss."""
     needed = np.flatnonzero([row_id in needed_ids for row_id in samples.ids] if needed_ids else [])
-    held = np.unique(np.concatenate([test, at_most(rest, count - len(test), rng), labelled, needed]))
-    return held if len(held) <= len(samples) / 2 else everything
+    held = np.unique(np.concatenate([*parts, needed]))
+    return held if len(held) <= len(samples) / 2 else np.arange(len(samples))
 
 
-def holding(population: Samples, rows: np.ndarray, concepts: int) -> tuple[Samples, list[str]]:
+def holding(population: Samples, rows: np.ndarray, concepts: int, use: str = _AUDITING) -> tuple[Samples, list[str]]:
     """Those rows, and a note if they aren't all."""
     if len(rows) * concepts > MAX_CELLS:
         raise InputError(
             f"{population.activations.origin}: {len(rows):,} rows of {concepts:,} concepts would have to be in "
-            f"memory together, and the limit is {MAX_CELLS:,} values. Give fewer rows or concepts. An audit or a "
-            "review holds only the rows with true labels and a sample of the others, so there, give fewer true labels."
+            f"memory together, and the limit is {MAX_CELLS:,} values. Give fewer rows or concepts. Every row with "
+            "a true label is held, so fewer of those may be enough."
         )
     if len(rows) == len(population):
         return population, []
-    note = (
-        f"These {len(population):,} rows of {concepts:,} concepts are too many to hold. Every row counts "
-        "for the accuracy of the model's own head or predictions, and for finding dead concepts. All else uses "
-        f"{len(rows):,} rows: each one that has a true label, and a uniform sample of the others."
-    )
+    note = f"These {len(population):,} rows of {concepts:,} concepts are too many to hold. {use.format(len(rows))}"
     return population.subset(rows), [note]
+
+
+def holding_to_fit(
+    population: Samples,
+    concepts: int,
+    labelled: np.ndarray,
+    scored: Iterable[np.ndarray] = (),
+    needed_ids: Collection[str] = (),
+) -> tuple[Samples, list[str]]:
+    """As for an audit, but mostly training rows. A solver holds its rows' activations, so wide ones count too.
+
+    `scored` has the positions that each labeller scored, and is only read if there are too many rows. A labeller that
+    saw few rows, like classes that are known for few, gets a sample of the full size from its own.
+    """
+    rows = _rows_to_fit(population, concepts, labelled, scored, needed_ids)
+    use = _FITTING if len(labelled) or needed_ids else _FITTING_WITHOUT_TRUTH
+    samples, notes = holding(population, rows, concepts, use)
+    lost = np.setdiff1d(population.codes[population.is_train], [-1, *np.unique(samples.codes[samples.is_train])])
+    if len(lost):
+        names = some(population.class_names[code] for code in lost)
+        notes.append(f"The sample has no training row of the class {names}, so a head will never predict it.")
+    return samples, notes

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -188,6 +189,18 @@ def read_rows(table: Labels, rows: np.ndarray, kind: str) -> Labels:
         return part
     settings = TableSettings(label_codes=table.label_codes)
     return _checked(part, settings, kind, lambda row, name: f"{part.origin}, row {rows[row]}, column {name!r}")
+
+
+def _known_rows(codes: dict[str, str], block: np.ndarray) -> np.ndarray:
+    if codes:
+        block = with_codes_read(block.astype(np.float32), codes, "labels")
+    return ~np.isnan(block).all(axis=1)
+
+
+def has_labels(table: Labels) -> np.ndarray:
+    """(N,) whether a row has any known value. An unread table is streamed."""
+    with reading(table.origin, "numbers", "Give 0, 1 and NaN, or scores."):
+        return map_rows(partial(_known_rows, table.label_codes if table.is_unread else {}), table.values)
 
 
 def _opened_scores(source: Any, role: str, settings: TableSettings) -> Frame | Labels:

@@ -69,7 +69,7 @@ def repair(
         "groups": groups,
         "scores": scores,
     }
-    evidence = gather_with_review(activations, truth=truth, reading=reading, **given)
+    evidence = gather_with_review(activations, truth=truth, fitting="labeller", reading=reading, **given)
     options = Options(
         (concepts,) if isinstance(concepts, str) else tuple(concepts), balance_within, only_thresholds, all_labels
     )

@@ -9,7 +9,7 @@ from cbm_audit.core.groups import Groups
 from cbm_audit.core.seeds import fold_numbers, generator
 from cbm_audit.core.thresholds import presence
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.overlap import cross_validated_scores, fitted_rows
+from cbm_audit.evidence.overlap import cross_validated_scores, fitted_held_rows
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.solvers.basis import spread_of
 from cbm_audit.solvers.linear import Linear
@@ -72,7 +72,7 @@ def trained_on_truth(model: ConceptModel, evidence: Evidence) -> np.ndarray:
     samples = evidence.samples
     if model.fitted:
         records = (r for r in model.fitted if not r.from_labeller and len(r.ids) < _ROWS_PER_FEATURE * samples.width)
-        seen = fitted_rows(replace(model, fitted=tuple(records)), samples)[0]
+        seen = fitted_held_rows(replace(model, fitted=tuple(records)), evidence)[0]
     else:
         seen = samples.is_train[:, None] & _overfits_its_split(evidence)
     return np.broadcast_to(seen, evidence.scores.values.shape)

@@ -134,9 +134,9 @@ def _with_kept(found: refit.Refit, start: _Start, is_changed: np.ndarray) -> ref
     return refit.Refit(Linear(weights, bias), unseen, share)
 
 
-def _record(
+def _records(
     evidence: Evidence, truth: LabelSample, changed: np.ndarray, unseen: np.ndarray, fold: np.ndarray
-) -> FittedRows:
+) -> list[FittedRows]:
     """Of the labelled rows and the rest of their groups. A review has other rows for each concept."""
     samples = evidence.samples
     is_labelled = truth.is_labelled[:, None] if truth.is_uniform else ~np.isnan(truth.table)
@@ -144,7 +144,18 @@ def _record(
     scores, folds = np.full((len(samples), len(changed)), np.nan, dtype=np.float32), np.full(len(samples), -1)
     scores[truth.rows], folds[truth.rows] = unseen, fold
     rows = used.any(axis=1)
-    return replace(FittedRows.of(samples.activations, used), scores=scores[rows], folds=folds[rows])
+    record = replace(FittedRows.of(samples.activations, used), scores=scores[rows], folds=folds[rows])
+    return [record, *_rest_of_their_groups(evidence, np.flatnonzero(rows))]
+
+
+def _rest_of_their_groups(evidence: Evidence, rows: np.ndarray) -> list[FittedRows]:
+    """A record of those that aren't in memory, if there are any. They count for every concept, which keeps it small."""
+    population, positions = evidence.population, evidence.samples.positions
+    if population.groups is None or len(positions) == len(population):
+        return []
+    others = np.isin(population.groups, population.groups[positions[rows]])
+    others[positions] = False
+    return [FittedRows.of(population.activations, others)] if others.any() else []
 
 
 def _inherited(evidence: Evidence, count: int) -> list[FittedRows]:
@@ -170,7 +181,7 @@ def _new_directions(evidence: Evidence, truth: LabelSample, options: Options, se
             f"Neither the surrogate nor the true labels of {some(evidence.concepts)} vary. Label more rows."
         )
 
-    records = [*_inherited(evidence, count), _record(evidence, truth, changed, found.unseen, fold)]
+    records = [*_inherited(evidence, count), *_records(evidence, truth, changed, found.unseen, fold)]
     if start.labeller:
         is_pulled = np.abs(start.labeller_pull @ found.labeller_share) > _OWN_PULL * spread_of(
             np.nan_to_num(found.unseen)
@@ -231,8 +242,8 @@ def _new_thresholds(evidence: Evidence, truth: LabelSample, options: Options, se
     moved = model.recentred(cuts[:units])
     after = before - np.nan_to_num(cuts), padded(moved.thresholds, count)
     table = evaluate(evidence, truth, (before, old), after, unseen).assign(repaired=changed)[:units]
-    record = _record(evidence, truth.of_concepts(np.arange(units)), changed[:units], unseen[:, :units], fold)
-    fitted = (*_inherited(evidence, units), record)
+    records = _records(evidence, truth.of_concepts(np.arange(units)), changed[:units], unseen[:, :units], fold)
+    fitted = (*_inherited(evidence, units), *records)
     return replace(moved, evaluation=table, fitted=fitted, repairs=(*model.repairs, "thresholds"))
 
 

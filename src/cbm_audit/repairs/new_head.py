@@ -11,7 +11,7 @@ from cbm_audit.core.names import name_key
 from cbm_audit.core.seeds import fold_numbers, generator
 from cbm_audit.data.samples import Samples
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.overlap import fitted_rows
+from cbm_audit.evidence.overlap import fitted_held_rows
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.solvers.elastic_net import fit_elastic_net, predict
 from cbm_audit.stats.intervals import Z, design_effect
@@ -26,13 +26,14 @@ def _own_classes(old: ConceptModel, samples: Samples) -> tuple[np.ndarray, list[
     return predict(outputs), old.class_names or [str(output) for output in range(max(outputs.shape[1], 2))]
 
 
-def _old_hits(old: ConceptModel | None, samples: Samples) -> np.ndarray:
+def _old_hits(evidence: Evidence) -> np.ndarray:
     """(N,) whether the old head is right; NaN on its training rows, and if its classes are named otherwise."""
+    old, samples = evidence.model, evidence.samples
     if old is None or old.head is None:
         return np.full(len(samples), np.nan)
     predicted, names = _own_classes(old, samples)
     keys, true_keys = (np.array([name_key(name) for name in each]) for each in (names, samples.class_names))
-    is_unknown = fitted_rows(old, samples)[1] | (not np.isin(true_keys, keys).all())
+    is_unknown = fitted_held_rows(old, evidence)[1] | (not np.isin(true_keys, keys).all())
     return np.where(is_unknown, np.nan, keys[predicted] == true_keys[samples.codes])
 
 
@@ -77,5 +78,5 @@ def with_new_head(mended: ConceptModel, evidence: Evidence, seed: int) -> Concep
     # An imitation sees no true class, so it leaves its rows free to test it.
     model = mended.with_head(head, samples.class_names) if imitates else with_fitted_head(mended, head, samples, rows)
     hits = _held_out_hits(model, scores, samples, seed)
-    found = {"head_agreement": known_mean(hits)} if imitates else _accuracies(_old_hits(old, samples), hits, samples)
+    found = {"head_agreement": known_mean(hits)} if imitates else _accuracies(_old_hits(evidence), hits, samples)
     return replace(model, evaluation=None if model.evaluation is None else model.evaluation.assign(**found))

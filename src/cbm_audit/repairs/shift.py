@@ -21,7 +21,7 @@ from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.gather import gather_required
 from cbm_audit.evidence.held_out import units_of
 from cbm_audit.evidence.ordering import in_standard_order
-from cbm_audit.evidence.overlap import fitted_rows
+from cbm_audit.evidence.overlap import fitted_held_rows
 from cbm_audit.inputs.readers import as_activations
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.repairs.evaluation import before_and_after
@@ -92,7 +92,7 @@ def mend(evidence: Evidence, seed: int) -> ConceptModel:
     )
     cuts = np.where(moved, between, old)
 
-    tested = truth.among(np.isin(truth.rows, test)[:, None] & ~fitted_rows(model, samples)[0][truth.rows])
+    tested = truth.among(np.isin(truth.rows, test)[:, None] & ~fitted_held_rows(model, evidence)[0][truth.rows])
     table = before_and_after(model.concept_names, (scores, old), (scores, cuts), tested).assign(
         action=action,
         divergence=[shift.estimate for shift in shifts],
@@ -127,5 +127,6 @@ def repair_shift(
         truth=truth,
         groups=groups,
         auxiliary_groups=auxiliary_groups,
+        fitting="labeller",
     )
     return mend(evidence, seed)

@@ -26,7 +26,7 @@ from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.training.cross_validation import FOLDS, centre_and_spread, out_of_fold_scores
 from cbm_audit.training.head_settings import HeadSettings, with_fitted_head
 from cbm_audit.training.lfcbm import Lfcbm, train_lfcbm
-from cbm_audit.training.method import Trained, Trainer, record_of
+from cbm_audit.training.method import FromLabeller, Trained, Trainer, record_of
 from cbm_audit.training.pcbm import Pcbm, train_pcbm
 from cbm_audit.training.probe import train_probe
 from cbm_audit.training.vlgcbm import Vlgcbm, train_vlgcbm
@@ -134,7 +134,8 @@ def fit_model(
 
     `method` is "pcbm", "lfcbm", "vlgcbm" or "probe". `settings` are the method's and the head's, by their names in a
     study's config, and those of `audit` on how to read tables. With `split`, only training rows are fitted on.
-    Concepts that can't be learnt are dropped, with a warning.
+    Concepts that can't be learnt are dropped, with a warning. So are the rows of a large input, beyond a uniform
+    sample; "pcbm" and "probe" take their labels to be true ones, and keep every row that has any.
 
     If the labels are 1 and 0, `.evaluation` has each concept's verdict against them, on the test rows or by
     cross-validation that keeps `groups` whole.
@@ -144,7 +145,13 @@ def fit_model(
     if labels is None:
         raise InputError("labels is needed, and is None.")
     task = gather_required(
-        activations, {"surrogate": labels}, classes=classes, split=split, groups=groups, reading=reading
+        activations,
+        {"surrogate": labels},
+        classes=classes,
+        split=split,
+        groups=groups,
+        reading=reading,
+        fitting="labeller" if isinstance(_METHODS[method][1], FromLabeller) else "truth",
     )
     task = in_standard_order(task)
     trained, samples = train(task), task.samples
