@@ -18,7 +18,7 @@ from cbm_audit.storage.csv_files import read_own_csv, write_csv
 class Annotations:
     """Everything is indexed by image id, in the order of the images."""
 
-    concepts: pd.DataFrame  # 1, 0, or NaN for unknown
+    concepts: pd.DataFrame  # 1, 0, or NaN for unknown. In a large dataset, images without any label may be left out.
     rows: pd.DataFrame  # columns `class`, `split` and optionally `group`; missing where unknown
 
     @classmethod
@@ -59,13 +59,18 @@ class Annotations:
 
     def class_table(self) -> pd.DataFrame:
         """The oracle's table: whether most training images of each class have each concept."""
-        train = self.rows["split"] == "train"
-        shares = self.concepts[train].groupby(self.rows["class"][train]).mean()
+        rows = self.rows.loc[self.concepts.index]
+        train = rows["split"] == "train"
+        shares = self.concepts[train].groupby(rows["class"][train]).mean()
         return (shares >= 0.5).astype("float32").where(shares.notna())
 
     def save(self, folder: Path) -> None:
         write_csv(self.concepts.reset_index(), folder / "concepts.csv")
         write_csv(self.rows.reset_index(), folder / "rows.csv")
+
+    @staticmethod
+    def count_concepts(folder: Path) -> int:
+        return len(pd.read_csv(folder / "concepts.csv", nrows=0).columns) - 1
 
     @classmethod
     def load(cls, folder: Path) -> "Annotations":

@@ -17,7 +17,7 @@ from cbm_audit.data.given import Activations, Column, Labels
 from cbm_audit.datasets.annotations import Annotations
 from cbm_audit.datasets.dataset import Dataset, ImageFiles
 from cbm_audit.inputs.joins import RowJoin
-from cbm_audit.inputs.readers import as_classes, as_labels, as_split
+from cbm_audit.inputs.readers import as_classes, as_labels, as_split, has_labels, read_rows
 from cbm_audit.inputs.sources import opened
 from cbm_audit.inputs.tables import cells, words
 from cbm_audit.inputs.tables.concept_columns import NoConceptsError
@@ -25,6 +25,7 @@ from cbm_audit.inputs.tables.frame import Frame
 from cbm_audit.inputs.tables.settings import READING_OPTIONS, TableSettings
 
 _SPLIT_FOLDERS = {"train": "train", "test": "test", "val": "test", "valid": "test", "validation": "test"}
+_DENSE_CELLS = 2**25  # images times concepts; beyond this, images without any label get no row of unknowns
 
 
 class LabelTable(Dataset):
@@ -74,7 +75,7 @@ def match_image_ids(table_ids: list[str] | None, ids: list[str], origin: str) ->
         raise InputError(f"{origin}: has no column of image names. Add one, or name it as `id_column`.")
     exact = {id_key(name) for name in ids}
     fits: dict[str, set[str]] = {}
-    for name in exact:
+    for name in () if exact.issuperset(table_ids) else exact:  # this index is many times the size of the ids
         parts = name.split("/")
         for ending in {"/".join(parts[start:]) for start in range(len(parts))} | {PurePosixPath(name).stem}:
             fits.setdefault(ending, set()).add(name)
@@ -93,6 +94,12 @@ def match_image_ids(table_ids: list[str] | None, ids: list[str], origin: str) ->
     if repeated := [name for name, count in Counter(matched).items() if count > 1]:
         raise InputError(f"{origin}: several rows name the image {some(repeated)}. Keep one row an image.")
     return matched
+
+
+def listed_images(matched: list[str], ids: list[str]) -> list[str]:
+    """The ids, in their own order, that are among those from `match_image_ids`."""
+    listed = set(matched)
+    return [name for name in ids if id_key(name) in listed]
 
 
 def _join(ids: list[str]) -> RowJoin:
@@ -146,8 +153,16 @@ def annotate(
             raise InputError(f"{table}: has no column {groups!r} to take groups from. {choices(groups, frame.columns)}")
         group_names = take(Column(cells.texts(frame.columns[name]), name=name))
     frame = frame.without(dict.fromkeys(used, "the class, split or group"))
-    annotations = Annotations.of(ids, classes, split, _concepts(frame, ids, settings, is_optional=bool(used)))
+    annotations = Annotations.of(ids, classes, split)
+    if (concepts := _concepts(frame, ids, settings, is_optional=bool(used))) is not None:
+        annotations = replace(annotations, concepts=concepts.astype("float32"))
     return annotations if group_names is None else annotations.with_groups(group_names)
+
+
+def _only_labelled(labels: Labels) -> Labels:
+    """All rows if none has a label, since a table can't be empty."""
+    rows, ids = np.flatnonzero(has_labels(labels)), labels.ids or []
+    return replace(read_rows(labels, rows, "truth"), ids=[ids[row] for row in rows]) if len(rows) else labels
 
 
 def _concepts(frame: Frame, ids: list[str], settings: TableSettings, *, is_optional: bool) -> pd.DataFrame | None:
@@ -161,4 +176,7 @@ def _concepts(frame: Frame, ids: list[str], settings: TableSettings, *, is_optio
         return None
     for note in labels.notes:
         warnings.warn(note, stacklevel=3)
-    return labels_for_images(labels, ids)
+    if len(ids) * labels.values.shape[1] > _DENSE_CELLS:
+        labels = _only_labelled(replace(labels, ids=match_image_ids(labels.ids, ids, labels.origin)))
+        ids = listed_images(labels.ids or [], ids)
+    return labels_for_images(labels, ids).set_axis(pd.Index(ids, name="id", dtype=object))

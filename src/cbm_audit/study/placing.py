@@ -10,6 +10,7 @@ from cbm_audit.study.records import is_sheet, written_files
 
 KEPT = "kept"
 NOTE = "Note: "  # `cbm-audit run` shows the lines of a log that begin so
+SAMPLED = f"{NOTE}Large dataset "  # the report repeats these
 
 
 def place_files(draft: Path, root: Path, earlier: Iterable[Path]) -> dict[Path, str]:

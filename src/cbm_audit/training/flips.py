@@ -13,6 +13,19 @@ from cbm_audit.data.scores import Surrogate
 from cbm_audit.evidence.evidence import Evidence
 
 
+def _draws(task: Evidence, rng: np.random.Generator) -> np.ndarray:
+    """(N, K). A labelled image gets the same numbers whichever others are held, so all jobs see the same flips."""
+    shape = len(task.samples), len(task.concepts)
+    if len(task.samples) == len(task.population):
+        return rng.random(shape)
+    assert isinstance(rng.bit_generator, np.random.PCG64)
+    draws, skipped = np.ones(shape), np.diff(task.samples.positions[task.truth.rows], prepend=-1) - 1
+    for row, count in zip(task.truth.rows, skipped.tolist(), strict=True):
+        rng.bit_generator.advance(count * shape[1])
+        draws[row] = rng.random(shape[1])
+    return draws
+
+
 class Flips(Section):
     kind: Literal["flips"]
     rate: Share
@@ -21,5 +34,5 @@ class Flips(Section):
         if not task.concepts:
             raise InputError(f"The labeller {name!r} flips true labels, and {task.samples.name!r} has none. Remove it.")
         truth = task.truth.table
-        labels = np.where(generator("flips", self.rate, seed).random(truth.shape) < self.rate, 1 - truth, truth)
+        labels = np.where(_draws(task, generator("flips", self.rate, seed)) < self.rate, 1 - truth, truth)
         return replace(task, surrogate=Surrogate.of(name, labels, unknown(len(task.concepts)), "binary"))

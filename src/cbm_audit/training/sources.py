@@ -1,11 +1,15 @@
 """The datasets and labellers' scores that one job reads, opened as evidence."""
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
+from cbm_audit.core.arrays import Rows
 from cbm_audit.core.errors import InputError, StoreError
+from cbm_audit.core.parallel import take_rows
 from cbm_audit.core.settings import Threshold
 from cbm_audit.core.thresholds import parse_rule
 from cbm_audit.data.given import Activations, Labels
@@ -13,11 +17,12 @@ from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.data.samples import Samples
 from cbm_audit.datasets.annotations import Annotations
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.sampling import holding_to_fit
 from cbm_audit.evidence.views import (
     with_labeller,
     without_shared_groups,
 )
-from cbm_audit.inputs.readers import class_codes
+from cbm_audit.inputs.readers import class_codes, has_labels, read_rows
 from cbm_audit.storage.store import open_store
 from cbm_audit.training.flips import Flips
 
@@ -27,9 +32,30 @@ IN_MEMORY_CELLS = 2**26
 Labelling = Flips | Threshold
 
 
+@dataclass(frozen=True)
+class Scored:
+    """A labeller's scores, left where they are."""
+
+    table: Labels
+    positions: np.ndarray  # for each of the task's images, its row of the table, or -1
+
+    def images(self) -> np.ndarray:
+        """The positions of those that have any score."""
+        return np.flatnonzero(np.append(has_labels(self.table), False)[self.positions])
+
+    def of(self, samples: Samples) -> Labels:
+        table, positions = self.table, self.positions[samples.positions]
+        rows = positions[positions >= 0]
+        scores = np.full((len(samples), table.values.shape[1]), np.nan, dtype=np.float32)
+        scores[positions >= 0] = (
+            read_rows(table, rows, "labels").values if table.is_unread else take_rows(table.values, rows)
+        )
+        return Labels(scores, names=table.names)
+
+
 @dataclass
 class Sources:
-    """The mappings go by the config's names."""
+    """The mappings go by the config's names. Of a large dataset, only a sample is held (see evidence.sampling)."""
 
     task_name: str
     labellers: dict[str, Labelling]
@@ -37,6 +63,9 @@ class Sources:
     activations: dict[str, Path]
     scores: dict[str, Path]
     text: Path | None = None  # the embedded concept names of the model being fitted
+    model_concepts: int = 0  # the most that a fitted model has, whose scores the job will hold too
+    size_notes: list[str] = field(default_factory=list, init=False)  # on the datasets that were sampled
+    _opened: dict[str, Scored] = field(default_factory=dict, init=False)
     _domains: dict[str, Evidence] = field(default_factory=dict, init=False)
     _scored: dict[str, Evidence] = field(default_factory=dict, init=False)
 
@@ -47,7 +76,21 @@ class Sources:
     def domain(self, name: str) -> Evidence:
         if name not in self._domains:
             known = Annotations.load(self.truth[name])
-            self._domains[name] = _evidence(name, self._activations_of(name, list(known.rows.index)), known)
+            population, notes = _samples(name, self._activations_of(name, list(known.rows.index)), known)
+            truth = _truth(known)
+            scored = list(self._all_scores(population)) if name == self.task_name else []
+            samples, size_notes = holding_to_fit(
+                population, self._most_concepts(scored), truth.rows, (each.images() for each in scored)
+            )
+            self.size_notes += [f"{name!r}: {note}" for note in size_notes]
+            self._domains[name] = Evidence.of(
+                samples,
+                list(known.concepts.columns),
+                population=population,
+                truth=truth if samples is population else truth.subset(samples.positions),
+                class_table=known.class_table().reindex(population.class_names).to_numpy(np.float32),
+                notes=(*notes, *size_notes),
+            )
         return self._domains[name]
 
     def labelled_task(self, name: str, seed: int) -> Evidence:
@@ -56,14 +99,29 @@ class Sources:
         if isinstance(labelling, Flips):
             return labelling.label(self.task, name, seed)
         if name not in self._scored:
-            found = self._scores_of(name)
-            row_of = {row_id: row for row, row_id in enumerate(self.task.samples.activations.ids or [])}
-            scores = np.full((len(row_of), found.values.shape[1]), np.nan, dtype=np.float32)
-            scores[[row_of[row_id] for row_id in found.ids or []]] = found.values
-            self._scored[name] = with_labeller(
-                self.task, name, Labels(scores, names=found.names), parse_rule(labelling)
-            )
+            scores = self._open_scores(name, self.task.population).of(self.task.samples)
+            self._scored[name] = with_labeller(self.task, name, scores, parse_rule(labelling))
         return self._scored[name]
+
+    def _most_concepts(self, scored: list[Scored]) -> int:
+        """The width of the widest table that the job may hold."""
+        counts = [self.model_concepts, *(each.table.values.shape[1] for each in scored)]
+        counts += [Annotations.count_concepts(folder) for folder in self.truth.values()]
+        return max(*counts, len(open_store(self.text).ids) if self.text else 0)
+
+    def _all_scores(self, task: Samples) -> Iterator[Scored]:
+        return (self._open_scores(name, task) for name in self.scores)
+
+    def _open_scores(self, name: str, task: Samples) -> Scored:
+        if name not in self._opened:
+            found = self._scores_of(name, task.ids)
+            positions = pd.Index(found.ids, dtype=object).get_indexer(pd.Index(task.ids, dtype=object))
+            if (positions >= 0).sum() < len(found.ids or ()):
+                raise StoreError(
+                    f"The labeller {name!r} scored images that {task.name!r} lacks. Run the workflow again."
+                )
+            self._opened[name] = Scored(replace(found, ids=None), positions)
+        return self._opened[name]
 
     def _activations_of(self, name: str, ids: list[str]) -> Activations:
         store = open_store(self.activations[name])
@@ -71,14 +129,16 @@ class Sources:
             raise StoreError(f"{store.path}: its ids aren't those of the dataset {name!r}. Run the workflow again.")
         values = store.read() if np.prod(store.values.shape) <= IN_MEMORY_CELLS else store.values
         origin, features = f"activations/{store.path.name}", store.details.get("features")
-        activations = Activations(values, store.ids, store.details["space"], origin, features=features)
+        activations = Activations(values, ids, store.details["space"], origin, features=features)
         for other in self._domains.values():
             _require_same_features(name, activations, other)
         return activations
 
-    def _scores_of(self, name: str) -> Labels:
+    def _scores_of(self, name: str, ids: list[str]) -> Labels:
+        """For some of the task's `ids`."""
         store = open_store(self.scores[name])
-        return Labels(store.read(), store.ids, store.details["concepts"])
+        values: Rows = store.values
+        return Labels(values, store.ids, store.details["concepts"])
 
 
 def _require_same_features(name: str, ours: Activations, other: Evidence) -> None:
@@ -96,10 +156,16 @@ def _require_same_features(name: str, ours: Activations, other: Evidence) -> Non
         )
 
 
-def _evidence(name: str, activations: Activations, known: Annotations) -> Evidence:
+def _truth(known: Annotations) -> LabelSample:
+    listed = LabelSample.of_table(known.concepts.to_numpy(np.float32))
+    rows = np.flatnonzero(known.rows.index.isin(known.concepts.index))[listed.rows]
+    return LabelSample.of_rows(len(known.rows), rows, listed.labels)
+
+
+def _samples(name: str, activations: Activations, known: Annotations) -> tuple[Samples, list[str]]:
     classes = known.rows["class"]
     class_names, codes = class_codes(classes.astype(object).where(classes.notna(), None).to_numpy())
-    samples, notes = without_shared_groups(
+    return without_shared_groups(
         Samples.of(
             name,
             activations,
@@ -110,11 +176,4 @@ def _evidence(name: str, activations: Activations, known: Annotations) -> Eviden
             codes=codes,
             groups=known.groups(),
         )
-    )
-    return Evidence.of(
-        samples,
-        list(known.concepts.columns),
-        truth=LabelSample.of_table(known.concepts.to_numpy(np.float32)),
-        class_table=known.class_table().reindex(class_names).to_numpy(np.float32),
-        notes=tuple(notes),
     )

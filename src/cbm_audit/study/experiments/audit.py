@@ -134,7 +134,7 @@ def _files_of(data: StudyData, name: str, seed: int) -> Given:
 def _examples(evidence: Evidence, images: Images | None, count: int) -> dict[str, Any]:
     if images is None:
         return {"concepts": {}, "images": {}}
-    shown = examples.by_concept(evidence, count)
+    shown, images = examples.by_concept(evidence, count), images.select(evidence.samples.positions)
     rows = sorted({row for groups in shown.values() for group in groups.values() for row, _ in group})
     return {
         "concepts": {

@@ -28,7 +28,7 @@ class LabelSheet(Experiment):
         return Needs(images=[task], concepts=[self.concepts or TASK_CONCEPTS])
 
     def check(self, data: StudyData) -> None:
-        sheet.draw_rows(len(data.task.samples), self.budget, 0)
+        sheet.draw_rows(len(data.task.population), self.budget, 0)
 
     def run(self, data: StudyData, folder: Path) -> Tables:
         ids = Annotations.load(data.sources.truth[data.scope.task]).rows.index

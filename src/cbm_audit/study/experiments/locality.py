@@ -72,7 +72,7 @@ class Locality(OnModels):
             regions = as_regions(self.regions)
             own_regions(data.task.concepts, regions.names, self.region_of)
             if self.regions.is_file():  # masks are matched by stem, once their sizes can be checked too
-                match_image_ids(list(regions.shapes), data.task.samples.ids, regions.origin)
+                match_image_ids(list(regions.shapes), data.task.population.ids, regions.origin)
 
     def run(self, data: StudyData, folder: Path) -> Tables:
         assert data.hidden is not None

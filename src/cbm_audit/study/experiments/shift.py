@@ -220,10 +220,10 @@ def _divergences_from_task(data: StudyData, domains: list[Evidence]) -> pd.DataF
         found = run_all(
             partial(
                 label_free_divergence,
-                d.samples.activations.values,
-                task.samples.activations.values,
+                d.population.activations.values,
+                task.population.activations.values,
                 seed,
-                separate_groups(d.samples.groups, task.samples.groups),
+                separate_groups(d.population.groups, task.population.groups),
             )
             for d in others
         )
@@ -242,7 +242,8 @@ def _pictured_concept(by_concept: pd.DataFrame) -> str:
 def _save_samples(data: StudyData, concept: str, folder: Path) -> None:
     for name, images in data.images.items():
         (folder / "samples").mkdir(exist_ok=True)
-        for number, row in enumerate(np.flatnonzero(truth_of(data.sources.domain(name), [concept])[:, 0] == 1)[:2]):
+        domain = data.sources.domain(name)
+        for number, row in enumerate(domain.samples.positions[truth_of(domain, [concept])[:, 0] == 1][:2]):
             image = images.load(int(row))
             image.thumbnail((512, 512))
             image.save(folder / "samples" / f"{name}.{number}.png")

@@ -99,7 +99,8 @@ class SurrogateErrors(OnActivations):
 
 
 def _compared_truth(task: Evidence, images: int | None) -> np.ndarray:
-    surrogate, rows = labeller_of(task), sample_by_id(task.samples.activations.ids or [], images, "labelled")
+    surrogate, seen = labeller_of(task), sample_by_id(task.population.activations.ids or [], images, "labelled")
+    rows = np.isin(task.samples.positions, seen)
     truth = np.full_like(surrogate.labels, np.nan)
     truth[rows] = task.truth.table[rows]
     if np.isnan(truth + surrogate.labels).all():

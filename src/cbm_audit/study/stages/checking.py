@@ -1,7 +1,8 @@
 """Finds, before any long job, every model and experiment that the datasets' labels can't support."""
 
 import json
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.seeds import generator, sample_by_id
 from cbm_audit.data.given import Activations, Labels
+from cbm_audit.data.samples import Samples
 from cbm_audit.datasets.annotations import Annotations
 from cbm_audit.datasets.concept_lists import TASK_CONCEPTS
 from cbm_audit.storage.atomic import write_text
@@ -19,7 +21,7 @@ from cbm_audit.study.experiments.study_data import Scope, StudyData
 from cbm_audit.study.labellers.file import FileLabeller
 from cbm_audit.study.labellers.kinds import NetworkLabeller
 from cbm_audit.study.stages.arguments import Folder
-from cbm_audit.training.sources import Sources
+from cbm_audit.training.sources import Scored, Sources
 
 
 @dataclass
@@ -32,14 +34,19 @@ class _Outline(Sources):
     def _activations_of(self, name: str, ids: list[str]) -> Activations:
         return Activations(np.empty((len(ids), 0)), ids)
 
-    def _scores_of(self, name: str) -> Labels:
-        labeller, ids = self.scoring[name], self.task.samples.activations.ids or []
+    def _all_scores(self, task: Samples) -> Iterator[Scored]:
+        for name in self.scoring:
+            with suppress(InputError):  # the labeller's own check reports it
+                yield self._open_scores(name, task)
+
+    def _scores_of(self, name: str, ids: list[str]) -> Labels:
+        labeller = self.scoring[name]
         if isinstance(labeller, FileLabeller):
-            table = labeller.scores(Annotations.load(self.truth[self.task_name]))
-            return Labels(table.to_numpy(np.float32), list(table.index), list(table.columns))
+            return labeller.scores(Annotations.load(self.truth[self.task_name]))
         names = json.loads(self.concepts[labeller.concepts or TASK_CONCEPTS].read_bytes())
         scored = [ids[row] for row in sample_by_id(ids, labeller.images, "labelled")]
-        return Labels(generator("outline").random((len(scored), len(names)), np.float32), scored, names)
+        column = generator("outline").random((len(scored), 1), np.float32)
+        return Labels(np.broadcast_to(column, (len(scored), len(names))), scored, names)
 
 
 def check_study(

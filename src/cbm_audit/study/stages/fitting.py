@@ -11,6 +11,7 @@ from cbm_audit.solvers import classifiers
 from cbm_audit.storage.csv_files import write_csv
 from cbm_audit.study.experiments.faithfulness import reference_rows
 from cbm_audit.study.experiments.study_data import Scope
+from cbm_audit.study.placing import SAMPLED
 from cbm_audit.study.stages.arguments import Folder, Runtime
 from cbm_audit.training.head_settings import HeadSettings, train_with_head
 from cbm_audit.training.method import linear_model, record_of
@@ -35,6 +36,8 @@ def fit(
             partial(train_with_head, head, method.task(sources, seed), method.trainer(sources, seed))
             for seed in scope.seeds
         )
+    for note in sources.size_notes:
+        print(f"{SAMPLED}{note}")
     fits, dropped = [], []
     for seed, (trained, found) in zip(scope.seeds, fitted, strict=True):
         trained.model.save(out_folder / f"seed{seed}.safetensors")

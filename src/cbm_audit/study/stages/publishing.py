@@ -11,7 +11,7 @@ from cbm_audit.study.experiments import tables as joining
 from cbm_audit.study.experiments.experiment import Saved
 from cbm_audit.study.experiments.kinds import EXPERIMENT_KINDS, AnyExperiment
 from cbm_audit.study.labellers.kinds import AnyLabeller
-from cbm_audit.study.placing import NOTE
+from cbm_audit.study.placing import NOTE, SAMPLED
 from cbm_audit.study.stages.arguments import Folder
 from cbm_audit.training.flips import Flips
 from cbm_audit.vision.backbones.kinds import AnyBackbone
@@ -56,12 +56,18 @@ def describe(study: Study) -> dict[str, dict[str, str]]:
     return {group: dict(sorted(entries.items())) for group, entries in groups.items()}
 
 
-def _readers_notes(logs: Path, described: dict[str, dict[str, str]]) -> list[str]:
-    """What was assumed or left out when the user's tables were read, as the terminal showed it."""
+def _logged(files: list[Path], start: str) -> list[str]:
+    lines = [line for file in files if file.exists() for line in file.read_text(errors="replace").splitlines()]
+    return list(dict.fromkeys(line.removeprefix(NOTE) for line in lines if line.startswith(start)))
+
+
+def _notes(logs: Path, described: dict[str, dict[str, str]], experiments: dict[str, AnyExperiment]) -> list[str]:
+    """What was assumed or left out of the user's tables, and which rows were sampled, as the terminal showed it."""
     files = [logs / "read_truth" / f"{name}.log" for name in described.get("datasets", {})]
     files += [logs / "import_labels" / f"{name}.log" for name in described.get("labellers", {})]
-    lines = [line for file in files if file.exists() for line in file.read_text(errors="replace").splitlines()]
-    return list(dict.fromkeys(line.removeprefix(NOTE) for line in lines if line.startswith(NOTE)))
+    analyses = [file for name in described.get("models", {}) for file in sorted(logs.glob(f"fit/*.{name}.log"))]
+    analyses += [logs / experiment.rule / f"{name}.log" for name, experiment in experiments.items()]
+    return _logged(files, NOTE) + _logged(analyses, SAMPLED)
 
 
 def write_report(
@@ -95,7 +101,7 @@ def write_report(
         "credit": credit,
         "seeds": seeds,
         "described": described or {},
-        "notes": _readers_notes(next(iter(saved.values())).parents[1] / "logs", described or {}),
+        "notes": _notes(next(iter(saved.values())).parents[1] / "logs", described or {}, experiments),
         "backbones": {name: backbone.model_dump(mode="json") for name, backbone in backbones.items()},
         "labellers": {name: labeller.model_dump(mode="json") for name, labeller in labellers.items()},
     }

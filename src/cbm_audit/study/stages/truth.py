@@ -13,6 +13,7 @@ from cbm_audit.datasets.annotations import Annotations
 from cbm_audit.datasets.arrays import read_activations
 from cbm_audit.datasets.concept_lists import ConceptSource, read_concept_list
 from cbm_audit.datasets.kinds import AnyDataset
+from cbm_audit.inputs.readers import read_rows
 from cbm_audit.storage.atomic import write_text
 from cbm_audit.study.labellers.file import FileLabeller
 from cbm_audit.study.placing import NOTE
@@ -52,7 +53,12 @@ def list_concepts(source: ConceptSource, out: Path, truth: Folder | None = None,
 def import_labels(labeller: FileLabeller, truth: Folder, store: StoreTarget) -> None:
     with _showing_notes():
         table = labeller.scores(Annotations.load(truth))
-    store.fill_with(list(table.index), 4096, table.to_numpy(np.float32), concepts=list(table.columns))
+
+    def compute(todo: list[slice]) -> Iterator[np.ndarray]:
+        for rows in todo:
+            yield read_rows(table, np.arange(rows.start, rows.stop), "labels").values.astype(np.float32)
+
+    store.fill(table.ids or [], 4096, compute, concepts=table.names)
 
 
 def import_activations(path: Path, store: StoreTarget) -> None:
