@@ -1,3 +1,5 @@
+from functools import partial
+
 import numpy as np
 import pytest
 from scipy import stats
@@ -10,7 +12,8 @@ from cbm_audit.solvers.linear import Linear
 from cbm_audit.stats import agreement, classes, reconstruction
 from cbm_audit.stats.intervals import holm
 from cbm_audit.stats.leakage import leakage
-from cbm_audit.stats.ranks import ranks
+from cbm_audit.stats.precision import average_precision_gain
+from cbm_audit.stats.ranks import Ranking, ranks
 
 
 def test_rates_and_auroc_are_scikit_learns():
@@ -86,3 +89,31 @@ def test_leakage_is_the_planted_information():
 def test_ranks_are_scipys(size):
     values = np.random.default_rng(0).integers(40, size=size) / 3
     np.testing.assert_array_equal(ranks(values), rankdata(values))
+
+
+def test_the_influence_on_average_precision_is_its_derivative_by_each_weight():
+    rng = np.random.default_rng(0)
+    present, weights = rng.random(40) < 0.3, rng.uniform(0.5, 2, 40)
+    scores = np.round(2 * present + 2 * rng.normal(size=40))  # with ties
+    area = partial(sk.average_precision_score, present, scores)
+    slopes = [
+        (area(sample_weight=weights * (1 + step)) - area(sample_weight=weights)) / 1e-6 for step in np.eye(40) * 1e-6
+    ]
+    assert Ranking(scores).precision_influence(present, weights) == pytest.approx(slopes, abs=1e-6)
+
+
+@pytest.mark.parametrize("copies", [1, 4])
+def test_the_interval_of_a_gain_in_average_precision_covers_it(copies):
+    rng = np.random.default_rng(0)
+
+    def draw(rows):
+        truth, shared = rng.random(rows) < 0.2, rng.normal(size=rows)
+        return truth + shared, 1.5 * truth + 0.7 * shared + 0.7 * rng.normal(size=rows), truth * 1.0
+
+    before, after, truth = draw(200_000)
+    real = sk.average_precision_score(truth, after) - sk.average_precision_score(truth, before)
+    groups = np.repeat(np.arange(300), copies)
+    gains = [
+        average_precision_gain(*(each[groups] for each in draw(300)), groups, np.ones(len(groups))) for _ in range(400)
+    ]
+    assert 0.91 <= np.mean([gain.low <= real <= gain.high for gain in gains]) <= 0.98

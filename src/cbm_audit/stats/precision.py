@@ -3,7 +3,6 @@
 import numpy as np
 
 from cbm_audit.core.groups import Groups, groups_of
-from cbm_audit.core.seeds import generator
 from cbm_audit.stats.agreement import (
     MIN_PER_SIDE,
     Compared,
@@ -17,7 +16,6 @@ from cbm_audit.stats.intervals import Estimate, Z, few_groups_widening, share, w
 from cbm_audit.stats.ranks import Ranking
 
 _TOP_RECALL = 0.9
-_DRAWS = 200
 
 
 def average_precision(
@@ -75,18 +73,14 @@ def auroc_at_the_top(
 def average_precision_gain(
     before: np.ndarray, after: np.ndarray, truth: np.ndarray, groups: Groups, weights: np.ndarray
 ) -> Estimate:
-    """The paired difference of two (n,) scores. Its spread is that of a Bayesian bootstrap over groups."""
+    """The paired difference of two (n,) scores. Its variance is the infinitesimal jackknife's, over groups."""
     rows = np.flatnonzero(~np.isnan(before + after + truth))
-    present, units = truth[rows] == 1, unit_numbers(groups_of(groups, rows), len(rows))
+    present, units, weights = truth[rows] == 1, unit_numbers(groups_of(groups, rows), len(rows)), weights[rows]
     if min(len(np.unique(units[side])) for side in (present, ~present)) < MIN_PER_SIDE:
         return Estimate()
-    draws = generator("precision gain").exponential(size=(_DRAWS + 1, units.max() + 1))
-    draws[0] = 1
-    old, new = (
-        Ranking(scores[rows]).average_precision(present, weights[rows] * draws[:, units]) for scores in (before, after)
-    )
-    gain, margin = (
-        float(new[0] - old[0]),
-        float(Z * few_groups_widening(np.bincount(units[present])) * np.std(new - old)),
-    )
+    old, new = Ranking(before[rows]), Ranking(after[rows])
+    gain = float(new.average_precision(present, weights) - old.average_precision(present, weights))
+    influence = new.precision_influence(present, weights) - old.precision_influence(present, weights)
+    spread = np.linalg.norm(np.bincount(units, influence))
+    margin = float(Z * few_groups_widening(np.bincount(units[present])) * spread)
     return Estimate(gain, gain - margin, gain + margin)

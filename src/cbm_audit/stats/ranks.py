@@ -71,6 +71,18 @@ class Ranking:
         precisions = ratio(self.at_or_above(hits) - own_below, self.at_or_above(weights) - own_below)
         return np.minimum(ratio((hits * np.nan_to_num(precisions)).sum(axis=-1), hits.sum(axis=-1)), 1)
 
+    def precision_influence(self, present: np.ndarray, weights: np.ndarray) -> np.ndarray:
+        """(n,) w_j dAP / dw_j, for AP = sum_i h_i p_i / H, with hits h = w y, their sum H and precisions p.
+
+        dAP / dw_j = (y_j (p_j - AP) + sum_i [s_i <= s_j] h_i (y_j - p_i) / T_i) / H, where T_i is the weight at or
+        above row i.
+        """
+        hits, above = weights * present, self.at_or_above(weights)
+        precisions = self.at_or_above(hits) / above
+        own = present * (precisions - np.average(precisions, weights=hits))
+        gained, lost = self._under_levels(np.array([hits, hits * precisions]) / above)[:, self._level + 1]
+        return weights * (own + present * gained - lost) / hits.sum()
+
     def cut_for(self, mass: float, weights: np.ndarray) -> float:
         """The score above which lies the weight closest to `mass`. Some rows are above and some not, or it is NaN."""
         if len(self.levels) < 2:
