@@ -2,6 +2,7 @@
 
 import re
 import shlex
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -310,3 +311,18 @@ def test_a_concept_with_blanks_is_not_sent_for_new_images():
     truth.iloc[20:, 1] = np.nan
     assert "fill in its blanks" in audit(scores=scores, truth=truth).concepts["next_step"][1]
     assert "new images" in audit(scores=scores[:20], truth=truth[:20]).concepts["next_step"][1]
+
+
+def test_few_test_rows_get_advice_from_the_cross_validated_training_rows():
+    values, truth, rng = concepts_in_features(rows=3000, width=200, count=12, strength=0.15)
+    labels, split = flip(truth[:800], 0.15, rng), np.repeat(["test", "train"], [100, 700])
+    names = {"activations": values[:800], "truth": named(labels), "split": split}
+    model = fit_model(values[:800], named(labels), method="pcbm", split=split, examples=15)
+    found, unrecorded = (audit(**names, model=each).concepts for each in (model, replace(model, fitted=())))
+    assert found["verdict"].tolist() == unrecorded["verdict"].tolist()
+    assert (found["remedy"] != "").sum() >= max(10, (unrecorded["remedy"] != "").sum() + 2)
+    repaired = follow(found["next_step"][found["remedy"] != ""].iloc[0], model=model, **names)
+    before, after = (
+        roc_auc_score(truth[800:], m.concept_scores(values[800:]), average=None) for m in (model, repaired)
+    )
+    assert (after > before).all()

@@ -16,7 +16,8 @@ from cbm_audit.auditing.checks.rivals import CLASS, TOP_SCORES
 from cbm_audit.core.groups import groups_of
 from cbm_audit.core.seeds import at_most, fold_numbers, generator
 from cbm_audit.core.thresholds import REPAIR_PRECISION, cross_fitted_presence, presence
-from cbm_audit.evidence.held_out import HeldOut
+from cbm_audit.evidence.held_out import HeldOut, held_out
+from cbm_audit.evidence.overlap import with_cross_validation
 from cbm_audit.solvers import balanced
 from cbm_audit.solvers.basis import Basis
 from cbm_audit.solvers.blending import cross_fitted_blend, standardised
@@ -26,6 +27,8 @@ from cbm_audit.stats.precision import average_precision_gain, precision, top_row
 from cbm_audit.stats.probes import fit_ridge_by_folds
 from cbm_audit.stats.rivals import auroc_apart_gain
 
+Options = dict[str, Any]  # of the repair that carries a remedy out
+
 _BALANCED_ROWS = 3000
 
 
@@ -34,7 +37,7 @@ class Trial:
     remedy: str
     measure: str  # the column whose gain it is
     gain: Estimate
-    options: dict[str, Any] = field(default_factory=dict)  # of the repair that carries it out
+    options: Options = field(default_factory=dict)
     auroc_lost: float = 0  # overall, where that is shown
 
 
@@ -50,7 +53,7 @@ class Trials:
         return fold_numbers(np.zeros(len(self.judged.truth)), FOLDS, generator("trials", self.case.seed), groups)
 
     @cached_property
-    def _with_all_labels(self) -> dict[str, Any]:
+    def _with_all_labels(self) -> Options:
         return {"all_labels": True} if self.case.samples.has_split and self.case.truth.is_uniform else {}
 
     @cached_property
@@ -69,24 +72,46 @@ class Trials:
         return np.where(np.isnan(ingredients[0]), np.nan, blended)
 
     @cached_property
-    def refits(self) -> list[tuple[np.ndarray, dict[str, Any]]]:
+    def _refits(self) -> list[tuple[np.ndarray, Options]]:
         """(n, K) scores with their options. The first leaves a split's test rows to judge the result, if it can."""
         case, rows = self.case, self.judged.truth.rows
-        found: list[tuple[np.ndarray, dict[str, Any]]] = []
+        found: list[tuple[np.ndarray, Options]] = []
         if len(self._training_rows) >= MIN_ROWS:
             train = at_most(self._training_rows, MAX_ROWS, generator("trial rows", case.seed))
             fold = fold_numbers(
                 np.zeros(len(train)), FOLDS, generator("trials", case.seed), groups_of(case.samples.groups, train)
             )
-            layer, _ = fit_ridge_by_folds(case.samples.read(train), case.truth.table[train], fold)
-            found.append((self._blend(layer(case.samples.read(rows))), {}))
+            layer, cross_fitted = fit_ridge_by_folds(case.samples.read(train), case.truth.table[train], fold)
+            scores = layer(case.samples.read(rows))
+            _, among_judged, among_trained = np.intersect1d(rows, train, return_indices=True)
+            scores[among_judged] = cross_fitted[among_trained]
+            found.append((self._blend(scores), {}))
         own = [self.judged.scores] if case.evidence.model else []  # bare scores can't be part of a new model
         found.append((self._blend(case.once(probe_scores)[rows], *own), self._with_all_labels))
         return found
 
+    @cached_property
+    def _with_training_rows(self) -> "Trials":
+        """They judge a refit too, where the model's fit recorded their cross-validated scores."""
+        evidence = with_cross_validation(self.case.evidence, needed=np.inf)
+        if evidence is self.case.evidence:
+            return self
+        return Trials(self.case, held_out(evidence, self.case.samples.groups))
+
     def prepare(self, *, balancing: bool) -> None:
         """Does the work that all concepts share, so that their trials can then run side by side."""
-        _ = self.refits, balancing and self._for_balancing
+        _ = self._with_training_rows._refits, balancing and self._for_balancing
+
+    def refit_gains(self, concept: int, measure: str, strata: np.ndarray | None) -> list[tuple[Estimate, Options]]:
+        """Training rows may differ from test rows. So where the test rows show no gain at all, they alone count."""
+        wider, found = self._with_training_rows, []
+        is_tested = self.case.samples.is_test[wider.judged.truth.rows]
+        for scores, options in wider._refits:
+            gain = wider.gain(concept, np.where(is_tested, scores[:, concept], np.nan), measure, strata)
+            if gain.value > 0 and not is_tested.all():
+                gain = wider.gain(concept, scores[:, concept], measure, strata)
+            found.append((gain, options))
+        return found
 
     def gain(self, concept: int, scores: np.ndarray, measure: str, strata: np.ndarray | None = None) -> Estimate:
         """Of (n,) scores over the judged ones."""

@@ -78,8 +78,8 @@ def _refit_trials(trials: Trials, concept: int, score: ScoreFacts, may_balance: 
         name = "new_site" if case.evidence.auxiliary else "labeller"
     strata = trials.strata(concept, rival) if rival and score.falls_apart else None
     found = [
-        Trial(name, measure, trials.gain(concept, scores[:, concept], measure, strata), options)
-        for scores, options in trials.refits
+        Trial(name, measure, gain, options)
+        for gain, options in trials.refit_gains(concept, measure, strata)
         if _refit_is_new(case, bool(options))
     ]
     if may_balance and rival and score.reads_its_rival:
