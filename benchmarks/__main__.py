@@ -9,7 +9,7 @@ from cbm_audit.storage.csv_files import write_csv
 NAMES = (
     *("head", "concept_vectors", "projection", "correlations"),
     *("extraction", "feed", "labelling", "questions", "detector"),
-    *("size", "imagenet", "scale", "tables"),
+    *("size", "imagenet", "streaming", "scale", "tables"),
     *("advice", "raters", "naming"),
     *("validity", "review", "calibration", "grouped", "shift_risk", "confusions", "label_repair", "shift_repair"),
     *("locality", "locality_birds", "locality_speed"),

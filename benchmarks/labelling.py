@@ -1,12 +1,14 @@
-"""SigLIP and OWL-ViT from the birds' JPEG files to a store of scores, against a plain float32 loop of transformers.
+"""SigLIP and OWL-ViT from the birds' JPEG files to scores of their attributes, against a plain loop of transformers.
 
-Ours is the workflow's own stage with `precision: auto`. Both times include loading the model and embedding the text.
-A third run adds invisible noise to the plain loop's pixels, which shows how steady the model's own scores are.
+Each rate leaves out loading, compiling and a first few images, which `setup_seconds` holds. One run adds invisible
+noise to the plain loop's pixels, which shows how steady the model's own scores are.
 """
 
-import json
 import os
 import tempfile
+import warnings
+from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,88 +17,164 @@ import pandas as pd
 import torch
 from transformers import AutoModel, AutoModelForZeroShotObjectDetection, AutoProcessor
 
+import cbm_audit
 from benchmarks.harness import Result, alone, study_path, timed
 from cbm_audit.core.seeds import sample_by_id
-from cbm_audit.datasets.stored_images import open_images
+from cbm_audit.datasets.annotations import Annotations
+from cbm_audit.datasets.stored_images import Images, open_images
 from cbm_audit.stats.agreement import score_correlations
-from cbm_audit.storage.store import open_store
-from cbm_audit.study.stages.arguments import Runtime, StoreTarget
-from cbm_audit.study.stages.labellers import check_labeller, label
+from cbm_audit.vision.feed import run_on_images
 from cbm_audit.vision.labellers.embeddings import TransformersSettings
 from cbm_audit.vision.labellers.owlvit import OwlViTSettings
+from cbm_audit.vision.precision import fastest_precision, hold_in_bfloat16
+from cbm_audit.vision.runtime import Runner
 
-FOLDER, BATCH = Path("data/birds/images"), 16
-PROMPTS = [f"a {colour} {part}" for colour in ("red", "blue", "black", "white") for part in ("wing", "beak", "breast")]
+FOLDER, BATCH, CORES = Path("data/birds/images"), 16, os.cpu_count() or 1
 LABELLERS = {
-    "SigLIP": TransformersSettings(
-        kind="transformers", model="google/siglip-base-patch16-224", images=256, precision="auto"
-    ),
-    "OWL-ViT": OwlViTSettings(kind="owlvit", images=96, precision="auto"),
+    "SigLIP": TransformersSettings(kind="transformers", model="google/siglip-base-patch16-224", images=96),
+    "OWL-ViT": OwlViTSettings(kind="owlvit", images=16),
+}
+Chunks = list[range]
+
+
+def _task(name: str) -> tuple[Images, pd.DataFrame]:
+    images = open_images(study_path("birds", "images/task.zarr"), FOLDER)
+    rows = sample_by_id(images.ids, LABELLERS[name].images, "labelled")
+    return images.select(rows), Annotations.load(study_path("birds", "truth/task")).concepts.iloc[rows]
+
+
+def _plain(name: str, images: Images, prompts: list[str], chunks: Chunks, noise: float = 0) -> Iterator[np.ndarray]:
+    """Each pixel moves by up to `noise` grey levels of 255."""
+    processor = AutoProcessor.from_pretrained(LABELLERS[name].model)
+    kind = AutoModel if name == "SigLIP" else AutoModelForZeroShotObjectDetection
+    model, spread = kind.from_pretrained(LABELLERS[name].model), torch.tensor(processor.image_processor.image_std)
+    tokens = processor(text=prompts, padding="max_length", return_tensors="pt")
+    if name == "SigLIP":
+        texts = torch.nn.functional.normalize(model.get_text_features(**tokens).pooler_output)
+    else:
+        texts = model.owlvit.get_text_features(**tokens).pooler_output
+    for rows in chunks:
+        pixels = processor(images=[images.load(row) for row in rows], return_tensors="pt")["pixel_values"]
+        pixels += torch.empty_like(pixels).uniform_(-1, 1) * noise / 255 / spread[:, None, None]
+        if name == "SigLIP":
+            yield (torch.nn.functional.normalize(model.get_image_features(pixels).pooler_output) @ texts.T).numpy()
+        else:
+            boxes = model.image_embedder(pixel_values=pixels)[0].flatten(1, 2)
+            yield model.class_predictor(boxes, texts.expand(len(rows), -1, -1))[0].sigmoid().amax(dim=1).numpy()
+
+
+class _Embedding(torch.nn.Module):
+    def __init__(self, labeller: Any) -> None:
+        super().__init__()
+        self.network, self.embed = labeller.module, labeller.embed
+
+    def forward(self, batch: torch.Tensor) -> torch.Tensor:
+        return self.embed(batch)
+
+
+class _Int8(torch.nn.Module):
+    """A linear layer with one scale for each output and for each token. One scale for all tokens is far worse."""
+
+    def __init__(self, layer: torch.nn.Linear) -> None:
+        super().__init__()
+        self.scale, self.bias = layer.weight.abs().amax(1) / 127, layer.bias
+        self.weights = (layer.weight / self.scale[:, None]).round().to(torch.int8).T
+
+    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
+        rows = tokens.flatten(0, -2)
+        scale = rows.abs().amax(1, keepdim=True) / 127
+        product = torch._int_mm((rows / scale).round_().to(torch.int8), self.weights).float().mul_(scale)
+        return torch.addcmul(self.bias, product, self.scale).unflatten(0, tokens.shape[:-1])
+
+
+def _int8(embedding: _Embedding, example: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
+    for name, layer in list(embedding.named_modules()):
+        if "vision_model.encoder" in name and isinstance(layer, torch.nn.Linear):
+            embedding.set_submodule(name, _Int8(layer))
+    return embedding
+
+
+def _torch_compile(embedding: _Embedding, example: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
+    torch.set_num_threads(1)  # as each thread runs it
+    compiled = torch.compile(embedding, options={"freezing": True})
+    with torch.inference_mode():
+        compiled(example.clone())
+    return compiled
+
+
+def _onnx_runtime(embedding: _Embedding, example: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
+    import onnxruntime
+
+    options = onnxruntime.SessionOptions()
+    options.intra_op_num_threads = 1
+    with tempfile.TemporaryDirectory() as folder:
+        torch.onnx.export(embedding.eval(), (example,), f"{folder}/model.onnx", input_names=["x"], verbose=False)
+        session = onnxruntime.InferenceSession(f"{folder}/model.onnx", options)
+    return lambda batch: torch.from_numpy(session.run(None, {"x": batch.numpy()})[0])
+
+
+def _ours(
+    name: str, images: Images, prompts: list[str], chunks: Chunks, other: Any = None, **runtime: str
+) -> Iterator[np.ndarray]:
+    """What the workflow's stage runs. `other` swaps in an engine that the workflow doesn't offer."""
+    labeller, runner = LABELLERS[name].load(), Runner(threads=CORES, thread_safe=True, **runtime)
+    score, embed = labeller.scorer(prompts), labeller.embed
+    if runner.precision == "bfloat16":
+        hold_in_bfloat16(labeller.module)
+    if other:
+        embed = other(_Embedding(labeller), labeller.prepare(images.load(0))[None])
+    yield from run_on_images(
+        runner, labeller.module, lambda batch: score(embed(batch)), labeller.prepare, images.load, chunks
+    )
+
+
+WORK = {
+    "plain loop": _plain,
+    "plain loop, half a grey level of noise": partial(_plain, noise=0.5),
+    "ours, precision auto": partial(_ours, precision=fastest_precision("cpu")),
+    "ours, float32": _ours,
+    "ours, float32, OpenVINO": partial(_ours, engine="openvino"),
+    "ONNX Runtime": partial(_ours, other=_onnx_runtime),
+    "torch.compile": partial(_ours, other=_torch_compile),
+    "int8": partial(_ours, other=_int8),
 }
 
 
-def _with_noise(inputs: Any, processor: Any, grey_levels: float) -> Any:
-    """Each pixel moves by up to `grey_levels` of 255."""
-    if grey_levels:
-        spread = torch.tensor(processor.image_processor.image_std)[:, None, None]
-        inputs["pixel_values"] += torch.empty_like(inputs["pixel_values"]).uniform_(-1, 1) * grey_levels / 255 / spread
-    return inputs
+def _measure(name: str, work: str) -> Result:
+    (images, truth), _ = _task(name), torch.manual_seed(0)
+    chunks = [range(CORES), *(range(at, at + BATCH) for at in range(0, len(truth), BATCH))]
+    with torch.no_grad():
+        outputs = WORK[work](name, images, [f"a bird with {concept}" for concept in truth], chunks)
+        setup, _ = timed(lambda: next(outputs))
+        seconds, scores = timed(lambda: np.concatenate(list(outputs)))
+    return {"setup_seconds": setup, "images_per_second": len(truth) / seconds, "scores": scores}
 
 
-def _plain_scores(name: str, noise: float) -> np.ndarray:
-    settings, images = LABELLERS[name], open_images(study_path("birds", "images/task.zarr"), FOLDER)
-    rows, processor = (
-        sample_by_id(images.ids, settings.images, "labelled"),
-        AutoProcessor.from_pretrained(settings.model),
-    )
-    model = (AutoModel if name == "SigLIP" else AutoModelForZeroShotObjectDetection).from_pretrained(settings.model)
-    scores = []
-    with torch.inference_mode():
-        if name == "SigLIP":
-            tokens = processor(text=PROMPTS, padding="max_length", return_tensors="pt")
-            texts = torch.nn.functional.normalize(model.get_text_features(**tokens).pooler_output)
-        for start in range(0, len(rows), BATCH):
-            batch = [images.load(row) for row in rows[start : start + BATCH]]
-            if name == "SigLIP":
-                inputs = processor(images=batch, return_tensors="pt")
-                embedded = model.get_image_features(**_with_noise(inputs, processor, noise)).pooler_output
-                scores.append(torch.nn.functional.normalize(embedded) @ texts.T)
-            else:
-                inputs = processor(text=[PROMPTS] * len(batch), images=batch, return_tensors="pt")
-                scores.append(model(**_with_noise(inputs, processor, noise)).logits.sigmoid().amax(dim=1))
-    return torch.cat(scores).numpy()
+def _verdicts(scores: np.ndarray, truth: pd.DataFrame) -> pd.Series:
+    with warnings.catch_warnings(action="ignore"):
+        table = cbm_audit.audit(scores=pd.DataFrame(scores, truth.index, truth.columns), truth=truth).concepts
+    return table.set_index("concept")["verdict"]
 
 
-def _plain(name: str, noise: float) -> Result:
-    torch.manual_seed(0)
-    seconds, scores = timed(lambda: _plain_scores(name, noise))
-    return {"precision": "float32", "images_per_second": len(scores) / seconds, "scores": scores}
-
-
-def _ours(name: str) -> Result:
-    with tempfile.TemporaryDirectory() as folder:
-        concepts, weights, out = (Path(folder) / file for file in ("concepts.json", "model.weights", "scores.zarr"))
-        concepts.write_text(json.dumps(PROMPTS))
-        check_labeller(LABELLERS[name], concepts, weights)
-        stage = LABELLERS[name], FOLDER, Runtime(), concepts, weights, StoreTarget(out, "a", {}, None)
-        seconds, _ = timed(lambda: label(*stage, os.cpu_count() or 1, study_path("birds", "images/task.zarr")))
-        store = open_store(out)
-        speed = len(store.ids) / seconds
-        return {"precision": store.details["precision"], "images_per_second": speed, "scores": store.read()}
+def _against(plain: Result, result: Result, truth: pd.DataFrame) -> Result:
+    correlations = score_correlations(plain["scores"], result["scores"])
+    before, after = (_verdicts(each["scores"], truth) for each in (plain, result))
+    is_measured = before != "not measurable"
+    return {
+        "setup_seconds": result["setup_seconds"],
+        "images_per_second": result["images_per_second"],
+        "ratio": result["images_per_second"] / plain["images_per_second"],
+        "lowest_correlation": correlations.min(),
+        "median_correlation": np.median(correlations),
+        "largest_difference": np.abs(plain["scores"] - result["scores"]).max(),
+        "verdicts": is_measured.sum(),
+        "verdicts_changed": (before != after)[is_measured].sum() if is_measured.any() else np.nan,
+    }
 
 
 def run() -> pd.DataFrame:
-    results = []
+    rows = []
     for name in LABELLERS:
-        runs = {
-            "plain loop": alone(_plain, name, 0),
-            "ours": alone(_ours, name),
-            "plain loop, half a grey level of noise": alone(_plain, name, 0.5),
-        }
-        plain = runs["plain loop"].copy()
-        for work, result in runs.items():
-            correlations = score_correlations(plain["scores"], result.pop("scores"))
-            result["ratio"] = result["images_per_second"] / plain["images_per_second"]
-            agreement = {"lowest_correlation": correlations.min(), "median_correlation": np.median(correlations)}
-            results.append({"model": name, "work": work} | result | agreement)
-    return pd.DataFrame(results)
+        runs, truth = {work: alone(_measure, name, work) for work in WORK}, _task(name)[1]
+        rows += [{"model": name, "work": work} | _against(runs["plain loop"], runs[work], truth) for work in WORK]
+    return pd.DataFrame(rows)

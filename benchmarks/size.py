@@ -50,7 +50,8 @@ def _audits() -> pd.DataFrame:
             _audit("audit", today, ROWS, CONCEPTS, CLASSES),
             earlier,
             _audit("audit, ten times the rows", today, 10 * ROWS, CONCEPTS, CLASSES),
-            _audit("audit, four times the concepts", today, ROWS, 4 * CONCEPTS, CLASSES),
+            _audit("audit, 150 concepts", today, ROWS, 150, CLASSES),
+            _audit("audit, 1,200 concepts", today, ROWS, 1200, CLASSES),
             _audit("audit, ten times the classes", today, ROWS, CONCEPTS, 10 * CLASSES),
         ]
     )
