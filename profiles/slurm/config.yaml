@@ -19,6 +19,8 @@ retries: 2                  # a pre-empted job resumes from its last finished ch
 #   embed_images_shard: {slurm_partition: gpu}
 #   label: {slurm_partition: gpu}
 #   label_shard: {slurm_partition: gpu}
+#   hide_regions: {slurm_partition: gpu}
+#   hide_regions_shard: {slurm_partition: gpu}
 
 # Short jobs wait longer in the queue than they run, so several go in one submission.
 groups:

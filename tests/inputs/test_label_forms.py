@@ -181,7 +181,7 @@ def test_a_word_for_unknown_may_be_given_another_meaning():
 
 
 @pytest.mark.parametrize(
-    ("cell", "choice", "expected"), [(-1, 0, 0), (-1, 1, NAN), (2, 0, 1), ("seen twice", 0, NAN), (0.5, 0, 1)]
+    ("cell", "choice", "expected"), [(-1, 0, 0), (-1, 1, NAN), (2, 0, 1), ("seen twice", 0, NAN), (0.4, 0, 1)]
 )
 def test_the_advised_code_settles_a_cell(cell, choice, expected):
     table = column(1, 0, cell)

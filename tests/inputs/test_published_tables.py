@@ -46,16 +46,16 @@ def test_without_activations_the_scores_say_which_ids_there_are(saved):
 def test_scores_in_an_array_file_say_so_too(saved, tmp_path):
     np.savez(tmp_path / "scores.npz", scores=ROWS / 40, ids=IDS)
     table = saved(mask=[f"masks/{row}.jpg" for row in ROWS], top=IDS, y=KIND)
-    assert gather(None, scores=tmp_path / "scores.npz", classes=table).codes.tolist() == KIND.tolist()
+    assert gather(None, scores=tmp_path / "scores.npz", classes=table).samples.codes.tolist() == KIND.tolist()
 
 
 def test_numeric_ids_are_found_unless_two_columns_fit(saved):
     features = Activations(FEATURES.values, [str(row + 1) for row in ROWS])
-    assert gather(features, classes=saved(item=ROWS + 1, y=KIND)).codes.tolist() == KIND.tolist()
+    assert gather(features, classes=saved(item=ROWS + 1, y=KIND)).samples.codes.tolist() == KIND.tolist()
     table = saved(rank=40 - ROWS, item=ROWS + 1, y=KIND)
     with pytest.raises(InputError, match="could be in 'rank', 'item'. Name their column with --id-column"):
         gather(features, classes=table)
-    assert gather(features, classes=table, id_column="Item").codes.tolist() == KIND.tolist()
+    assert gather(features, classes=table, reading={"id_column": "Item"}).samples.codes.tolist() == KIND.tolist()
 
 
 @pytest.mark.parametrize(
@@ -99,9 +99,9 @@ def test_the_settings_settle_the_rest(saved):
     np.testing.assert_array_equal(evidence.samples.is_train, ROWS % 3 == 0)
     for name in settings:
         with pytest.raises(InputError, match="--" + name.replace("_", "-").removesuffix("s")):
-            gather(FEATURES, **given, **(settings | {name: None}))
+            gather(FEATURES, **given, reading=settings | {name: None})
     with pytest.raises(InputError, match="--id-column .*: no table has a column 'foto'. Did you mean 'photo'"):
-        gather(FEATURES, **given, reading=settings, id_column="foto")
+        gather(FEATURES, **given, reading=settings | {"id_column": "foto"})
 
 
 def test_a_concept_may_share_its_name_with_another_tables_class_column(saved):
@@ -112,7 +112,7 @@ def test_a_first_zero_is_a_class_or_a_header_as_the_count_of_rows_says(tmp_path)
     path = tmp_path / "classes.txt"
     for header in (False, True):
         pd.Series(ROWS % 3).to_csv(path, index=False, header=header)
-        assert gather(FEATURES, classes=path).codes.tolist() == (ROWS % 3).tolist()
+        assert gather(FEATURES, classes=path).samples.codes.tolist() == (ROWS % 3).tolist()
     with pytest.raises(InputError, match="may be a header or a sample"):
         gather(FEATURES.values[:30], classes=path)
 

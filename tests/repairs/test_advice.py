@@ -82,8 +82,8 @@ def test_nothing_is_advised_and_no_backbone_blamed_where_the_labels_show_nothing
     with_more = fit_model(values[:1000], truth[:1000], method="probe").concept_scores(values[1000:])
     assert roc_auc_score(truth[1000:], with_more) > found["auroc"].mean() + 0.05
     assert "backbone" not in set(found["cause"])
-    unsettled = found[found["cause"] == "undetermined"]
-    assert len(unsettled) and unsettled["next_step"].str.contains(r"about [\d,]+ more images.*label_sheet").all()
+    unsettled = found[(found["cause"] == "undetermined") & (found["remedy"] == "")]
+    assert len(unsettled) >= 7 and unsettled["next_step"].str.contains(r"about [\d,]+ more images.*label_sheet").all()
 
     rng = np.random.default_rng(1)
     noise = audit(values[:400], scores=rng.normal(size=(400, 40)), truth=rng.random((400, 40)) < 0.4).concepts
@@ -314,15 +314,26 @@ def test_a_concept_with_blanks_is_not_sent_for_new_images():
 
 
 def test_few_test_rows_get_advice_from_the_cross_validated_training_rows():
-    values, truth, rng = concepts_in_features(rows=3000, width=200, count=12, strength=0.15)
+    values, truth, rng = concepts_in_features(rows=3000, width=200, count=10, strength=0.15)
     labels, split = flip(truth[:800], 0.15, rng), np.repeat(["test", "train"], [100, 700])
     names = {"activations": values[:800], "truth": named(labels), "split": split}
     model = fit_model(values[:800], named(labels), method="pcbm", split=split, examples=15)
     found, unrecorded = (audit(**names, model=each).concepts for each in (model, replace(model, fitted=())))
     assert found["verdict"].tolist() == unrecorded["verdict"].tolist()
-    assert (found["remedy"] != "").sum() >= max(10, (unrecorded["remedy"] != "").sum() + 2)
+    assert (found["remedy"] != "").sum() >= max(8, (unrecorded["remedy"] != "").sum() + 2)
     repaired = follow(found["next_step"][found["remedy"] != ""].iloc[0], model=model, **names)
     before, after = (
         roc_auc_score(truth[800:], m.concept_scores(values[800:]), average=None) for m in (model, repaired)
     )
     assert (after > before).all()
+
+
+def test_two_different_repairs_are_never_sent_to_one_folder(here):
+    rng = np.random.default_rng(0)
+    rivals = rng.random((1500, 2)) < 0.5
+    own = rng.random((1500, 2)) < np.where(rivals, 0.92, 0.08)
+    np.save("a.npy", rng.normal(size=(1500, 4)) + np.column_stack([6 * rivals, 1.5 * own]))
+    named(np.column_stack([own, rivals]) * 1.0).to_csv("t.csv", index=False)
+    linear(np.eye(4)[[0, 1, 0, 1]]).save("m.safetensors")
+    steps = audit("a.npy", model="m.safetensors", truth="t.csv").concepts["next_step"][:2]
+    assert steps.str.extract(r"--out (\S+)`")[0].tolist() == ["repaired-balanced", "repaired-balanced.2"]

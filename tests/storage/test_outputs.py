@@ -48,7 +48,8 @@ def test_a_users_figures_stay_and_a_killed_save_leaves_the_old_result(here, monk
     assert (figures / "auroc.2.png").exists()
 
     def killed(figure, target, **options):
-        Path(target).touch()
+        if isinstance(target, Path):
+            target.touch()
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):

@@ -42,7 +42,8 @@ def test_it_runs_without_torch_and_ends_with_dropped_concepts_verdicts_and_the_r
     stages = (
         "read_truth import_activations import_labels check_study fit audit draw_figures collect_tables write_report"
     )
-    assert sorted(line.split()[0] for line in done.stderr.splitlines()) == sorted(stages.split())
+    ended = [line for line in done.stderr.splitlines() if not line.startswith(" ")]  # the others show progress
+    assert sorted(line.split()[0] for line in ended) == sorted(stages.split())
     dropped, verdicts, report = done.stdout.splitlines()
     assert dropped.startswith("lf dropped 2 of its 4 concepts, so nothing is measured of them: 'squat', '<b>lidded'.")
     assert (verdicts, report) == ("lf (audit): 2 faithful", "The report is results/pots/report.html")

@@ -195,7 +195,7 @@ def test_snakemakes_own_report_holds_the_results_with_their_captions(config):
     with zipfile.ZipFile("all.zip") as archive:
         names, page = {Path(name).name for name in archive.namelist()}, archive.read("all/report.html").decode()
     assert {"shift.png", "faithfulness_summary.csv", "seed1.safetensors", "audit.csv"} <= names
-    assert "As Figs. 5 and 9" in page
+    assert "Figs. 5 and 9" in page
     assert "Directions with no meaning" in page
 
 

@@ -14,7 +14,7 @@ from cbm_audit.auditing.verdicts.outcomes import NEXT_STEPS, REVIEW_IT, Action, 
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.held_out import can_judge
 from cbm_audit.inputs.raters import names_raters
-from cbm_audit.storage.atomic import unused_name
+from cbm_audit.storage.atomic import numbered_names, unused_name
 
 # Which of an audit's inputs each command takes.
 _TAKES = {
@@ -90,6 +90,13 @@ class Given:
         return shlex.join(["cbm-audit", "review", *words, "--out", "review"])
 
 
+def _out(name: str, taken: set[Path]) -> str:
+    """A folder that neither exists nor is that of another command, which would replace this one's result."""
+    folder = next(each for each in numbered_names(Path(name)) if each not in taken and not os.path.lexists(each))
+    taken.add(folder)
+    return str(folder)
+
+
 def _sheet(action: Action, evidence: Evidence, given: Given) -> str | None:
     """None if every held-out row is labelled already."""
     options, is_free = dict(action.options), evidence.samples.is_test
@@ -103,19 +110,21 @@ def _sheet(action: Action, evidence: Evidence, given: Given) -> str | None:
     return given.runnable("sheet", options, "sheet") if options["budget"] else None
 
 
-def _repair(action: Action, concepts: list[str], evidence: Evidence, given: Given) -> str | None:
+def _repair(action: Action, concepts: list[str], evidence: Evidence, given: Given, taken: set[Path]) -> str | None:
     options, samples = dict(action.options), evidence.samples
     if "only_thresholds" in options and evidence.model is None:
         can_tune = (
             evidence.truth.is_uniform
             and (samples.is_train & evidence.truth.is_labelled).sum() >= samples.is_test[evidence.truth.rows].sum()
         )
-        return given.runnable("check", {"thresholds": "tuned"}, "audit-tuned") if can_tune else None
+        return given.runnable("check", {"thresholds": "tuned"}, _out("audit-tuned", taken)) if can_tune else None
     if "only_thresholds" in options:
-        return given.runnable("repair", options | {"concepts": concepts, "surrogate": None}, "repaired-thresholds")
+        return given.runnable(
+            "repair", options | {"concepts": concepts, "surrogate": None}, _out("repaired-thresholds", taken)
+        )
     if "balance_within" in options:
-        return given.runnable("repair", options | {"concepts": concepts}, "repaired-balanced")
-    return given.runnable("repair", options, "repaired")
+        return given.runnable("repair", options | {"concepts": concepts}, _out("repaired-balanced", taken))
+    return given.runnable("repair", options, _out("repaired", taken))
 
 
 def next_steps(verdicts: Sequence[Verdict], evidence: Evidence, given: Given) -> list[str]:
@@ -124,15 +133,16 @@ def next_steps(verdicts: Sequence[Verdict], evidence: Evidence, given: Given) ->
     for concept, verdict in zip(evidence.concepts, verdicts, strict=True):
         sharing[repr(verdict.action)].add(concept)
     commands: dict[str, str | None] = {}
+    taken: set[Path] = set()
     steps = []
     has_blanks = (np.isnan(evidence.truth.table) & can_judge(evidence)).any(axis=0)
     for verdict, has_blank in zip(verdicts, has_blanks, strict=True):
         step, action, key = verdict.next_step or NEXT_STEPS[verdict.cause], verdict.action, repr(verdict.action)
         if action and given.data and key not in commands:
-            is_sheet = action.command == "sheet"
-            commands[key] = (
-                _sheet(action, evidence, given) if is_sheet else _repair(action, sorted(sharing[key]), evidence, given)
-            )
+            if action.command == "sheet":
+                commands[key] = _sheet(action, evidence, given)
+            else:
+                commands[key] = _repair(action, sorted(sharing[key]), evidence, given, taken)
         if command := commands.get(key):
             step += f" Run `{command}`"
         elif action and action.command == "sheet" and given.data:

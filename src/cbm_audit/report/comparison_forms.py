@@ -53,7 +53,11 @@ def latex(table: pd.DataFrame) -> str:
     cells = _cells(table)
     cells["Name"] = cells["Name"].map(escaped)
     header, *rows = (" & ".join(map(str, row)) + r" \\" for row in [cells, *cells.values])
-    lines = [f"% Needs the package booktabs. {_caption(table)}", rf"\begin{{tabular}}{{l{'r' * (cells.shape[1] - 1)}}}"]
+    lines = [
+        f"% Needs the package booktabs. {_caption(table)}",
+        r"% To fit it to the page, write \resizebox{\linewidth}{!}{\input{comparison}} with the package graphicx.",
+        rf"\begin{{tabular}}{{l{'r' * (cells.shape[1] - 1)}}}",
+    ]
     return "\n".join([*lines, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
 
 

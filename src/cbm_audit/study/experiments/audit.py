@@ -52,7 +52,10 @@ class Audit(OnModels):
     refers_to: ClassVar = OnModels.refers_to | {"labellers": "labeller"}
     rule: ClassVar = "audit"
     title: ClassVar = "Verdicts"
-    about: ClassVar = "A verdict for each concept of each model and labeller, for the first seed."
+    about: ClassVar = (
+        "A verdict for each concept of each model and labeller, for the first seed. "
+        "These come from activations alone, so a pass doesn't show where in the image a concept looks."
+    )
     tables: ClassVar = ("audit", "interventions", "dropped_concepts")
 
     def needs(self, task: str) -> Needs:
