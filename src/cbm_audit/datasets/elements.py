@@ -144,7 +144,7 @@ def regions(domain: str, seed: int, count: int, size: int) -> Regions:
 def mask(element: Element, size: int) -> np.ndarray:
     """(size, size): the object's outline, with the white of its pattern."""
     plain = replace(element, concepts=tuple(name for name in element.concepts if name in SHAPES))
-    return (render([plain], size) < 255).any(axis=2)
+    return render([plain], size).min(axis=2) < 255
 
 
 def counterfactual(element: Element, concept: str, rng: np.random.Generator) -> Element:

@@ -49,6 +49,7 @@ def with_sure_labels(evidence: Evidence) -> Evidence:
         np.array(list(truth.raters.values())),
         padded(evidence.scores.values[truth.rows], len(evidence.concepts)),
     )
+    assert truth.ppv is not None and truth.npv is not None  # tables of raters come with them
     sure = raters.sure_labels(votes)
     is_safe = ~_dissent_follows_score(scores, votes, sure.labels)
     labels, ppv, npv = (

@@ -58,7 +58,7 @@ def _complements(labels: np.ndarray) -> dict[int, int]:
         if known.sum() >= _MIN_ROWS_FOR_COMPLEMENTS:
             alike[np.where(known, column == column[known][0], -1).astype(np.int8).tobytes()].append(concept)
     pairs = [pair for pair in alike.values() if len(pair) == 2 and np.nanmax(labels[:, pair].sum(axis=1)) == 1]
-    return dict(pairs) | {second: first for first, second in pairs}
+    return {one: other for pair in pairs for one, other in (pair, pair[::-1])}
 
 
 def _strongest(contests: list[Contest], rules: VerdictRules, rows_for_class: float) -> Contest | None:
