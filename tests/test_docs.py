@@ -67,13 +67,17 @@ def test_the_wbcatt_walkthrough_with_a_tiny_random_backbone_and_labeller(here, t
     for rule in ("extract", "label"):
         studies.run_here(config, until=rule)
     assert "24 not measurable" in run_examples("docs/wbcatt.md")
-    assert Path("loop/after/report.html").exists()
+    assert Path("loop/mended/evaluation.csv").exists()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_links(page):
-    targets = re.findall(r"\]\((?!https?:)([^)#]+)", page.read_text())
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+    for file, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", page.read_text()):
+        target = page.parent / file if file else page
+        assert target.exists()
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
 def test_the_documented_rules_are_the_defaults():
