@@ -21,7 +21,7 @@ from cbm_audit.vision.backbones.transformers import load_transformers
 from cbm_audit.vision.extraction import encode_chunks
 from cbm_audit.vision.runtime import Runner
 
-FOLDER, FILES, COMPARED, BATCH, CHUNK = Path("data/birds/images"), 1536, 48, 16, 256
+FOLDER, FILES, COMPARED, BATCH, CHUNK, TURNS = Path("data/birds/images"), 1536, 48, 16, 256, 7
 NETWORKS = {"resnet18.a1_in1k": load_timm, "google/siglip-base-patch16-224": load_transformers}
 
 
@@ -60,11 +60,13 @@ def _measure(name: str, files: list[Path]) -> Result:
         persistent_workers=True,
         multiprocessing_context="fork",
     )
-    theirs, _ = timed(lambda: [_instant(batch) for batch in loader], repeats=5)
     chunks, runner = [slice(at, at + CHUNK) for at in range(0, FILES, CHUNK)], Runner(batch_size=BATCH, threads=cores)
-    ours, _ = timed(
-        lambda: list(encode_chunks(network, _instant, lambda row: load_image(files[row]), chunks, runner)), repeats=5
+    feeds = (
+        lambda: [_instant(batch) for batch in loader],
+        lambda: list(encode_chunks(network, _instant, lambda row: load_image(files[row]), chunks, runner)),
     )
+    # In turns, so that a slow spell of the machine falls on both.
+    theirs, ours = np.median([[timed(feed)[0] for feed in feeds] for _ in range(TURNS)], axis=0)
     with torch.inference_mode():
         own = network.forward(torch.stack([network.prepare(load_image(file)) for file in files[:COMPARED]])).numpy()
     (fed,) = encode_chunks(network, network.forward, lambda row: load_image(files[row]), [slice(0, COMPARED)], runner)

@@ -30,3 +30,4 @@ dependencies:
   # conda-forge's transformers is older, and gives Grounding DINO other scores.
   - pip:
       - transformers>=5.23,<6
+      - openvino>=2025.1
