@@ -7,13 +7,18 @@ dependencies:
   - charset-normalizer>=3.4
   - dask-core>=2025.1
   - filelock>=3.13
+  - h5py>=3.11
+  - jinja2>=3.1
+  - matplotlib-base>=3.9
   - numcodecs>=0.15
   - numpy>=2
   - open-clip-torch>=3.3
+  - openpyxl>=3.1
   - pandas>=2.2.2
   - pillow>=11
   - pip
   - protobuf>=4.25
+  - pyarrow>=16
   - pydantic>=2.9
   - pytorch>=2.6
   - safetensors>=0.4

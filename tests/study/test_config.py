@@ -145,3 +145,5 @@ def test_conda_has_the_bounds_that_pip_has(name):
     for conda, pip in spellings.items():
         of_conda = of_conda.replace(conda, pip)
     assert set(of_conda.split()) - set(of_pip) <= {"python=3.12", "pip"}
+    for_any_job = [*project["dependencies"], *project["optional-dependencies"]["formats"]]
+    assert {entry.partition(">")[0] for entry in set(for_any_job) - set(of_conda.split())} == {"typer"}
