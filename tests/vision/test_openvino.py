@@ -6,6 +6,7 @@ import sys
 import numpy as np
 import pytest
 import torch
+from PIL import Image
 from support.layouts import noise
 
 from cbm_audit import InputError
@@ -13,8 +14,10 @@ from cbm_audit.storage.store import open_store
 from cbm_audit.study.stages.arguments import Runtime, StoreTarget
 from cbm_audit.study.stages.labellers import check_labeller, label
 from cbm_audit.vision import openvino
+from cbm_audit.vision.feed import run_on_images
 from cbm_audit.vision.labellers.embeddings import TransformersSettings
 from cbm_audit.vision.labellers.owlvit import OwlViTSettings
+from cbm_audit.vision.runtime import Runner
 
 pytestmark = pytest.mark.xdist_group("vision")
 
@@ -37,6 +40,15 @@ def test_a_labeller_gives_the_scores_that_torch_gives(tiny, tmp_path, capsys, ki
     theirs, ours = (open_store(tmp_path / f"{engine}.zarr").read() for engine in ("torch", "openvino"))
     np.testing.assert_allclose(ours, theirs, atol=1e-5)
     assert sys.modules["openvino_telemetry"] is None
+
+
+def test_a_network_that_takes_images_of_any_size_stays_with_torch():
+    def prepare(image):
+        return torch.tensor(np.array(image), dtype=torch.float32)
+
+    pool, image = torch.nn.AdaptiveAvgPool3d(1), Image.new("RGB", (40, 30), (3, 6, 9))
+    (means,) = run_on_images(Runner(engine="openvino"), pool, pool, prepare, lambda row: image, [[0]])
+    assert means.item() == pytest.approx(6)
 
 
 def test_a_network_that_branches_on_its_input_is_refused():

@@ -134,7 +134,8 @@ def run_on_images(
     """For each chunk of rows, `forward` of their prepared images. `load` is called from several threads."""
     if runner.uses_openvino:
         examples = [prepare(image) for image in (probe_image(), colourful_image())]
-        if isinstance(examples[0], torch.Tensor):  # and not an image that goes with a text
+        # It takes tensors of one shape: no image that goes with a text, and none that keeps its own size.
+        if isinstance(examples[0], torch.Tensor) and examples[0].shape == examples[1].shape:
             print("Compiling it with OpenVINO.", flush=True)
             forward = openvino.compiled(module, forward, [example[None] for example in examples], runner.threads)
             runner = replace(runner, thread_safe=True)
