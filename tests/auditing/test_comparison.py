@@ -56,3 +56,17 @@ def test_labellers_compare_with_models_and_names_stay_text(tmp_path):
 def test_audits_that_cannot_be_compared(other, message):
     with pytest.raises(InputError, match=message):
         compare({"a": audit(scores=WEAK, truth=TRUTH), "b": audit(**other)})
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "noise"),
+    [(slice(270), slice(230, 500), 0.01), (slice(250), slice(249, 500), 0.01), (slice(270), slice(500), 0)],
+)
+def test_sites_that_share_some_images_are_each_judged_on_their_own(first, second, noise):
+    scores = NOISE + TRUTH * np.where(np.arange(500) < 270, 4, 0.3)[:, None]
+    sites = {"first": scores[first], "second": scores[second] + noise}
+    found = compare({name: audit(scores=own, truth=TRUTH.loc[own.index]) for name, own in sites.items()})
+    expected = [roc_auc_score(TRUTH.loc[own.index], own) for own in sites.values()]
+    assert found.table["auroc"].tolist() == pytest.approx(expected)
+    assert found.table["n_rows"].tolist() == [len(own) for own in sites.values()]
+    assert "unpaired" in repr(found)

@@ -72,8 +72,9 @@ def compare(reports: Mapping[str, AuditReport]) -> Comparison:
     """Compare audits: of several models, backbones or labellers on the same images, or of one model at several sites.
 
     `.table` has each one's verdict counts and class performance, its mean AUROC, and the difference from the first
-    one's with a 95% interval. All are on the concepts that the audits share. Where they share images, all are on those
-    images and differences are paired. `.concepts` has the same by concept.
+    one's with a 95% interval. All are on the concepts that the audits share. Where different models share at least
+    half of the smallest audit's images, all are on those images and differences are paired. `n_rows` counts the images.
+    `.concepts` has the same by concept.
     """
     if not isinstance(reports, Mapping) or len(reports) < 2:
         raise InputError("compare needs two audits or more, as {'name': report, ...}.")
@@ -97,6 +98,7 @@ def compare(reports: Mapping[str, AuditReport]) -> Comparison:
                 "paired": found.shared_rows is not None,
                 "head": report.summary.get("head"),
                 **{key: report.summary.get(key, np.nan) for key in ("acc_majority", "balanced_acc_head")},
+                "n_rows": len(found.shared_rows[number] if found.shared_rows else subject.judged.truth),
             }
         )
         gains = with_interval("auroc_gain", tuple(zip(*own.gains, strict=True)))

@@ -1,4 +1,4 @@
-"""Differences in AUROC between audits. They are paired wherever the audits were judged on the same labels."""
+"""Differences in AUROC between audits. They are paired where the audits were judged on mostly the same labels."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -78,6 +78,15 @@ class Differences:
     shared_rows: list[np.ndarray] | None  # each subject's positions of the rows that judge all; None if unpaired
 
 
+def _are_sites(subjects: list[Subject], keys: list[str], places: list[np.ndarray]) -> bool:
+    """Whether the shared rows would miss the difference: they are a minority, or one model scored them in all."""
+    shared, counts = len(places[0]), [len(subject.judged.truth) for subject in subjects]
+    if shared < min(counts) / 2:
+        return True
+    scores = [s.judged.scores[np.ix_(own, s.positions(keys))] for s, own in zip(subjects, places, strict=True)]
+    return shared < max(counts) and all(np.allclose(own, scores[0], atol=0, equal_nan=True) for own in scores)
+
+
 def _same_labels(subjects: list[Subject], keys: list[str]) -> list[np.ndarray] | None:
     """For each subject, where its judged rows are those of all; None if the audits were judged on other images."""
     if all(subject.evidence.samples.activations.ids for subject in subjects):
@@ -87,9 +96,9 @@ def _same_labels(subjects: list[Subject], keys: list[str]) -> list[np.ndarray] |
     else:
         return None
     shared = pd.concat([pd.Series(np.arange(len(own)), own) for own in names], axis=1, join="inner").sort_index()
-    if shared.empty:
-        return None
     places = list(shared.to_numpy().T)
+    if _are_sites(subjects, keys, places):
+        return None
     truths = [s.judged.truth.labels[np.ix_(own, s.positions(keys))] for s, own in zip(subjects, places, strict=True)]
     if not all(subject.judged.truth.is_uniform for subject in subjects):  # weights hold only for a whole review
         is_whole = all(len(shared) == len(own) for own in names)

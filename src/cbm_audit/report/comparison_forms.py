@@ -35,10 +35,12 @@ def _cells(table: pd.DataFrame) -> pd.DataFrame:
 
 
 def _caption(table: pd.DataFrame) -> str:
-    kind = "paired" if table["paired"].all() else "unpaired"
+    kind, rows = "unpaired", f"each audit's own labelled images ({'; '.join(map('{:,}'.format, table['n_rows']))})"
+    if table["paired"].all():
+        kind, rows = "paired", f"the {table['n_rows'].iloc[0]:,} labelled images that all share"
     caption = (
-        f"Verdicts and mean AUROC are of {table['n_shared'].iloc[0]} shared concepts. Differences are from the first "
-        f"row, with {kind} 95% intervals."
+        f"Verdicts and mean AUROC are of {table['n_shared'].iloc[0]} shared concepts, on {rows}. Differences are from "
+        f"the first row, with {kind} 95% intervals."
     )
     if _is_stand_in(table).any():
         caption += " * Class performance of a head that was fitted here; the model's own takes its predictions."
