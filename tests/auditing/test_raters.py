@@ -88,3 +88,38 @@ def test_raters_who_err_on_the_models_hard_images_lift_no_weak_score():
     assert roc_auc_score(truth, scores) < 0.89
     by_rater = {name: table((clarity + 0.4 * rng.normal(size=clarity.shape) > 0.5) * 1.0) for name in "ab"}
     assert (audit(scores=table(scores), truth=by_rater).concepts["verdict"] == "faithful").mean() <= 0.05
+
+
+def test_neither_the_order_of_two_raters_nor_that_of_the_rows_settles_their_ties():
+    scores, by_rater = rated(0.3, 0.08, 2, concepts=4)
+    expected = audit(scores=scores, truth=by_rater).concepts[["verdict", "cause", "auroc", "average_precision"]]
+    swapped = dict(zip(by_rater, reversed(by_rater.values()), strict=True))
+    found = audit(scores=scores.sample(frac=1, random_state=0), truth=swapped).concepts
+    pd.testing.assert_frame_equal(found[expected.columns], expected)
+
+
+def by_class(exceptions):
+    """Classes, what is usual in each, and the truth."""
+    rng = np.random.default_rng(0)
+    classes = rng.integers(0, 8, 700)
+    usual = (classes[:, None] >> np.arange(3)) % 2 * 1.0
+    return pd.Series(classes, IDS), table(usual), table(flip(usual, exceptions, rng)), rng
+
+
+def test_slips_dont_make_a_perfect_score_read_the_class_and_the_next_step_clears_it():
+    classes, usual, truth, rng = by_class(exceptions=0)
+    scores, first = 20 * truth + rng.normal(size=truth.shape), table(flip(truth.values, 0.04, rng))
+    found = audit(scores=scores, truth=first, classes=classes, rules={"label_error": 0.04}).concepts
+    assert set(zip(found["verdict"], found["cause"], strict=True)) == {("at risk", "noisy_labels")}
+    assert "two more raters" in found["next_step"][0]
+    again = {name: table(flip(truth.values, 0.04, rng)).where(first != usual) for name in ("second", "third")}
+    assert set(audit(scores=scores, truth={"first": first} | again, classes=classes).concepts["verdict"]) == {
+        "faithful"
+    }
+
+
+def test_slips_dont_excuse_a_score_that_misses_true_exceptions():
+    classes, usual, truth, rng = by_class(exceptions=0.1)
+    scores, labels = 20 * usual + rng.normal(size=truth.shape), table(flip(truth.values, 0.02, rng))
+    found = audit(scores=scores, truth=labels, classes=classes, rules={"label_error": 0.02}).concepts
+    assert set(zip(found["verdict"], found["cause"], strict=True)) == {("unfaithful", "reads_class")}

@@ -25,6 +25,14 @@ def of_raters(tables: dict[str, np.ndarray]) -> LabelSample:
     return replace(sample, raters=dict(zip(tables, votes[:, rows], strict=True)), ppv=found.ppv, npv=found.npv)
 
 
+def with_ties_broken_anew(truth: LabelSample) -> LabelSample:
+    """The raters' majority depends on the order of the rows, so it is taken again once they are in order."""
+    if not truth.raters or not truth.is_uniform:
+        return truth
+    found = raters.majority(np.array(list(truth.raters.values())))
+    return replace(truth, labels=np.where(np.isnan(truth.labels), np.nan, found.labels), ppv=found.ppv, npv=found.npv)
+
+
 def _dissent_follows_score(scores: np.ndarray, votes: np.ndarray, sure: np.ndarray) -> np.ndarray:
     """(K,) whether raters disagree more on the images that the score finds hard: those nearer the other side."""
     disputed, statistics = raters.dissent(votes), []

@@ -6,6 +6,7 @@ import numpy as np
 
 from cbm_audit.core.arrays import known_mean
 from cbm_audit.core.parallel import map_rows
+from cbm_audit.evidence.consensus import with_ties_broken_anew
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.views import subset
 from cbm_audit.stats.ranks import normal_scores
@@ -32,4 +33,5 @@ def in_standard_order(evidence: Evidence) -> Evidence:
     labels[evidence.truth.rows] = known_mean(evidence.truth.labels, axis=1)
     ties = np.array(samples.activations.ids or np.zeros(len(samples))), labels, samples.is_test, samples.codes
     ordered = subset(evidence, np.lexsort((*ties, _content(evidence))))
-    return replace(ordered, auxiliary=evidence.auxiliary and in_standard_order(evidence.auxiliary))
+    auxiliary = evidence.auxiliary and in_standard_order(evidence.auxiliary)
+    return replace(ordered, truth=with_ties_broken_anew(ordered.truth), auxiliary=auxiliary)

@@ -81,11 +81,10 @@ def _with_reliability(labels: np.ndarray, chances: np.ndarray) -> Consensus:
 
 
 def majority(votes: np.ndarray) -> Consensus:
-    """Every image with a vote keeps a label. A tie goes to each rater in turn, which favours neither side."""
+    """Every image with a vote keeps a label. A concept's ties are present and absent in turn, whoever voted how."""
     yes, no = _tallies(votes)
-    turns = (np.arange(len(votes))[:, None, None] - np.arange(votes.shape[1])[:, None]) % len(votes)
-    first = np.where(np.isnan(votes), len(votes), turns).argmin(axis=0)
-    labels = np.where(yes == no, np.take_along_axis(votes, first[None], axis=0)[0], yes > no)
+    is_tie = (yes == no) & (yes > 0)
+    labels = np.select([is_tie, yes + no > 0], [is_tie.cumsum(axis=0) % 2, yes > no], np.nan).astype(votes.dtype)
     return _with_reliability(labels, chances_present(votes))
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from cbm_audit.auditing.case import SCORES, Case, Check, Found
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS, Tracking
+from cbm_audit.auditing.checks.rivals import RIVALS, Rival
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.auditing.verdicts.outcomes import Verdict
 from cbm_audit.core.arrays import ratio
@@ -14,12 +15,18 @@ from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.evidence.reviewed import rater_of
 from cbm_audit.stats import raters, slips
+from cbm_audit.stats.intervals import Z
 from cbm_audit.stats.tracking import measured_slips
 
 _NOTICEABLE = 0.03  # in AUROC or average precision. Labels that cost a perfect score less explain no failure.
+_MANY_SLIPS = 0.25  # of the rows that part a concept from its rival. Fewer explain no loss.
 _NAMED = 5
-# Noise can lower a score's AUROC and precision, but it makes no score read a rival, or point the wrong way.
-_SHOWN_DESPITE_NOISE = ("reads_class", "reads_concept", "reads_elsewhere", "inverted", "shift")
+_NEVER_FROM_NOISE = ("reads_elsewhere", "inverted", "shift")
+_READS_RIVAL = ("reads_class", "reads_concept")
+_JUDGE_EXCEPTIONS = (
+    "Have two more raters judge the images whose label is unusual for their class or for the concept in `rival`, "
+    "without seeing the scores."
+)
 _ANOTHER_RATER = (
     "Go on with the review. If it asks no more, have another rater open it with `--rater` and their name, and judge "
     "this concept's grids again."
@@ -37,6 +44,7 @@ class Raters:
 class Noise:
     ceiling: float = field(default=1.0, metadata=INTERNAL)  # the AUROC of a perfect score against these labels
     could_explain: bool = field(default=False, metadata=INTERNAL)
+    slips_apart: float = field(default=0, metadata=INTERNAL)  # wrong labels that may explain a loss to the rival
     to_judge_again: tuple[str, ...] = field(default=(), metadata=INTERNAL)
 
 
@@ -88,19 +96,24 @@ def _reliability(case: Case) -> tuple[np.ndarray, np.ndarray] | None:
     return present / (present + (1 - prevalence) * error), absent / (absent + prevalence * error)
 
 
-def could_pass_on_clean_labels(
-    found: Tracking, ppv: float, npv: float, rules: VerdictRules, *, is_corrected: bool = False
-) -> bool:
-    """Errors that don't depend on the score shrink AUROC - 1/2 by the factor PPV + NPV - 1, and precision by PPV.
+def _could_rank_well(found: Tracking, ppv: float, npv: float, rules: VerdictRules) -> bool:
+    """Errors that don't depend on the score shrink AUROC - 1/2 by the factor PPV + NPV - 1, and precision by PPV."""
+    reaches_auroc = 0.5 + (found.auroc.high - 0.5) / max(ppv + npv - 1, 1e-6) >= rules.good_auroc
+    return reaches_auroc and found.average_precision.high >= ppv * rules.good_average_precision
 
-    With `is_corrected`, the intervals already allow for them.
+
+def _slips_apart(found: Tracking, rival: Rival, ppv: float, npv: float, rules: VerdictRules) -> float:
+    """The expected number of wrong labels, if they could explain a loss to the rival; else 0.
+
+    Where a concept nearly always goes with its rival, the rows that part the two are mostly slips, which any score
+    ranks at chance. They shrink the stratified AUROC's lead over 1/2 by the factor 1 - slips / rows apart.
     """
-    factor = max(ppv + npv - 1, 1e-6)
-    is_noticeable = max((1 - factor) / 2, 1 - ppv) >= _NOTICEABLE
-    if is_corrected:
-        factor = ppv = 1
-    reaches_auroc = 0.5 + (found.auroc.high - 0.5) / factor >= rules.good_auroc
-    return is_noticeable and reaches_auroc and found.average_precision.high >= ppv * rules.good_average_precision
+    slipped = found.n_model_positives * (1 - ppv) + (found.n_model_truth - found.n_model_positives) * (1 - npv)
+    if not rival.auroc_apart.value < rules.good_auroc_apart:
+        return 0
+    factor = 1 - (slipped + Z * np.sqrt(slipped)) / rival.rows_apart  # their number is about Poisson
+    could_hold = rival.auroc_apart.high - 0.5 >= factor * (rules.good_auroc_apart - 0.5)
+    return slipped if could_hold and slipped >= _MANY_SLIPS * rival.rows_apart else 0
 
 
 def _least_sure(case: Case, concept: int, doubts: np.ndarray) -> tuple[str, ...]:
@@ -118,22 +131,29 @@ def _noise(case: Case) -> Found[Noise]:
         doubts = 0.5 - np.abs(raters.chances_present(np.array(list(case.truth.raters.values()))) - 0.5)
     rows = []
     for concept, (found, ppv, npv) in enumerate(zip(case.found(MODEL_CONCEPTS).rows, *reliability, strict=True)):
-        could_explain = could_pass_on_clean_labels(found, ppv, npv, case.rules, is_corrected=is_corrected)
+        uncorrected = (1, 1) if is_corrected else (ppv, npv)  # a review's intervals allow for slips already
+        could_rank_well = _could_rank_well(found, *uncorrected, case.rules)
+        could_explain = could_rank_well and max(1 - (ppv + npv) / 2, 1 - ppv) >= _NOTICEABLE
+        rival = case.row(RIVALS, concept) if could_rank_well and case.truth.is_uniform else None
+        slips_apart = _slips_apart(found, rival, ppv, npv, case.rules) if rival else 0
         again = _least_sure(case, concept, doubts) if could_explain and not is_corrected else ()
-        rows.append(Noise((ppv + npv) / 2, could_explain, again))
+        rows.append(Noise((ppv + npv) / 2, could_explain, slips_apart, again))
     return Found(rows)
 
 
 def _amend(verdict: Verdict, row: Noise) -> Verdict:
     """It never gives a pass, since raters may err on the same images as the model."""
-    if (
-        not row.could_explain
-        or verdict.grade in ("faithful", "not measurable")
-        or verdict.cause in _SHOWN_DESPITE_NOISE
-    ):
+    could_explain = row.slips_apart > 0 if verdict.cause in _READS_RIVAL else row.could_explain
+    if not could_explain or verdict.cause in _NEVER_FROM_NOISE or verdict.grade in ("faithful", "not measurable"):
         return verdict
     if verdict.remedy:  # noise alone gives no other score a gain
         return replace(verdict, grade="at risk")
+    if verdict.cause in _READS_RIVAL:
+        reason = (
+            f"The true labels are too noisy to decide. About {row.slips_apart:.0f} of them are probably wrong, and "
+            "those could be the images on which it seems to read the class or another concept."
+        )
+        return Verdict("at risk", "noisy_labels", reason, _JUDGE_EXCEPTIONS)
     reason = (
         f"The true labels are too noisy to decide: a perfect score would have an AUROC of about {row.ceiling:.2f} "
         "against them, and this one might pass on clean labels."
