@@ -237,3 +237,21 @@ def test_a_scorer_needs_no_torch_and_names_stay_text(scene, here):
     assert pd.read_csv("out/concepts.csv")["locality"][0] == "local"
     page = (here / "out/report.html").read_text()
     assert "&lt;i&gt;mark" in page and "<i>mark" not in page and "<u>" not in page
+
+
+def test_regions_of_training_images_alone_are_said_to_test_nothing(scene):
+    ids = scene[1]["id"]
+    split = pd.Series(np.where(np.arange(len(ids)) < 10, "train", "test"), ids)
+    report = audited(scene, reads_the_mark, regions=boxes(ids[:10], patch=PATCH), split=split)
+    assert any("Where the concepts look was not tested" in warning for warning in report.warnings)
+
+
+def test_a_functions_table_is_read_by_its_column_names(scene):
+    def named(images):
+        return pd.DataFrame({"noise": np.arange(len(images)) % 2, "red patch": np.ravel(honest(images))})
+
+    for concepts in (None, ["red patch", "noise"]):
+        found = audited(scene, named, concepts=concepts).concepts.set_index("concept")
+        assert found.loc["red patch", ["auroc", "locality"]].tolist() == [1, "local"]
+    with pytest.raises(InputError, match="returned the columns"):
+        audited(scene, named, concepts=["red patch", "other"])

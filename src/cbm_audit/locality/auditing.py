@@ -67,8 +67,8 @@ def audit_images(
 
     Args:
         images: the folder. An image's id is its path below it.
-        model: a function from a list of PIL images to (n, K) scores; a torch module that gives such scores, with
-            `preprocess`; or a concept model or its path, with `backbone`.
+        model: a function from a list of PIL images to (n, K) scores, or to a table of them by name; a torch module
+            that gives (n, K) scores, with `preprocess`; or a concept model or its path, with `backbone`.
         backbone: as for `extract`, as are `preprocess`, `layer`, `pooling`, `device` and `batch_size`.
         concepts: the names of a function's or module's K outputs, or a file of them.
         regions: a table of points or boxes, a folder of masks, COCO JSON, or CUB's files.
@@ -107,6 +107,11 @@ def audit_images(
         tested = judge_hiding(evidence.concepts, own, judges, patches.rows, patches.geometry(), by_area, limits, seed)
 
     notes = _notes(evidence, scorer.reader, names, places, own, kept)
+    if any(own) and tested is None:
+        notes.append(
+            "Where the concepts look was not tested, since no image with regions has a held-out true label. Give "
+            "regions and true labels for some test images."
+        )
     sources = {"images": images, "backbone": backbone, "model": model, "regions": regions, "region_of": region_of}
     command = (
         _repair_command(sources | {"layer": None if layer == "output" else layer, "pooling": pooling}, given)
@@ -175,6 +180,12 @@ def _features(folder: ImageSet, reader: Reader, activations: Any, cache: Path | 
 
 def _scores(folder: ImageSet, reader: Reader, names: list[str] | None, cache: Path | None) -> Labels:
     width = first_outputs(reader, folder).shape[1]
+    if reader.columns and names and sorted(reader.columns) != sorted(names):
+        raise InputError(
+            f"{reader.name} returned the columns {some(reader.columns)}, and the concepts are {some(names)}. Leave out "
+            "`concepts`, or return an array."
+        )
+    names = reader.columns or names
     if names is not None and len(names) != width:
         raise InputError(
             f"{reader.name} returned {width} scores for one image, and there are {len(names)} concepts. It must "
@@ -192,7 +203,7 @@ def _notes(
     cache: Path | None,
 ) -> list[str]:
     notes = []
-    if evidence.model is None and names is None:
+    if evidence.model is None and not (names or reader.columns):
         notes.append(f"The model's outputs were taken to be {some(evidence.scores.names)}, in that order.")
     if places and not any(own):
         notes.append(f"No concept's name mentions a region ({some(places.names)}). Match them with region_of.")

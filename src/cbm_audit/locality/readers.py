@@ -30,6 +30,10 @@ class Reader(Protocol):
     @property
     def space(self) -> str | None: ...
 
+    @property
+    def columns(self) -> list[str] | None:
+        """The names that it gives its outputs, if any."""
+
     def read(self, load: Load, chunks: list[slice]) -> Iterator[np.ndarray]:
         """The outputs for each chunk of rows."""
 
@@ -42,7 +46,8 @@ class FunctionReader:
     function: Callable[[list[Image.Image]], Any]
     name: str
     batch_size: int
-    width: int | None = None  # known from the first call on
+    width: int | None = None  # known from the first call on, as are the columns
+    columns: list[str] | None = None
     identity: None = None  # a function can depend on anything
     space: None = None
 
@@ -74,7 +79,10 @@ class FunctionReader:
             raise InputError(f"{self.name} returned the shape {values.shape} for {count} images. {expected}")
         if not np.isfinite(matrix).all():
             raise InputError(f"{self.name} returned NaN or infinity. It must give a finite number for any image.")
-        self.width = matrix.shape[1]
+        columns = [name for name in getattr(result, "columns", ()) if isinstance(name, str)] or None
+        if self.width and columns != self.columns:
+            raise InputError(f"{self.name} changed its columns from one call to the next. Return them in one order.")
+        self.width, self.columns = matrix.shape[1], columns
         return matrix
 
 

@@ -60,6 +60,7 @@ class NetworkReader:
     thread_safe: bool = False
     keeps_positions: bool = False  # whether it gives feature maps, and not pooled vectors
     parts: PartPooling | None = None  # their pooled features then follow the encoder's
+    columns: None = None  # a tensor names none
     _views: dict[Size, Box | None] = field(default_factory=dict)
 
     def _forward(self, batch: torch.Tensor) -> torch.Tensor:
