@@ -304,6 +304,17 @@ def test_every_command_that_is_printed_runs(here):
     assert balanced_accuracy_score(others[900:, 0], after) > 0.95
 
 
+def test_a_printed_audit_keeps_the_users_rules(here):
+    rng = np.random.default_rng(0)
+    truth = pd.DataFrame({"red": rng.integers(0, 2, 300)})
+    truth.to_csv("truth.csv", index=False)
+    (4 * truth + rng.normal(size=truth.shape)).to_csv("scores.csv", index=False)
+    report = audit(scores="scores.csv", truth="truth.csv", thresholds=0, rules={"good_balanced_accuracy": 0.99})
+    command = report.concepts["next_step"][0].split("`")[1]
+    assert CliRunner().invoke(app, shlex.split(command)[1:]).exit_code == 0
+    assert pd.read_csv("audit-tuned/concepts.csv")["verdict"].tolist() == ["at risk"]
+
+
 def test_a_concept_with_blanks_is_not_sent_for_new_images():
     rng = np.random.default_rng(0)
     truth = pd.DataFrame(rng.random((200, 2)) < 0.5, columns=["full", "sparse"]).astype(float)

@@ -24,7 +24,7 @@ _TAKES = {
     "review": ("images", "scores", "activations", "model", "split", "classes", "groups"),
 }
 _CALLS = {"repair": "repair", "sheet": "label_sheet", "check": "audit"}
-_FLAGS = {"concepts": "concept", "split_codes": "split-code", "label_codes": "label-code"}
+_FLAGS = {"concepts": "concept", "rules": "rule", "split_codes": "split-code", "label_codes": "label-code"}
 _FILL_BLANKS = " Every held-out row is in your table already, so fill in its blanks, on rows picked at random."
 _NEW_IMAGES = " Every held-out row has labels already, so that takes new images."
 
@@ -57,6 +57,7 @@ class Given:
 
     data: Mapping[str, Any] = field(default_factory=dict)
     reading: Mapping[str, Any] = field(default_factory=dict)  # how to read its tables
+    rules: Mapping[str, float] = field(default_factory=dict)  # those that were changed
 
     def _inputs(self, command: str) -> dict[str, Any]:
         return {name: self.data[name] for name in _TAKES[command] if self.data.get(name) is not None}
@@ -117,7 +118,8 @@ def _repair(action: Action, concepts: list[str], evidence: Evidence, given: Give
             evidence.truth.is_uniform
             and (samples.is_train & evidence.truth.is_labelled).sum() >= samples.is_test[evidence.truth.rows].sum()
         )
-        return given.runnable("check", {"thresholds": "tuned"}, _out("audit-tuned", taken)) if can_tune else None
+        tuned = {"thresholds": "tuned", "rules": given.rules}
+        return given.runnable("check", tuned, _out("audit-tuned", taken)) if can_tune else None
     if "only_thresholds" in options:
         return given.runnable(
             "repair", options | {"concepts": concepts, "surrogate": None}, _out("repaired-thresholds", taken)

@@ -134,7 +134,8 @@ def audit_evidence(
     evidence = with_cross_validation(without_fitted_rows(evidence), rules.min_truth)
     case = Case(with_sure_labels(in_standard_order(evidence)), rules, seed)
     results = {check.name: case.found_if_possible(check) for check in checks}
-    verdicts, given = [judge(case, concept, checks) for concept in range(len(case.concepts))], given or Given()
+    verdicts = [judge(case, concept, checks) for concept in range(len(case.concepts))]
+    given = replace(given or Given(), rules=rules.changes)
     columns = _verdict_columns(case, verdicts, given)
     warnings = list(case.evidence.notes)
     findings: list[str] = []

@@ -30,6 +30,11 @@ class VerdictRules:
     useful_gain: float = 0.05
     label_error: float = 0
 
+    @property
+    def changes(self) -> dict[str, float]:
+        values = {field.name: (getattr(self, field.name), field.default) for field in fields(self)}
+        return {name: value for name, (value, default) in values.items() if value != default}
+
     @classmethod
     def of(cls, changes: Mapping[str, float] | None, origin: str = "rules") -> "VerdictRules":
         names = [field.name for field in fields(cls)]

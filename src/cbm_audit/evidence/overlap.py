@@ -66,8 +66,8 @@ def without_fitted_rows(evidence: Evidence) -> Evidence:
     if seen := (after < before).sum():
         notes.append(
             f"The model was fitted on the true labels of {seen} of these rows or their groups, or on a labeller's, so "
-            f"it is judged on {np.count_nonzero(after)} rows. For more, start a new review or label a new sheet; given "
-            "the model, both leave these out."
+            f"a concept is judged on at most {np.count_nonzero(after)} rows. For more, start a new review or label a "
+            "new sheet; given the model, both leave these out."
         )
     if seen and not after.any() and model.evaluation is not None:
         notes.append("The model's own evaluation (evaluation.csv, or `.evaluation`) has its verdicts on held-out rows.")

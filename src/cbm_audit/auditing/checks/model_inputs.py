@@ -37,7 +37,7 @@ def _run(case: Case) -> Found[None]:
         elif model:
             warnings.append(_UNCHECKED)
     if case.samples.has_split and not case.samples.is_test.any():
-        warnings.append("The split leaves no test row, so the model's concepts can't be measured.")
+        warnings.append("No test row is left that the model wasn't fitted on, so its concepts can't be measured.")
     if model and model.residual:
         warnings.append("This hybrid model's logits also have a path that bypasses the concepts.")
     if model and (warning := _scale_warning(evidence, model)):

@@ -175,7 +175,7 @@ def _amend(verdict: Verdict, row: Remedy) -> Verdict:
     if verdict.cause == "inverted":  # a refit would follow labels that are the wrong way round just as well
         step = f"First check that 1 means present in every table. {step}"
     if row.action and "all_labels" in row.action.options:
-        step = f"{step} This uses the test rows' labels too, so the repair gives its own, cross-validated verdicts."
+        step = f"{step} This uses the test rows' labels too, so a later audit needs new ones."
     cost = f"It lowers the overall AUROC by {row.auroc_lost:.2f}." if row.auroc_lost else ""
     said = f"On rows that it didn't see, {name} raises {measure} by {row.remedy_gain}."
     return replace(
