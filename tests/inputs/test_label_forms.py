@@ -285,3 +285,16 @@ def test_the_reading_is_told_in_two_lines_and_in_full():
     assert (data["left_out"]["notes"], data["lists"]) == ("free text", {"rim": "&"})
     scores = as_scores(np.array([[0.5], [1], [NAN]])).reading
     assert reading_sentence(scores) == "Read scores (array, no ids): 3 rows, 1 concept; 2 scored, 1 unknown."
+
+
+@pytest.mark.parametrize("certainty", [[1, 4, 3, 2], ["Not visible", "definitely", "probably", "guessing"]])
+def test_cubs_certainty_may_be_named_plainly(certainty):
+    table = pd.DataFrame({"image": list("aabb"), "attribute": ["fur", "lid"] * 2, "is_present": [0, 1, 1, 0]})
+    np.testing.assert_array_equal(truth(table.assign(certainty=certainty)).values, [[NAN, 1], [1, 0]])
+
+
+def test_label_studios_unopened_tasks_have_no_labels(tmp_path):
+    rows = ["id,image,annotator,annotation_id,fur", "1,a.jpg,7,1,yes", "2,b.jpg,,,", "3,c.jpg,7,2,"]
+    (path := tmp_path / "export.csv").write_text("\n".join(rows))
+    labels = truth(path, label_codes={"blank": "absent"})
+    assert (labels.ids, labels.values.tolist()) == (["a.jpg", "c.jpg"], [[1], [0]])

@@ -145,3 +145,24 @@ def test_a_concept_takes_the_regions_that_its_name_mentions(here):
         own_regions(["cone bill"], regions, {"cone bill": "beek"})
     with pytest.raises(InputError, match="there is no concept 'bill'"):
         own_regions(["cone bill"], regions, {"bill": "beak"})
+
+
+@pytest.mark.parametrize(
+    ("text", "id_column"),
+    [
+        ("id,region,x,y,is_visible\nsub/b.jpg,wing,10,4,1\nsub/a.png,wing,0,0,0\n", None),
+        ("id,region,x,y,image_width\nsub/b.jpg,wing,10,4,40\nsub/a.png,wing,-1,-1,40\n", None),
+        ("id,image,region,x,y\n0,sub/b.jpg,wing,10,4\n1,sub/a.png,wing,,\n", None),
+        ("Photo,region,x,y\nsub/b.jpg,wing,10,4\n", "photo"),
+    ],
+)
+def test_points_as_people_save_them(images, here, text, id_column):
+    (here / "points.csv").write_text(text)
+    assert regions_in(images, "points.csv", id_column).shapes == {"sub/b.jpg": {"wing": [Point(10, 4)]}}
+
+
+@pytest.mark.parametrize("extent", [("x2", "y2"), ("box_width", "box_height"), ("x_max", "y_max")])
+def test_a_boxs_corner_is_never_taken_for_a_point(images, extent):
+    table = pd.DataFrame([["sub/a.png", "wing", 10, 4, 30, 12]], columns=["id", "region", "x", "y", *extent])
+    with pytest.raises(InputError, match="may be a box's corner"):
+        regions_in(images, table)

@@ -21,9 +21,9 @@ _SIDES = {"left", "right"}
 _IN_PIXELS = "Give pixels of the image as a viewer shows it."
 
 
-def regions_in(images: ImageSet, source: Any) -> Regions:
+def regions_in(images: ImageSet, source: Any, id_column: str | None = None) -> Regions:
     """The regions under the images' own ids, each checked against its image. Empty masks are left out."""
-    given = as_regions(source)
+    given = as_regions(source, id_column)
     _refuse_fractions(given)
     size_of, joined = dict(zip(images.ids, images.sizes, strict=True)), Regions({}, given.origin)
     for written, image in zip(given.shapes, _image_ids(given, images.ids), strict=True):

@@ -10,19 +10,19 @@ from cbm_audit.inputs.readers import as_path
 from cbm_audit.inputs.regions import coco, cub, masks, table
 
 
-def as_regions(source: Any) -> Regions:
+def as_regions(source: Any, id_column: str | None = None) -> Regions:
     """Ids are as the source writes them, and nothing is yet checked against the images."""
-    regions = _read(source)
+    regions = _read(source, id_column)
     if not regions.shapes:
         raise InputError(f"{regions.origin}: holds no region. Check the file, or leave the regions out.")
     return regions
 
 
-def _read(source: Any) -> Regions:
+def _read(source: Any, id_column: str | None) -> Regions:
     if isinstance(source, Regions):
         return source
     if isinstance(source, pd.DataFrame):
-        return table.read_regions(source)
+        return table.read_regions(source, id_column)
     path = as_path(source)
     if path is None:
         raise InputError(f"regions: is a {type(source).__name__}. Give a DataFrame, or the path of a file or folder.")
@@ -32,4 +32,4 @@ def _read(source: Any) -> Regions:
         return masks.read_regions(path)
     if path.suffix.lower() == ".json":
         return coco.read_regions(path)
-    return table.read_regions(path)
+    return table.read_regions(path, id_column)

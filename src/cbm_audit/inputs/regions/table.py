@@ -1,6 +1,7 @@
 """Tables in which an id may come many times: of points or boxes, and of each concept's regions."""
 
 import json
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -15,11 +16,15 @@ from cbm_audit.inputs import formats
 from cbm_audit.inputs.readers import as_path
 from cbm_audit.inputs.tables import cells, words
 from cbm_audit.inputs.tables.frame import Frame
+from cbm_audit.inputs.tables.ids import counts_rows
 from cbm_audit.inputs.tables.sheets import read_delimited, read_workbook
 from cbm_audit.inputs.tables.text import read_text
 
 _REGION_COLUMNS = ("region", "regions", "part")
 _BOX_COLUMNS = (("x0", "y0", "x1", "y1"), ("xmin", "ymin", "xmax", "ymax"), ("x_min", "y_min", "x_max", "y_max"))
+_EXTENT = re.compile(r"(?!im)(.*[ _])?(w|width|x[ _]?(1|2|max|end))")  # of a box, and not of the image
+_VISIBLE_COLUMNS = ("visible", "is_visible", "is visible", "visibility")
+_NOWHERE = Point(-1, -1)
 _LAYOUT = "Give the columns id and region, with x and y or with x0, y0, x1 and y1."
 
 
@@ -62,22 +67,31 @@ def _coordinates(frame: Frame, names: tuple[str, ...]) -> np.ndarray | None:
     return values
 
 
-def read_regions(source: pd.DataFrame | Path) -> Regions:
-    """A row without coordinates, or whose `visible` is 0, says that the region isn't in the image."""
+def _id_column(frame: Frame, named: str | None) -> str:
+    """An `id` that counts the rows gives way to another column of ids."""
+    if named and (column := frame.find((name_key(named),))):
+        return column
+    names = (*words.ID_COLUMNS, *(name_key(name) for name in frame.columns if words.is_named_like_ids(name)))
+    found = [column for name in names if (column := frame.find((name,)))] or [_column(frame, names, _LAYOUT)]
+    return next((column for column in found if not frame.rows or not counts_rows(frame.columns[column])), found[0])
+
+
+def read_regions(source: pd.DataFrame | Path, id_column: str | None = None) -> Regions:
+    """A row without coordinates, at (-1, -1), or whose `visible` is 0, says that the region isn't in the image."""
     frame = _frame(source, "regions")
-    named_like_ids = tuple(name_key(name) for name in frame.columns if words.is_named_like_ids(name))
-    id_column = _column(frame, (*words.ID_COLUMNS, *named_like_ids), _LAYOUT)
+    id_column = _id_column(frame, id_column)
     region_column = _column(frame, _REGION_COLUMNS, _LAYOUT)
     points = _coordinates(frame, ("x", "y"))
     boxes = next((found for names in _BOX_COLUMNS if (found := _coordinates(frame, names)) is not None), None)
     if points is None and boxes is None:
         raise InputError(f"{frame.origin}: has no coordinates, only {some(frame.columns, 8)}. {_LAYOUT}")
-    if boxes is None and (extent := frame.find(("width", "w"))):
+    extent = next((name for name in frame.columns if _EXTENT.fullmatch(name_key(name))), None)
+    if boxes is None and extent:
         raise InputError(
             f"{frame.origin}: beside {extent!r}, x and y may be a box's corner, its centre or a point. Give boxes as "
             "x0, y0, x1 and y1, or remove the column."
         )
-    visible = frame.find(("visible",))
+    visible = frame.find(_VISIBLE_COLUMNS)
     is_hidden = cells.numbers(frame, visible) == 0 if visible else np.zeros(frame.rows, dtype=bool)
     names, regions = cells.texts(frame.columns[region_column]), Regions({}, frame.origin)
     for row, image in enumerate(frame.columns[id_column]):
@@ -86,7 +100,7 @@ def read_regions(source: pd.DataFrame | Path) -> Regions:
             continue
         if boxes is not None and not np.isnan(boxes[row, 0]):
             shape = Box(*boxes[row].tolist())
-        elif points is not None and not np.isnan(points[row, 0]):
+        elif points is not None and not np.isnan(points[row, 0]) and Point(*points[row]) != _NOWHERE:
             shape = Point(*points[row].tolist())
         else:
             continue

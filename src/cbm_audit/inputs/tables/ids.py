@@ -35,8 +35,8 @@ def checked_ids(raw: object, origin: str, lines: list[int] | None = None) -> lis
             raise InputError(f"{origin}, {where}: has no id. Fill it in, or remove the row.")
         if row_id in first:
             raise InputError(
-                f"{origin}, {where}: duplicate id {row_id!r}, also at {first[row_id]}. Keep one row an id. For true "
-                "labels by several raters, add a column named 'rater'."
+                f"{origin}, {where}: duplicate id {row_id!r}, also at {first[row_id]}. Keep one row an id. Only "
+                "`truth` may have several raters, in a column named 'rater'."
             )
         first[row_id] = where
     return list(first)

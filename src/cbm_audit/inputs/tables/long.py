@@ -18,6 +18,7 @@ from cbm_audit.inputs.tables.sheets import MAX_CELLS
 _CONCEPT = re.compile(r"(concept|attribute|attr|variable|tag)([ _]?(name|id))?|label[ _]?name")
 _PERHAPS_CONCEPT = re.compile(r"(label|feature|finding|category|property|question|name)([ _]?(name|id))?|tags|labels")
 _VALUE = re.compile(r"value|(is[ _]?)?present|presence|answer|confidence|score|probability")
+_CERTAINTIES = {"1", "2", "3", "4", "not visible", "guessing", "probably", "definitely"}
 _RATER = re.compile(r"(rater|annotator|worker|reader)([ _]?id)?")
 _ROLES = (*words.CLASS_COLUMNS, *words.SPLIT_COLUMNS, *words.GROUP_COLUMNS, *words.PREDICTION_COLUMNS)
 _OF_THE_IMAGE = (*words.SPLIT_COLUMNS, "class")
@@ -165,10 +166,10 @@ def _numbered(frame: Frame, name: str, *, are_ids: bool) -> tuple[np.ndarray, li
 
 
 def _certainty(frame: Frame, roles: _Roles) -> str | None:
-    """The column in which CUB says how sure each annotator was, from 1 to 4."""
+    """The column in which CUB says how sure each annotator was, as a number or in words."""
     is_cub = not frame.has_names and roles == _Roles("0", "1", "2")
-    name = frame.find(("3",) if is_cub else ("certainty_id",))
-    return name if name and words.known_words(frame.columns[name]) <= {"1", "2", "3", "4"} else None
+    name = frame.find(("3",) if is_cub else ("certainty_id", "certainty id", "certainty"))
+    return name if name and words.known_words(frame.columns[name]) <= _CERTAINTIES else None
 
 
 def _refuse_conflicts(frame: Frame, roles: _Roles, cells: np.ndarray, values: np.ndarray) -> None:
@@ -201,7 +202,7 @@ def _pivoted(frame: Frame, roles: _Roles, settings: TableSettings) -> Frame:
     notes, used = frame.notes, {roles.id, roles.concept, roles.value}
     if certainty := _certainty(frame, roles):
         codes, tokens = words.tokens(frame.columns[certainty])
-        is_hidden = np.array([token == str(NOT_VISIBLE) for token in tokens])[codes]
+        is_hidden = np.array([token.lower() in (str(NOT_VISIBLE), "not visible") for token in tokens])[codes]
         used.add(certainty)
         if is_hidden.any():
             values = np.where(is_hidden, "NA", values.astype(object))

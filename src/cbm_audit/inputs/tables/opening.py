@@ -133,6 +133,8 @@ def _ignored(frame: Frame, settings: TableSettings) -> list[str]:
 def _finished(frame: Frame, indexes: list[np.ndarray], id_columns: tuple[str, ...], settings: TableSettings) -> Frame:
     """`indexes` are the leading columns that have no name."""
     settings.seen.update({name_key(name): name for name in (*frame.columns, *frame.vectors)})
+    if len(annotated := records.annotated_rows(frame)) < frame.rows:
+        frame, indexes = frame.only(annotated), [index[annotated] for index in indexes]
     whole = nested.with_written_vectors(records.without_bookkeeping(frame))
     frame = whole.without(dict.fromkeys(_ignored(whole, settings), IGNORED))
     if not frame.rows or not (frame.columns or frame.vectors):

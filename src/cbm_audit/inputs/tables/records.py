@@ -12,6 +12,7 @@ import pandas as pd
 
 from cbm_audit.core.errors import InputError, reading
 from cbm_audit.core.names import name_key
+from cbm_audit.inputs.tables.cells import texts
 from cbm_audit.inputs.tables.frame import Frame
 from cbm_audit.inputs.tables.lists import chosen_values
 
@@ -59,6 +60,13 @@ def _annotations_of(task: dict[str, Any]) -> list[dict[str, Any]]:
         cells = {name: chosen[0] if len(chosen) == 1 else chosen for name, chosen in answers.items()}
         rows.append(task["data"] | cells | {"annotation_id": annotation.get("id"), "annotator": None})
     return rows
+
+
+def annotated_rows(frame: Frame) -> np.ndarray:
+    """Label Studio can also export the tasks that nobody has opened. Their empty cells don't mean "no tag"."""
+    column = frame.find(("annotation_id",))
+    is_annotated = pd.notna(texts(frame.columns[column])) if column else np.zeros(0, dtype=bool)
+    return np.flatnonzero(is_annotated) if is_annotated.any() else np.arange(frame.rows)
 
 
 def without_bookkeeping(frame: Frame) -> Frame:
