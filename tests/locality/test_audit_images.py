@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
-from PIL import Image
+from PIL import Image, ImageOps
 from support import marked
 from support.marked import MARK, OTHER, PATCH, boxes, honest, reads_the_mark
 from typer.testing import CliRunner
@@ -190,6 +190,11 @@ def test_following_the_printed_advice_makes_the_concept_local(scene, here, monke
         assert done.exit_code == 0, done.output
         return done.output
 
+    boxes(truth["id"][30:], patch=PATCH).to_csv("held_out.csv", index=False)
+    said = run(f"check {images} {tables.replace('boxes', 'held_out')} --model green.npy --out first")
+    assert "50 training images" in pd.read_csv("first/concepts.csv")["next_step"][0]
+    assert "repair-parts --images" not in said
+
     run(f"check {images} {tables} --model green.npy --out before")
     before = pd.read_csv("before/concepts.csv").iloc[0]
     assert (before["cause"], before["relies_on"]) == ("reads_elsewhere", "the top left corner")
@@ -255,3 +260,13 @@ def test_a_functions_table_is_read_by_its_column_names(scene):
         assert found.loc["red patch", ["auroc", "locality"]].tolist() == [1, "local"]
     with pytest.raises(InputError, match="returned the columns"):
         audited(scene, named, concepts=["red patch", "other"])
+
+
+def test_activations_of_images_that_have_changed_are_refused(tmp_path):
+    folder, network = tmp_path / "images", (colours(), as_tensor)
+    truth, store = marked.write_images(folder), tmp_path / "features.zarr"
+    model = fit_model(extract(folder, network, out=store), truth, method="probe")
+    audit_images(folder, model, backbone=network, activations=store, maps=0)
+    ImageOps.mirror(Image.open(folder / truth["id"][1])).save(folder / truth["id"][1])
+    with pytest.raises(InputError, match="before these images changed"):
+        audit_images(folder, model, backbone=network, activations=store, maps=0)

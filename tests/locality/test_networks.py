@@ -4,6 +4,7 @@ from collections import OrderedDict
 
 import numpy as np
 import pytest
+import timm
 import torch
 from PIL import Image, ImageOps
 
@@ -150,3 +151,9 @@ def test_a_map_is_drawn_on_the_spot_whatever_the_crop_and_rotation(here, pool, m
     drawn = np.array(overlay(images.load(0), maps.values[0, ..., 0] / maps.values.max(), maps.boxes[0], 160), dtype=int)
     y, x = np.unravel_index((drawn[..., 0] - drawn[..., 2]).argmax(), drawn.shape[:2])
     assert 100 <= x < 110 and 20 <= y < 30
+
+
+def test_a_transformers_parts_are_pooled_from_its_last_tokens():
+    network = timm.models.VisionTransformer(img_size=28, patch_size=2, embed_dim=8, depth=1, num_heads=1, num_classes=0)
+    reader = as_reader(network, "backbone", preprocess=lambda image: torch.zeros(3, 28, 28))
+    assert reader.layer_for_parts(Image.new("RGB", (28, 28))) == "norm"

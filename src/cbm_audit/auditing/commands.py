@@ -51,6 +51,10 @@ def _words(keyword: str, value: Any) -> list[str]:
     return [word for text in texts for word in ([f"{flag}={text}"] if text.startswith("-") else [flag, text])]
 
 
+def command_line(command: str, keywords: Mapping[str, Any]) -> str:
+    return shlex.join(["cbm-audit", command, *(word for pair in keywords.items() for word in _words(*pair))])
+
+
 @dataclass(frozen=True)
 class Given:
     """The arguments of an audit, by keyword."""
@@ -68,8 +72,7 @@ class Given:
         settings = {name: value for name, value in (*options.items(), *self.reading.items()) if value}
         out = str(unused_name(Path(folder)))
         if all(map(_is_on_disk, inputs.values())):
-            words = [word for pair in (inputs | settings | {"out": out}).items() for word in _words(*pair)]
-            return shlex.join(["cbm-audit", command, *words])
+            return command_line(command, inputs | settings | {"out": out})
         if command == "sheet":
             inputs, settings = {"activations": None} | inputs, settings | {"concepts": None, "directory": out}
         arguments = [
@@ -98,17 +101,17 @@ def _out(name: str, taken: set[Path]) -> str:
     return str(folder)
 
 
-def _sheet(action: Action, evidence: Evidence, given: Given) -> str | None:
+def _sheet(action: Action, evidence: Evidence, given: Given, taken: set[Path]) -> str | None:
     """None if every held-out row is labelled already."""
     options, is_free = dict(action.options), evidence.samples.is_test
-    if not evidence.truth.is_uniform:  # a review's answers can't join a table
+    if not evidence.truth.is_uniform or evidence.truth.lacks_weights:  # a review's answers can't join a table
         options["truth"] = None
     if "truth" not in options:
         is_free = is_free & ~evidence.truth.is_labelled
     if evidence.is_fitted is not None:
         is_free = is_free & ~evidence.is_fitted.any(axis=1)
     options["budget"] = min(options["budget"], int(is_free.sum()))
-    return given.runnable("sheet", options, "sheet") if options["budget"] else None
+    return given.runnable("sheet", options, _out("sheet", taken)) if options["budget"] else None
 
 
 def _repair(action: Action, concepts: list[str], evidence: Evidence, given: Given, taken: set[Path]) -> str | None:
@@ -142,7 +145,7 @@ def next_steps(verdicts: Sequence[Verdict], evidence: Evidence, given: Given) ->
         step, action, key = verdict.next_step or NEXT_STEPS[verdict.cause], verdict.action, repr(verdict.action)
         if action and given.data and key not in commands:
             if action.command == "sheet":
-                commands[key] = _sheet(action, evidence, given)
+                commands[key] = _sheet(action, evidence, given, taken)
             else:
                 commands[key] = _repair(action, sorted(sharing[key]), evidence, given, taken)
         if command := commands.get(key):

@@ -26,6 +26,7 @@ class LabelSample:
     raters: dict[str, np.ndarray] = field(default_factory=dict)  # each one's own (n, K) labels, if there are several
     ppv: np.ndarray | None = None  # (K,) the share of the labels "present" that are right, if slips have been measured
     npv: np.ndarray | None = None  # the same for "absent"
+    lacks_weights: bool = False  # a table of labels that are known to have been drawn by score
 
     @classmethod
     def of_rows(cls, size: int, rows: np.ndarray, labels: np.ndarray) -> "LabelSample":

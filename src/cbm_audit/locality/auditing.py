@@ -1,15 +1,15 @@
 """An audit from a folder of images and any model, with the hiding test and maps."""
 
 import os
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cbm_audit.auditing.commands import Given
+from cbm_audit.auditing.commands import Given, command_line
 from cbm_audit.auditing.result import AuditReport
 from cbm_audit.auditing.run import requested_checks
 from cbm_audit.auditing.thresholds import with_thresholds
@@ -27,9 +27,10 @@ from cbm_audit.locality.check import Judges, audit_with_hiding, judge_hiding
 from cbm_audit.locality.extraction import activations_of
 from cbm_audit.locality.folder import ImageSet, open_folder
 from cbm_audit.locality.maps import Scorer
-from cbm_audit.locality.matching import own_regions, regions_in
-from cbm_audit.locality.passes import Passes, cache_folder, run_passes
+from cbm_audit.locality.matching import own_regions
+from cbm_audit.locality.passes import Passes, cache_folder, is_stale, run_passes
 from cbm_audit.locality.readers import Reader, as_reader, first_outputs
+from cbm_audit.locality.repair import MIN_MARKED
 from cbm_audit.locality.shown import report_maps
 from cbm_audit.locality.tables import Tables
 from cbm_audit.models.concept_model import ConceptModel
@@ -84,8 +85,9 @@ def audit_images(
     settings, kept = HidingSettings(max_images, point_radius, seed), cache_folder(cache)
     saved, names = _concept_model(model, backbone, concepts, activations), _names(concepts)
     folder = open_folder(images)
-    known = [*(saved.concept_names if saved else names or []), *given.outline(folder).concepts]
-    places = _regions(folder, regions, region_of, known)
+    outline = given.outline(folder)
+    known = [*(saved.concept_names if saved else names or []), *outline.concepts]
+    places = _regions(folder, given, regions, region_of, known)
     options: dict[str, Any] = {"preprocess": preprocess, "layer": layer, "pooling": pooling}
     options |= {"device": device, "batch_size": batch_size}
     if saved:
@@ -113,11 +115,9 @@ def audit_images(
             "regions and true labels for some test images."
         )
     sources = {"images": images, "backbone": backbone, "model": model, "regions": regions, "region_of": region_of}
-    command = (
-        _repair_command(sources | {"layer": None if layer == "output" else layer, "pooling": pooling}, given)
-        if saved
-        else ""
-    )
+    sources |= {"layer": None if layer == "output" else layer, "pooling": pooling}
+    marked = set(compress(folder.ids, outline.population.is_train)).intersection(places.shapes if places else ())
+    command = _repair_command(sources, given) if saved and len(marked) >= MIN_MARKED else ""
     report = audit_with_hiding(
         replace(evidence, notes=(*evidence.notes, *notes)),
         tested,
@@ -152,12 +152,12 @@ def _names(concepts: Any) -> list[str] | None:
     return None if concepts is None else [str(name) for name in concepts]
 
 
-def _regions(folder: ImageSet, regions: Any, region_of: Any, concepts: list[str]) -> Regions | None:
+def _regions(folder: ImageSet, given: Tables, regions: Any, region_of: Any, concepts: list[str]) -> Regions | None:
     if regions is None:
         if region_of is not None:
             raise InputError("region_of names regions, but none were given. Give regions too.")
         return None
-    places = regions_in(folder, regions)
+    places = given.regions(folder, regions)
     own_regions(concepts, places.names, region_of)  # for its errors
     return places
 
@@ -167,9 +167,12 @@ def _features(folder: ImageSet, reader: Reader, activations: Any, cache: Path | 
     if activations is None:
         return activations_of(folder, reader, cache)
     given = as_activations(activations)
+    own = folder.select(folder.rows_of(given.ids, given.origin).tolist())
+    if is_stale(Path(given.origin), own):
+        raise InputError(f"{given.origin}: was extracted before these images changed. Extract again, or leave it out.")
     rows = np.unique(np.linspace(0, given.values.shape[0] - 1, 4).astype(int))
     theirs = take_rows(given.values, rows).astype(float)
-    ours = first_outputs(reader, folder.select(folder.rows_of(given.ids, given.origin)[rows].tolist()), len(rows))
+    ours = first_outputs(reader, own.select(rows.tolist()), len(rows))
     if ours.shape != theirs.shape or np.linalg.norm(ours - theirs) > _SAME_ACTIVATIONS * np.linalg.norm(ours):
         raise InputError(
             f"{given.origin}: isn't what {reader.name} gives for these images. Give the backbone and layer that it was "
@@ -224,8 +227,7 @@ def _repair_command(sources: dict[str, Any], given: Tables) -> str:
     """Empty unless every input can be written on a command line."""
     tables = {name: given.data.get(name) for name in ("truth", "classes", "split", "groups")}
     inputs = {name: value for name, value in (sources | tables).items() if value is not None}
-    if any(given.reading.values()) or not all(isinstance(value, str | os.PathLike) for value in inputs.values()):
+    if not all(isinstance(value, str | os.PathLike) for value in inputs.values()):
         return ""
-    inputs["out"] = unused_name(Path("repaired-parts"))
-    flags = [word for name, value in inputs.items() for word in (f"--{name.replace('_', '-')}", str(value))]
-    return shlex.join(["cbm-audit", "repair-parts", *flags])
+    reading = {name: value for name, value in given.reading.items() if value}
+    return command_line("repair-parts", inputs | reading | {"out": unused_name(Path("repaired-parts"))})

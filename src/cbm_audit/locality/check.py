@@ -30,7 +30,7 @@ from cbm_audit.stats.intervals import Estimate
 NAME = "hiding"
 REMEDY = "parts"
 _REPAIR = "Don't offer it as an explanation of that region. Learn it again from features that are pooled there"
-_NEEDS_BACKBONE = "`cbm-audit repair-parts` does so, given a torch network or a model's name as its backbone."
+_WHAT_IT_TAKES = "`cbm-audit repair-parts` does so, given a torch backbone and regions for about 50 training images."
 _ALREADY_REPAIRED = "Don't offer it as an explanation of that region. Try `part_layer` with an earlier layer."
 _MORE_IMAGES = "Give regions and true labels for more held-out images, and raise `max_images` to use them."
 
@@ -175,7 +175,7 @@ def _found(tested: Tested) -> Found[Locality]:
 def _mend(evidence: Evidence, command: str) -> Verdict:
     if evidence.model and evidence.model.parts:
         return Verdict("at risk", "reads_elsewhere", "", _ALREADY_REPAIRED)
-    step = f"{_REPAIR}. Run `{command}`" if command else f"{_REPAIR}. {_NEEDS_BACKBONE}"
+    step = f"{_REPAIR}. Run `{command}`" if command else f"{_REPAIR}. {_WHAT_IT_TAKES}"
     return Verdict("at risk", "reads_elsewhere", "", step, remedy=REMEDY)
 
 

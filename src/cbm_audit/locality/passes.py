@@ -12,7 +12,7 @@ from cbm_audit.core.errors import InputError
 from cbm_audit.core.progress import progress
 from cbm_audit.locality.folder import ImageSet
 from cbm_audit.locality.readers import Load, Reader
-from cbm_audit.storage.store import Store, chunk_slices
+from cbm_audit.storage.store import Store, chunk_slices, is_store, open_store
 from cbm_audit.storage.store_writer import StoreWriter
 
 CHUNK_ROWS = 128
@@ -33,9 +33,15 @@ class Passes:
 
 
 def write_store(reader: Reader, passes: Passes, path: Path, identity: str) -> Store:
-    details = {"space": reader.space} if reader.space else {}
+    details = {"images": passes.digest()} | ({"space": reader.space} if reader.space else {})
     writer = StoreWriter(path, identity, passes.ids, CHUNK_ROWS, details=details)
     return writer.write(lambda todo: reader.read(passes.load, todo))
+
+
+def is_stale(path: Path, images: ImageSet) -> bool:
+    """Whether it is a store that `write_store` made from other contents of these images."""
+    recorded = open_store(path).details.get("images") if is_store(path) else None
+    return recorded not in (None, Passes.of(images).digest())
 
 
 def cached_store(reader: Reader, passes: Passes, cache: Path | None) -> Store | None:

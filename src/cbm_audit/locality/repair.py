@@ -21,7 +21,7 @@ from cbm_audit.locality.extraction import activations_of
 from cbm_audit.locality.finders import fit_finders, part_target
 from cbm_audit.locality.folder import ImageSet, open_folder
 from cbm_audit.locality.maps import Scorer
-from cbm_audit.locality.matching import own_regions, regions_in
+from cbm_audit.locality.matching import own_regions
 from cbm_audit.locality.passes import Passes, cache_folder, run_passes
 from cbm_audit.locality.readers import as_reader, with_layers
 from cbm_audit.locality.tables import Tables
@@ -39,7 +39,7 @@ from cbm_audit.solvers.linear import Linear
 from cbm_audit.vision.reader import NetworkReader
 
 _FOLDS = 5
-_MIN_MARKED, _MAX_MARKED = 10, 200  # training images with regions, from which the parts are learnt
+MIN_MARKED, _MAX_MARKED = 10, 200  # training images with regions, from which the parts are learnt
 _MIN_PER_SIDE = 5
 Part = tuple[str, ...]
 
@@ -82,7 +82,7 @@ def repair_parts(
     old, kept, folder = None if model is None else as_model(model), cache_folder(cache), open_folder(images)
     if old and old.parts:
         raise InputError(f"{old.origin}: is part-pooled already. Give the model that it was made from, or none.")
-    places, outline = regions_in(folder, regions), given.outline(folder)
+    places, outline = given.regions(folder, regions), given.outline(folder)
     labelled = has_both_sides(labels_to_fit(outline, Options()).labels, _MIN_PER_SIDE)
     names = [name for name, is_labelled in zip(outline.concepts, labelled, strict=True) if is_labelled]
     own = own_regions([*names, *outline.concepts, *(old.concept_names if old else [])], places.names, region_of)
@@ -140,12 +140,12 @@ def _learnable(
     rows = [row for row, name in enumerate(folder.ids) if is_train[row] and name in places.shapes]
     rows = [rows[place] for place in sample_by_id([folder.ids[row] for row in rows], _MAX_MARKED, "parts", seed)]
     counts = {part: sum(not places.shapes[folder.ids[row]].keys().isdisjoint(part) for row in rows) for part in parts}
-    if max(counts.values()) < _MIN_MARKED:
+    if max(counts.values()) < MIN_MARKED:
         raise InputError(
             f"{places.origin}: no concept's region is in more than {max(counts.values())} training images. Give "
-            f"regions for at least {_MIN_MARKED} of those, and better 50."
+            f"regions for at least {MIN_MARKED} of those, and better 50."
         )
-    return rows, [part for part in parts if counts[part] >= _MIN_MARKED]
+    return rows, [part for part in parts if counts[part] >= MIN_MARKED]
 
 
 def _find_parts(positions: NetworkReader, images: ImageSet, places: Regions, parts: list[Part]) -> PartPooling:

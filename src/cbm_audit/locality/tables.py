@@ -9,10 +9,12 @@ import numpy as np
 from cbm_audit.auditing.run import audit
 from cbm_audit.core.errors import InputError, choices
 from cbm_audit.data.given import Activations
+from cbm_audit.data.regions import Regions
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.reviewed import gather_with_review
 from cbm_audit.inputs.tables.settings import READING_OPTIONS
 from cbm_audit.locality.folder import ImageSet
+from cbm_audit.locality.matching import regions_in
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,9 @@ class Tables:
             raise InputError(f"There is no keyword {unknown[0]!r}. {choices(unknown[0], known)}")
         reading = {name: value for name, value in keywords.items() if name in READING_OPTIONS}
         return cls({name: value for name, value in keywords.items() if name not in reading}, reading)
+
+    def regions(self, images: ImageSet, source: Any) -> Regions:
+        return regions_in(images, source, self.reading.get("id_column"))
 
     def evidence(self, activations: Activations | None, **more: Any) -> Evidence:
         return gather_with_review(activations, reading=self.reading, **self.data, **more)

@@ -78,6 +78,11 @@ class ConceptModel:
 
     def check_fits(self, activations: Activations) -> None:
         width, given = self.layers[0].weights.shape[1], activations.values.shape[1]
+        if width != given and self.parts:
+            raise InputError(
+                f"{self.origin} reads {width} features, its parts' among them, but {activations.origin} has {given}. "
+                "Give this model to `cbm-audit extract`, with its backbone."
+            )
         if width != given:
             raise InputError(
                 f"{self.origin} reads {width} features, but {activations.origin} has {given}. "

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from contextlib import ExitStack
 from functools import partial
 from typing import Any
@@ -16,12 +17,12 @@ from cbm_audit.vision.runtime import colourful_image
 _PART_SIDES = range(12, 24)  # positions along the shorter side: fine enough to tell parts apart, and still deep
 
 
-def _feature_maps(network: Network, batch: torch.Tensor) -> dict[str, torch.Size]:
-    """The shape of each layer's first output with four axes, in the order in which the layers finish."""
+def _feature_maps(network: Network, batch: torch.Tensor, axes: tuple[int, ...] = (4,)) -> dict[str, torch.Size]:
+    """The shape of each layer's first output with that many axes, in the order in which the layers finish."""
     shapes: dict[str, torch.Size] = {}
 
     def note(name: str, module: torch.nn.Module, inputs: Any, output: Any) -> None:
-        if isinstance(output, torch.Tensor) and output.ndim == 4:
+        if isinstance(output, torch.Tensor) and output.ndim in axes:
             shapes.setdefault(name, output.shape)
 
     with ExitStack() as hooks, torch.inference_mode():
@@ -48,9 +49,13 @@ def layer_before_mean(encoder: Encoder) -> str | None:
 
 
 def layer_for_parts(network: Network, image: Image.Image) -> str:
-    """The last of the outermost layers whose map has 12 to 23 positions a side, such as a ResNet's layer3."""
-    shapes = _feature_maps(network, network.prepare(image)[None])
-    fitting = [name for name, shape in shapes.items() if shape[2] in _PART_SIDES]
+    """The last of the outermost layers whose map has 12 to 23 positions a side, such as a ResNet's layer3.
+
+    A transformer's tokens count as a square map.
+    """
+    shapes = _feature_maps(network, network.prepare(image)[None], (3, 4))
+    sides = {name: shape[2] if len(shape) == 4 else math.isqrt(shape[1]) for name, shape in shapes.items()}
+    fitting = [name for name, side in sides.items() if side in _PART_SIDES]
     if not fitting:
         raise InputError(
             "The backbone has no feature map with 12 to 23 positions a side. Name the one to pool, as part_layer."
