@@ -221,3 +221,16 @@ def test_a_head_that_cannot_be_fitted_says_so_for_the_checks_that_need_it():
     split = ["test"] * len(values)
     skipped = audit(values, model=np.eye(4, values.shape[1]), truth=truth, classes=truth[:, 0], split=split).skipped
     assert skipped["harm"] == skipped["interventions"] == skipped["head"]
+
+
+def test_two_of_three_values_count_as_two_concepts():
+    rng = np.random.default_rng(0)
+    truth = (
+        pd.get_dummies(
+            pd.DataFrame({"colour": rng.integers(3, size=300), "size": rng.integers(2, size=300)}).astype(str),
+            prefix_sep="=",
+        )
+        * 1.0
+    )
+    truth = truth.drop(columns="colour=2")
+    assert str(audit(scores=9 * truth + rng.normal(size=truth.shape), truth=truth)).startswith("3 concepts")

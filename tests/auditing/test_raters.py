@@ -7,7 +7,7 @@ from sklearn.metrics import balanced_accuracy_score, cohen_kappa_score, roc_auc_
 from support.planted import flip
 from typer.testing import CliRunner
 
-from cbm_audit import InputError, audit
+from cbm_audit import InputError, audit, label_sheet, repair
 from cbm_audit.cli import app
 
 IDS = pd.Index([f"image{row}" for row in range(700)], name="id")
@@ -123,3 +123,33 @@ def test_slips_dont_excuse_a_score_that_misses_true_exceptions():
     scores, labels = 20 * usual + rng.normal(size=truth.shape), table(flip(truth.values, 0.02, rng))
     found = audit(scores=scores, truth=labels, classes=classes, rules={"label_error": 0.02}).concepts
     assert set(zip(found["verdict"], found["cause"], strict=True)) == {("unfaithful", "reads_class")}
+
+
+def test_noisy_true_labels_convict_only_a_labeller_that_is_worse_than_they_explain():
+    rng = np.random.default_rng(0)
+    truth = rng.integers(0, 2, (700, 2)) * 1.0
+    values = pd.DataFrame(np.hstack([6 * truth + rng.normal(size=truth.shape), rng.normal(size=(700, 4))]), IDS)
+    surrogate = table(np.column_stack([truth[:, 0], truth[:, 1] * (values[3] > 0)]))
+    found = audit(values, surrogate=surrogate, truth={name: table(flip(truth, 0.12, rng)) for name in "ab"}).concepts
+    assert found[["verdict", "cause"]].values.tolist() == [["at risk", "noisy_labels"], ["unfaithful", "labels"]]
+
+
+def test_a_repair_allows_for_noisy_raters_as_an_audit_does():
+    scores, by_rater = rated(0.3, 0.25, 2, strength=6, concepts=3)
+    assert set(repair(scores, truth=by_rater).evaluation["verdict"]) == {"at risk"}
+
+
+def test_the_images_to_judge_again_are_held_out():
+    scores, by_rater = rated(0.05, 0.1, 2, concepts=3)
+    split = pd.Series(["train"] * 350 + ["test"] * 350, IDS)
+    named = audit(scores=scores, truth=by_rater, split=split).concepts["next_step"].str.extractall(r"image(\d+)")
+    assert named[0].astype(int).min() >= 350
+
+
+@pytest.mark.parametrize("file", ["labels.csv", "labels.xlsx"])
+def test_a_sheet_keeps_each_raters_labels(tmp_path, file):
+    scores, by_rater = rated(0.3, 0.2, 2, concepts=2)
+    by_rater = {f"={name}": labels[:400] for name, labels in by_rater.items()}
+    label_sheet(None, None, tmp_path, budget=20, scores=scores, truth=by_rater)
+    before, after = (audit(scores=scores, truth=truth).concepts for truth in (by_rater, tmp_path / file))
+    pd.testing.assert_frame_equal(after[["verdict", "kappa"]], before[["verdict", "kappa"]])

@@ -181,7 +181,7 @@ def test_a_review_gets_groups_rivals_and_the_probe(tmp_path):
 def test_a_comparison_counts_on_shared_rows_and_concepts_and_marks_our_head(weak):
     scores, truth = weak[0] + 1.2 * weak[1], weak[1]
     given = {"truth": truth, "classes": truth["a"].to_numpy(int)}
-    with_split = audit(scores=scores[["a", "b"]], split=np.repeat(["train", "test"], [660, 40]), **given)
+    with_split = audit(scores=2 * scores[["a", "b"]], split=np.repeat(["train", "test"], [660, 40]), **given)
     comparison = compare({"all": audit(scores=scores, predictions=given["classes"], **given), "split": with_split})
     assert comparison.table[["n_concepts", "faithful", "not_measurable"]].values.tolist() == [[2, 0, 2]] * 2
     assert comparison.table["head"].tolist() == ["the model's own", "fitted here"]

@@ -188,8 +188,10 @@ def test_suggestions_lead_into_a_review_by_the_printed_command(here, monkeypatch
         review.answer(asked.assign(present=[truth.at[pair] for pair in zip(asked["id"], concepts, strict=True)]))
     reviewed = review.report().concepts
     assert reviewed["concept"][reviewed["verdict"] == "faithful"].tolist() == [words[0]]
-    again = name_units({"scores": CODES, "ids": ids}, truth="my names/review").concepts
-    assert again["concept"][0] == words[0]
+    # A half of its 42 answers may have too few positives to choose a name.
+    again = [name_units({"scores": CODES, "ids": ids}, truth="my names/review", seed=seed) for seed in range(3)]
+    assert {found.concepts["concept"][0] for found in again} - {""} == {words[0]}
+    assert sorted(again[0].coverage["concept"]) == words
 
 
 def test_saving_replaces_only_its_own_files_and_the_page_stays_small(tmp_path):

@@ -45,6 +45,7 @@ def test_every_cause_has_a_plain_label():
 
 def test_every_count_adds_up(report):
     content = with_names(report, ["size=big", "size=small", "round", "red"])
+    content["concepts"][1]["n_model_positives"] = 200 - content["concepts"][0]["n_model_positives"]
     assert wording.counts(content) == {"unfaithful": 1, "at risk": 0, "not measurable": 0, "faithful": 2}
     assert [len(rows) for step in wording.next_steps(content) for rows in step.by_cause.values()] == [1]
     assert "3 concepts on 200 rows" in audit_page.render(content)

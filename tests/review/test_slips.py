@@ -11,7 +11,7 @@ import pytest
 from sklearn.metrics import roc_auc_score
 from support.reviews import answered, finish
 
-from cbm_audit import InputError, Review, audit
+from cbm_audit import InputError, Review, audit, repair
 from cbm_audit.review import sampling
 from cbm_audit.stats import slips, stratified
 from cbm_audit.stats.ranks import Ranking
@@ -136,3 +136,50 @@ def test_version_1_is_read_unchanged_and_migrated_whole_by_the_first_change(tmp_
     assert [after, *map(query, kept)] == before
     pd.testing.assert_frame_equal(Review(tmp_path).report().concepts, table)
     assert len(Review(tmp_path).questions())
+
+
+def test_the_order_in_which_two_raters_answer_changes_nothing(tmp_path):
+    (scores, truth), reports = planted(5, 1, 0.4), []
+    slipped = (truth - (np.random.default_rng(1).random(truth.shape) < 0.2)).abs()
+    for order in (1, -1):
+        review = Review(tmp_path / str(order), scores=scores)
+        asked = review.questions()
+        frames = [answered(asked, truth).assign(rater="careful"), answered(asked, slipped).assign(rater="hasty")]
+        review.answer(pd.concat(frames[::order]))
+        reports.append(review.report().concepts[["verdict", "auroc", "kappa"]])
+    pd.testing.assert_frame_equal(*reports)
+    assert reports[0]["kappa"][0] < 0.95
+
+
+def test_a_correction_reaches_a_question_that_was_repeated_but_sending_twice_is_none(tmp_path):
+    scores, truth = planted(5, 1, 0.4)
+    review = Review(tmp_path, scores=scores)
+    first = review.questions()
+    review.answer(answered(first, 1 - truth))
+    second = answered(review.questions(), truth)
+    for _ in range(2):
+        review.answer(second)
+        assert review.answers()["present"].isna().any()
+    review.answer(answered(first, truth))
+    answers = review.answers()
+    assert answers["present"].tolist() == answered(answers[["id", "concept"]], truth)["present"].tolist()
+
+
+def test_exported_answers_give_no_pass(tmp_path):
+    scores, truth = planted(6, 1, 0.4)
+    for name in ("labels.csv", "review-answers.csv"):
+        write_csv(truth[:100].rename_axis("id").reset_index(), tmp_path / name)
+    scores = scores.rename_axis("id").reset_index()
+    assert audit(scores=scores, truth=tmp_path / "labels.csv").concepts["verdict"][0] == "faithful"
+    report = audit(scores=scores, truth=tmp_path / "review-answers.csv")
+    assert report.concepts["verdict"][0] == "not measurable"
+    assert "give the review's folder" in " ".join(report.warnings)
+
+
+def test_the_rows_that_a_repair_from_a_review_leaves_are_said_to_understate_it(tmp_path):
+    values, truth = planted(3, 1, 0.04)
+    review = Review(tmp_path, scores=values)
+    finish(review, truth)
+    for labels, is_warned in ((tmp_path, True), (truth.where(truth.index.to_series() < 300), False)):
+        report = audit(values.values, model=repair(values.values, truth=labels), truth=truth)
+        assert ("understate its precision" in " ".join(report.warnings)) == is_warned

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from cbm_audit.auditing.checks.label_noise import LABEL_NOISE
 from cbm_audit.auditing.checks.label_selection import LABEL_SELECTION
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
 from cbm_audit.auditing.checks.rivals import RIVALS
@@ -28,7 +29,7 @@ def verdicts_on(evidence: Evidence, scores: Scores, rows: np.ndarray) -> pd.Data
     no_features = replace(evidence.samples.activations, values=np.empty((len(rows), 0), dtype=np.float32))
     samples = replace(evidence.samples, activations=no_features, is_test=rows)
     bare = Evidence.of(samples, evidence.concepts, truth=evidence.truth, scores=scores)
-    return audit_evidence(bare, VerdictRules(), 0, (MODEL_CONCEPTS, RIVALS, LABEL_SELECTION)).concepts
+    return audit_evidence(bare, VerdictRules(), 0, (MODEL_CONCEPTS, RIVALS, LABEL_NOISE, LABEL_SELECTION)).concepts
 
 
 def tally(table: pd.DataFrame) -> str:

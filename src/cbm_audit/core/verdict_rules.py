@@ -30,6 +30,12 @@ class VerdictRules:
     useful_gain: float = 0.05
     label_error: float = 0
 
+    def floors(self, *, of_review: bool) -> tuple[float, float]:
+        """What a pass needs of the lower limits of AUROC and average precision. A review stops early, so needs more."""
+        if of_review:
+            return self.good_auroc - 0.1, self.good_average_precision - 0.1
+        return self.bad_auroc, self.bad_average_precision
+
     @property
     def changes(self) -> dict[str, float]:
         values = {field.name: (getattr(self, field.name), field.default) for field in fields(self)}

@@ -1,11 +1,14 @@
 """What a model was fitted on can't also judge it: it would pass on pure noise."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 import pandas as pd
+from scipy.special import bdtrc
 
 from cbm_audit.core.arrays import unknown
+from cbm_audit.core.errors import some
 from cbm_audit.core.groups import with_their_groups
 from cbm_audit.data.fitted import Matches
 from cbm_audit.data.samples import Samples
@@ -14,6 +17,7 @@ from cbm_audit.evidence.held_out import can_judge
 from cbm_audit.models.concept_model import ConceptModel
 
 _MIN_ROWS_FOR_OWN_HEAD = 30
+_TOP_ROWS, _TOP_LEVEL = 30, 1e-4
 
 
 def fitted_rows(model: ConceptModel, samples: Samples) -> tuple[np.ndarray, np.ndarray]:
@@ -48,6 +52,19 @@ def _rows_judging(evidence: Evidence) -> np.ndarray:
     return (~np.isnan(evidence.truth.labels) & can_judge(evidence)[evidence.truth.rows]).sum(axis=1)
 
 
+def _lost_their_top_rows(evidence: Evidence, is_fitted: np.ndarray) -> list[str]:
+    """The concepts whose fitted test rows gather at the top of the score, as a review's do. The mask is (N, U or 1)."""
+    is_test, names = evidence.samples.is_test, evidence.scores.names
+    if is_test.sum() < _TOP_ROWS or not is_fitted[is_test].any():
+        return []
+    scores = evidence.scores.values[is_test]
+    fitted = np.broadcast_to(is_fitted[is_test], scores.shape)
+    top = np.argpartition(-scores, _TOP_ROWS - 1, axis=0)[:_TOP_ROWS]
+    count = np.take_along_axis(fitted, top, axis=0).sum(axis=0)
+    p_values = bdtrc(count - 1, _TOP_ROWS, fitted.mean(axis=0))
+    return sorted(compress(names, (p_values < _TOP_LEVEL) & (count >= _TOP_ROWS / 4)))
+
+
 def without_fitted_rows(evidence: Evidence) -> Evidence:
     """Those rows and their groups stop being held out.
 
@@ -68,6 +85,11 @@ def without_fitted_rows(evidence: Evidence) -> Evidence:
             f"The model was fitted on the true labels of {seen} of these rows or their groups, or on a labeller's, so "
             f"a concept is judged on at most {np.count_nonzero(after)} rows. For more, start a new review or label a "
             "new sheet; given the model, both leave these out."
+        )
+    if depleted := _lost_their_top_rows(evidence, own):
+        notes.append(
+            f"For {some(depleted, 3)}, the model was fitted on many of the test rows that score highest. The others "
+            "understate its precision, so judge it on new images."
         )
     if seen and not after.any() and model.evaluation is not None:
         notes.append("The model's own evaluation (evaluation.csv, or `.evaluation`) has its verdicts on held-out rows.")

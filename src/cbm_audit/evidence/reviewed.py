@@ -1,5 +1,6 @@
 """A review's answers as a label sample. From there on they take the same path as a table of true labels."""
 
+from collections import deque
 from collections.abc import Collection, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -14,16 +15,18 @@ from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.gather import gather
 from cbm_audit.stats import slips
-from cbm_audit.storage.review_file import AnswerFile, Draw, Draws, SamplingFrame, is_review
+from cbm_audit.storage.review_file import AnswerFile, Draw, Draws, SamplingFrame, is_export, is_review
 
 Votes = dict[int, list[tuple[str, bool]]]  # for each image, who said whether the concept is present, in order
 
 
 def votes_in(draws: list[Draw]) -> Votes:
-    """An answer of "can't tell" is no vote."""
+    """An answer of "can't tell" is no vote. Raters of one question take turns to come first, whoever was quicker."""
     votes: Votes = {}
     for draw in draws:
-        for rater, answer in draw.answers.items():
+        answers = deque(sorted(draw.answers.items()))
+        answers.rotate(draw.image)
+        for rater, answer in answers:
             if answer != "unsure":
                 votes.setdefault(draw.image, []).append((rater, answer == "present"))
     return votes
@@ -143,12 +146,18 @@ def with_review(evidence: Evidence, answers: AnswerFile) -> Evidence:
     return with_draws(evidence, frame, answers.draws(), answers.invisible())
 
 
+def _as_exported(evidence: Evidence, path: Path) -> Evidence:
+    note = f"{path} has a review's answers without their weights. To judge a model, give the review's folder instead."
+    return replace(evidence, truth=replace(evidence.truth, lacks_weights=True), notes=(*evidence.notes, note))
+
+
 def gather_with_review(
     activations: Any, *, truth: Any = None, needed_ids: Collection[str] = (), **given: Any
 ) -> Evidence:
     """As `gather`, but `truth` may be a review's folder."""
     if not is_review(truth):
-        return gather(activations, truth=truth, needed_ids=needed_ids, **given)
+        evidence = gather(activations, truth=truth, needed_ids=needed_ids, **given)
+        return _as_exported(evidence, Path(truth)) if is_export(truth) else evidence
     answers = AnswerFile(Path(truth))
     frame = answers.frame()
     evidence = gather(activations, needed_ids={*needed_ids, *frame.ids}, **given)

@@ -13,6 +13,7 @@ from cbm_audit.inputs.label_values import votes_behind
 from cbm_audit.inputs.readers import as_labels
 from cbm_audit.inputs.tables.opening import SeveralRaters
 from cbm_audit.inputs.tables.settings import TableSettings
+from cbm_audit.storage.review_file import is_review
 
 
 def names_raters(source: Any) -> bool:
@@ -23,17 +24,17 @@ def names_raters(source: Any) -> bool:
 
 
 def _by_vote(labels: Labels) -> dict[str, Labels]:
-    """Shares don't say who voted how, so the votes are dealt out in turn, starting anew at each row."""
+    """Shares don't say who voted how, so those for present come first."""
     count = votes_behind(labels.values)
     if count is None:
         raise InputError(f"{labels.origin}: its fractions aren't shares of the same ten votes or fewer. Write 1 or 0.")
     if count == 1:
         return {"": labels}
     note = f"The fractions in {labels.origin} were read as shares of {count} votes on every image."
-    votes, rows = np.round(labels.values * count), np.arange(len(labels.values))[:, None]
+    votes = np.round(labels.values * count)
     return {
         f"vote {turn + 1}": replace(
-            labels, values=np.where(np.isnan(votes), votes, (rows + turn) % count < votes), notes=[*labels.notes, note]
+            labels, values=np.where(np.isnan(votes), votes, turn < votes), notes=[*labels.notes, note]
         )
         for turn in range(count)
     }
@@ -46,6 +47,8 @@ def as_ratings(source: Any, concepts: list[str] | None, settings: TableSettings)
         own = replace(settings, rater=rater)
         return as_labels(table, role, binary=True, votes=votes, concepts=concepts, settings=own)
 
+    if is_review(source):
+        raise InputError(f"{source}: is a review, which this step can't take. Give a table of true labels, or none.")
     if names_raters(source):
         return {str(name): read(table, f"truth of {name}", None) for name, table in source.items()}
     try:

@@ -9,6 +9,7 @@ import numpy as np
 
 from cbm_audit.core.arrays import known_mean
 from cbm_audit.core.errors import InputError, some
+from cbm_audit.core.names import unnumbered
 from cbm_audit.data.given import Activations, Column, Labels
 from cbm_audit.evidence.consensus import of_raters
 from cbm_audit.evidence.evidence import Evidence
@@ -89,7 +90,7 @@ def _read_tables(scores: Any, given: Mapping[str, Any], settings: TableSettings)
 def _with_truth(evidence: Evidence, join: RowJoin, ratings: dict[str, Labels], truth: Any) -> Evidence:
     if is_review(truth):
         answers = AnswerFile(Path(truth))
-        names = [concept.name for concept in answers.frame().concepts]
+        names = list(dict.fromkeys(unnumbered([concept.name for concept in answers.frame().concepts])))
         return with_review(Evidence.of(evidence.samples, names), answers)
     if not ratings:
         return evidence

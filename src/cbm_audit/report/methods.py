@@ -49,11 +49,14 @@ def _rows(content: Content) -> list[str]:
 def _rules(content: Content) -> list[str]:
     rules, found = content["rules"], []
     if _has(content, "auroc") or _has(content, "projection_auroc"):
+        of_review = bool(content.get("design", {}).get("is_weighted"))
+        images = "" if of_review else f"at least {rules['min_truth']:g} labelled images, "
+        floors = VerdictRules(**rules).floors(of_review=of_review)
         found.append(
-            f"A pass needed at least {rules['min_truth']:g} labelled images, an AUROC of {rules['good_auroc']:g} and "
-            f"an average precision of {rules['good_average_precision']:g}, with 95% intervals above "
-            f"{rules['bad_auroc']:g} and {rules['bad_average_precision']:g}; a concept with either interval wholly "
-            "below that limit was unfaithful."
+            f"A pass needed {images}an AUROC of {rules['good_auroc']:g} and an average precision of "
+            f"{rules['good_average_precision']:g}, with 95% intervals above {floors[0]:g} and {floors[1]:g}; a concept "
+            f"with either interval wholly below {rules['bad_auroc']:g} or {rules['bad_average_precision']:g}, "
+            "respectively, was unfaithful."
         )
     if _has(content, "auroc_apart"):
         found.append(

@@ -42,6 +42,12 @@ def _complement(row: Content) -> str | None:
     return other if isinstance(other := row.get("complement_of"), str) else None
 
 
+def _leave_a_third_value(first: Content, second: Content) -> bool:
+    """Such as two of four colours. A review's counts can't show it, since it draws by score."""
+    counts = [row.get(name) or 0 for row in (first, second) for name in ("n_model_truth", "n_model_positives")]
+    return "n_unsure" not in first and counts[0] == counts[2] and counts[1] + counts[3] < 0.9 * counts[0]
+
+
 def once_each(rows: list[Content]) -> list[Content]:
     """size=big and size=small are one concept, as are two columns that complement each other. The worse row counts."""
     by_column: dict[str, list[int]] = {}
@@ -52,7 +58,7 @@ def once_each(rows: list[Content]) -> list[Content]:
     for pair in by_column.values():
         names = {rows[position]["concept"] for position in pair}
         are_values = all("=" in rows[position]["concept"] or _complement(rows[position]) for position in pair)
-        if len(pair) == len(names) == 2 and are_values:
+        if len(pair) == len(names) == 2 and are_values and not _leave_a_third_value(*(rows[each] for each in pair)):
             better.add(max(reversed(pair), key=lambda position: ORDER.index(rows[position]["verdict"])))
     return [row for position, row in enumerate(rows) if position not in better]
 

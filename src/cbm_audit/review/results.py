@@ -7,8 +7,9 @@ from cbm_audit.report import outputs
 from cbm_audit.review.session import Review
 from cbm_audit.storage.csv_files import write_csv
 from cbm_audit.storage.outputs import Outputs, starts_with
+from cbm_audit.storage.review_file import EXPORT_NAME
 
-REPORT, ANSWERS = "report.html", "review-answers.csv"
+REPORT, ANSWERS = "report.html", EXPORT_NAME
 _EXPORT = Outputs({ANSWERS: starts_with("id,concept,rater,present\n")})
 
 

@@ -85,6 +85,7 @@ class Review:
                 "for a new review, or give this one as the truth of an audit."
             )
         self._asking = Asking(self._file, self._frame, self._without_activations(), top)
+        self._last_answers = pd.DataFrame()
 
     def _without_activations(self) -> Evidence:
         """Quick to judge after every round. Its rows are in the report's order, so that rivals get the same folds."""
@@ -121,6 +122,7 @@ class Review:
                 asked.setdefault((self._frame.ids[draw.image], name), []).append(draw)
         raters = map(rater_named, frame["rater"]) if "rater" in frame else [UNNAMED] * len(frame)
         answers: dict[tuple[int, str], Answer] = {}
+        is_sent_twice = frame.equals(self._last_answers)  # as by a notebook's cell that is run again
         for row_id, concept, present, rater in zip(
             frame["id"], frame["concept"], frame["present"], raters, strict=True
         ):
@@ -128,11 +130,12 @@ class Review:
             times, answer = asked.get((id_key(row_id), name_key(concept))), _as_answer(present, where)
             if times is None:
                 raise InputError(f"{where} wasn't asked for, so its chance is unknown. Answer only questions().")
-            is_correction = times[-1].answers.get(rater, answer) != answer
+            is_correction = rater in times[-1].answers and not is_sent_twice
             for draw in [draw for draw in times if rater in draw.answers] if is_correction else times[-1:]:
                 if answers.setdefault((draw.number, rater), answer) != answer:
                     raise InputError(f"{where} is given twice, differently. Keep one.")
         self._file.save_answers(answers)
+        self._last_answers = frame.copy()
 
     def answers(self) -> pd.DataFrame:
         """A row for each `id`, `concept` and `rater`. `present` is that rater's majority, or NaN if there is none."""

@@ -20,11 +20,10 @@ from cbm_audit.datasets.image_files import image_files
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.gather import gather_required
 from cbm_audit.evidence.overlap import fitted_rows
-from cbm_audit.evidence.views import (
-    truth_of,
-)
+from cbm_audit.evidence.views import aligned
 from cbm_audit.inputs.images import load_image, thumbnail
 from cbm_audit.inputs.joins import row_number_id
+from cbm_audit.inputs.tables.opening import RATER
 from cbm_audit.inputs.tables.words import NOT_CONCEPTS
 from cbm_audit.report import outputs, pages
 from cbm_audit.stats.intervals import Z, wilson
@@ -33,6 +32,7 @@ from cbm_audit.storage.csv_files import write_csv
 from cbm_audit.storage.outputs import Outputs, first_bytes
 
 _SIDE = 160
+_NEW_RATER = "sheet"
 _Z_FOR_80_PERCENT = 0.8416
 _OUTPUTS = Outputs(
     {"budget.txt": lambda file: b" labels a concept" in first_bytes(file)[:40], "images.html": outputs.is_page}
@@ -79,6 +79,18 @@ def _held_out_rows(evidence: Evidence, budget: int, seed: int) -> np.ndarray:
     return drawn[~is_spent[drawn]][:budget]
 
 
+def _labelled(evidence: Evidence, ids: np.ndarray, names: list[str]) -> pd.DataFrame | None:
+    """Several raters keep their own rows, since their majority would hide how noisy it is."""
+    truth = evidence.truth
+
+    def table(labels: np.ndarray) -> pd.DataFrame:
+        return pd.DataFrame(aligned(labels, evidence.concepts, names), ids[truth.rows], names, float)
+
+    if truth.raters:
+        return pd.concat(table(own).dropna(how="all").assign(**{RATER: name}) for name, own in truth.raters.items())
+    return table(truth.labels) if len(truth) else None
+
+
 def write_sheet(
     folder: Path,
     ids: list[str],
@@ -86,7 +98,7 @@ def write_sheet(
     load: Callable[[int], Image.Image] | None,
     labelled: pd.DataFrame | None = None,
 ) -> str:
-    """An empty row for each id, and then the rows that are `labelled` already."""
+    """An empty row for each id, and then the rows that are `labelled` already, which may have a column of raters."""
     keys = [name_key(name) for name in ("id", "image", *NOT_CONCEPTS, *concepts)]
     if not concepts or len(set(keys)) < len(keys):
         raise InputError(
@@ -95,8 +107,10 @@ def write_sheet(
     images = [load(position) for position in range(len(ids))] if load else []
     table = pd.DataFrame(np.nan, ids, concepts)
     if labelled is not None:
-        table = pd.concat([table, labelled.astype(float)])
-    budget = what_it_detects(len(table))
+        table = pd.concat([table, labelled])
+    if RATER in table and RATER not in concepts:
+        table.insert(0, RATER, table.pop(RATER).fillna(_NEW_RATER))
+    budget = what_it_detects(table.index.nunique())
     write_csv(table.rename_axis("id").reset_index(), folder / "labels.csv")
     _write_workbook(folder / "labels.xlsx", table, images)
     write_text(folder / "budget.txt", budget + "\n")
@@ -121,7 +135,9 @@ def _write_workbook(path: Path, table: pd.DataFrame, images: list[Image.Image]) 
             cell.data_type, cell.alignment = "s", Alignment(wrap_text=True, vertical="center")  # never a formula
             sheet.column_dimensions[cell.column_letter].width = 24 if column <= len(header) - len(concepts) else 16
     for row, column in np.argwhere(table.notna()).tolist():
-        sheet.cell(row + 2, len(header) - len(concepts) + column + 1, int(table.iat[row, column]))
+        value = table.iat[row, column]
+        cell = sheet.cell(row + 2, len(header) - len(concepts) + column + 1, value)
+        cell.data_type = "s" if isinstance(value, str) else "n"
     for row, image in enumerate(images, 2):
         buffer = io.BytesIO()
         thumbnail(image, _SIDE).save(buffer, "JPEG", quality=90)
@@ -178,8 +194,7 @@ def label_sheet(
     samples, rows = evidence.samples, _held_out_rows(evidence, budget, seed)
     values = samples.activations
     all_ids = np.array(values.ids or [row_number_id(position) for position in samples.positions], dtype=object)
-    ids, known = all_ids[rows].tolist(), evidence.truth.rows
-    labelled = pd.DataFrame(truth_of(evidence, names)[known], all_ids[known], names) if len(known) else None
+    ids, labelled = all_ids[rows].tolist(), _labelled(evidence, all_ids, names)
     files = [] if images is None else image_files(images, values.ids and ids, values.origin)
     with _OUTPUTS.saving(folder) as draft:
         return write_sheet(

@@ -81,10 +81,12 @@ def _with_reliability(labels: np.ndarray, chances: np.ndarray) -> Consensus:
 
 
 def majority(votes: np.ndarray) -> Consensus:
-    """Every image with a vote keeps a label. A concept's ties are present and absent in turn, whoever voted how."""
+    """Every image with a vote keeps a label. A tie goes to each rater in turn, which favours neither side."""
+    votes = np.array(sorted(votes, key=lambda own: (np.nansum(own), np.nan_to_num(own, nan=2).tobytes())))  # any order
     yes, no = _tallies(votes)
-    is_tie = (yes == no) & (yes > 0)
-    labels = np.select([is_tie, yes + no > 0], [is_tie.cumsum(axis=0) % 2, yes > no], np.nan).astype(votes.dtype)
+    turns = (np.arange(len(votes))[:, None, None] - np.arange(votes.shape[1])[:, None]) % len(votes)
+    first = np.where(np.isnan(votes), len(votes), turns).argmin(axis=0)
+    labels = np.where(yes == no, np.take_along_axis(votes, first[None], axis=0)[0], yes > no)
     return _with_reliability(labels, chances_present(votes))
 
 

@@ -17,6 +17,7 @@ from cbm_audit.core.errors import InputError
 from cbm_audit.storage.database import UNNAMED, Outdated, now, transaction
 
 FORMAT_VERSION = 2
+EXPORT_NAME = "review-answers.csv"
 FILE_NAME = "review.sqlite"
 Answer = Literal["present", "absent", "unsure"]
 Purpose = Literal["new", "repeat", "rival"]
@@ -99,6 +100,10 @@ Draws = Mapping[int, list[Draw]]  # by concept, in the order in which they are s
 def is_review(source: object) -> bool:
     """A review's folder, or its file."""
     return isinstance(source, str | Path) and ((Path(source) / FILE_NAME).is_file() or Path(source).name == FILE_NAME)
+
+
+def is_export(source: object) -> bool:
+    return isinstance(source, str | Path) and Path(source).name == EXPORT_NAME
 
 
 def _number(value: float | None) -> float:

@@ -9,6 +9,7 @@ from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS, Tracking
 from cbm_audit.auditing.checks.rivals import rival_pairs
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.auditing.verdicts.outcomes import NOT_VISIBLE, REVIEW_MORE, Verdict
+from cbm_audit.report.wording import counted
 from cbm_audit.stats.intervals import Estimate
 from cbm_audit.stats.ranks import Ranking
 from cbm_audit.stats.rivals import auroc_apart
@@ -73,8 +74,9 @@ def _may_read_class(case: Case, concept: int) -> bool:
 def _sentences(case: Case, rows: list[Answers]) -> list[str]:
     images, concepts = sum(row.n_told + row.n_unsure for row in rows), sum(row.n_told > 0 for row in rows)
     said = [
-        f"The true labels are {images:,} answers of a review, about {concepts} concepts, each weighted by its chance "
-        "of being asked. One concept is tried as another's rival only on the images that were asked about for both."
+        f"The true labels are {images:,} answers of a review, about {counted(concepts, 'concept')}, each weighted by "
+        "its chance of being asked. One concept is tried as another's rival only on the images that were asked about "
+        "for both."
     ]
     if not case.truth.raters:
         return [*said, "No question was asked twice, so the intervals don't allow for slips."]
@@ -83,8 +85,8 @@ def _sentences(case: Case, rows: list[Answers]) -> list[str]:
         said.append(f"About {rate:.0%} of the answers to repeated questions were slips. The intervals allow for that.")
     if unsafe := (is_judged & ~measured.are_random).sum():
         said.append(
-            f"For {unsafe} concepts the slips may fall on the images that the score finds hard, so their lower limits "
-            "rest on the first answers, and are lowered further."
+            f"For {counted(unsafe, 'concept')} the slips may fall on the images that the score finds hard, "
+            "so the lower limits rest on the first answers, and are lowered further."
         )
     return said
 

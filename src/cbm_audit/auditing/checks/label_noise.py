@@ -4,7 +4,9 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from cbm_audit.auditing.case import SCORES, Case, Check, Found
+from cbm_audit.auditing.case import SCORES, SURROGATE, Case, Check, Found
+from cbm_audit.auditing.checks.label_agreement import LABEL_AGREEMENT
+from cbm_audit.auditing.checks.label_projection import LABEL_PROJECTION
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS, Tracking
 from cbm_audit.auditing.checks.rivals import RIVALS, Rival
 from cbm_audit.auditing.columns import INTERNAL
@@ -13,6 +15,7 @@ from cbm_audit.core.arrays import ratio
 from cbm_audit.core.errors import some
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.label_sample import LabelSample
+from cbm_audit.evidence.held_out import can_judge
 from cbm_audit.evidence.reviewed import rater_of
 from cbm_audit.stats import raters, slips
 from cbm_audit.stats.intervals import Z
@@ -116,29 +119,47 @@ def _slips_apart(found: Tracking, rival: Rival, ppv: float, npv: float, rules: V
     return slipped if could_hold and slipped >= _MANY_SLIPS * rival.rows_apart else 0
 
 
-def _least_sure(case: Case, concept: int, doubts: np.ndarray) -> tuple[str, ...]:
-    """By the votes alone. Asking again only where a label contradicts the score would favour the model."""
-    rows = np.argsort(-np.nan_to_num(doubts[:, concept]), kind="stable")[:_NAMED]
+def _labeller_could_pass(case: Case, concept: int, ppv: float, npv: float) -> bool:
+    """Its agreement shrinks as an AUROC does."""
+    found, projection = case.row(LABEL_AGREEMENT, concept), case.row(LABEL_PROJECTION, concept)
+    if found is None or found.agreement.high - 0.5 < (ppv + npv - 1) * (0.5 - case.rules.large_error):
+        return False
+    return projection is not None and _could_rank_well(projection.tracking, ppv, npv, case.rules)
+
+
+def _doubts(case: Case) -> np.ndarray:
+    """(n, K) by the votes alone. Asking again only where a label contradicts the score would favour the model."""
+    truth = case.truth
+    doubts = np.where(truth.labels == 1, 1.0, 0.0)
+    if truth.raters and truth.is_uniform:
+        doubts = 0.5 - np.abs(raters.chances_present(np.array(list(truth.raters.values()))) - 0.5)
+    judges = can_judge(case.evidence)[truth.rows] if case.has(SCORES) else True
+    return np.where(judges, np.nan_to_num(doubts), -1)
+
+
+def _least_sure(case: Case, concept: int) -> tuple[str, ...]:
+    rows = np.argsort(-case.once(_doubts)[:, concept], kind="stable")[:_NAMED]
     return tuple(sorted(case.samples.ids[row] for row in case.truth.rows[rows]))
 
 
+def _noise_of(case: Case, concept: int, ppv: float, npv: float) -> Noise:
+    is_corrected = bool(case.truth.raters) and not case.truth.is_uniform  # a review's intervals allow for slips
+    ceiling, slips_apart = (ppv + npv) / 2, 0.0
+    if found := case.row(MODEL_CONCEPTS, concept):
+        could_pass = _could_rank_well(found, *((1, 1) if is_corrected else (ppv, npv)), case.rules)
+        if could_pass and case.truth.is_uniform:
+            slips_apart = _slips_apart(found, case.found(RIVALS).rows[concept], ppv, npv, case.rules)
+    else:
+        could_pass = _labeller_could_pass(case, concept, ppv, npv)
+    could_explain = could_pass and 1 - min(ceiling, ppv) >= _NOTICEABLE
+    again = _least_sure(case, concept) if could_explain and not is_corrected else ()
+    return Noise(ceiling, could_explain, slips_apart, again)
+
+
 def _noise(case: Case) -> Found[Noise]:
-    if not case.has(SCORES) or (reliability := _reliability(case)) is None:
+    if not (case.has(SCORES) or case.has(SURROGATE)) or (reliability := _reliability(case)) is None:
         return Found()
-    doubts = np.where(case.truth.labels == 1, 1.0, 0.0)
-    is_corrected = bool(case.truth.raters) and not case.truth.is_uniform
-    if case.truth.raters and case.truth.is_uniform:
-        doubts = 0.5 - np.abs(raters.chances_present(np.array(list(case.truth.raters.values()))) - 0.5)
-    rows = []
-    for concept, (found, ppv, npv) in enumerate(zip(case.found(MODEL_CONCEPTS).rows, *reliability, strict=True)):
-        uncorrected = (1, 1) if is_corrected else (ppv, npv)  # a review's intervals allow for slips already
-        could_rank_well = _could_rank_well(found, *uncorrected, case.rules)
-        could_explain = could_rank_well and max(1 - (ppv + npv) / 2, 1 - ppv) >= _NOTICEABLE
-        rival = case.row(RIVALS, concept) if could_rank_well and case.truth.is_uniform else None
-        slips_apart = _slips_apart(found, rival, ppv, npv, case.rules) if rival else 0
-        again = _least_sure(case, concept, doubts) if could_explain and not is_corrected else ()
-        rows.append(Noise((ppv + npv) / 2, could_explain, slips_apart, again))
-    return Found(rows)
+    return Found([_noise_of(case, concept, *own) for concept, own in enumerate(zip(*reliability, strict=True))])
 
 
 def _amend(verdict: Verdict, row: Noise) -> Verdict:

@@ -38,7 +38,7 @@ def _selection(case: Case, concept: int, scores: np.ndarray, usable: np.ndarray,
     is_scored, is_labelled = usable & ~np.isnan(scores), usable & ~np.isnan(labels)
     if case.truth.is_uniform:  # otherwise the weights allow for it
         found = picking(scores[is_scored], case.truth.was_judged(concept)[is_scored], groups_of(groups, is_scored))
-        if found.p_value < level:
+        if found.p_value < level or case.truth.lacks_weights:
             return Selection(_PICKED, _DRAW_AT_RANDOM, _NEW_SHEET, found.spread < _NARROW)
     if (is_labelled & ~is_scored).sum() > _FEW_BLANKS * is_labelled.sum() and is_scored.any():
         by_label = picking(labels[is_labelled], is_scored[is_labelled], groups_of(groups, is_labelled))

@@ -8,7 +8,7 @@ import numpy as np
 from cbm_audit.auditing.case import SCORES, TRUTH, Case, Check, Found
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.core.errors import some
-from cbm_audit.core.names import name_key
+from cbm_audit.core.names import name_key, unnumbered
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.evidence.held_out import HeldOut
@@ -40,7 +40,7 @@ class Rival:
 
 def rival_pairs(concepts: list[str]) -> np.ndarray:
     """(K, K). No rival has the same name, repeats an earlier name, or is the other value of a two-valued column."""
-    keys = np.array([name_key(name) for name in concepts])
+    keys = np.array([name_key(name) for name in unnumbered(concepts)])
     is_first = np.isin(np.arange(len(keys)), np.unique(keys, return_index=True)[1])
     columns = [key.partition("=")[0] for key in keys]
     _, column_of = np.unique(columns, return_inverse=True)

@@ -26,7 +26,6 @@ _FAR_BETTER = 5  # times the variance that the name explains
 _LEAD_LEFT = 0.5  # a score reads its rival only if it keeps at most this share of its lead over chance
 _FLAT_TOP = 0.4  # the share of a score's lead over chance that is left among its top rows
 _SOME_SIGNAL = 0.65
-_REVIEW_MARGIN = 0.1  # a review stops as soon as it can, so its intervals must come this close to the bars for a pass
 _MOST_UNSURE = 0.25
 _FLAT_CURVE, _FLAT_CURVE_LIMIT = 0.01, 0.03  # what doubling the labels may gain: the estimate, and its upper limit
 _ROWS_PER_FEATURE = 20  # on the rarer side. With as many, a linear probe has nothing left to learn.
@@ -256,9 +255,7 @@ class ScoreFacts:
 
     @property
     def is_sure(self) -> bool:
-        floors = self.rules.bad_auroc, self.rules.bad_average_precision
-        if self.tracking.is_sequential:
-            floors = self.rules.good_auroc - _REVIEW_MARGIN, self.rules.good_average_precision - _REVIEW_MARGIN
+        floors = self.rules.floors(of_review=self.tracking.is_sequential)
         return self.auroc.low >= floors[0] and self.average_precision.low >= floors[1] and not self.has_many_unsure
 
     @property

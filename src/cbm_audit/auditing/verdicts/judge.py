@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cbm_audit.auditing.case import MODEL, SCORES, Case, Check
+from cbm_audit.auditing.case import MODEL, SCORES, SURROGATE, Case, Check
 from cbm_audit.auditing.checks.auxiliary_accuracy import AUXILIARY_ACCURACY
 from cbm_audit.auditing.checks.confusions import CONFUSIONS, Confused
 from cbm_audit.auditing.checks.divergence import DIVERGENCE
@@ -102,6 +102,9 @@ def _why_unmeasured(case: Case, concept: int) -> Verdict:
     if is_scored:
         reason = "None of its true labels is for a row that the model can be judged on."
         return Verdict("not measurable", "few_labels", reason)
+    if case.has(SURROGATE) and not case.truth.is_uniform:
+        reason = "A review's images are drawn by a model's score, so they can't judge a labeller."
+        return Verdict("not measurable", "few_labels", reason, "Label a random sample, with `cbm-audit sheet`.")
     reason = "No row has both a true label and a score or label to compare."
     return Verdict("not measurable", "few_labels", reason, "Give a model's score or a labeller's labels for it.")
 
