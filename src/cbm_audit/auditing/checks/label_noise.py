@@ -146,7 +146,8 @@ def _noise_of(case: Case, concept: int, ppv: float, npv: float) -> Noise:
     is_corrected = bool(case.truth.raters) and not case.truth.is_uniform  # a review's intervals allow for slips
     ceiling, slips_apart = (ppv + npv) / 2, 0.0
     if found := case.row(MODEL_CONCEPTS, concept):
-        could_pass = _could_rank_well(found, *((1, 1) if is_corrected else (ppv, npv)), case.rules)
+        left = (1, 1) if is_corrected else (ppv, npv)
+        could_pass = _could_rank_well(found, left[0], left[1], case.rules)
         if could_pass and case.truth.is_uniform:
             slips_apart = _slips_apart(found, case.found(RIVALS).rows[concept], ppv, npv, case.rules)
     else:
