@@ -74,8 +74,9 @@ def test_a_folder_with_receipts_opens_whole_and_running_it_again_redoes_nothing_
     assert [studies.snapshot(ROOT / folder) for folder in DEAR] == dear
     assert files <= set(studies.snapshot())
     assert not (ROOT / "kept").exists()  # so its receipts were understood
+    # The model is fitted again, and where the solver stops depends a little on the processor's rounding.
     np.testing.assert_allclose(
-        load_model(model).concept_scores(ROOT / "activations/convnet.task.zarr"), scores, atol=0.02
+        load_model(model).concept_scores(ROOT / "activations/convnet.task.zarr"), scores, rtol=0.01, atol=0.02
     )
     now = json.loads(report.read_text())
     assert set(then) <= set(now)
