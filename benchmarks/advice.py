@@ -125,6 +125,7 @@ def _setting(world: _World, count: int | None, ceiling: pd.Series, of_labeller: 
     return pd.DataFrame(
         {
             "offered": is_offered,
+            # A gain that is undefined on the fresh rows counts as no help.
             "helped": (table["fresh_gain"] > 0).astype(float).where(is_offered),
             "offered_if_useful": is_offered.astype(float).where(falls_short & (reachable - before["auroc"] >= _USEFUL)),
             "backbone_blamed": (table["cause"] == "backbone").astype(float).where(ceiling - before["auroc"] >= _USEFUL),

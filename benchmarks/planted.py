@@ -33,6 +33,8 @@ def _auroc(present: np.ndarray, scores: np.ndarray) -> float:
 def auroc_within(present: np.ndarray, scores: np.ndarray, strata: np.ndarray) -> float:
     mixed = [strata == value for value in np.unique(strata) if 0 < present[strata == value].mean() < 1]
     weights = [present[rows].sum() * (1 - present[rows].mean()) for rows in mixed]
+    if not mixed:  # the strata fix the concept, so this AUROC is undefined
+        return np.nan
     return float(np.average([_auroc(present[rows], scores[rows]) for rows in mixed], weights=weights))
 
 
