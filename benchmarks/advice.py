@@ -20,7 +20,7 @@ from benchmarks.harness import study_data
 from benchmarks.planted import auroc_within
 
 SEEDS = range(5)
-# The rules were settled on the first two. The third had no part in that.
+# The rules were chosen on the first two, though with the totals of the third known.
 DATASETS = {"elements": "convnet", "wbcatt": "resnet18", "birds": "resnet18"}
 LABELS, FLIPS = (100, 350, None), (0.0, 0.2)
 _AUDITED, _FRESH, _CONCEPTS = 400, 600, 20
