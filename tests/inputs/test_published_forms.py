@@ -56,6 +56,55 @@ def test_records_give_labels_and_classes_by_their_number_or_their_path(tmp_path,
     assert assert_joined(path, scores(ids), classes=path).samples.codes.tolist() == (ROWS[::-1] % 3).tolist()
 
 
+def listed(labels, value):
+    return [name for name, label in zip(TABLE.names, labels, strict=True) if label == value]
+
+
+@pytest.mark.parametrize("form", ["records", "parquet", "joined", "named"])
+def test_lists_of_present_and_of_absent_concepts_leave_the_others_unknown(tmp_path, form):
+    values = np.where(np.random.default_rng(0).random(TABLE.values.shape) < 0.3, np.nan, TABLE.values)
+    columns = {"positive_attributes": [listed(row, 1) for row in values]}
+    columns["negative_attributes"] = [listed(row, 0) for row in values]
+    table, path = pd.DataFrame({"image_id": TABLE.ids} | columns), tmp_path / "labels.json"
+    if form == "named":
+        cells = [[{"name": name, "present": bool(v)} for v in (1, 0) for name in listed(row, v)] for row in values]
+        table = pd.DataFrame({"image_id": TABLE.ids, "concepts": cells})
+    if form == "parquet":
+        table.to_parquet(path := tmp_path / "labels.parquet")
+    elif form == "joined":
+        table.set_index("image_id").map(";".join).to_csv(path := tmp_path / "labels.csv")
+    else:
+        table.to_json(path, orient="records")
+    np.testing.assert_array_equal(gather(None, scores=scores(), truth=path).truth.table, values[::-1])
+
+
+def test_a_concept_that_is_listed_as_present_and_as_absent_is_refused():
+    table = pd.DataFrame({"id": ["a", "b"], "present": ["red;big", "big"], "absent": ["round", "red;big"]})
+    with pytest.raises(InputError, match="row 1, column 'present': 'big' is in 'absent' too"):
+        as_labels(table, "truth", binary=True)
+
+
+def test_a_value_with_a_question_mark_is_unknown_and_not_absent():
+    table = pd.DataFrame({"id": list("abcd"), "size": ["big", "big (?)", "small", "big"]})
+    table["tags"] = ["red;round", "red?;round", "round", "red"]
+    labels = as_labels(table, "truth", binary=True)
+    assert labels.names == ["size=big", "size=small", "tags=red", "tags=round"]
+    expected = [[1, 0, 1, 1], [np.nan, np.nan, np.nan, 1], [0, 1, 0, 1], [1, 0, 1, 0]]
+    np.testing.assert_array_equal(labels.values, expected)
+    assert any("'red?'" in note for note in labels.notes)
+    evidence = gather(np.eye(4), truth=table, reading={"label_codes": {"red?": "category"}})
+    assert "tags=red?" in evidence.concepts
+
+
+def test_words_for_present_and_absent_get_advice_that_works():
+    table = pd.DataFrame(np.where(TABLE.values, "positive", "negative"), pd.Index(TABLE.ids, name="id"), TABLE.names)
+    with pytest.raises(InputError, match="'negative', 'positive' were read as categories.*--label-code"):
+        gather(None, scores=scores(), truth=table)
+    codes = {"label_codes": {"positive": "present", "negative": "absent"}}
+    evidence = gather(None, scores=scores(), truth=table, reading=codes)
+    np.testing.assert_array_equal(evidence.truth.table, TABLE.values[::-1])
+
+
 def test_a_file_name_that_fits_two_ids_joins_nothing():
     twice = [f"{folder}/a.jpg" for folder in ROWS]
     with pytest.raises(InputError, match="share no id"):

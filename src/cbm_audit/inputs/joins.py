@@ -131,6 +131,18 @@ class RowJoin:
         return np.where(positions[:, None] >= 0, values[positions], np.nan)
 
 
+def _naming_fix(first: list[str], second: list[str]) -> str:
+    """A column of words became a concept for each word, and the other input may name the column itself."""
+    for names, others in ((first, second), (second, first)):
+        keys, split = set(map(name_key, others)), (name.partition("=") for name in names)
+        if words := sorted({word for column, _, word in split if word and name_key(column) in keys}):
+            return (
+                f"The cells {some(words)} were read as categories. If they are labels, give --label-code WORD=present "
+                "and --label-code WORD=absent (label_codes in Python or a study)."
+            )
+    return "Name the concepts the same way in both."
+
+
 def concept_list(sources: Iterable[tuple[str, list[str] | None, int]]) -> list[str]:
     """All concepts of the (origin, names, count) sources, in order of first appearance. The first may repeat names."""
     listed = list(sources)
@@ -140,7 +152,7 @@ def concept_list(sources: Iterable[tuple[str, list[str] | None, int]]) -> list[s
         if merged and not any(name_key(name) in merged for name in names):
             raise InputError(
                 f"{origin} and {named[0][0]} share no concept name: one has {some(names, 3)}, the other "
-                f"{some(named[0][1], 3)}. Name the concepts the same way in both."
+                f"{some(named[0][1], 3)}. {_naming_fix(names, list(merged.values()))}"
             )
         for name in names:
             merged.setdefault(name_key(name), name)

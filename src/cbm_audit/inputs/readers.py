@@ -1,5 +1,6 @@
 """The one way in for users' data, whether a path, an array or a DataFrame."""
 
+from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import partial
@@ -122,10 +123,12 @@ def as_labels(
     else:
         labels = _labels_from_array(given, settings, kind)
     _check_matrix(labels.values, labels.origin, MAX_CONCEPTS, "concepts")
-    if (
-        labels.names is not None
-        and not len(set(map(name_key, labels.names))) == len(labels.names) == labels.values.shape[1]
-    ):
+    if repeated := [name for name, count in Counter(map(name_key, labels.names or [])).items() if count > 1]:
+        raise InputError(
+            f"{labels.origin}: more than one column gives the concept {repeated[0]!r}. Rename one, or leave it out "
+            "with --ignore."
+        )
+    if labels.names is not None and len(labels.names) != labels.values.shape[1]:
         raise InputError(f"{labels.origin}: needs a different name for each of its {labels.values.shape[1]} columns.")
     if binary and not votes and has_fractions(labels.values):
         raise InputError(

@@ -20,7 +20,8 @@ from cbm_audit.inputs.tables.nested import with_concepts_spread
 from cbm_audit.inputs.tables.other_columns import MANY_TEXTS, MAX_CATEGORIES, ODD_NUMBER
 from cbm_audit.inputs.tables.settings import TableSettings
 from cbm_audit.inputs.tables.sheets import MAX_CELLS
-from cbm_audit.inputs.tables.unknown_words import with_words_read, words_for_unknown
+from cbm_audit.inputs.tables.signed_lists import with_signed_lists_spread
+from cbm_audit.inputs.tables.unknown_words import doubted_values, with_words_read, words_for_unknown
 
 _A_ROLE = "the class, split, group or prediction"
 _BLANK_OPTION = code_option("blank", "absent")
@@ -83,8 +84,20 @@ def _is_known(frame: Frame, name: str, column: np.ndarray, settings: TableSettin
     return pd.notna(column) | (words.are_blank(frame.columns[name]) & (settings.label_codes.get("") == "absent"))
 
 
+def _doubted(found: _Found, frame: Frame, values: set[str], settings: TableSettings) -> dict[str, str]:
+    doubted = doubted_values(values, settings.label_codes)
+    if doubted:
+        found.notes.append(
+            f"In {frame.origin}, {some(sorted(doubted))} were read as unknown. For a value of its own, give "
+            f"{code_option(min(doubted), 'category')}."
+        )
+    return doubted
+
+
 def _add_categories(found: _Found, frame: Frame, name: str, settings: TableSettings) -> None:
     column = texts(frame.columns[name])
+    for value in _doubted(found, frame, set(column) - {None}, settings):
+        column[column == value] = None
     categories = sorted(set(column) - {None}, key=name_key)
     if len(categories) > MAX_CATEGORIES:
         raise InputError(f"{frame.origin}: the column {name!r} has {len(categories)} different values. Remove it.")
@@ -102,8 +115,9 @@ def _add_lists(found: _Found, frame: Frame, name: str, lists: Lists, settings: T
     }
     unknown |= {value for value in listed if settings.label_codes.get(words.code_key(value)) == "unknown"}
     spelt = texts(np.array([None if value in unknown else value for value in listed], dtype=object))
+    doubted = _doubted(found, frame, set(spelt) - {None}, settings)
     values = sorted(
-        set(spelt) - {None}, key=lambda value: (len(value) if value.isdecimal() else np.inf, name_key(value))
+        set(spelt) - {None, *doubted}, key=lambda value: (len(value) if value.isdecimal() else np.inf, name_key(value))
     )
     if len(values) * frame.rows > MAX_CELLS:
         raise InputError(
@@ -115,7 +129,9 @@ def _add_lists(found: _Found, frame: Frame, name: str, lists: Lists, settings: T
     table = np.tile(np.where(is_whole, 0.0, np.nan), (len(values), 1))
     place = {value: position for position, value in enumerate(values)}
     for (code, _), value in zip(pairs, spelt, strict=True):
-        if value is not None:
+        if value in doubted:
+            table[place[doubted[value]], code] = np.nan
+        elif value is not None:
             table[place[value], code] = 1
 
     # Other inputs may name a tag without its column.
@@ -136,7 +152,7 @@ def labels_from_frame(frame: Frame, settings: TableSettings, binary: bool, wante
     """`wanted` are names known to be concepts. Without names, every column counts, or later ones would shift."""
     keys, kind = set(map(name_key, wanted or [])), "truth" if binary else "labels"
     found = _Found()
-    frame = _without_roles(found, frame, settings)
+    frame = with_signed_lists_spread(_without_roles(found, frame, settings), settings, keys)
     frame = with_words_read(with_concepts_spread(frame, keys, binary=binary), settings.label_codes)
     are_ranks = not binary and other_columns.is_table_of_ranks(frame)
     for name in frame.columns:

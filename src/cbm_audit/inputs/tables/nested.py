@@ -20,6 +20,7 @@ _WRITTEN_VECTOR = re.compile(
     r"[\[(]\s*[-\d.e+]+([,\s]+[-\d.e+]+){2,}\s*[\])]|\[[01.]+[, ]+[01.]+\]|[01]([ ;|][01])+|[01](, ?[01]){2,}"
 )
 _HOLDS_CONCEPTS = re.compile(r"label|attr|concept|score|logit|target", re.IGNORECASE)
+_NAME_KEYS, _PRESENCE_KEYS = ("name", "concept", "attribute"), ("present", "is_present")
 _MOST_CODES = 5  # different values in lists of labels
 
 
@@ -69,6 +70,23 @@ def _as_lists(values: np.ndarray) -> np.ndarray | None:
     return _objects(cells)
 
 
+def _as_records(values: np.ndarray) -> np.ndarray | None:
+    """Cells such as [{"name": "red", "present": true}] as {"red": true}, or None if some cell holds anything else."""
+    records = []
+    for cell in values:
+        entries = [] if _is_missing(cell) else cell
+        if not isinstance(entries, _SEQUENCES) or not all(isinstance(entry, dict) for entry in entries):
+            return None
+        pairs = [[entry[key] for key in (*_NAME_KEYS, *_PRESENCE_KEYS) if key in entry] for entry in entries]
+        has_presence = all(sum(key in entry for key in _PRESENCE_KEYS) == 1 for entry in entries)
+        if not has_presence or any(len(pair) != 2 for pair in pairs):
+            return None
+        records.append({str(name): present for name, present in pairs})
+        if len(records[-1]) < len(pairs):  # a name comes twice
+            return None
+    return _objects(records) if any(records) else None
+
+
 def _fields(name: str, values: np.ndarray, taken: set[str]) -> dict[str, np.ndarray]:
     """A column of records as a column for each field. Of an image, only its path is kept."""
     records = [cell if isinstance(cell, dict) else {} for cell in values]
@@ -97,6 +115,8 @@ def flattened(frame: Frame) -> Frame:
             vectors[name] = found
         elif (found := _as_lists(values)) is not None:
             columns[name] = found
+        elif (found := _as_records(values)) is not None:
+            pending.append((name, found))
         elif has_records and (fields := _fields(name, values, taken)):
             pending += list(fields.items())[::-1]
             taken |= set(map(name_key, fields))

@@ -211,4 +211,7 @@ def _with_ids(frame: Frame, indexes: list[np.ndarray], id_columns: tuple[str, ..
 
 
 def _no_data(frame: Frame) -> InputError:
+    if frame.left_out:
+        others = some(f"{name} ({why})" for name, why in frame.left_out.items())
+        return InputError(f"{frame.origin}: has no data beside its ids but {others}. Give a column for each concept.")
     return InputError(f"{frame.origin}: has no data beside its ids. Check the delimiter and the header line.")

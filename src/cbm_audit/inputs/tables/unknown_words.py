@@ -21,6 +21,7 @@ _UNKNOWN = re.compile(
     r"|(can'?t|can ?not|unable to) (tell|say|judge|assess|determine|be (assessed|determined))"
     r"|unbekannt|k\. ?a\.|inconnu|desconocido"
 )
+_DOUBT = re.compile(r"\(\?+\)|\?")
 _SPELLING = {"present": "present", "absent": "absent", "unknown": "NA"}
 
 
@@ -39,6 +40,13 @@ def words_for_unknown(tokens: list[str]) -> set[str]:
         return "+" if word == "-" else word.removeprefix("un").removeprefix("not ")
 
     return {token for token in found if opposite(plain[token]) not in others and token.casefold() not in words.UNKNOWN}
+
+
+def doubted_values(values: set[str], codes: Mapping[str, str]) -> dict[str, str]:
+    """Those that are another of the values with a question mark, such as 'red?', each with that other value."""
+    plain = {words.category_key(value): value for value in values if "?" not in value}
+    stems = {value: words.category_key(_DOUBT.sub("", value)) for value in values if "?" in value}
+    return {value: plain[stem] for value, stem in stems.items() if stem in plain and words.code_key(value) not in codes}
 
 
 def with_words_read(frame: Frame, codes: Mapping[str, str]) -> Frame:
