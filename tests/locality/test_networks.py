@@ -94,6 +94,14 @@ def test_extract_replaces_nothing_of_the_users_and_names_bad_images(folder):
         extract(folder, lambda images: pytest.fail("ran before the check"))
 
 
+def test_a_preprocessing_with_random_flips_gets_a_warning(folder, recwarn):
+    extract(folder, network(), preprocess=cropped)
+    assert not recwarn
+    flips = np.random.default_rng(0)
+    with pytest.warns(UserWarning, match="without random crops or flips"):
+        extract(folder, network(), preprocess=lambda image: cropped(image).flip(2 if flips.random() < 0.5 else ()))
+
+
 def test_the_command_takes_a_factory(folder, capsys):
     factory = (
         "import numpy, torch\nbuild = lambda: (torch.nn.Flatten(), lambda i: torch.tensor(numpy.array(i)[0] / 255))"

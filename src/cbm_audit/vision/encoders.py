@@ -12,9 +12,14 @@ from PIL import Image
 from cbm_audit.core.digests import digest_of
 from cbm_audit.core.errors import InputError, choices
 from cbm_audit.vision.deferred import torch
-from cbm_audit.vision.runtime import probe_image, weights_digest
+from cbm_audit.vision.runtime import colourful_image, probe_image, weights_digest
 
 OUTPUT = "output"
+RANDOM_PREPROCESSING = (
+    "The preprocessing gives a different tensor each time for the same image, so results can't be repeated. Give the "
+    "one for evaluation, without random crops or flips."
+)
+_TRIALS = 12  # a flip of half the images escapes one time in 2,000
 
 
 @dataclass(frozen=True)
@@ -24,6 +29,10 @@ class Network:
     forward: Callable[[torch.Tensor], Any]
     embed_text: Callable[[list[str]], torch.Tensor] | None = None  # into the space of `forward`'s output
     text_module: torch.nn.Module | None = None
+
+    def prepares_at_random(self) -> bool:
+        first, *others = (self.prepare(colourful_image()) for _ in range(_TRIALS))
+        return not all(torch.equal(first, other) for other in others)
 
     def embedded(self, texts: list[str]) -> torch.Tensor:
         if self.embed_text is None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
@@ -20,10 +21,10 @@ from cbm_audit.models.parts import CUTOFF, PartPooling
 from cbm_audit.vision import layers
 from cbm_audit.vision.backbones.naming import named_backbone
 from cbm_audit.vision.deferred import torch
-from cbm_audit.vision.encoders import OUTPUT, Encoder, Network
+from cbm_audit.vision.encoders import OUTPUT, RANDOM_PREPROCESSING, Encoder, Network
 from cbm_audit.vision.extraction import encode_chunks
 from cbm_audit.vision.precision import fastest_precision
-from cbm_audit.vision.runtime import Runner, claim_device, colourful_image, device_kind, probe_image
+from cbm_audit.vision.runtime import Runner, claim_device, colourful_image, device_kind, loading, probe_image
 from cbm_audit.vision.views import measure_view
 
 
@@ -143,6 +144,12 @@ def _own_network(module: torch.nn.Module, preprocess: Any) -> Network:
     return network
 
 
+def _checked(network: Network) -> Network:
+    if network.prepares_at_random():
+        warnings.warn(RANDOM_PREPROCESSING, stacklevel=2)
+    return network
+
+
 def network_reader(given: Any, layer: str | None, pooling: str | None, device: str, batch_size: int) -> NetworkReader:
     """`given` is a backbone's name, a study's settings for one, or a torch module paired with its preprocessing."""
     if device not in ("auto", "cpu", "cuda", "mps"):
@@ -151,11 +158,13 @@ def network_reader(given: Any, layer: str | None, pooling: str | None, device: s
         raise InputError(f"pooling: is {pooling!r}. Give 'mean', 'max', 'cls' or 'flatten'.")
     if not isinstance(given, str | os.PathLike | Mapping):
         module, preprocess = given
-        encoder = Encoder(_own_network(module, preprocess), layer or OUTPUT, pooling or "mean")
+        encoder = Encoder(_checked(_own_network(module, preprocess)), layer or OUTPUT, pooling or "mean")
         return NetworkReader(encoder, type(module).__name__, device=device, batch_size=batch_size)
     named = named_backbone(given if isinstance(given, Mapping) else os.fspath(given))
     backbone = named.model_copy(update={"layer": layer or named.layer, "pooling": pooling or named.pooling})
     precision = fastest_precision(device_kind(device)) if backbone.precision == "auto" else backbone.precision
-    encoder = Encoder(backbone.load(), backbone.layer, backbone.pooling)
+    with loading(given):
+        network = _checked(backbone.load())
+    encoder = Encoder(network, backbone.layer, backbone.pooling)
     name = str(given.get("model", given["kind"]) if isinstance(given, Mapping) else given)
     return NetworkReader(encoder, name, precision, device, batch_size, backbone.is_thread_safe())

@@ -14,6 +14,7 @@ from cbm_audit.datasets.stored_images import open_images
 from cbm_audit.storage.atomic import write_bytes, write_text
 from cbm_audit.storage.csv_files import write_csv
 from cbm_audit.storage.store import open_store
+from cbm_audit.study.placing import NOTE
 from cbm_audit.study.stages.arguments import Runtime, StoreTarget
 from cbm_audit.study.stages.running import Arithmetic
 from cbm_audit.training.pcbm_text import TextPcbm
@@ -21,7 +22,7 @@ from cbm_audit.vision.backbones import convnet
 from cbm_audit.vision.backbones.backbone import Code
 from cbm_audit.vision.backbones.kinds import AnyBackbone
 from cbm_audit.vision.deferred import torch
-from cbm_audit.vision.encoders import Encoder
+from cbm_audit.vision.encoders import RANDOM_PREPROCESSING, Encoder
 from cbm_audit.vision.extraction import encode_chunks
 from cbm_audit.vision.runtime import loading, running
 
@@ -54,6 +55,8 @@ def check_backbone(backbone: AnyBackbone, out: Path, code: Code = "built in") ->
     encoder = _encoder(backbone, None)
     with loading(out.stem):
         print(f"The layer {encoder.layer!r} gives {encoder.width()} features.")
+    if encoder.network.prepares_at_random():
+        print(f"{NOTE}{RANDOM_PREPROCESSING}")
     write_text(out, encoder.space())
 
 
