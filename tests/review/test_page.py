@@ -121,6 +121,17 @@ def test_an_image_is_enlarged_without_an_answer_and_an_earlier_grid_is_corrected
     assert shown(press(page, "Escape", "[", "[")) == ["present"] + ["absent"] * 23
 
 
+def test_a_slow_next_grid_is_announced_until_it_comes(tab, address):
+    page, held = press(tab(address), "r"), []
+    page.route("**/*", lambda request: held.append(request), times=1)
+    page.keyboard.press("Enter")
+    expect(page.locator("#working")).to_contain_text("Working out the verdicts")
+    expect(page.locator("#working")).to_be_visible()
+    page.wait_for_timeout(500)
+    held[0].continue_()
+    expect(page.locator("#working")).to_be_hidden()
+
+
 def test_keys_act_only_on_what_is_shown(tab, address):
     page = tab(address)
     press(page, "p", "r", "Enter", "r")

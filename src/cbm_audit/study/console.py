@@ -12,6 +12,7 @@ from typing import TextIO
 
 from tqdm import tqdm
 
+from cbm_audit.core.progress import SO_FAR
 from cbm_audit.study.execute import ERROR
 from cbm_audit.study.placing import NOTE
 from cbm_audit.study.plan import Plan
@@ -29,6 +30,12 @@ def _read(log: Path) -> str:
 
 def _last_line(log: Path) -> str:
     return "".join(_read(log).strip().splitlines()[-1:])
+
+
+def _last_progress(log: Path) -> str:
+    """The log's other lines, such as a library's warnings, would hide how far the job is."""
+    lines = _read(log).strip().splitlines()
+    return "".join(([line for line in lines if SO_FAR in line] or lines)[-1:])
 
 
 def _failure(rule: str, log: Path) -> str:
@@ -106,11 +113,13 @@ class Console(Listener):
         self.stream.flush()
 
     def progress(self) -> list[str]:
-        """A line for each rule that is running, with the last line that its oldest job logged."""
+        """A line for each rule that is running, with how far its oldest job is."""
         by_rule: dict[str, list[_Running]] = {}
         for job in list(self._running.values()):
             by_rule.setdefault(job.rule, []).append(job)
-        return [f"{rule} ({self._timing(jobs)})  {_last_line(jobs[0].log)}".strip() for rule, jobs in by_rule.items()]
+        return [
+            f"{rule} ({self._timing(jobs)})  {_last_progress(jobs[0].log)}".strip() for rule, jobs in by_rule.items()
+        ]
 
     def _timing(self, jobs: list[_Running]) -> str:
         """The time left supposes that a rule's other jobs take as long as its finished ones, as many at once as now."""
