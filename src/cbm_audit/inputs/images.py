@@ -33,7 +33,8 @@ def load_image(path: Path) -> Image.Image:
                 raise InputError(f"{path}: {file.width} x {file.height} is over {MAX_PIXELS:,} pixels. Scale it down.")
             if file.format == "TIFF" and (pages := _full_pages(file)) > 1:
                 raise InputError(f"{path}: has {pages} pages. Save each as an image of its own.")
-            return _as_rgb(ImageOps.exif_transpose(file), path, is_tiff=file.format == "TIFF")
+            ImageOps.exif_transpose(file, in_place=True)
+            return _as_rgb(file, path, is_tiff=file.format == "TIFF")
 
 
 def _full_pages(file: Image.Image) -> int:

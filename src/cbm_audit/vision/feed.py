@@ -48,7 +48,10 @@ class UsualSteps:
         """(3, height, width) in uint8, which torchvision resizes several times as fast as Pillow does."""
         from torchvision.transforms.v2 import InterpolationMode, functional
 
-        pixels = functional.resize(functional.pil_to_tensor(image), self.size, InterpolationMode(self.interpolation))
+        # Pillow keeps four bytes a pixel, and torch resizes four. Packing them into three in between is wasted work.
+        padded = torch.frombuffer(bytearray(image.tobytes("raw", "RGBX")), dtype=torch.uint8)
+        channels_first = padded.view(image.height, image.width, 4).permute(2, 0, 1)
+        pixels = functional.resize(channels_first, self.size, InterpolationMode(self.interpolation))[:3]
         if self.crop is None:
             return pixels.contiguous()
         top, left = (self.rounding((side - kept) / 2) for side, kept in zip(pixels.shape[1:], self.crop, strict=True))
