@@ -65,9 +65,11 @@ def test_lists_of_present_and_of_absent_concepts_leave_the_others_unknown(tmp_pa
     values = np.where(np.random.default_rng(0).random(TABLE.values.shape) < 0.3, np.nan, TABLE.values)
     columns = {"positive_attributes": [listed(row, 1) for row in values]}
     columns["negative_attributes"] = [listed(row, 0) for row in values]
+    columns["positive_attributes"][0] = [f"{name.upper()}." for name in listed(values[0], 1)]
     table, path = pd.DataFrame({"image_id": TABLE.ids} | columns), tmp_path / "labels.json"
     if form == "named":
         cells = [[{"name": name, "present": bool(v)} for v in (1, 0) for name in listed(row, v)] for row in values]
+        cells[0][0]["name"] = cells[0][0]["name"].upper()
         table = pd.DataFrame({"image_id": TABLE.ids, "concepts": cells})
     if form == "parquet":
         table.to_parquet(path := tmp_path / "labels.parquet")

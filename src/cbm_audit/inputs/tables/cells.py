@@ -54,6 +54,11 @@ def texts(values: np.ndarray) -> np.ndarray:
     return np.array([None if key in words.UNKNOWN else spelling[key] for key in keys], dtype=object)[codes]
 
 
+def spellings(values: list[str]) -> dict[str, str | None]:
+    """Each value with what `texts` makes of it."""
+    return dict(zip(values, texts(np.array(values, dtype=object)), strict=True))
+
+
 def _as_whole(token: str) -> str:
     """3.0, and np.savetxt's 3.000e+00, are the class 3."""
     if _WHOLE.fullmatch(token) and (value := float(token.replace(",", "."))).is_integer():

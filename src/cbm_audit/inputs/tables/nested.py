@@ -11,6 +11,7 @@ import pandas as pd
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.names import name_key
 from cbm_audit.inputs.tables import words
+from cbm_audit.inputs.tables.cells import spellings
 from cbm_audit.inputs.tables.frame import Frame
 from cbm_audit.inputs.tables.lists import chosen_values
 from cbm_audit.inputs.tables.long import NOT_VISIBLE, not_visible_note
@@ -70,21 +71,26 @@ def _as_lists(values: np.ndarray) -> np.ndarray | None:
     return _objects(cells)
 
 
+def _name_and_presence(entry: Any) -> tuple[str, Any] | None:
+    if not isinstance(entry, dict):
+        return None
+    names, presence = ([entry[key] for key in keys if key in entry] for keys in (_NAME_KEYS, _PRESENCE_KEYS))
+    return (names[0], presence[0]) if len(names) == len(presence) == 1 and isinstance(names[0], str) else None
+
+
 def _as_records(values: np.ndarray) -> np.ndarray | None:
     """Cells such as [{"name": "red", "present": true}] as {"red": true}, or None if some cell holds anything else."""
-    records = []
+    cells: list[list[Any]] = []
     for cell in values:
-        entries = [] if _is_missing(cell) else cell
-        if not isinstance(entries, _SEQUENCES) or not all(isinstance(entry, dict) for entry in entries):
+        if not (_is_missing(cell) or isinstance(cell, _SEQUENCES)):
             return None
-        pairs = [[entry[key] for key in (*_NAME_KEYS, *_PRESENCE_KEYS) if key in entry] for entry in entries]
-        has_presence = all(sum(key in entry for key in _PRESENCE_KEYS) == 1 for entry in entries)
-        if not has_presence or any(len(pair) != 2 for pair in pairs):
+        cells.append([] if _is_missing(cell) else [_name_and_presence(entry) for entry in cell])
+        if None in cells[-1]:
             return None
-        records.append({str(name): present for name, present in pairs})
-        if len(records[-1]) < len(pairs):  # a name comes twice
-            return None
-    return _objects(records) if any(records) else None
+    spelt = spellings([name for pairs in cells for name, _ in pairs])
+    records = [{spelt[name]: present for name, present in pairs} for pairs in cells]
+    has_repeats = sum(map(len, records)) < sum(map(len, cells))
+    return None if not spelt or None in spelt.values() or has_repeats else _objects(records)
 
 
 def _fields(name: str, values: np.ndarray, taken: set[str]) -> dict[str, np.ndarray]:

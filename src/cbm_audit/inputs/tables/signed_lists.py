@@ -8,6 +8,7 @@ import numpy as np
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.names import name_key
 from cbm_audit.inputs.tables import words
+from cbm_audit.inputs.tables.cells import spellings
 from cbm_audit.inputs.tables.frame import Frame
 from cbm_audit.inputs.tables.lists import Parts, find_lists
 from cbm_audit.inputs.tables.settings import TableSettings
@@ -27,7 +28,9 @@ def _parts(frame: Frame, pair: tuple[str, str], settings: TableSettings, wanted:
     """Both columns are written alike, so their cells are judged together. Empty if no cell holds a list."""
     tokens = dict.fromkeys(token for name in pair for token in words.tokens(frame.columns[name])[1])
     cells = [token for token in tokens if token.casefold() not in words.UNKNOWN]
-    return find_lists(frame.origin, pair[0], cells, settings, wanted).parts
+    parts = find_lists(frame.origin, pair[0], cells, settings, wanted).parts
+    spelt = spellings([value for listed in parts.values() for value in listed])
+    return {cell: [name for value in listed if (name := spelt[value])] for cell, listed in parts.items()}
 
 
 def _is_listed(cells: np.ndarray, parts: Parts, place: dict[str, int]) -> np.ndarray:
