@@ -107,6 +107,18 @@ def test_blanking_the_scores_nearest_zero_gives_no_pass_and_blanking_at_random_d
     }
 
 
+def test_a_labeller_that_saw_mostly_one_class_passes_once_it_labels_the_other_rows():
+    rng = np.random.default_rng(0)
+    truth = named((rng.random((600, 1)) < 0.3) * 1.0)
+    activations = 4 * truth.to_numpy() + rng.normal(size=(600, 8))
+    is_seen = rng.random(truth.shape) < 0.2 + 0.6 * truth
+    report = audit(activations, surrogate=truth.where(is_seen), truth=truth)
+    verdict, reason, step = report.concepts.loc[0, ["verdict", "reason", "next_step"]]
+    assert (verdict, "the labeller labelled" in reason, "labeller's labels" in step) == ("not measurable", True, True)
+    assert "by class" in str(report.warnings)
+    assert verdicts(audit(activations, surrogate=truth, truth=truth)) == {"faithful"}
+
+
 @pytest.mark.parametrize("size", [1, 10])
 def test_rows_or_groups_labelled_at_random_seldom_raise_the_alarm(size):
     rng, groups, alarms = np.random.default_rng(size), np.arange(400) // size, []

@@ -28,6 +28,12 @@ class Selection:
 
 _PICKED = "Its labelled rows aren't a random sample of its scores, so the measured numbers don't hold for other images."
 _BLANKED = "Its scores are missing for rows that aren't a random sample, so the measured numbers don't hold for all."
+_LEFT_OUT = "The rows that the labeller labelled aren't a random sample, so its agreement may not hold for the others."
+_ROWS_AT_FAULT = {
+    _PICKED: "The labelled rows",
+    _BLANKED: "The rows that have a score",
+    _LEFT_OUT: "The labeller's rows",
+}
 _DRAW_AT_RANDOM = "Label a random sample, and give it in the place of these labels. A review also serves."
 _NEW_SHEET = Action("sheet", {"budget": 200, "truth": None})
 
@@ -43,7 +49,9 @@ def _selection(case: Case, concept: int, scores: np.ndarray, usable: np.ndarray,
     if (is_labelled & ~is_scored).sum() > _FEW_BLANKS * is_labelled.sum() and is_scored.any():
         by_label = picking(labels[is_labelled], is_scored[is_labelled], groups_of(groups, is_labelled))
         if by_label.p_value < level or has_sharp_gap(scores[is_scored]):
-            return Selection(_BLANKED, "Give its score for every labelled row.")
+            if case.has(SCORES):
+                return Selection(_BLANKED, "Give its score for every labelled row.")
+            return Selection(_LEFT_OUT, "Give the labeller's labels for every row that has a true label.")
     return Selection()
 
 
@@ -66,11 +74,11 @@ def _run(case: Case) -> Found[Selection]:
         for concept, labelled in enumerate(case.truth.counts)
     ]
     warnings = []
-    for fault, what in ((_PICKED, "The labelled rows"), (_BLANKED, "The rows that have a score")):
+    for fault, what in _ROWS_AT_FAULT.items():
         if names := [name for name, row in zip(case.concepts, rows, strict=True) if row.fault == fault]:
             warnings.append(
-                f"{what} aren't a random sample for {some(sorted(names), 3)}: they seem to have been picked by score. "
-                "Such rows can make a weak concept look good, so they give no pass."
+                f"{what} aren't a random sample for {some(sorted(names), 3)}, as when rows are picked by score or by "
+                "class. Such rows can make a weak concept look good, so they give no pass."
             )
     return Found(rows, warnings=warnings)
 
