@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=config.schema.json
 # Elements beyond the default study: a second real labeller and their ranking, Table 2, both repairs,
 # and other readings of the paper. To reuse the default study's backbone and OWL-ViT scores, first copy
-# results/elements to results/elements_labellers.
+# results/elements, without its figures, to results/elements_labellers.
 study: elements_labellers
 
 datasets:
