@@ -10,9 +10,11 @@ import torch
 
 from benchmarks.harness import Result, alone, study_path, timed
 from cbm_audit.datasets.stored_images import open_images
+from cbm_audit.stats.agreement import cosines
 from cbm_audit.storage.store_writer import StoreWriter
 from cbm_audit.vision.backbones.timm import load_timm
 from cbm_audit.vision.encoders import Encoder
+from cbm_audit.vision.extraction import encode_chunks
 from cbm_audit.vision.runtime import Runner, claim_device
 
 COUNT, BATCH = 768, 16
@@ -29,11 +31,7 @@ def _measure(work: str) -> Result:
         def to_store() -> np.ndarray:
             writer = StoreWriter(Path(folder) / "a.zarr", "a", images.ids[:COUNT], 256)
             encoder = Encoder(network, "output", "mean")
-            return writer.write(
-                lambda todo: runner.run(
-                    encoder, lambda row: network.prepare(images.load(row)), (range(r.start, r.stop) for r in todo)
-                )
-            ).read()
+            return writer.write(lambda todo: encode_chunks(network, encoder, images.load, todo, runner)).read()
 
         if work == "ours":
             seconds, features = timed(to_store)
@@ -47,5 +45,5 @@ def _measure(work: str) -> Result:
 
 def run() -> pd.DataFrame:
     theirs, ours = alone(_measure, "bare forward pass"), alone(_measure, "ours")
-    ours["largest_difference"] = np.abs(theirs.pop("features") - ours.pop("features")).max()
+    ours["lowest_cosine"] = cosines(theirs.pop("features"), ours.pop("features")).min()
     return pd.DataFrame([theirs, ours | {"ratio": ours["images_per_second"] / theirs["images_per_second"]}])
