@@ -45,5 +45,6 @@ def _measure(work: str) -> Result:
 
 def run() -> pd.DataFrame:
     theirs, ours = alone(_measure, "bare forward pass"), alone(_measure, "ours")
-    ours["lowest_cosine"] = cosines(theirs.pop("features"), ours.pop("features")).min()
+    bare, stored = theirs.pop("features"), ours.pop("features")
+    ours |= {"largest_difference": np.abs(bare - stored).max(), "lowest_cosine": cosines(bare, stored).min()}
     return pd.DataFrame([theirs, ours | {"ratio": ours["images_per_second"] / theirs["images_per_second"]}])
