@@ -13,7 +13,7 @@ from cbm_audit.stats.agreement import auroc_gain, auroc_with_interval, rates
 from cbm_audit.stats.confusions import find_confusions
 from cbm_audit.stats.divergence import score_divergence
 from cbm_audit.stats.precision import average_precision, precision
-from cbm_audit.stats.rivals import auroc_apart
+from cbm_audit.stats.rivals import stratified_auroc
 
 ROWS, FEATURES, CONCEPTS = 600, 64, 10
 LABELLED_SETS, SHIFTED_SETS, SCORES = 100, 500, 1000
@@ -96,7 +96,7 @@ def _intervals(
     table = rates((scores > cut) * 1.0, truth, groups)
     columns = {"balanced accuracy": "balanced_accuracy", "error rate": "error"}
     columns |= {"miss rate": "miss_rate", "false-alarm rate": "false_alarm_rate"}
-    apart = [auroc_apart(*draw, groups).auroc for draw in zip(scores.T, truth.T, strata.T, strict=True)]
+    apart = [stratified_auroc(*draw, groups).auroc for draw in zip(scores.T, truth.T, strata.T, strict=True)]
     return {
         "AUROC": np.array(auroc_with_interval(scores, truth, groups)[1:]),
         "AUROC within strata": np.array(apart).T[1:],

@@ -25,7 +25,7 @@ from cbm_audit.solvers.linear import Linear
 from cbm_audit.stats.agreement import auroc
 from cbm_audit.storage.store import StoredRows
 from cbm_audit.training.flips import Flips
-from cbm_audit.training.sources import Sources
+from cbm_audit.training.sources import StudyInputs
 
 ROWS, SAMPLE, NAMES = 6000, 1000, ["a", "b", "c"]
 RNG = np.random.default_rng(0)
@@ -185,7 +185,7 @@ def test_a_study_on_a_sample_says_so_and_is_close_to_the_whole_one(here, lower_l
 
     def flipped(root):
         (store,) = (root / "activations").glob("*.zarr")
-        task = Sources("task", {"noise": flips}, {"task": root / "truth/task"}, {"task": store}, {})
+        task = StudyInputs("task", {"noise": flips}, {"task": root / "truth/task"}, {"task": store}, {})
         return task.labelled_task("noise", 0).surrogate.scores[task.task.truth.rows]
 
     expected, lengths, read = flipped(whole), lower_limit(), StoredRows.__getitem__

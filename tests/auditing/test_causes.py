@@ -8,7 +8,7 @@ import pytest
 from support.planted import named
 
 from cbm_audit import audit
-from cbm_audit.auditing.checks.model_concepts import Tracking
+from cbm_audit.auditing.checks.model_concepts import ScoreMetrics
 from cbm_audit.auditing.checks.rivals import Rival
 from cbm_audit.auditing.verdicts.facts import ScoreFacts
 from cbm_audit.auditing.verdicts.of_scores import judge_score
@@ -96,7 +96,7 @@ def test_few_groups_can_refute_a_concept_but_not_certify_it():
 @pytest.mark.parametrize("undefined", ["auroc", "average_precision"])
 def test_an_undefined_measure_is_never_a_pass(undefined):
     perfect = Estimate(1, 0.99, 1)
-    tracking = Tracking(500, 250, perfect, perfect, perfect, perfect, 250, 250)
+    tracking = ScoreMetrics(500, 250, perfect, perfect, perfect, perfect, 250, 250)
     facts = ScoreFacts("It", VerdictRules(), tracking, Rival(), None)
     assert judge_score(facts).grade == "faithful"
     assert judge_score(replace(facts, tracking=replace(tracking, **{undefined: Estimate()}))).grade == "at risk"

@@ -8,9 +8,9 @@ from sklearn.metrics import average_precision_score, roc_auc_score
 from support.planted import concepts_in_features, flip, named
 
 from cbm_audit import audit, fit_model, repair
-from cbm_audit.stats.class_level import class_level_degree, independent_units
+from cbm_audit.stats.class_level import class_level_weight, independent_clusters
 from cbm_audit.stats.ranks import Ranking
-from cbm_audit.stats.rivals import auroc_apart
+from cbm_audit.stats.rivals import stratified_auroc
 
 # A head reads the scores' values, and so does their correlation with another direction's.
 DEPEND_ON_SCALE = ["reliance", "harm", "classes_affected", "score_correlation"]
@@ -98,9 +98,9 @@ def test_a_few_stray_labels_or_another_seed_change_next_to_nothing(species, chan
 
 def test_dependence_within_classes_is_a_degree(species):
     given, rng = species[0], np.random.default_rng(2)
-    degrees = [class_level_degree(flip(given["truth"], rate, rng), given["classes"]) for rate in (0, 0.1, 0.17, 0.4)]
+    degrees = [class_level_weight(flip(given["truth"], rate, rng), given["classes"]) for rate in (0, 0.1, 0.17, 0.4)]
     assert degrees[0] == 1 > degrees[1] > degrees[2] > degrees[3] == 0
-    counts = [len(set(independent_units(given["classes"], None, degree))) for degree in degrees[:3]]
+    counts = [len(set(independent_clusters(given["classes"], None, degree))) for degree in degrees[:3]]
     assert counts[0] == 60 < counts[1] < counts[2] < 1500
 
 
@@ -110,8 +110,8 @@ def test_statistics_with_ties_and_weights_match_scikit_learn():
     assert Ranking(scores).average_precision(present, np.ones(90)) == pytest.approx(
         average_precision_score(present, scores)
     )
-    one_stratum = auroc_apart(scores, present * 1.0, np.zeros(90, dtype=int), weights=weights).auroc.value
+    one_stratum = stratified_auroc(scores, present * 1.0, np.zeros(90, dtype=int), weights=weights).auroc.value
     assert one_stratum == pytest.approx(roc_auc_score(present, scores, sample_weight=weights))
     strata = rng.integers(3, size=90)
-    repeated = auroc_apart(*(np.repeat(part, weights) for part in (scores, present * 1.0, strata))).auroc.value
-    assert auroc_apart(scores, present * 1.0, strata, weights=weights).auroc.value == pytest.approx(repeated)
+    repeated = stratified_auroc(*(np.repeat(part, weights) for part in (scores, present * 1.0, strata))).auroc.value
+    assert stratified_auroc(scores, present * 1.0, strata, weights=weights).auroc.value == pytest.approx(repeated)

@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from cbm_audit import Review, audit, compare, fit_model, label_sheet, load_model, repair
 from cbm_audit.cli import app
-from cbm_audit.data.fitted import fingerprints
+from cbm_audit.data.fitted import fingerprints_of
 
 RNG = np.random.default_rng(0)
 NOISE, COINS = RNG.normal(size=(200, 512)).astype(np.float32), named((RNG.random((200, 4)) < 0.5) * 1.0)
@@ -50,7 +50,7 @@ def test_ids_find_rows_that_changed_more_but_not_other_images_of_the_same_names(
 
 
 def test_fingerprints_stay_what_saved_models_hold():
-    assert fingerprints(np.arange(20.0)[None])[0, :4].tolist() == [-34.0, 20.0, -34.0, 92.0]
+    assert fingerprints_of(np.arange(20.0)[None])[0, :4].tolist() == [-34.0, 20.0, -34.0, 92.0]
 
 
 def test_the_command_line_and_a_split_with_few_test_rows(here):

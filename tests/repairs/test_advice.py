@@ -14,7 +14,7 @@ from typer.testing import CliRunner
 
 import cbm_audit
 from cbm_audit import InputError, audit, compare, fit_model, load_model, repair, repair_shift
-from cbm_audit.auditing.checks.model_concepts import Tracking
+from cbm_audit.auditing.checks.model_concepts import ScoreMetrics
 from cbm_audit.auditing.checks.rivals import Rival
 from cbm_audit.auditing.verdicts.facts import ScoreFacts
 from cbm_audit.auditing.verdicts.of_scores import judge_score
@@ -144,7 +144,7 @@ def test_a_cause_is_named_only_as_far_as_the_numbers_show_it(area, apart, is_cla
     def around(value, margin=0.04):
         return Estimate(value, value - margin, value + margin)
 
-    tracking = Tracking(600, 300, around(area), around(0.6), around(precision, 0.2), around(0.55, 0.2), 300, 300)
+    tracking = ScoreMetrics(600, 300, around(area), around(0.6), around(precision, 0.2), around(0.55, 0.2), 300, 300)
     rival = Rival("other", around(apart), 100, None, is_class, explained=0.3, explained_by_name=0.1)
     assert judge_score(ScoreFacts("It", VerdictRules(), tracking, rival, None)).cause == "undetermined"
 

@@ -7,7 +7,7 @@ from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
 from cbm_audit.stats.precision import average_precision, precision
 from cbm_audit.stats.probes import cross_fitted_probes
-from cbm_audit.stats.rivals import auroc_apart, correlations, effective_rows
+from cbm_audit.stats.rivals import correlations, effective_rows, stratified_auroc
 
 RNG = np.random.default_rng(0)
 TRUTH = (RNG.random((400, 3)) < [0.05, 0.3, 0.8]) * 1.0
@@ -29,15 +29,15 @@ def test_auroc_apart_is_the_weighted_mean_of_each_stratums_auroc():
     (truth, scores), strata = PAIRS[1], RNG.integers(-1, 4, size=400)
     parts = [strata == value for value in range(4)]
     weights = [truth[rows].sum() * (1 - truth[rows]).sum() / rows.sum() for rows in parts]
-    found = auroc_apart(scores, truth, strata)
+    found = stratified_auroc(scores, truth, strata)
     expected = np.average([roc_auc_score(truth[rows], scores[rows]) for rows in parts], weights=weights)
     assert (found.auroc.value, found.effective_rows) == pytest.approx((expected, sum(weights)))
 
 
 def test_a_rival_that_fixes_the_concept_leaves_nothing_to_measure():
-    found = auroc_apart(SCORES[:, 1], TRUTH[:, 1], TRUTH[:, 1].astype(int))
+    found = stratified_auroc(SCORES[:, 1], TRUTH[:, 1], TRUTH[:, 1].astype(int))
     assert (np.isnan(found.auroc.value), found.effective_rows) == (True, 0)
-    expected = auroc_apart(SCORES[:, 1], TRUTH[:, 1], TRUTH[:, 2].astype(int)).effective_rows
+    expected = stratified_auroc(SCORES[:, 1], TRUTH[:, 1], TRUTH[:, 2].astype(int)).effective_rows
     assert effective_rows(TRUTH, TRUTH)[1, 1:] == pytest.approx([0, expected])
     complete = np.nan_to_num(TRUTH)
     with_a_gap = np.column_stack([complete, np.full(len(TRUTH), np.nan)])

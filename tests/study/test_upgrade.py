@@ -16,7 +16,7 @@ from cbm_audit.study import job
 from cbm_audit.study.verification import verify
 
 ROOT = Path("results/released")
-DEAR = ("images", "backbones", "activations", "scores")
+EXPENSIVE = ("images", "backbones", "activations", "scores")
 
 
 @pytest.fixture
@@ -31,14 +31,14 @@ def test_it_opens_whole_and_running_it_again_redoes_nothing_dear(config):
     assert len(load_model(ROOT / "models/convnet.vlgcbm/seed0.safetensors").concept_names) == 10
     sheet = ROOT / "experiments/sheet/labels.csv"
     sheet.write_text(filled := sheet.read_text().replace(",,", ",1,"))
-    dear, files = [studies.snapshot(ROOT / folder) for folder in DEAR], set(studies.snapshot())
+    expensive, files = [studies.snapshot(ROOT / folder) for folder in EXPENSIVE], set(studies.snapshot())
     table = pd.read_csv(ROOT / "tables/faithfulness.csv")
     assert {job.split()[0] for job in studies.jobs_to_run()} == {
         *("read_truth", "list_concepts", "fit", "fit_reference", "measure_faithfulness", "label_sheet"),
         *("collect_tables", "draw_figures", "write_report"),
     }
     studies.run_here(config)
-    assert [studies.snapshot(ROOT / folder) for folder in DEAR] == dear
+    assert [studies.snapshot(ROOT / folder) for folder in EXPENSIVE] == expensive
     assert files <= set(studies.snapshot())
     assert (sheet.read_text(), (ROOT / "kept").exists()) == (filled, False)
     pd.testing.assert_frame_equal(pd.read_csv(ROOT / "tables/faithfulness.csv")[table.columns], table, atol=0.02)
@@ -66,12 +66,12 @@ def test_a_folder_with_receipts_opens_whole_and_running_it_again_redoes_nothing_
         json.loads(report.read_text()),
     )
     assert scores.shape == (96, 10)
-    dear, files = [studies.snapshot(ROOT / folder) for folder in DEAR], set(studies.snapshot())
+    expensive, files = [studies.snapshot(ROOT / folder) for folder in EXPENSIVE], set(studies.snapshot())
     assert {job.split()[0] for job in studies.jobs_to_run()} == {
         *("read_truth", "list_concepts", "fit", "audit", "collect_tables", "draw_figures", "write_report")
     }
     studies.run_here(later_config)
-    assert [studies.snapshot(ROOT / folder) for folder in DEAR] == dear
+    assert [studies.snapshot(ROOT / folder) for folder in EXPENSIVE] == expensive
     assert files <= set(studies.snapshot())
     assert not (ROOT / "kept").exists()  # so its receipts were understood
     # The model is fitted again, and where the solver stops depends a little on the processor's rounding.
@@ -85,9 +85,9 @@ def test_a_folder_with_receipts_opens_whole_and_running_it_again_redoes_nothing_
 
 
 def test_snakemakes_notes_on_an_earlier_releases_params_and_code_rerun_nothing_dear(later_config):
-    dear = {"render_elements task", "extract convnet.task", "label owlvit"}
-    assert dear <= studies.jobs_to_run("--rerun-triggers", "params", "code")  # the notes do differ
-    assert not dear & studies.jobs_to_run("--profile", studies.ROOT / "profiles/slurm")
+    expensive = {"render_elements task", "extract convnet.task", "label owlvit"}
+    assert expensive <= studies.jobs_to_run("--rerun-triggers", "params", "code")  # the notes do differ
+    assert not expensive & studies.jobs_to_run("--profile", studies.ROOT / "profiles/slurm")
 
 
 def test_a_concept_list_that_changed_along_with_the_release_is_not_passed_over(config):
@@ -117,10 +117,10 @@ def test_every_dear_job_has_the_identity_that_it_was_released_with(here, monkeyp
     monkeypatch.setattr(job, "_input_digest", lambda path, contents: "x")
     fixtures = studies.ROOT / "tests/fixtures"
     plan = studies.plan_of(yaml.safe_load((fixtures / "every_kind.yaml").read_text()))
-    dear = {each.output.as_posix(): each for each in plan.jobs if each.revision}
+    expensive = {each.output.as_posix(): each for each in plan.jobs if each.revision}
     # Only the transformers backbone (h), DINOv3 (d, ld) and Grounding DINO (lg) have been corrected since.
-    assert {each.output.name.split(".")[0] for each in dear.values() if each.corrections} == {"h", "d", "ld", "lg"}
-    identities = {name: replace(each, corrections=[]).identity(plan.contents) for name, each in dear.items()}
+    assert {each.output.name.split(".")[0] for each in expensive.values() if each.corrections} == {"h", "d", "ld", "lg"}
+    identities = {name: replace(each, corrections=[]).identity(plan.contents) for name, each in expensive.items()}
     released = json.loads((fixtures / "identities_v1.json").read_text())
     del released["results/s/embeddings/ld.zarr"]  # ld now reads the activations of d
     assert identities == released

@@ -1,5 +1,5 @@
 # What the rules share. Each calls one function of cbm_audit.study.stages, with its inputs and params as keywords.
-# Those with a `revision` are dear to redo, and it must be raised when the same settings would give another result.
+# Those with a `revision` are expensive to redo, and it must be raised when the same settings would give another result.
 # `corrections` raise it for one kind of network. The others run again whenever the code changes.
 import re
 from pathlib import Path
@@ -37,7 +37,7 @@ def result(path):
 
 
 def stored(path, shard=None):
-    """A dear result. Snakemake deletes outputs before a rerun, so it is told only of a marker beside this one."""
+    """An expensive result. Snakemake deletes outputs before a rerun, so it is told only of a marker beside this one."""
     return marker_of(result(path), shard or "record")
 
 

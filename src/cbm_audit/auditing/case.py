@@ -13,7 +13,7 @@ from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.data.samples import Samples
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.held_out import HeldOut, held_out, units_of
+from cbm_audit.evidence.held_out import HeldOut, clusters_of, held_out
 from cbm_audit.report.section import Section
 
 Row = TypeVar("Row")
@@ -50,7 +50,7 @@ UNIFORM_TRUTH = Need("truth", lambda case: _if(len(case.truth) and case.truth.is
 
 
 @dataclass(frozen=True)
-class Found(Generic[Row]):
+class CheckResult(Generic[Row]):
     rows: Sequence[Row] = ()  # dataclasses, one a concept; their fields become columns
     summary: dict[str, Any] = field(default_factory=dict)
     sentences: Sequence[str] = ()  # about the model as a whole
@@ -64,7 +64,7 @@ class Found(Generic[Row]):
 class Check(Generic[Row]):
     name: str
     needs: tuple[Need[Any], ...]
-    run: Callable[["Case"], Found[Row]]
+    run: Callable[["Case"], CheckResult[Row]]
     amend: Callable[[Verdict, Row], Verdict] | None = None  # revises a concept's verdict, after the ordinary rules
 
 
@@ -86,18 +86,18 @@ class Case:
         return self.evidence.concepts
 
     @cached_property
-    def units(self) -> Groups:
+    def clusters(self) -> Groups:
         """(N,) the independent observations."""
-        return units_of(self.evidence)
+        return clusters_of(self.evidence)
 
     @cached_property
     def truth(self) -> LabelSample:
         """Every true label, also those that can't judge the model."""
-        return self.evidence.truth.with_groups(self.units)
+        return self.evidence.truth.with_groups(self.clusters)
 
     @cached_property
     def held_out(self) -> HeldOut:
-        return held_out(self.evidence, self.units)
+        return held_out(self.evidence, self.clusters)
 
     def has(self, need: Need[Any]) -> bool:
         return self.once(need.find) is not None
@@ -118,7 +118,7 @@ class Case:
             raise Skipped(str(result))
         return result
 
-    def found(self, check: Check[Row]) -> Found[Row]:
+    def result(self, check: Check[Row]) -> CheckResult[Row]:
         """Raises Skipped if the check can't run."""
         if missing := [need for need in check.needs if not self.has(need)]:
             message = f"needs {' and '.join(need.name for need in missing)}"
@@ -127,12 +127,12 @@ class Case:
             raise Skipped(message)
         return self.once(check.run)
 
-    def found_if_possible(self, check: Check[Row]) -> Found[Row]:
+    def result_if_possible(self, check: Check[Row]) -> CheckResult[Row]:
         try:
-            return self.found(check)
+            return self.result(check)
         except Skipped as skipped:
-            return Found(lacking=str(skipped))
+            return CheckResult(lacking=str(skipped))
 
     def row(self, check: Check[Row], concept: int) -> Row | None:
-        rows = self.found_if_possible(check).rows
+        rows = self.result_if_possible(check).rows
         return rows[concept] if rows else None

@@ -20,8 +20,8 @@ MIN_TEST_ROWS = 200  # with fewer labelled test rows, cross-validated training r
 
 def judging_rows(evidence: Evidence, fitted: np.ndarray) -> np.ndarray:
     """(N,) the test rows that aren't among the `fitted`; and if those have few labels, the fitted ones too."""
-    unseen = evidence.samples.is_test & ~fitted
-    return unseen if (unseen & evidence.truth.is_labelled).sum() >= MIN_TEST_ROWS else unseen | fitted
+    out_of_fold = evidence.samples.is_test & ~fitted
+    return out_of_fold if (out_of_fold & evidence.truth.is_labelled).sum() >= MIN_TEST_ROWS else out_of_fold | fitted
 
 
 def verdicts_on(evidence: Evidence, scores: Scores, rows: np.ndarray) -> pd.DataFrame:

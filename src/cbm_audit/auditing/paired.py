@@ -15,7 +15,7 @@ from cbm_audit.core.names import name_key
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.scores import Scores
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.held_out import HeldOut, held_out, units_of
+from cbm_audit.evidence.held_out import HeldOut, clusters_of, held_out
 from cbm_audit.evidence.views import with_samples
 from cbm_audit.stats.agreement import MIN_PER_SIDE, auroc, auroc_gain, mean_auroc, mean_auroc_gain
 from cbm_audit.stats.intervals import Estimate, difference, estimates, mean_of_independent
@@ -37,11 +37,11 @@ class Subject:
 
     @cached_property
     def judged(self) -> HeldOut:
-        return held_out(self._as_a_model, units_of(self.evidence))
+        return held_out(self._as_a_model, clusters_of(self.evidence))
 
     @cached_property
     def areas(self) -> list[Estimate]:
-        rows = Case(self._as_a_model, VerdictRules(), 0).found_if_possible(MODEL_CONCEPTS).rows
+        rows = Case(self._as_a_model, VerdictRules(), 0).result_if_possible(MODEL_CONCEPTS).rows
         return [row.auroc for row in rows]
 
     @cached_property
@@ -121,8 +121,8 @@ def _paired(subjects: list[Subject], keys: list[str], places: list[np.ndarray]) 
         np.where(np.isnan(scores + truths).any(axis=0), np.nan, truths[0]),
         subjects[0].judged.truth.weights[cells[0]],
     )
-    own_units = (groups_of(s.judged.truth.groups, own) for s, own in zip(subjects, places, strict=True))
-    design = next((found for found in own_units if found is not None), None), weights
+    own_clusters = (groups_of(s.judged.truth.groups, own) for s, own in zip(subjects, places, strict=True))
+    design = next((found for found in own_clusters if found is not None), None), weights
     return [
         Difference(
             auroc(own, truth, weights),

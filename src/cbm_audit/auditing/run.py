@@ -133,7 +133,7 @@ def audit_evidence(
     """Each check is skipped if the evidence doesn't meet its needs. With `given`, next steps have their commands."""
     evidence = with_cross_validation(without_fitted_rows(evidence), rules.min_truth)
     case = Case(with_sure_labels(in_standard_order(evidence)), rules, seed)
-    results = {check.name: case.found_if_possible(check) for check in checks}
+    results = {check.name: case.result_if_possible(check) for check in checks}
     verdicts = [judge(case, concept, checks) for concept in range(len(case.concepts))]
     given = replace(given or Given(), rules=rules.changes)
     columns = _verdict_columns(case, verdicts, given)
@@ -164,7 +164,7 @@ def audit_evidence(
         "next_command": review_command(verdicts, given),
     }
     skipped = {name: found.lacking for name, found in results.items() if found.lacking}
-    curve = case.found_if_possible(INTERVENTIONS).table if INTERVENTIONS in checks else None
+    curve = case.result_if_possible(INTERVENTIONS).table if INTERVENTIONS in checks else None
     sections = tuple(section for found in results.values() for section in found.sections)
     return AuditReport(table, skipped, warnings, summary, curve, about, evidence, _sections=sections)
 

@@ -27,7 +27,7 @@ _NAME_COLUMNS = ("concept", "name")
 
 
 @dataclass(frozen=True)
-class _Given:
+class _Thresholds:
     source: ThresholdRule | np.ndarray  # or (K,) values
 
     @property
@@ -68,14 +68,14 @@ def _names_a_file(given: Any) -> bool:
     return isinstance(given, os.PathLike)
 
 
-def _read(given: Any, concepts: list[str]) -> _Given:
+def _read(given: Any, concepts: list[str]) -> _Thresholds:
     origin = "thresholds"
     if isinstance(given, pd.DataFrame):
         given = _from_table(frame_from_pandas(given, origin, _NAME_COLUMNS))
     elif _names_a_file(given) and (path := as_path(given)):
         origin, given = str(given), _from_file(path)
     if isinstance(given, str | int | float | np.number):
-        return _Given(parse_rule(given))
+        return _Thresholds(parse_rule(given))
     with reading(origin, "one threshold a concept"):
         if isinstance(given, Mapping | pd.Series):
             spelt = respellings([str(name) for name, _ in given.items()], concepts)
@@ -86,7 +86,7 @@ def _read(given: Any, concepts: list[str]) -> _Given:
         values = np.asarray(given, dtype=float)
     if values.shape != (len(concepts),):
         raise InputError(f"{origin}: has the shape {values.shape} for {len(concepts)} concepts. Give one a concept.")
-    return _Given(values)
+    return _Thresholds(values)
 
 
 def with_thresholds(evidence: Evidence, thresholds: Any) -> Evidence:

@@ -25,7 +25,7 @@ from cbm_audit.stats.agreement import auroc_gain
 from cbm_audit.stats.intervals import Estimate, difference, estimates
 from cbm_audit.stats.precision import average_precision_gain, precision, top_rows
 from cbm_audit.stats.probes import fit_ridge_by_folds
-from cbm_audit.stats.rivals import auroc_apart_gain
+from cbm_audit.stats.rivals import stratified_auroc_gain
 
 Options = dict[str, Any]  # of the repair that carries a remedy out
 
@@ -62,14 +62,14 @@ class Trials:
         samples, truth = self.case.samples, self.case.truth
         return truth.rows[(samples.is_train & ~samples.is_test)[truth.rows]]
 
-    def _blend(self, *ingredients: np.ndarray) -> np.ndarray:
+    def _blend(self, *parts: np.ndarray) -> np.ndarray:
         """Of (n, K) scores, and the labeller's projection if there is one."""
         with suppress(Skipped):
-            ingredients += (self.case.once(labellers_projection_scores)[self.judged.truth.rows],)
-        if len(ingredients) == 1:
-            return ingredients[0]
-        blended = cross_fitted_blend(standardised(np.array(ingredients)), self.judged.truth.labels, self._fold)
-        return np.where(np.isnan(ingredients[0]), np.nan, blended)
+            parts += (self.case.once(labellers_projection_scores)[self.judged.truth.rows],)
+        if len(parts) == 1:
+            return parts[0]
+        blended = cross_fitted_blend(standardised(np.array(parts)), self.judged.truth.labels, self._fold)
+        return np.where(np.isnan(parts[0]), np.nan, blended)
 
     @cached_property
     def _refits(self) -> list[tuple[np.ndarray, Options]]:
@@ -118,7 +118,7 @@ class Trials:
         truth, before = self.judged.truth, self.judged.scores[:, concept]
         labels, weights = truth.labels[:, concept], truth.weights[:, concept]
         if strata is not None and measure == "auroc_apart":
-            return auroc_apart_gain(before, scores, labels, strata[truth.rows], truth.groups, weights)
+            return stratified_auroc_gain(before, scores, labels, strata[truth.rows], truth.groups, weights)
         if measure == "average_precision":
             return average_precision_gain(before, scores, labels, truth.groups, weights)
         return estimates(auroc_gain(before[:, None], scores[:, None], labels[:, None], truth.groups, weights[:, None]))[

@@ -144,9 +144,9 @@ def repair_parts(
     )
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The repair (made|lowers)")  # the summary says so
-        mended = repair.repair_parts(images, backbone, model=model, cache=out / _CACHE, seed=seed, **given)
-    assert mended.evaluation is not None
+        repaired = repair.repair_parts(images, backbone, model=model, cache=out / _CACHE, seed=seed, **given)
+    assert repaired.evaluation is not None
     with REPAIR_OUTPUTS.saving(out) as draft:
-        mended.save(draft / FILE_NAME)
-        write_csv(mended.evaluation, draft / "evaluation.csv")
-    print(f"{in_words(mended.evaluation)}\nThe model is {out / FILE_NAME}. Audit it with `cbm-audit check --images`.")
+        repaired.save(draft / FILE_NAME)
+        write_csv(repaired.evaluation, draft / "evaluation.csv")
+    print(f"{in_words(repaired.evaluation)}\nThe model is {out / FILE_NAME}. Audit it with `cbm-audit check --images`.")

@@ -71,11 +71,11 @@ def repair(
     if model and auxiliary and not (given["truth"] and surrogate) and how == labels.Options():
         given |= {"auxiliary": auxiliary, "auxiliary_labels": auxiliary_labels, "auxiliary_groups": auxiliary_groups}
         evidence = gather_with_review(activations, **given)
-        mended, warnings = shift.mend(evidence, seed), list(evidence.notes)
+        repaired, warnings = shift.repair_thresholds(evidence, seed), list(evidence.notes)
         unused |= {"--surrogate": surrogate, "--classes": classes, "--scores": scores}
     elif given["truth"]:
         evidence = gather_with_review(activations, classes=classes, surrogate=surrogate, scores=scores, **given)
-        mended, warnings = labels.mend(evidence, seed, how), cautions(evidence, how)
+        repaired, warnings = labels.repair_concepts(evidence, seed, how), cautions(evidence, how)
         unused |= {
             "--auxiliary": auxiliary,
             "--auxiliary-labels": auxiliary_labels,
@@ -83,11 +83,11 @@ def repair(
         }
     else:
         raise InputError("Nothing to repair with. Give --truth, or for shift --model and --auxiliary.")
-    assert mended.evaluation is not None
+    assert repaired.evaluation is not None
     with REPAIR_OUTPUTS.saving(out) as draft:
-        mended.save(draft)
-        write_csv(mended.evaluation, draft / "evaluation.csv")
+        repaired.save(draft)
+        write_csv(repaired.evaluation, draft / "evaluation.csv")
     warnings += [f"This kind of repair doesn't use {flag}." for flag, value in unused.items() if value]
     for warning in warnings:
         print(f"Warning: {warning}")
-    print(f"{in_words(mended.evaluation)}\nThe model is {out / FILE_NAME}; its table is {out / 'evaluation.csv'}")
+    print(f"{in_words(repaired.evaluation)}\nThe model is {out / FILE_NAME}; its table is {out / 'evaluation.csv'}")

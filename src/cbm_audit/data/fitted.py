@@ -10,20 +10,20 @@ from cbm_audit.core.parallel import map_rows
 from cbm_audit.core.seeds import derive_seed
 from cbm_audit.data.given import Activations
 
-_PRINT_WIDTH = 16
+_WIDTH = 16
 _TOLERANCE = 5e-3  # of a fingerprint's length: a relative change of 1e-3 stays below it, in any direction
 _COPY = 1e-6
 _SAME_IMAGE = 0.5  # of the usual distance between two rows
 
 
-def fingerprints(values: np.ndarray) -> np.ndarray:
+def fingerprints_of(values: np.ndarray) -> np.ndarray:
     """(n, 16) projections of (n, d) rows onto fixed random signs. They keep distances, so they survive rounding."""
     width = values.shape[1]
-    if width <= _PRINT_WIDTH:
+    if width <= _WIDTH:
         return values.astype(np.float32)
     # Saved models depend on these signs, so they come from a hash and not from a generator that NumPy may change.
-    bits = np.unpackbits(np.frombuffer(hashlib.shake_128(b"fingerprint").digest(width * _PRINT_WIDTH // 8), np.uint8))
-    return values.astype(np.float32) @ (2 * bits.reshape(width, _PRINT_WIDTH).astype(np.float32) - 1)
+    bits = np.unpackbits(np.frombuffer(hashlib.shake_128(b"fingerprint").digest(width * _WIDTH // 8), np.uint8))
+    return values.astype(np.float32) @ (2 * bits.reshape(width, _WIDTH).astype(np.float32) - 1)
 
 
 def _id_digests(activations: Activations) -> np.ndarray:
@@ -67,7 +67,7 @@ class FittedRows:
     """What one fit saw. A model keeps one for each fit and repair that it has been through."""
 
     ids: np.ndarray  # (m,) digests
-    prints: np.ndarray  # (m, up to 16). A record of format 1 has none, and `row_marks` in the place of ids.
+    fingerprints: np.ndarray  # (m, up to 16). A record of format 1 has none, and `row_marks` in the place of ids.
     for_concepts: np.ndarray  # (m, K) whether that concept learnt from the row; (m, 1) if all did alike
     for_head: np.ndarray  # (m,)
     from_labeller: bool = False  # the fit is known to have seen a labeller's output, and no true label
@@ -89,8 +89,8 @@ class FittedRows:
             by_concept = by_concept[:, :1]
         for_head = np.zeros(len(by_concept), dtype=bool) if for_head is None else for_head
         used = by_concept.any(axis=1) | for_head
-        prints = map_rows(fingerprints, activations.values)
-        return cls(_id_digests(activations)[used], prints[used], by_concept[used], for_head[used], from_labeller)
+        fingerprints = map_rows(fingerprints_of, activations.values)
+        return cls(_id_digests(activations)[used], fingerprints[used], by_concept[used], for_head[used], from_labeller)
 
     def inherited(self, count: int) -> "FittedRows":
         """For a new model of `count` concepts that builds on this one's, which come first. Its scores are others."""
@@ -101,27 +101,29 @@ class FittedRows:
     def match(self, activations: Activations) -> Matches:
         """The rows that are in the record, by fingerprint or by id."""
         size = activations.values.shape[0]
-        if not self.prints.shape[1] or not len(self.ids):
+        if not self.fingerprints.shape[1] or not len(self.ids):
             return Matches(size, *_equal_pairs(map_rows(row_marks, activations.values), self.ids))
-        prints = map_rows(fingerprints, activations.values)
+        fingerprints = map_rows(fingerprints_of, activations.values)
         named_rows, named_entries = _equal_pairs(_id_digests(activations), self.ids)
-        has_our_ids = self._are_the_same_images(prints[named_rows], named_entries)
+        has_our_ids = self._are_the_same_images(fingerprints[named_rows], named_entries)
         # With few features, other images lie within the tolerance too. Where ids tell them apart, only copies count.
-        tolerance = _COPY if has_our_ids and prints.shape[1] < _PRINT_WIDTH else _TOLERANCE
-        near = scipy.spatial.KDTree(self.prints).query_ball_point(prints, tolerance * np.linalg.norm(prints, axis=1))
+        tolerance = _COPY if has_our_ids and fingerprints.shape[1] < _WIDTH else _TOLERANCE
+        near = scipy.spatial.KDTree(self.fingerprints).query_ball_point(
+            fingerprints, tolerance * np.linalg.norm(fingerprints, axis=1)
+        )
         rows = np.repeat(np.arange(size), [len(entries) for entries in near])
         entries = np.concatenate([np.empty(0, dtype=int), *filter(None, near)])
         if has_our_ids:
             rows, entries = np.append(rows, named_rows), np.append(entries, named_entries)
-        order = np.argsort(np.linalg.norm(prints[rows] - self.prints[entries], axis=1))
+        order = np.argsort(np.linalg.norm(fingerprints[rows] - self.fingerprints[entries], axis=1))
         return Matches(size, rows[order], entries[order])
 
-    def _are_the_same_images(self, prints: np.ndarray, entries: np.ndarray) -> bool:
+    def _are_the_same_images(self, fingerprints: np.ndarray, entries: np.ndarray) -> bool:
         """Another dataset may use the same ids, such as 1.jpg. Its rows then lie as far from ours as any two do."""
         if not len(entries):
             return False
-        usual = np.sqrt(2 * self.prints.var(axis=0).sum())
-        return bool(np.median(np.linalg.norm(prints - self.prints[entries], axis=1)) <= _SAME_IMAGE * usual)
+        usual = np.sqrt(2 * self.fingerprints.var(axis=0).sum())
+        return bool(np.median(np.linalg.norm(fingerprints - self.fingerprints[entries], axis=1)) <= _SAME_IMAGE * usual)
 
 
 def _equal_pairs(keys: np.ndarray, recorded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ from cbm_audit.core.arrays import padded
 from cbm_audit.core.groups import Groups
 from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.stats.class_level import class_level_degree, independent_units
+from cbm_audit.stats.class_level import class_level_weight, independent_clusters
 
 
 @dataclass(frozen=True, eq=False)
@@ -20,15 +20,15 @@ class HeldOut:
     thresholds: np.ndarray  # (K,)
 
 
-def degree_of(evidence: Evidence) -> float:
+def class_level_weight_of(evidence: Evidence) -> float:
     """How far the true labels are those of classes. Answers that were drawn by score can't show it."""
     truth = evidence.truth
-    return class_level_degree(truth.labels, evidence.samples.codes[truth.rows]) if truth.is_uniform else 0.0
+    return class_level_weight(truth.labels, evidence.samples.codes[truth.rows]) if truth.is_uniform else 0.0
 
 
-def units_of(evidence: Evidence) -> Groups:
+def clusters_of(evidence: Evidence) -> Groups:
     """(N,) what counts as one observation in intervals and tests. Folds and splits go by the groups alone."""
-    return independent_units(evidence.samples.codes, evidence.samples.groups, degree_of(evidence))
+    return independent_clusters(evidence.samples.codes, evidence.samples.groups, class_level_weight_of(evidence))
 
 
 def can_judge(evidence: Evidence) -> np.ndarray:
@@ -37,8 +37,8 @@ def can_judge(evidence: Evidence) -> np.ndarray:
     return is_test if evidence.is_fitted is None else is_test & ~evidence.is_fitted
 
 
-def held_out(evidence: Evidence, units: Groups = None) -> HeldOut:
-    truth = evidence.truth.with_groups(units).among(can_judge(evidence)[evidence.truth.rows])
+def held_out(evidence: Evidence, clusters: Groups = None) -> HeldOut:
+    truth = evidence.truth.with_groups(clusters).among(can_judge(evidence)[evidence.truth.rows])
     count, scores = len(evidence.concepts), evidence.scores
     values = np.asfortranarray(padded(scores.values[truth.rows], count))  # statistics take a column at a time
     return HeldOut(truth, values, padded(scores.thresholds, count))

@@ -75,11 +75,11 @@ def without_fitted_rows(evidence: Evidence) -> Evidence:
         return evidence
     for_concepts, for_head = fitted_rows(model, population)
     own = for_concepts[samples.positions]
-    unseen = replace(evidence, samples=replace(samples, is_test=samples.is_test & ~own.all(axis=1)))
+    unfitted = replace(evidence, samples=replace(samples, is_test=samples.is_test & ~own.all(axis=1)))
     if own.shape[1] > 1:
-        unseen = replace(unseen, is_fitted=np.pad(own, ((0, 0), (0, len(evidence.concepts) - own.shape[1]))))
+        unfitted = replace(unfitted, is_fitted=np.pad(own, ((0, 0), (0, len(evidence.concepts) - own.shape[1]))))
     notes = list(evidence.notes)
-    before, after = _rows_judging(evidence), _rows_judging(unseen)
+    before, after = _rows_judging(evidence), _rows_judging(unfitted)
     if seen := (after < before).sum():
         notes.append(
             f"The model was fitted on the true labels of {seen} of these rows or their groups, or on a labeller's, so "
@@ -99,7 +99,9 @@ def without_fitted_rows(evidence: Evidence) -> Evidence:
         notes.append("The model's head was fitted on these rows, so its own class accuracy can't be measured on them.")
     if evidence.surrogate and model.is_repaired:
         notes.append("This model was repaired, so the surrogate's faults don't count against it.")
-    return replace(unseen, population=replace(population, is_test=tests_the_head & ~is_mostly_seen), notes=tuple(notes))
+    return replace(
+        unfitted, population=replace(population, is_test=tests_the_head & ~is_mostly_seen), notes=tuple(notes)
+    )
 
 
 def cross_validated_scores(model: ConceptModel, samples: Samples) -> np.ndarray:

@@ -14,7 +14,7 @@ from cbm_audit.core.names import name_key
 from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.gather import gather
-from cbm_audit.stats import slips
+from cbm_audit.stats import label_errors
 from cbm_audit.storage.review_file import AnswerFile, Draw, Draws, SamplingFrame, is_export, is_review
 
 Votes = dict[int, list[tuple[str, bool]]]  # for each image, who said whether the concept is present, in order
@@ -69,12 +69,12 @@ def _layers(votes: list[Votes], place_of_image: np.ndarray, shape: tuple[int, in
 
 
 def _with_reliability(truth: LabelSample, layers: dict[str, np.ndarray]) -> LabelSample:
-    found = slips.slips_in(np.array(list(layers.values())), truth.strata)
+    found = label_errors.label_errors_in(np.array(list(layers.values())), truth.strata)
     right = np.ones(truth.labels.shape)
     for column in np.flatnonzero(found.rates * truth.counts):
         rows = ~np.isnan(truth.labels[:, column])
-        evidence = slips.log_ratios(found.leads[rows, column], found.rates[column])
-        chances = slips.chances_present(evidence, truth.strata[rows, column])
+        evidence = label_errors.log_ratios(found.leads[rows, column], found.rates[column])
+        chances = label_errors.chances_present(evidence, truth.strata[rows, column])
         right[rows, column] = np.where(truth.labels[rows, column] == 1, chances, 1 - chances)
     sides = [truth.weights * (truth.labels == value) for value in (1, 0)]
     ppv, npv = (np.nan_to_num(ratio((side * right).sum(axis=0), side.sum(axis=0)), nan=1) for side in sides)

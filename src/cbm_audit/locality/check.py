@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cbm_audit.auditing.case import Check, Found
+from cbm_audit.auditing.case import Check, CheckResult
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.auditing.commands import Given
 from cbm_audit.auditing.result import AuditReport
@@ -19,7 +19,7 @@ from cbm_audit.core.errors import some
 from cbm_audit.core.seeds import generator
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.held_out import held_out, units_of
+from cbm_audit.evidence.held_out import clusters_of, held_out
 from cbm_audit.evidence.overlap import without_fitted_rows
 from cbm_audit.locality import hiding, page
 from cbm_audit.locality.areas import Geometry
@@ -47,7 +47,7 @@ class Judges:
     @classmethod
     def of(cls, evidence: Evidence, image_of_row: np.ndarray, images: int) -> "Judges":
         """Rows that only a cross-validated score could judge are left out: it is the saved model that sees images."""
-        judged, shape = held_out(without_fitted_rows(evidence), units_of(evidence)), (images, len(evidence.concepts))
+        judged, shape = held_out(without_fitted_rows(evidence), clusters_of(evidence)), (images, len(evidence.concepts))
         truth, rows = judged.truth, image_of_row[judged.truth.rows]
         labels, weights, scores = np.full(shape, np.nan), np.ones(shape), np.full(shape, np.nan)
         labels[rows], weights[rows] = np.where(np.isnan(judged.scores), np.nan, truth.labels), truth.weights
@@ -154,7 +154,7 @@ def _warnings(tested: Tested) -> list[str]:
     ]
 
 
-def _found(tested: Tested) -> Found[Locality]:
+def _found(tested: Tested) -> CheckResult[Locality]:
     counts, said = Counter(found.outcome for found in tested.findings), []
     if any(tested.own):
         said.append(
@@ -163,7 +163,7 @@ def _found(tested: Tested) -> Found[Locality]:
             f"{counts['not tested']} not tested."
         )
     by_area = {name: found.by_area for name, found in zip(tested.concepts, tested.findings, strict=True)}
-    return Found(
+    return CheckResult(
         [_row(region, found) for region, found in zip(tested.regions, tested.findings, strict=True)],
         summary={"share_lost_by_area": {name: shares for name, shares in by_area.items() if shares}},
         sentences=said,
@@ -189,7 +189,7 @@ def audit_with_hiding(
     repair_command: str = "",
 ) -> AuditReport:
     """`tested` is None if no image could judge the model."""
-    found = _found(tested) if tested else Found(lacking="needs true labels for held-out images, with any regions")
+    found = _found(tested) if tested else CheckResult(lacking="needs true labels for held-out images, with any regions")
     check: Check[Locality] = Check(NAME, (), lambda case: found, partial(_amend, _mend(evidence, repair_command)))
     report = audit_evidence(evidence, rules, seed, [*checks, check], given)
     table = report.concepts

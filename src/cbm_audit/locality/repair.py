@@ -29,10 +29,10 @@ from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.models.importers import as_model
 from cbm_audit.models.parts import PartPooling
 from cbm_audit.repairs import refit
+from cbm_audit.repairs.base_scores import trusted_scores
 from cbm_audit.repairs.evaluation import evaluate, losses
 from cbm_audit.repairs.from_arrays import cautions
-from cbm_audit.repairs.ingredients import trusted_scores
-from cbm_audit.repairs.labels import Options, labels_to_fit, mend
+from cbm_audit.repairs.labels import Options, labels_to_fit, repair_concepts
 from cbm_audit.repairs.new_head import with_new_head
 from cbm_audit.solvers.classifiers import has_both_sides
 from cbm_audit.solvers.linear import Linear
@@ -108,24 +108,24 @@ def repair_parts(
             "don't audit it on them."
         )
     if old is None or old.directions is None:
-        plain = given.evidence(usual, model=mend(plain, seed))
+        plain = given.evidence(usual, model=repair_concepts(plain, seed))
     wide = _widened(plain, features)
     own = own_regions(wide.concepts, places.names, region_of)
     part_of = np.array([parts.index(part) if part in parts else -1 for part in own])
-    mended = _refitted(plain, wide, part_of, pooled, seed)
+    repaired = _refitted(plain, wide, part_of, pooled, seed)
 
-    assert mended.evaluation is not None
-    mended.evaluation["region"] = [" + ".join(part) for part in own]
-    left = mended.evaluation["concept"][
-        np.array(list(map(bool, own))) & ((part_of < 0) | ~mended.evaluation["repaired"])
+    assert repaired.evaluation is not None
+    repaired.evaluation["region"] = [" + ".join(part) for part in own]
+    left = repaired.evaluation["concept"][
+        np.array(list(map(bool, own))) & ((part_of < 0) | ~repaired.evaluation["repaired"])
     ]
     if len(left):
         notes.append(
             f"Too few training images have labels or regions for {some(left)}, so those aren't pooled at a part."
         )
-    for note in [*notes, *losses(mended.evaluation)]:
+    for note in [*notes, *losses(repaired.evaluation)]:
         warnings.warn(note, stacklevel=2)
-    return mended
+    return repaired
 
 
 def _learnable(
@@ -194,7 +194,7 @@ def _refitted(plain: Evidence, wide: Evidence, part_of: np.ndarray, parts: PartP
     fold = fold_numbers(np.zeros(len(truth)), _FOLDS, generator("repair folds", seed), truth.groups)
     before = padded(trusted_scores(plain.model, plain)[0], count), padded(old.thresholds, count)
     weights, bias = np.pad(old.layers[0].weights, ((0, missing), (0, 0))), np.pad(old.layers[0].bias, (0, missing))
-    values, unseen = samples.read(truth.rows), before[0][truth.rows]
+    values, out_of_fold = samples.read(truth.rows), before[0][truth.rows]
     edges = [0, *range(plain.samples.width, samples.width + 1, parts.finders.shape[1])]
     weights[changed] = 0
     for part in np.unique(part_of[changed]):
@@ -202,7 +202,7 @@ def _refitted(plain: Evidence, wide: Evidence, part_of: np.ndarray, parts: PartP
         no_model = np.zeros(len(concepts), dtype=bool)
         found = refit.combined(values[:, block], truth.of_concepts(concepts), fold, None, None, no_model)
         weights[concepts, block], bias[concepts] = found.layer.weights, found.layer.bias
-        unseen[:, concepts] = found.unseen
+        out_of_fold[:, concepts] = found.out_of_fold
 
     used = with_their_groups(samples.groups, ~np.isnan(truth.table) & changed)
     model = ConceptModel(
@@ -214,5 +214,5 @@ def _refitted(plain: Evidence, wide: Evidence, part_of: np.ndarray, parts: PartP
         repairs=(*old.repairs, "labels", "parts"),
         parts=parts,
     )
-    table = evaluate(wide, truth, before, (model.concept_scores(samples.activations), model.thresholds), unseen)
+    table = evaluate(wide, truth, before, (model.concept_scores(samples.activations), model.thresholds), out_of_fold)
     return with_new_head(replace(model, evaluation=table.assign(repaired=changed)), wide, seed)

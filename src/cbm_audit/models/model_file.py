@@ -18,6 +18,7 @@ from cbm_audit.storage.atomic import write_bytes
 from cbm_audit.storage.outputs import Outputs, starts_with
 
 FORMAT_VERSION = 2
+_STORED_AS = {"fingerprints": "prints"}  # the fields of a record whose key in the file differs
 
 
 def _checksum(text: str, arrays: dict[str, np.ndarray]) -> str:
@@ -45,7 +46,7 @@ def write_model(model: ConceptModel, path: Path) -> None:
         arrays |= {f"{name}.weights": part.weights.astype(np.float64), f"{name}.bias": part.bias.astype(np.float64)}
     for number, record in enumerate(model.fitted):
         parts = {name: values for name, values in vars(record).items() if isinstance(values, np.ndarray)}
-        arrays |= {f"fitted{number}/{name}": values for name, values in parts.items()}
+        arrays |= {f"fitted{number}/{_STORED_AS.get(name, name)}": values for name, values in parts.items()}
     if model.parts:
         arrays["finders"] = model.parts.finders
     arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
@@ -66,10 +67,11 @@ def write_model(model: ConceptModel, path: Path) -> None:
 
 def _records(about: dict[str, Any], arrays: dict[str, np.ndarray]) -> tuple[FittedRows, ...]:
     records = [dict(fields) for fields in about["fitted"]]
+    field_of = {key: field for field, key in _STORED_AS.items()}
     for name, values in arrays.items():
         if name.startswith("fitted"):
-            number, field = name.removeprefix("fitted").split("/")
-            records[int(number)][field] = values
+            number, key = name.removeprefix("fitted").split("/")
+            records[int(number)][field_of.get(key, key)] = values
     return tuple(FittedRows(**fields) for fields in records)
 
 
@@ -81,7 +83,7 @@ def _records_of_format_1(about: dict[str, Any]) -> tuple[FittedRows, ...]:
     by_concept = about.get("fitted_by_concept") or [about["fitted_rows"]]
     record = FittedRows(
         ids=np.array([int(mark, 16) for mark in marks], dtype=np.int64),
-        prints=np.empty((len(marks), 0), dtype=np.float32),
+        fingerprints=np.empty((len(marks), 0), dtype=np.float32),
         for_concepts=np.column_stack([np.isin(marks, own) for own in by_concept]),
         for_head=np.isin(marks, about.get("head_rows", ())),
     )

@@ -11,7 +11,7 @@ from cbm_audit.auditing.case import Case, Check
 from cbm_audit.auditing.checks.answers import ANSWERS
 from cbm_audit.auditing.checks.label_noise import LABEL_NOISE, RATERS
 from cbm_audit.auditing.checks.label_selection import LABEL_SELECTION
-from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS, Tracking
+from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS, ScoreMetrics
 from cbm_audit.auditing.checks.rivals import RIVALS
 from cbm_audit.auditing.columns import as_columns
 from cbm_audit.auditing.verdicts.judge import judge
@@ -25,7 +25,7 @@ from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.views import subset
 from cbm_audit.naming.partition import Partition
 from cbm_audit.naming.units import Units, in_blocks
-from cbm_audit.stats.rivals import auroc_apart
+from cbm_audit.stats.rivals import stratified_auroc
 
 _CHECKS: tuple[Check[Any], ...] = (RATERS, MODEL_CONCEPTS, ANSWERS, RIVALS, LABEL_NOISE, LABEL_SELECTION)
 _ALWAYS = (
@@ -45,11 +45,11 @@ class _Case(Case):
     observations: Groups = field(default=None)
 
     @cached_property
-    def units(self) -> Groups:
+    def clusters(self) -> Groups:
         return self.observations
 
 
-def _for_a_name(verdict: Verdict, found: Tracking, rules: VerdictRules) -> Verdict:
+def _for_a_name(verdict: Verdict, found: ScoreMetrics, rules: VerdictRules) -> Verdict:
     """An audit would go on to try a refit. Here it is the name that can change, and not the unit."""
     if verdict.cause not in ("undetermined", "no_signal"):
         return verdict
@@ -92,7 +92,7 @@ class Judge:
         evidence = with_sure_labels(Evidence.of(self.evidence.samples, names, truth=truth, scores=own))
         case = _Case(evidence, self.rules, self.seed, self.observations)
         verdicts = [judge(case, number, _CHECKS) for number in range(count)]
-        if tracking := case.found_if_possible(MODEL_CONCEPTS).rows:
+        if tracking := case.result_if_possible(MODEL_CONCEPTS).rows:
             verdicts = [_for_a_name(*pair, self.rules) for pair in zip(verdicts, tracking, strict=False)]
         table: dict[str, Any] = {
             "verdict": [verdict.grade for verdict in verdicts],
@@ -101,7 +101,7 @@ class Judge:
             "next_step": [verdict.next_step or NEXT_STEPS[verdict.cause] for verdict in verdicts],
         }
         for check in _CHECKS:
-            table |= as_columns(case.found_if_possible(check).rows[:count])
+            table |= as_columns(case.result_if_possible(check).rows[:count])
         return pd.DataFrame(table)
 
     def of_scores(self, scores: np.ndarray, concepts: np.ndarray) -> pd.DataFrame:
@@ -121,9 +121,9 @@ class Judge:
         def tracks(scores: np.ndarray, concept: int, other: int) -> bool:
             strata = np.nan_to_num(truth.labels[:, other], nan=-1).astype(int)
             weights = truth.weights[:, concept] * truth.weights[:, other]
-            apart = auroc_apart(scores, truth.labels[:, concept], strata, truth.groups, weights)
-            is_fair = apart.effective_rows >= self.rules.min_rows_apart
-            return is_fair and apart.auroc.low >= self.rules.good_auroc_apart
+            stratified = stratified_auroc(scores, truth.labels[:, concept], strata, truth.groups, weights)
+            is_fair = stratified.effective_rows >= self.rules.min_rows_apart
+            return is_fair and stratified.auroc.low >= self.rules.good_auroc_apart
 
         for batch in in_blocks(np.arange(len(numbers)), _BATCH):
             for at, scores in zip(batch, units.columns(self.rows[truth.rows], numbers[batch]).T, strict=True):

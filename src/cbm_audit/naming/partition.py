@@ -6,7 +6,7 @@ import numpy as np
 
 from cbm_audit.core.groups import Groups, with_their_groups
 from cbm_audit.core.seeds import fold_numbers, generator
-from cbm_audit.evidence.held_out import units_of
+from cbm_audit.evidence.held_out import clusters_of
 from cbm_audit.naming.inputs import Inputs
 
 _ENOUGH_TO_CHOOSE = 200
@@ -25,7 +25,7 @@ def partition(inputs: Inputs, seed: int) -> Partition:
 
     Otherwise a random half of the observations chooses too, and the test rows of the other half judge.
     """
-    samples, observations = inputs.evidence.samples, units_of(inputs.evidence)
+    samples, observations = inputs.evidence.samples, clusters_of(inputs.evidence)
     is_labelled = inputs.evidence.truth.is_labelled
     is_scored = inputs.vocabulary.positions >= 0 if inputs.vocabulary else np.zeros(len(samples), dtype=bool)
     is_class_level = observations is not samples.groups

@@ -10,7 +10,7 @@ from cbm_audit.core.thresholds import presence
 from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.data.scores import Scores
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.held_out import units_of
+from cbm_audit.evidence.held_out import clusters_of
 from cbm_audit.stats.agreement import auroc, auroc_gain, with_interval
 from cbm_audit.stats.intervals import estimates
 
@@ -39,12 +39,12 @@ def before_and_after(concepts: list[str], before: Scored, after: Scored, truth: 
 
 
 def evaluate(
-    evidence: Evidence, fitted: LabelSample, before: Scored, after: Scored, unseen: np.ndarray
+    evidence: Evidence, fitted: LabelSample, before: Scored, after: Scored, out_of_fold: np.ndarray
 ) -> pd.DataFrame:
-    """With the new model's verdicts. On the `fitted` rows, its cross-fitted scores `unseen` replace its own."""
+    """With the new model's verdicts. On the `fitted` rows, its cross-fitted scores `out_of_fold` replace its own."""
     scores, rows = after[0].copy(), judging_rows(evidence, fitted.is_labelled)
-    scores[fitted.rows] = unseen
-    truth = evidence.truth.with_groups(units_of(evidence))
+    scores[fitted.rows] = out_of_fold
+    truth = evidence.truth.with_groups(clusters_of(evidence))
     table = before_and_after(
         evidence.concepts, before, (scores, after[1]), truth.among(rows[truth.rows, None] & truth.is_visible)
     )

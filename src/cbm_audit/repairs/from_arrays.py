@@ -9,7 +9,7 @@ from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.reviewed import gather_with_review
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.repairs.evaluation import losses
-from cbm_audit.repairs.labels import Options, labels_to_fit, mend
+from cbm_audit.repairs.labels import Options, labels_to_fit, repair_concepts
 from cbm_audit.stats.duplicates import duplicates_warning
 
 
@@ -73,8 +73,8 @@ def repair(
     options = Options(
         (concepts,) if isinstance(concepts, str) else tuple(concepts), balance_within, only_thresholds, all_labels
     )
-    mended = mend(evidence, seed, options)
-    assert mended.evaluation is not None
-    for warning in [*cautions(evidence, options), *losses(mended.evaluation)]:
+    repaired = repair_concepts(evidence, seed, options)
+    assert repaired.evaluation is not None
+    for warning in [*cautions(evidence, options), *losses(repaired.evaluation)]:
         warnings.warn(warning, stacklevel=2)
-    return mended
+    return repaired

@@ -18,8 +18,8 @@ from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.ordering import in_standard_order
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.repairs import refit
+from cbm_audit.repairs.base_scores import BaseScores, from_labeller, from_model, trusted_scores
 from cbm_audit.repairs.evaluation import evaluate
-from cbm_audit.repairs.ingredients import Ingredient, from_labeller, from_model, trusted_scores
 from cbm_audit.repairs.new_head import with_new_head
 from cbm_audit.solvers.basis import spread_of
 from cbm_audit.solvers.classifiers import has_both_sides
@@ -91,10 +91,10 @@ def _strata(evidence: Evidence, truth: LabelSample, concept: int, within: str) -
 
 @dataclass(frozen=True)
 class _Start:
-    """The ingredients, on the rows with true labels."""
+    """The base scores, on the rows with true labels."""
 
-    labeller: Ingredient | None
-    model: Ingredient | None
+    labeller: BaseScores | None
+    model: BaseScores | None
     model_is_unseen: np.ndarray  # (K,) whether the model wasn't fitted on any of those rows
     labeller_rows: np.ndarray  # (N,) mask
     labeller_pull: np.ndarray  # (K,) by how many spreads a row's own label moves the labeller's projection of it
@@ -125,24 +125,24 @@ def _start(evidence: Evidence, truth: LabelSample, seed: int) -> _Start:
 def _with_kept(found: refit.Refit, start: _Start, is_changed: np.ndarray) -> refit.Refit:
     """A concept that isn't changed keeps the model's score, or else the labeller's projection."""
     weights, bias = found.layer.weights * is_changed[:, None], found.layer.bias * is_changed
-    unseen, share = found.unseen * is_changed, found.labeller_share * is_changed
-    for ingredient in filter(None, (start.labeller, start.model)):
-        kept = np.flatnonzero(~is_changed & ingredient.layer.weights.any(axis=1))
-        weights[kept], bias[kept] = ingredient.layer.weights[kept], (ingredient.layer.bias - ingredient.cuts)[kept]
-        unseen[:, kept] = (ingredient.scores - ingredient.cuts)[:, kept]
-        share[kept, kept] = ingredient is start.labeller
-    return refit.Refit(Linear(weights, bias), unseen, share)
+    out_of_fold, share = found.out_of_fold * is_changed, found.labeller_share * is_changed
+    for base in filter(None, (start.labeller, start.model)):
+        kept = np.flatnonzero(~is_changed & base.layer.weights.any(axis=1))
+        weights[kept], bias[kept] = base.layer.weights[kept], (base.layer.bias - base.cuts)[kept]
+        out_of_fold[:, kept] = (base.scores - base.cuts)[:, kept]
+        share[kept, kept] = base is start.labeller
+    return refit.Refit(Linear(weights, bias), out_of_fold, share)
 
 
 def _records(
-    evidence: Evidence, truth: LabelSample, changed: np.ndarray, unseen: np.ndarray, fold: np.ndarray
+    evidence: Evidence, truth: LabelSample, changed: np.ndarray, out_of_fold: np.ndarray, fold: np.ndarray
 ) -> list[FittedRows]:
     """Of the labelled rows and the rest of their groups. A review has other rows for each concept."""
     samples = evidence.samples
     is_labelled = truth.is_labelled[:, None] if truth.is_uniform else ~np.isnan(truth.table)
     used = with_their_groups(samples.groups, is_labelled & changed)
     scores, folds = np.full((len(samples), len(changed)), np.nan, dtype=np.float32), np.full(len(samples), -1)
-    scores[truth.rows], folds[truth.rows] = unseen, fold
+    scores[truth.rows], folds[truth.rows] = out_of_fold, fold
     rows = used.any(axis=1)
     record = replace(FittedRows.of(samples.activations, used), scores=scores[rows], folds=folds[rows])
     return [record, *_rest_of_their_groups(evidence, np.flatnonzero(rows))]
@@ -181,10 +181,10 @@ def _new_directions(evidence: Evidence, truth: LabelSample, options: Options, se
             f"Neither the surrogate nor the true labels of {some(evidence.concepts)} vary. Label more rows."
         )
 
-    records = [*_inherited(evidence, count), *_records(evidence, truth, changed, found.unseen, fold)]
+    records = [*_inherited(evidence, count), *_records(evidence, truth, changed, found.out_of_fold, fold)]
     if start.labeller:
         is_pulled = np.abs(start.labeller_pull @ found.labeller_share) > _OWN_PULL * spread_of(
-            np.nan_to_num(found.unseen)
+            np.nan_to_num(found.out_of_fold)
         )
         records.append(FittedRows.of(samples.activations, start.labeller_rows[:, None] & is_pulled, from_labeller=True))
     had_none = np.isnan(padded(evidence.scores.thresholds, count)) & (
@@ -200,7 +200,7 @@ def _new_directions(evidence: Evidence, truth: LabelSample, options: Options, se
     )
     before = _scores_before(evidence, truth, start)
     table = evaluate(
-        evidence, truth, before, (model.concept_scores(samples.activations), model.thresholds), found.unseen
+        evidence, truth, before, (model.concept_scores(samples.activations), model.thresholds), found.out_of_fold
     )
     return with_new_head(replace(model, evaluation=table.assign(repaired=changed)), evidence, seed)
 
@@ -208,7 +208,9 @@ def _new_directions(evidence: Evidence, truth: LabelSample, options: Options, se
 def _merged(first: refit.Refit, second: refit.Refit, is_first: np.ndarray) -> refit.Refit:
     weights = np.where(is_first[:, None], first.layer.weights, second.layer.weights)
     layer = Linear(weights, np.where(is_first, first.layer.bias, second.layer.bias))
-    return refit.Refit(layer, np.where(is_first, first.unseen, second.unseen), second.labeller_share * ~is_first)
+    return refit.Refit(
+        layer, np.where(is_first, first.out_of_fold, second.out_of_fold), second.labeller_share * ~is_first
+    )
 
 
 def _scores_before(evidence: Evidence, truth: LabelSample, start: _Start) -> tuple[np.ndarray, np.ndarray]:
@@ -238,16 +240,16 @@ def _new_thresholds(evidence: Evidence, truth: LabelSample, options: Options, se
     changed = is_wanted & ~np.isnan(cuts_from(fold >= 0))
     cuts = np.where(changed, cuts_from(fold >= 0), old)
     by_fold = np.array([np.where(changed, cuts_from(fold != number), old) for number in range(_FOLDS)])
-    unseen = scores - np.nan_to_num(np.where(np.isnan(by_fold), cuts, by_fold))[fold]
+    out_of_fold = scores - np.nan_to_num(np.where(np.isnan(by_fold), cuts, by_fold))[fold]
     moved = model.recentred(cuts[:units])
     after = before - np.nan_to_num(cuts), padded(moved.thresholds, count)
-    table = evaluate(evidence, truth, (before, old), after, unseen).assign(repaired=changed)[:units]
-    records = _records(evidence, truth.of_concepts(np.arange(units)), changed[:units], unseen[:, :units], fold)
+    table = evaluate(evidence, truth, (before, old), after, out_of_fold).assign(repaired=changed)[:units]
+    records = _records(evidence, truth.of_concepts(np.arange(units)), changed[:units], out_of_fold[:, :units], fold)
     fitted = (*_inherited(evidence, units), *records)
     return replace(moved, evaluation=table, fitted=fitted, repairs=(*model.repairs, "thresholds"))
 
 
-def mend(evidence: Evidence, seed: int, options: Options | None = None) -> ConceptModel:
+def repair_concepts(evidence: Evidence, seed: int, options: Options | None = None) -> ConceptModel:
     if not evidence.samples.width:
         raise InputError("A repair needs the backbone's activations. Give them.")
     evidence, options = in_standard_order(evidence), options or Options()

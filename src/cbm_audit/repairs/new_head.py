@@ -61,7 +61,7 @@ def _accuracies(before: np.ndarray, after: np.ndarray, samples: Samples) -> dict
     }
 
 
-def with_new_head(mended: ConceptModel, evidence: Evidence, seed: int) -> ConceptModel:
+def with_new_head(repaired: ConceptModel, evidence: Evidence, seed: int) -> ConceptModel:
     """Fitted on the training rows' classes. Without classes it imitates the old model's head, if that has one."""
     samples, old = evidence.samples, evidence.model
     imitates = not samples.class_names
@@ -71,12 +71,14 @@ def with_new_head(mended: ConceptModel, evidence: Evidence, seed: int) -> Concep
     rows = samples.is_train & (samples.codes >= 0)
     if len(set(samples.codes[rows])) < 2:
         if imitates:
-            return mended
+            return repaired
         raise InputError("classes: the training rows hold fewer than two classes. Give more, or leave classes out.")
-    scores = mended.concept_scores(samples.activations)
+    scores = repaired.concept_scores(samples.activations)
     head = fit_elastic_net(scores[rows], samples.codes[rows], len(samples.class_names))
     # An imitation sees no true class, so it leaves its rows free to test it.
-    model = mended.with_head(head, samples.class_names) if imitates else with_fitted_head(mended, head, samples, rows)
+    model = (
+        repaired.with_head(head, samples.class_names) if imitates else with_fitted_head(repaired, head, samples, rows)
+    )
     hits = _held_out_hits(model, scores, samples, seed)
     found = {"head_agreement": known_mean(hits)} if imitates else _accuracies(_old_hits(evidence), hits, samples)
     return replace(model, evaluation=None if model.evaluation is None else model.evaluation.assign(**found))

@@ -7,7 +7,7 @@ import numpy as np
 
 from cbm_audit.core.parallel import parallel_map, run_all
 from cbm_audit.data.label_sample import LabelSample
-from cbm_audit.repairs.ingredients import Ingredient, midpoints
+from cbm_audit.repairs.base_scores import BaseScores, midpoints
 from cbm_audit.solvers import balanced
 from cbm_audit.solvers.basis import Basis, spread_of
 from cbm_audit.solvers.blending import blend_weights, cross_fitted_blend
@@ -24,23 +24,23 @@ class Refit:
     """A concept is present where its score is above 0."""
 
     layer: Linear
-    unseen: np.ndarray  # (n, K) each row's score from a refit without its fold
+    out_of_fold: np.ndarray  # (n, K) each row's score from a refit without its fold
     labeller_share: np.ndarray  # (K, K) how much of each of the labeller's projections is in each score
 
 
-def _centred(layer: Linear, unseen: np.ndarray, truth: LabelSample, fold: np.ndarray) -> tuple[Linear, np.ndarray]:
+def _centred(layer: Linear, out_of_fold: np.ndarray, truth: LabelSample, fold: np.ndarray) -> tuple[Linear, np.ndarray]:
     """The cuts come from cross-fitted scores, since a fit's own rows score more extremely than new ones."""
 
     def cuts(used: np.ndarray) -> np.ndarray:
-        return midpoints(unseen[used], truth.labels[used], truth.weights[used])
+        return midpoints(out_of_fold[used], truth.labels[used], truth.weights[used])
 
     by_fold = np.array([cuts(fold != number) for number in range(fold.max() + 1)])
-    return Linear(layer.weights, layer.bias - cuts(fold >= 0)), unseen - by_fold[fold]
+    return Linear(layer.weights, layer.bias - cuts(fold >= 0)), out_of_fold - by_fold[fold]
 
 
 def _stacked(
-    values: np.ndarray, labels: np.ndarray, fold: np.ndarray, teacher: Ingredient
-) -> tuple[Ingredient, np.ndarray]:
+    values: np.ndarray, labels: np.ndarray, fold: np.ndarray, teacher: BaseScores
+) -> tuple[BaseScores, np.ndarray]:
     """The labels regressed on the activations and the teacher's scores; and the (K, K) weights of those scores."""
     mean, spread = values.mean(axis=0, dtype=float), spread_of(values)
     features = (values - mean) / spread
@@ -50,29 +50,29 @@ def _stacked(
 
     masks = [fold != number for number in np.unique(fold)]
     *by_fold, stack = parallel_map(fit, [*masks, fold >= 0])
-    unseen = np.empty(labels.shape)
+    out_of_fold = np.empty(labels.shape)
     for used, refit in zip(masks, by_fold, strict=True):
-        unseen[~used] = refit(features[~used], teacher.scores[~used])
-    on_raw, scale = stack.on_features.T / spread, spread_of(unseen)
+        out_of_fold[~used] = refit(features[~used], teacher.scores[~used])
+    on_raw, scale = stack.on_features.T / spread, spread_of(out_of_fold)
     layer = Linear(
         on_raw + stack.on_scores.T @ teacher.layer.weights, stack.on_scores.T @ teacher.layer.bias - on_raw @ mean
     )
     zeros = np.zeros(len(scale))
-    return Ingredient(layer.standardised(zeros, scale), unseen / scale, zeros), stack.on_scores / scale
+    return BaseScores(layer.standardised(zeros, scale), out_of_fold / scale, zeros), stack.on_scores / scale
 
 
-def _only(ingredient: Ingredient, kept: np.ndarray, scores: np.ndarray) -> Ingredient:
+def _only(base: BaseScores, kept: np.ndarray, scores: np.ndarray) -> BaseScores:
     """With those scores, and 0 for the concepts that aren't kept."""
-    layer = Linear(ingredient.layer.weights * kept[:, None], ingredient.layer.bias * kept)
-    return Ingredient(layer, np.where(kept, scores, 0), ingredient.cuts)
+    layer = Linear(base.layer.weights * kept[:, None], base.layer.bias * kept)
+    return BaseScores(layer, np.where(kept, scores, 0), base.cuts)
 
 
 def combined(
     values: np.ndarray,
     truth: LabelSample,
     fold: np.ndarray,
-    labeller: Ingredient | None,
-    model: Ingredient | None,
+    labeller: BaseScores | None,
+    model: BaseScores | None,
     model_is_unseen: np.ndarray,
 ) -> Refit:
     """A regression on the true labels, blended with the labeller's projection and the model by held-out error.
@@ -82,7 +82,7 @@ def combined(
     activations, so its weights serve only the thresholds.
     """
     count = truth.labels.shape[1]
-    nothing = Ingredient(
+    nothing = BaseScores(
         Linear(np.zeros((count, values.shape[1])), np.zeros(count)), 0 * truth.weights, np.zeros(count)
     )
     teacher = labeller or (_only(model, model_is_unseen, np.nan_to_num(model.scores)) if model else nothing)
@@ -105,12 +105,14 @@ def combined(
 def balanced_within(values: np.ndarray, truth: LabelSample, fold: np.ndarray, strata: dict[int, np.ndarray]) -> Refit:
     """For those concepts, a probe on rows that are balanced within their (n,) strata. The others get 0."""
     basis, count = Basis.of(values).leading(balanced.AXES), truth.labels.shape[1]
-    coefficients, intercepts, unseen = (
+    coefficients, intercepts, out_of_fold = (
         np.zeros((basis.rows.shape[1], count)),
         np.zeros(count),
         np.zeros(truth.labels.shape),
     )
     calls = (partial(balanced.fit_balanced, basis.rows, truth.labels[:, k], own, fold) for k, own in strata.items())
     for concept, fitted in zip(strata, run_all(calls), strict=True):
-        coefficients[:, concept], intercepts[concept], unseen[:, concept] = fitted
-    return Refit(*_centred(basis.as_layer(coefficients, intercepts), unseen, truth, fold), np.zeros((count, count)))
+        coefficients[:, concept], intercepts[concept], out_of_fold[:, concept] = fitted
+    return Refit(
+        *_centred(basis.as_layer(coefficients, intercepts), out_of_fold, truth, fold), np.zeros((count, count))
+    )

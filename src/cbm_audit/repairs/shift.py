@@ -19,7 +19,7 @@ from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.samples import Samples
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.gather import gather_required
-from cbm_audit.evidence.held_out import units_of
+from cbm_audit.evidence.held_out import clusters_of
 from cbm_audit.evidence.ordering import in_standard_order
 from cbm_audit.evidence.overlap import fitted_held_rows
 from cbm_audit.inputs.readers import as_activations
@@ -51,7 +51,7 @@ def _fitting_and_test_rows(samples: Samples, has_truth: np.ndarray, seed: int) -
     return np.flatnonzero(~is_set_aside), np.flatnonzero(is_set_aside & has_truth)
 
 
-def mend(evidence: Evidence, seed: int) -> ConceptModel:
+def repair_thresholds(evidence: Evidence, seed: int) -> ConceptModel:
     """Fits on the training rows."""
     evidence = in_standard_order(evidence)
     model, auxiliary, samples = evidence.model, evidence.auxiliary, evidence.samples
@@ -59,7 +59,7 @@ def mend(evidence: Evidence, seed: int) -> ConceptModel:
         raise InputError("A shift repair needs a model, and the auxiliary set that it was learnt on. Give both.")
     count, old = len(model.concept_names), model.thresholds
     source, scores = model.concept_scores(auxiliary.samples.activations), evidence.scores.values
-    truth = evidence.truth.of_concepts(np.arange(count)).with_groups(units_of(evidence))
+    truth = evidence.truth.of_concepts(np.arange(count)).with_groups(clusters_of(evidence))
     train, test = _fitting_and_test_rows(samples, truth.is_labelled, seed)
     target = scores[train]
     if min(len(source), len(target)) < 2 * MIN_ROWS:
@@ -129,4 +129,4 @@ def repair_shift(
         auxiliary_groups=auxiliary_groups,
         fitting="labeller",
     )
-    return mend(evidence, seed)
+    return repair_thresholds(evidence, seed)

@@ -12,7 +12,7 @@ from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.reviewed import with_draws
 from cbm_audit.review import sampling
-from cbm_audit.review.progress import FIRST_PASS, Progress, images_for_rival, is_measuring_slips, progress_of
+from cbm_audit.review.progress import FIRST_PASS, Progress, images_for_rival, is_measuring_errors, progress_of
 from cbm_audit.storage.review_file import AnswerFile, Draws, Question, SamplingFrame
 
 
@@ -68,7 +68,7 @@ class Asking:
             name, earlier = name_key(self.frame.concepts[subject].name), draws.get(subject, [])
             rng = generator("review round", self.frame.about["seed"], name, len(earlier))
             if subject == number:
-                asked = self._own_round(number, draws, found, is_measuring_slips(draws, repeats), rng)
+                asked = self._own_round(number, draws, found, is_measuring_errors(draws, repeats), rng)
             else:
                 images = images_for_rival(draws, number, subject, self.frame.concepts[subject].strata)
                 chosen = rng.permutation(images)[: sampling.ROUND].tolist()
@@ -83,7 +83,7 @@ class Asking:
         if not found.wants_images and not is_measuring:
             return []
         strata, earlier = self.frame.concepts[number].strata, draws.get(number, [])
-        again = sampling.repeats(strata, earlier, found.slip_rate, is_measuring, rng)
+        again = sampling.repeats(strata, earlier, found.error_rate, is_measuring, rng)
         images = sampling.new_images(strata, earlier, sampling.ROUND - len(again), rng) if found.wants_images else []
         return [
             *(Question(number, image, "repeat", chance) for image, chance in again.items()),

@@ -36,8 +36,8 @@ def distinct_names(names: list[str]) -> list[str]:
 
 
 def frame_of(evidence: Evidence, seed: int, top_shares: tuple[float, ...]) -> SamplingFrame:
-    unseen = without_fitted_rows(evidence)
-    held_out = np.flatnonzero(unseen.samples.is_test)
+    unfitted = without_fitted_rows(evidence)
+    held_out = np.flatnonzero(unfitted.samples.is_test)
     if len(held_out) < ROUND:
         raise InputError(
             f"{evidence.samples.activations.origin}: has {len(held_out)} rows that the model wasn't fitted on. "
@@ -45,7 +45,7 @@ def frame_of(evidence: Evidence, seed: int, top_shares: tuple[float, ...]) -> Sa
         )
     rows, ids = at_most(held_out, _MAX_IMAGES, generator("review rows", seed)), evidence.samples.ids
     case, concepts = Case(evidence, VerdictRules(), seed), []
-    usable = np.broadcast_to(can_judge(unseen)[rows], (len(rows), len(evidence.concepts)))
+    usable = np.broadcast_to(can_judge(unfitted)[rows], (len(rows), len(evidence.concepts)))
     for number, name in enumerate(evidence.concepts):
         scores, use = evidence.scores.values[rows, number].astype(np.float32), case.row(RELIANCE, number)
         drawable = np.where(usable[:, number], scores, np.nan)

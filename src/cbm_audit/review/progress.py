@@ -15,12 +15,12 @@ from cbm_audit.auditing.verdicts.facts import ScoreFacts
 from cbm_audit.auditing.verdicts.judge import judge
 from cbm_audit.auditing.verdicts.outcomes import NOT_VISIBLE, Verdict
 from cbm_audit.review.sampling import ROUND
-from cbm_audit.stats.slips import Slips
-from cbm_audit.stats.tracking import measured_slips
+from cbm_audit.stats.label_errors import LabelErrors
+from cbm_audit.stats.tracking import measured_label_errors
 from cbm_audit.storage.review_file import Draw, Draws, SamplingFrame
 
 FIRST_PASS = 4 * ROUND
-_FIRST_PASS_WITH_SLIPS, _MANY_SLIPS = 7 * ROUND, 0.04
+_FIRST_PASS_WITH_ERRORS, _MANY_ERRORS = 7 * ROUND, 0.04
 _MOST = 20 * ROUND  # for a concept that looks good, such as a rare one whose misses are still in doubt
 _LEAST_FOR_PASS = 2 * ROUND  # one round may miss the false alarms that point to a rival
 _REPEATS_TO_MEASURE = 24  # if a tenth of the answers are slips, so many repeats all agree in under 1% of reviews
@@ -40,7 +40,7 @@ class Progress:
     verdict: Verdict | None = None  # from the answers so far
     wants_images: bool = False  # or else, while it is open, only repeats or its rival's answers
     rival: int | None = None  # a concept to ask about, on this one's images
-    slip_rate: float = 0.0
+    error_rate: float = 0.0
     expected: float = 0.0  # judgements in all
     one_off: int = 0  # repeats that showed no slips, which later concepts are spared
 
@@ -49,7 +49,7 @@ class Progress:
         return self.state in ("not asked", "open")
 
 
-def is_measuring_slips(draws: Draws, planned: int = 0) -> bool:
+def is_measuring_errors(draws: Draws, planned: int = 0) -> bool:
     return planned + sum(draw.purpose == "repeat" for own in draws.values() for draw in own) < _REPEATS_TO_MEASURE
 
 
@@ -82,17 +82,19 @@ def _lacks_repeats(own: list[Draw]) -> bool:
     return told >= ROUND / 2 and all(draw.purpose != "repeat" for draw in own)
 
 
-def _progress(case: Case, frame: SamplingFrame, draws: Draws, concept: int, slips: Slips) -> Progress:
-    own, slip_rate = draws.get(concept, []), float(slips.rates[concept])
+def _progress(case: Case, frame: SamplingFrame, draws: Draws, concept: int, label_errors: LabelErrors) -> Progress:
+    own, error_rate = draws.get(concept, []), float(label_errors.rates[concept])
     asked, answered = len(own), sum(not draw.is_open for draw in own)
     if not case.truth.is_visible[concept]:
         return Progress("dropped", asked, answered, NOT_VISIBLE, expected=answered)
     if not own:
         return Progress("not asked", wants_images=True)
     verdict = judge(case, concept, FOR_A_REVIEW)
-    facts = ScoreFacts("", case.rules, case.found(MODEL_CONCEPTS).rows[concept], case.found(RIVALS).rows[concept], None)
-    limit = _FIRST_PASS_WITH_SLIPS if slip_rate >= _MANY_SLIPS else FIRST_PASS
-    if facts.ranks_well and (slips.are_random[concept] or slip_rate < _MANY_SLIPS):
+    facts = ScoreFacts(
+        "", case.rules, case.result(MODEL_CONCEPTS).rows[concept], case.result(RIVALS).rows[concept], None
+    )
+    limit = _FIRST_PASS_WITH_ERRORS if error_rate >= _MANY_ERRORS else FIRST_PASS
+    if facts.ranks_well and (label_errors.are_random[concept] or error_rate < _MANY_ERRORS):
         limit = _MOST
     spent = sum(draw.purpose != "rival" for draw in own)
     has_images = len({draw.image for draw in own}) < (frame.concepts[concept].strata >= 0).sum()
@@ -100,29 +102,29 @@ def _progress(case: Case, frame: SamplingFrame, draws: Draws, concept: int, slip
     wants_images = (_is_worth_more(verdict, facts) or is_early_pass) and spent < limit and has_images
 
     rival = None
-    if (name := case.found(ANSWERS).rows[concept].untried_rival) and facts.ranks_well and facts.is_sure:
+    if (name := case.result(ANSWERS).rows[concept].untried_rival) and facts.ranks_well and facts.is_sure:
         suspect = case.concepts.index(name)
         if images_for_rival(draws, concept, suspect, frame.concepts[suspect].strata):
             rival, wants_images = suspect, False
 
-    one_off = 0 if slip_rate else sum(draw.purpose == "repeat" for draw in own)
+    one_off = 0 if error_rate else sum(draw.purpose == "repeat" for draw in own)
     if wants_images:
         needed = _needed_for_pass(facts, asked) if facts.ranks_well else limit
         expected = max(min(needed, limit), answered + ROUND)
-    elif rival is not None or (is_measuring_slips(draws) and _lacks_repeats(own)):
+    elif rival is not None or (is_measuring_errors(draws) and _lacks_repeats(own)):
         expected = asked + ROUND / 2
     elif answered == asked:
         state: State = "undecided" if verdict.cause in _UNSETTLED else "settled"
-        return Progress(state, asked, answered, verdict, slip_rate=slip_rate, expected=asked, one_off=one_off)
+        return Progress(state, asked, answered, verdict, error_rate=error_rate, expected=asked, one_off=one_off)
     else:
         expected = asked
-    return Progress("open", asked, answered, verdict, wants_images, rival, slip_rate, expected, one_off)
+    return Progress("open", asked, answered, verdict, wants_images, rival, error_rate, expected, one_off)
 
 
 def progress_of(case: Case, frame: SamplingFrame, draws: Draws) -> list[Progress]:
     """For every concept. They depend on each other, through the slip rate and their rivals."""
-    slips = measured_slips(case.truth)
-    return [_progress(case, frame, draws, concept, slips) for concept in range(len(case.concepts))]
+    label_errors = measured_label_errors(case.truth)
+    return [_progress(case, frame, draws, concept, label_errors) for concept in range(len(case.concepts))]
 
 
 def remaining_cost(progress: Mapping[int, Progress]) -> int:

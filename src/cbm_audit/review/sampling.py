@@ -4,7 +4,7 @@ import numpy as np
 from scipy.optimize import isotonic_regression
 
 from cbm_audit.evidence.reviewed import Votes, votes_in
-from cbm_audit.stats import slips
+from cbm_audit.stats import label_errors
 from cbm_audit.storage.review_file import Draw
 
 TOP_SHARES = (0.01, 0.03, 0.08, 0.2, 0.5, 1.0)  # where the strata end, from the highest score down
@@ -85,7 +85,7 @@ def new_images(strata: np.ndarray, earlier: list[Draw], count: int, rng: np.rand
 
 
 def repeats(
-    strata: np.ndarray, earlier: list[Draw], slip_rate: float, is_measuring: bool, rng: np.random.Generator
+    strata: np.ndarray, earlier: list[Draw], error_rate: float, is_measuring: bool, rng: np.random.Generator
 ) -> dict[int, float]:
     """Images to ask about again, each with the chance that it had.
 
@@ -95,11 +95,13 @@ def repeats(
         return {}
     images, lead = np.array(list(votes)), _leads(votes)
     own, times = strata[images], np.bincount([draw.image for draw in earlier])[images]
-    present = slips.chances_present(slips.log_ratios(lead, slip_rate or _ASSUMED_SLIPS), own)
+    present = label_errors.chances_present(label_errors.log_ratios(lead, error_rate or _ASSUMED_SLIPS), own)
     doubts = np.where(lead > 0, 1 - present, present)
     is_close = (np.abs(lead) < 2) & np.array([len(given) > 1 for given in votes.values()])
-    if_doubtful, otherwise = _WHILE_MEASURING if is_measuring else _WITH_SLIPS if slip_rate else _WITHOUT_SLIPS
-    chances = np.select([times >= _MOST_VOTES, is_close, doubts >= slips.DOUBTFUL], [0, 1, if_doubtful], otherwise)
+    if_doubtful, otherwise = _WHILE_MEASURING if is_measuring else _WITH_SLIPS if error_rate else _WITHOUT_SLIPS
+    chances = np.select(
+        [times >= _MOST_VOTES, is_close, doubts >= label_errors.DOUBTFUL], [0, 1, if_doubtful], otherwise
+    )
     weights = np.bincount(strata[strata >= 0])[own] / np.bincount(own)[own]
     order = np.argsort(-chances * np.where(is_close, 1, doubts) * weights, kind="stable")
     chances[order[chances[order].cumsum() > _MOST_REPEATS]] = 0  # the least urgent wait for a later round

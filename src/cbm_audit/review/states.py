@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 
-from cbm_audit.auditing.case import Check, Found
+from cbm_audit.auditing.case import Check, CheckResult
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.auditing.verdicts.outcomes import Verdict, sentences
 from cbm_audit.core.errors import some
@@ -46,5 +46,5 @@ def standing_check(progress: Mapping[int, Progress], names: list[str]) -> Check[
     if unfinished := [names[number] for number, found in progress.items() if found.state == "open"]:
         warnings.append(f"The review isn't finished for {some(unfinished, 3)}, so those verdicts may change.")
     rows = [Standing(found.state, found.answered, found) for found in of_all]
-    result = Found(rows, sentences=[f"The review's concepts: {tally}."], warnings=warnings)
+    result = CheckResult(rows, sentences=[f"The review's concepts: {tally}."], warnings=warnings)
     return Check("review_state", (), lambda case: result, _amend)

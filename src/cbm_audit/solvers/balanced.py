@@ -39,10 +39,10 @@ def fit_balanced(
 
     The penalty is the one with the least weighted error of those scores.
     """
-    unseen = np.zeros((len(values), len(RIDGE_PENALTIES)))
+    out_of_fold = np.zeros((len(values), len(RIDGE_PENALTIES)))
     for number in np.unique(fold):
         coefficients, mean = _path(values[fold != number], labels[fold != number], strata[fold != number])
-        unseen[fold == number] = (values[fold == number] - mean) @ coefficients
-    best = (overlap_weights(labels, strata) @ (unseen - np.nan_to_num(labels - 0.5)[:, None]) ** 2).argmin()
+        out_of_fold[fold == number] = (values[fold == number] - mean) @ coefficients
+    best = (overlap_weights(labels, strata) @ (out_of_fold - np.nan_to_num(labels - 0.5)[:, None]) ** 2).argmin()
     coefficients, mean = _path(values, labels, strata)
-    return coefficients[:, best], float(-mean @ coefficients[:, best]), unseen[:, best]
+    return coefficients[:, best], float(-mean @ coefficients[:, best]), out_of_fold[:, best]

@@ -1,6 +1,6 @@
 """A weighted mean of a few held-out scores for each concept: stacking with non-negative weights (Breiman, 1996).
 
-J ingredients, n rows, K concepts. An ingredient that a concept lacks is 0 on every row.
+J parts, n rows, K concepts. A part that a concept lacks is 0 on every row.
 """
 
 import numpy as np
@@ -17,18 +17,18 @@ def standardised(values: np.ndarray) -> np.ndarray:
     return np.nan_to_num(ratio(centred, np.expand_dims(np.sqrt(known_mean(centred**2, axis=-2)), -2)))
 
 
-def blend_weights(ingredients: np.ndarray, labels: np.ndarray, caution: float = 0) -> np.ndarray:
+def blend_weights(parts: np.ndarray, labels: np.ndarray, caution: float = 0) -> np.ndarray:
     """(J, K) weights w >= 0 that minimise |y - sum_j w_j s_j|^2 on the known labels, scaled to add up to 1.
 
-    The (J, n, K) ingredients have unit spread. Where none helps, the first that the concept has gets all the weight.
+    The (J, n, K) parts have unit spread. Where none helps, the first that the concept has gets all the weight.
     With `caution` c, the weights move from there only by the share max(0, 1 - c / chi^2), where chi^2 is the fall in
     the squared error over its mean (James and Stein, 1961).
     """
-    known, is_there = ~np.isnan(labels), ingredients.any(axis=1)
-    on_known = np.where(known, ingredients, np.nan)
+    known, is_there = ~np.isnan(labels), parts.any(axis=1)
+    on_known = np.where(known, parts, np.nan)
     centred = np.nan_to_num(on_known - known_mean(on_known, axis=1)[:, None])
     grams, links = np.einsum("ink,jnk->kij", centred, centred), np.einsum("jnk,nk->kj", centred, standardised(labels))
-    weights = np.eye(len(ingredients))[is_there.argmax(axis=0)].T
+    weights = np.eye(len(parts))[is_there.argmax(axis=0)].T
     for pattern in np.unique(is_there, axis=1).T:
         used, alike = np.flatnonzero(pattern), np.flatnonzero((pattern == is_there.T).all(axis=1) & known.any(axis=0))
         if len(used) < 2 or not len(alike):
@@ -50,10 +50,10 @@ def blend_weights(ingredients: np.ndarray, labels: np.ndarray, caution: float = 
     return weights
 
 
-def cross_fitted_blend(ingredients: np.ndarray, labels: np.ndarray, fold: np.ndarray, caution: float = 0) -> np.ndarray:
+def cross_fitted_blend(parts: np.ndarray, labels: np.ndarray, fold: np.ndarray, caution: float = 0) -> np.ndarray:
     """(n, K): each fold's rows are blended by the weights that the other folds' labels give."""
     blended = np.empty(labels.shape)
     for number in np.unique(fold):
-        weights = blend_weights(ingredients, np.where((fold == number)[:, None], np.nan, labels), caution)
-        blended[fold == number] = np.einsum("jnk,jk->nk", ingredients[:, fold == number], weights)
+        weights = blend_weights(parts, np.where((fold == number)[:, None], np.nan, labels), caution)
+        blended[fold == number] = np.einsum("jnk,jk->nk", parts[:, fold == number], weights)
     return blended

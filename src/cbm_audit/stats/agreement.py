@@ -139,24 +139,24 @@ class Gain(NamedTuple):
 
 
 def paired_gain(
-    changes: np.ndarray, present: np.ndarray, weights: np.ndarray, units: np.ndarray, count: int
+    changes: np.ndarray, present: np.ndarray, weights: np.ndarray, clusters: np.ndarray, count: int
 ) -> Gain | None:
-    """From the (m,) changes in some rows' placements. `units` numbers their groups, below `count`."""
+    """From the (m,) changes in some rows' placements. `clusters` numbers their groups, below `count`."""
     masks = present, ~present
-    sizes = [np.bincount(units[mask], weights[mask], minlength=count) for mask in masks]
+    sizes = [np.bincount(clusters[mask], weights[mask], minlength=count) for mask in masks]
     if min(np.count_nonzero(size) for size in sizes) < MIN_PER_SIDE:
         return None
     gain, influence = float(np.average(changes[present], weights=weights[present])), np.zeros(count)
     for mask, size in zip(masks, sizes, strict=True):
-        totals = np.bincount(units[mask], (weights * (changes - gain))[mask], minlength=count)
+        totals = np.bincount(clusters[mask], (weights * (changes - gain))[mask], minlength=count)
         influence += totals / size.sum() / np.sqrt(1 - size / size.sum())
-    if np.bincount(units).max() == 1 and np.ptp(weights) == 0:
+    if np.bincount(clusters).max() == 1 and np.ptp(weights) == 0:
         return Gain(gain, influence, 1)
     masses = [*sizes, influence**2] if influence.any() else sizes  # a few groups may carry all the variance
     return Gain(gain, influence, max(few_groups_widening(mass) for mass in masses))
 
 
-def unit_numbers(groups: Groups, count: int) -> np.ndarray:
+def cluster_numbers(groups: Groups, count: int) -> np.ndarray:
     """(count,) from 0, without gaps."""
     return np.arange(count) if groups is None else np.unique(groups, return_inverse=True)[1]
 
@@ -164,10 +164,12 @@ def unit_numbers(groups: Groups, count: int) -> np.ndarray:
 def _gains(
     before: np.ndarray, after: np.ndarray, truth: np.ndarray, groups: Groups, weights: Weights
 ) -> Iterator[Gain | None]:
-    units, truth = unit_numbers(groups, len(truth)), np.where(np.isnan(before + after), np.nan, truth)
+    clusters, truth = cluster_numbers(groups, len(truth)), np.where(np.isnan(before + after), np.nan, truth)
     for old, new in zip(*(by_concept(scores, truth, weights=weights) for scores in (before, after)), strict=True):
         if old.has_both_sides:
-            yield paired_gain(new.placements - old.placements, old.present, old.weights, units[old.rows], len(units))
+            yield paired_gain(
+                new.placements - old.placements, old.present, old.weights, clusters[old.rows], len(clusters)
+            )
         else:
             yield None
 

@@ -11,7 +11,7 @@ _NONE_BELOW, _FULL_ABOVE = 0.3, 0.9
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
 
-def class_level_degree(labels: np.ndarray, codes: np.ndarray) -> float:
+def class_level_weight(labels: np.ndarray, codes: np.ndarray) -> float:
     """From 0 for labels of single images to 1 for labels of classes, given (n, K) labels and (n,) classes.
 
         clip((r - 0.3) / 0.6, 0, 1),
@@ -33,16 +33,16 @@ def class_level_degree(labels: np.ndarray, codes: np.ndarray) -> float:
     return float(np.clip((typical - _NONE_BELOW) / (_FULL_ABOVE - _NONE_BELOW), 0, 1))
 
 
-def independent_units(codes: np.ndarray, groups: Groups, degree: float) -> Groups:
-    """(N,) what counts as one observation. A class of m images or groups is cut into m / (1 + (m - 1) degree) parts."""
-    if degree == 0:
+def independent_clusters(codes: np.ndarray, groups: Groups, weight: float) -> Groups:
+    """(N,) what counts as one observation. A class of m images or groups is cut into m / (1 + (m - 1) weight) parts."""
+    if weight == 0:
         return groups
     members = np.arange(len(codes)) if groups is None else groups
     table = pd.DataFrame({"code": codes, "member": members})
     place = table.groupby("code")["member"].rank(method="dense").to_numpy(int) - 1
     sizes = table.groupby("code")["member"].transform("nunique").to_numpy()
-    # Classes round up at different points, so that the number of units changes little by little.
-    parts = np.maximum(np.floor(sizes / (1 + (sizes - 1) * degree) + (codes * _GOLDEN) % 1), 1)
+    # Classes round up at different points, so that the number of clusters changes little by little.
+    parts = np.maximum(np.floor(sizes / (1 + (sizes - 1) * weight) + (codes * _GOLDEN) % 1), 1)
     by_class = np.where(codes < 0, np.nan, codes * len(codes) + place % parts)
-    units = merge_groups(group_numbers(by_class), groups)
-    return units if len(np.unique(units)) >= MIN_CLASSES else groups
+    clusters = merge_groups(group_numbers(by_class), groups)
+    return clusters if len(np.unique(clusters)) >= MIN_CLASSES else groups

@@ -9,8 +9,8 @@ from cbm_audit.stats.agreement import (
     Weights,
     auroc_with_interval,
     by_concept,
+    cluster_numbers,
     sides,
-    unit_numbers,
 )
 from cbm_audit.stats.intervals import Estimate, Z, few_groups_widening, share, wilson
 from cbm_audit.stats.ranks import Ranking
@@ -75,12 +75,12 @@ def average_precision_gain(
 ) -> Estimate:
     """The paired difference of two (n,) scores. Its variance is the infinitesimal jackknife's, over groups."""
     rows = np.flatnonzero(~np.isnan(before + after + truth))
-    present, units, weights = truth[rows] == 1, unit_numbers(groups_of(groups, rows), len(rows)), weights[rows]
-    if min(len(np.unique(units[side])) for side in (present, ~present)) < MIN_PER_SIDE:
+    present, clusters, weights = truth[rows] == 1, cluster_numbers(groups_of(groups, rows), len(rows)), weights[rows]
+    if min(len(np.unique(clusters[side])) for side in (present, ~present)) < MIN_PER_SIDE:
         return Estimate()
     old, new = Ranking(before[rows]), Ranking(after[rows])
     gain = float(new.average_precision(present, weights) - old.average_precision(present, weights))
     influence = new.precision_influence(present, weights) - old.precision_influence(present, weights)
-    spread = np.linalg.norm(np.bincount(units, influence))
-    margin = float(Z * few_groups_widening(np.bincount(units[present])) * spread)
+    spread = np.linalg.norm(np.bincount(clusters, influence))
+    margin = float(Z * few_groups_widening(np.bincount(clusters[present])) * spread)
     return Estimate(gain, gain - margin, gain + margin)

@@ -45,7 +45,7 @@ def auroc_of_raters(votes: np.ndarray) -> np.ndarray:
     return (rates[0] + rates[1]) / 2
 
 
-def slip_rates(votes: np.ndarray) -> np.ndarray:
+def error_rates(votes: np.ndarray) -> np.ndarray:
     """(K,) e, from the share of pairs that disagree, which is 2 e (1 - e). NaN if no image has two votes."""
     pairs = _disagreement(votes)
     counts = (~np.isnan(pairs)).sum(axis=0)
@@ -59,7 +59,7 @@ def chances_present(votes: np.ndarray) -> np.ndarray:
     logit P = logit(prevalence) + (votes for - votes against) log((1 - e) / e).
     """
     yes, no = _tallies(votes)
-    evidence = np.where(yes + no > 0, (yes - no) * -logit(np.clip(slip_rates(votes), 1e-6, None)), np.nan)
+    evidence = np.where(yes + no > 0, (yes - no) * -logit(np.clip(error_rates(votes), 1e-6, None)), np.nan)
     chances = ratio(yes, yes + no)
     for _ in range(_EM_STEPS):
         prevalence = (np.nansum(chances, axis=0) + 1) / ((yes + no > 0).sum(axis=0) + 2)

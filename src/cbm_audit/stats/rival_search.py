@@ -9,7 +9,7 @@ from cbm_audit.core.parallel import parallel_map
 from cbm_audit.core.seeds import fold_numbers, generator
 from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.stats.ranks import normal_scores
-from cbm_audit.stats.rivals import Apart, auroc_apart, correlations, effective_rows, explained_by_strata
+from cbm_audit.stats.rivals import StratifiedAuroc, correlations, effective_rows, explained_by_strata, stratified_auroc
 
 # A rival that leaves more than this share of a concept's own effective rows isn't its twin; the labels are just few.
 _TWIN_SHARE = 0.5
@@ -20,16 +20,16 @@ _FOLDS = 5
 
 
 @dataclass(frozen=True)
-class Contest:
+class RivalTest:
     concept: int | None  # the rival's column, or None for the class
-    apart: Apart
+    stratified: StratifiedAuroc
     explained: float  # the share of the variance of the score's normal scores that the rival explains
     is_opposed: bool = False
 
 
 @dataclass(frozen=True)
-class Contests:
-    contests: list[Contest]
+class RivalTests:
+    tests: list[RivalTest]
     explained_by_name: float
     is_fixed_by_class: bool
     twins: list[int]  # concepts that too few rows part from this one, the closest to the score first
@@ -86,25 +86,29 @@ class RivalSearch:
         )
         return cls(scores, truth, codes, min_rows, fold, links, separable, twins)
 
-    def all_contests(self) -> list[Contests]:
+    def all_tests(self) -> list[RivalTests]:
         shares = np.array_split(np.arange(self.scores.shape[1]), 8)
-        return [found for share in parallel_map(self._contests_of, shares) for found in share]
+        return [found for share in parallel_map(self._tests_of, shares) for found in share]
 
-    def _contests_of(self, concepts: np.ndarray) -> list[Contests]:
-        return [self._contests(concept) for concept in concepts]
+    def _tests_of(self, concepts: np.ndarray) -> list[RivalTests]:
+        return [self._tests(concept) for concept in concepts]
 
-    def _apart(self, concept: int, strata: np.ndarray, rival_weights: np.ndarray | float = 1) -> Apart:
+    def _stratified(self, concept: int, strata: np.ndarray, rival_weights: np.ndarray | float = 1) -> StratifiedAuroc:
         weights = self.truth.weights[:, concept] * rival_weights  # both labels had to be drawn
-        return auroc_apart(self.scores[:, concept], self.truth.labels[:, concept], strata, self.truth.groups, weights)
+        return stratified_auroc(
+            self.scores[:, concept], self.truth.labels[:, concept], strata, self.truth.groups, weights
+        )
 
-    def _against_concept(self, concept: int, candidates: _Candidates) -> Contest:
+    def _against_concept(self, concept: int, candidates: _Candidates) -> RivalTest:
         """Each fold of the rows is judged against the rival that the other folds chose, so the search costs nothing."""
         rivals, which = np.unique(candidates.by_fold[:, concept], return_inverse=True)
         cells = np.arange(len(self.truth)), rivals[which[self.fold]]
         strata = np.nan_to_num(2 * which[self.fold] + self.truth.labels[cells], nan=-1).astype(int)
         named = int(candidates.named[concept])
         link = self.links[concept, named]
-        return Contest(named, self._apart(concept, strata, self.truth.weights[cells]), float(link**2), bool(link < 0))
+        return RivalTest(
+            named, self._stratified(concept, strata, self.truth.weights[cells]), float(link**2), bool(link < 0)
+        )
 
     def _explained_by_class(self, concept: int) -> float:
         """Many classes can mimic any one concept, so what the class explains counts in full only as far as the score
@@ -117,22 +121,22 @@ class RivalSearch:
         in_any_way = explained_by_strata(scores, self.codes)
         return max(min(as_a_guess, in_any_way), _CLASS_DISCOUNT * in_any_way)
 
-    def _contests(self, concept: int) -> Contests:
+    def _tests(self, concept: int) -> RivalTests:
         stray_rows = _STRAY_SHARE * self.truth.counts[concept]
-        contests = []
+        tests = []
         if self.separable.allowed[concept].any():
-            contests.append(self._against_concept(concept, self.separable))
+            tests.append(self._against_concept(concept, self.separable))
         if len(twins := np.flatnonzero(self.twins.allowed[concept])):
             twin = self._against_concept(concept, self.twins)
-            if twin.apart.effective_rows >= stray_rows:
-                contests.append(twin)
+            if twin.stratified.effective_rows >= stray_rows:
+                tests.append(twin)
         is_fixed_by_class = False
         if (self.codes >= 0).any():
-            apart = self._apart(concept, self.codes)
+            stratified = self._stratified(concept, self.codes)
             judged = self.truth.labels[(self.codes >= 0) & ~np.isnan(self.scores[:, concept]), concept, None]
             together = effective_rows(judged, np.zeros(judged.shape)).item()
-            is_fixed_by_class = apart.effective_rows < min(max(self.min_rows, stray_rows), _TWIN_SHARE * together)
-            if not is_fixed_by_class or apart.effective_rows >= stray_rows:
-                contests.append(Contest(None, apart, self._explained_by_class(concept)))
+            is_fixed_by_class = stratified.effective_rows < min(max(self.min_rows, stray_rows), _TWIN_SHARE * together)
+            if not is_fixed_by_class or stratified.effective_rows >= stray_rows:
+                tests.append(RivalTest(None, stratified, self._explained_by_class(concept)))
         closest_first = twins[np.argsort(-np.abs(self.links[concept, twins]).round(6), kind="stable")].tolist()
-        return Contests(contests, float(self.links[concept, concept] ** 2), is_fixed_by_class, closest_first)
+        return RivalTests(tests, float(self.links[concept, concept] ** 2), is_fixed_by_class, closest_first)

@@ -7,13 +7,13 @@ import numpy as np
 from cbm_audit.core.arrays import known_mean, ratio
 from cbm_audit.core.groups import Groups, groups_of
 from cbm_audit.solvers.basis import spread_of
-from cbm_audit.stats.agreement import paired_gain, unit_numbers
+from cbm_audit.stats.agreement import cluster_numbers, paired_gain
 from cbm_audit.stats.intervals import Estimate, auroc_interval, design_effect, effective_count
 from cbm_audit.stats.ranks import Ranking, ranks
 
 
 @dataclass(frozen=True)
-class Apart:
+class StratifiedAuroc:
     auroc: Estimate
     effective_rows: float
 
@@ -55,16 +55,16 @@ def _within(scores: np.ndarray, truth: np.ndarray, strata: np.ndarray, weights: 
     return _Within(rows, present, others_below, own_below, masses, float(effective_rows))
 
 
-def auroc_apart(
+def stratified_auroc(
     scores: np.ndarray, truth: np.ndarray, strata: np.ndarray, groups: Groups = None, weights: np.ndarray | None = None
-) -> Apart:
+) -> StratifiedAuroc:
     """The stratified AUROC of (n,) scores: present is compared with absent only within a stratum (-1 is unknown).
 
     A stratum with p present and a absent rows has p a / (p + a) effective rows, and weighs that much (van Elteren).
     With (n,) weights, its weight has their sums in the place of p and a.
     """
     if (found := _within(scores, truth, strata, weights)) is None:
-        return Apart(Estimate(), 0.0)
+        return StratifiedAuroc(Estimate(), 0.0)
     area = np.clip(np.average(found.others_below[found.present], weights=found.masses[found.present]), 0, 1)
     independent = []
     for side in (found.present, ~found.present):
@@ -72,10 +72,10 @@ def auroc_apart(
         effect = max(design_effect(values[side], own_groups) for values in (found.others_below, found.own_below))
         independent.append(np.array(effective_count(found.masses[side]) / effect))
     low, high = auroc_interval(np.array(area), *independent)
-    return Apart(Estimate(float(area), float(low), float(high)), found.effective_rows)
+    return StratifiedAuroc(Estimate(float(area), float(low), float(high)), found.effective_rows)
 
 
-def auroc_apart_gain(
+def stratified_auroc_gain(
     before: np.ndarray, after: np.ndarray, truth: np.ndarray, strata: np.ndarray, groups: Groups, weights: np.ndarray
 ) -> Estimate:
     """The paired difference of two (n,) scores in stratified AUROC, with an interval as in `auroc_gain`."""
@@ -84,7 +84,7 @@ def auroc_apart_gain(
     if old is None or new is None:
         return Estimate()
     changes = np.where(old.present, 1, -1) * (new.others_below - old.others_below)
-    gain = paired_gain(changes, old.present, old.masses, unit_numbers(groups, len(truth))[old.rows], len(truth))
+    gain = paired_gain(changes, old.present, old.masses, cluster_numbers(groups, len(truth))[old.rows], len(truth))
     return gain.estimate() if gain else Estimate()
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from cbm_audit.core.arrays import ratio
 from cbm_audit.core.seeds import generator
-from cbm_audit.stats import slips
+from cbm_audit.stats import label_errors
 from cbm_audit.stats.agreement import Compared
 
 MEASURES = ("auroc", "average_precision", "precision", "recall", "balanced_accuracy")
@@ -87,7 +87,7 @@ def _limits(rows: tuple[tuple[float, ...], ...], cut: float) -> np.ndarray:
     scores = np.append(scores, extra_scores)
     order = np.argsort(-scores, kind="stable")
     weights = _redrawn(strata, concept.weights, extra_strata, rng)[order]
-    labels = slips.imputed(evidence[0], strata, _DRAWS, rng) if evidence else concept.present[:, None]
+    labels = label_errors.imputed(evidence[0], strata, _DRAWS, rng) if evidence else concept.present[:, None]
     limits = []
     for is_upper in (False, True):
         present = np.vstack([labels, np.tile((is_high == is_upper)[:, None], labels.shape[1])])

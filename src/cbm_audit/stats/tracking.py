@@ -6,7 +6,7 @@ import numpy as np
 
 from cbm_audit.core.thresholds import presence
 from cbm_audit.data.label_sample import LabelSample
-from cbm_audit.stats import slips
+from cbm_audit.stats import label_errors
 from cbm_audit.stats.agreement import Compared, auroc_with_interval, by_concept, rates
 from cbm_audit.stats.intervals import Estimate, estimates, estimates_in
 from cbm_audit.stats.precision import average_precision, firing_cuts, precision
@@ -15,7 +15,7 @@ from cbm_audit.stats.stratified import MEASURES, bootstrap_limits
 MOST_UNANSWERED = 0.25  # with more of the rows in strata that have no label, nothing is estimated
 
 
-def tracking_measures(scores: np.ndarray, truth: LabelSample, thresholds: np.ndarray) -> list[dict[str, Estimate]]:
+def score_metrics(scores: np.ndarray, truth: LabelSample, thresholds: np.ndarray) -> list[dict[str, Estimate]]:
     """For each concept, the `MEASURES` of (n, K) scores that follow the sample's rows."""
     labels, design = truth.labels, (truth.groups, truth.weights)
     cuts = firing_cuts(scores, labels, thresholds, truth.weights)
@@ -35,13 +35,15 @@ def tracking_measures(scores: np.ndarray, truth: LabelSample, thresholds: np.nda
     return found
 
 
-def measured_slips(truth: LabelSample) -> slips.Slips:
+def measured_label_errors(truth: LabelSample) -> label_errors.LabelErrors:
     """Of a sample that was drawn by strata. Its `raters` must be in the order in which they voted."""
     votes = np.array(list(truth.raters.values()) or [truth.labels])
-    return slips.slips_in(np.where(np.isnan(truth.labels), np.nan, votes), truth.strata)
+    return label_errors.label_errors_in(np.where(np.isnan(truth.labels), np.nan, votes), truth.strata)
 
 
-def _limits(concept: Compared, number: int, truth: LabelSample, found: slips.Slips, cut: float) -> np.ndarray:
+def _limits(
+    concept: Compared, number: int, truth: LabelSample, found: label_errors.LabelErrors, cut: float
+) -> np.ndarray:
     """Where raters may err on the same images as the score, they hide some of its errors.
 
     The lower limit is then at most 1 - (1 - L) / (1 - 2 e), for the limit L of the first votes and the slip rate e.
@@ -50,7 +52,7 @@ def _limits(concept: Compared, number: int, truth: LabelSample, found: slips.Sli
     if not found.rates[number]:
         return bootstrap_limits(concept, truth.strata[cells], cut)
     lows, highs = bootstrap_limits(
-        concept, truth.strata[cells], cut, slips.log_ratios(found.leads[cells], found.rates[number])
+        concept, truth.strata[cells], cut, label_errors.log_ratios(found.leads[cells], found.rates[number])
     )
     if not found.are_random[number]:
         at_first = replace(concept, present=found.first[cells] == 1)
@@ -63,7 +65,7 @@ def _with_stratified_intervals(
     found: list[dict[str, Estimate]], scores: np.ndarray, truth: LabelSample, cuts: np.ndarray
 ) -> list[dict[str, Estimate]]:
     """AUROC and average precision have limits even where all labels agree, which can refute a concept."""
-    redone, measured = [], measured_slips(truth)
+    redone, measured = [], measured_label_errors(truth)
     for number, concept in enumerate(by_concept(scores, truth.labels, truth.groups, truth.weights)):
         if not len(concept.rows) or truth.unanswered[number] > MOST_UNANSWERED:
             redone.append(dict.fromkeys(MEASURES, Estimate()))

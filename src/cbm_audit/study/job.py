@@ -90,7 +90,7 @@ class Job:
     settings: dict[str, Any]
     inputs: dict[str, Any]
     outputs: list[str]
-    revision: int | None  # of a dear stage; a cheap one has none, and reruns whenever the code changes
+    revision: int | None  # of an expensive stage; a cheap one has none, and reruns whenever the code changes
     reuse: bool  # skip the stage, even if forced, while its result is current
     corrections: list[str] = field(default_factory=list)  # of this kind of network; each raises the revision
 

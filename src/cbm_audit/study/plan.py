@@ -139,7 +139,7 @@ class Plan:
         """Why the job will run, if it will."""
         found = [job.stale(self.contents)]
         for earlier in self.upstream(job):
-            # New code is no reason for dear work. Should it change a dear job's input after all, `finish` says so.
+            # New code is no reason for expensive work. If it changes such a job's input, `finish` says so.
             if (cause := self.stale(earlier)) and not (cause.only_code and job.revision):
                 found.append(Stale(f"waits for {earlier.output.relative_to(self.root)}", cause.only_code))
         causes = list(filter(None, found))

@@ -1,7 +1,7 @@
 """What finished jobs leave behind to say what they made, and from what.
 
-A dear result (a store, a download, the ConvNet) has a *manifest* beside it. Snakemake isn't told of the result, since
-it deletes what it knows, but of a *marker* under `.work/`. A job that writes ordinary files leaves a *receipt*.
+An expensive result (a store, a download, the ConvNet) has a *manifest* beside it. Snakemake isn't told of the result,
+since it deletes what it knows, but of a *marker* under `.work/`. A job that writes ordinary files leaves a *receipt*.
 """
 
 import json

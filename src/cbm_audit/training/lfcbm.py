@@ -22,7 +22,7 @@ from cbm_audit.training.method import (
     record_of,
     require_some,
 )
-from cbm_audit.training.sources import Sources
+from cbm_audit.training.sources import StudyInputs
 
 
 class Lfcbm(FromLabeller):
@@ -30,10 +30,10 @@ class Lfcbm(FromLabeller):
     min_top_score: float | None = None
     min_similarity: Annotated[float, Field(ge=-1, le=1)] | None = None
 
-    def trainer(self, sources: Sources, seed: int) -> Trainer:
+    def trainer(self, sources: StudyInputs, seed: int) -> Trainer:
         return partial(train_lfcbm, min_top_score=self.min_top_score, min_similarity=self.min_similarity, seed=seed)
 
-    def describe(self, sources: Sources, seed: int) -> dict[str, str]:
+    def describe(self, sources: StudyInputs, seed: int) -> dict[str, str]:
         rule = labeller_of(self.task(sources, seed)).threshold_rule
         return {"method": "lfcbm", "source": self.source, "threshold_rule": f"best agreement with labels: {rule}"}
 

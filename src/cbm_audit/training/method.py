@@ -17,7 +17,7 @@ from cbm_audit.evidence.views import (
 )
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.solvers.linear import Linear
-from cbm_audit.training.sources import Sources
+from cbm_audit.training.sources import StudyInputs
 
 _VALIDATION_SHARE = 0.2
 
@@ -42,23 +42,23 @@ class Method(Section):
         """The labeller that it learns from, if it does."""
         return None
 
-    def task(self, sources: Sources, seed: int) -> Evidence:
+    def task(self, sources: StudyInputs, seed: int) -> Evidence:
         """The task, with that labeller's scores."""
         return sources.labelled_task(self.labeller, seed) if self.labeller else sources.task
 
     @abstractmethod
-    def trainer(self, sources: Sources, seed: int) -> Trainer:
+    def trainer(self, sources: StudyInputs, seed: int) -> Trainer:
         """With its inputs opened, so that a dask worker gets arrays and needs no config."""
 
-    def retrainer(self, sources: Sources, seed: int, fitted: ConceptModel) -> Trainer:
+    def retrainer(self, sources: StudyInputs, seed: int, fitted: ConceptModel) -> Trainer:
         """For fitting the model again on other rows."""
         return self.trainer(sources, seed)
 
     @abstractmethod
-    def describe(self, sources: Sources, seed: int) -> dict[str, str]:
+    def describe(self, sources: StudyInputs, seed: int) -> dict[str, str]:
         """The tables' columns `method`, `source`, `threshold_rule` and optionally `negatives`."""
 
-    def check(self, sources: Sources) -> None:
+    def check(self, sources: StudyInputs) -> None:
         """Raise InputError if the labels can't support it. There are no activations or scores yet."""
         if len(sources.task.samples.class_names) > 1:
             sources.task.samples.classified()
@@ -73,7 +73,7 @@ class FromLabeller(Method):
     def labeller(self) -> str:
         return self.source
 
-    def check(self, sources: Sources) -> None:
+    def check(self, sources: StudyInputs) -> None:
         labelled_rows(self.task(sources, 0), 0)
         super().check(sources)
 

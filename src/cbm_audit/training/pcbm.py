@@ -14,7 +14,7 @@ from cbm_audit.evidence.views import (
 )
 from cbm_audit.solvers.concept_vectors import concept_vector, stack
 from cbm_audit.training.method import Method, Trained, Trainer, linear_model, record_of, require_some
-from cbm_audit.training.sources import Sources
+from cbm_audit.training.sources import StudyInputs
 
 MIN_EXAMPLES = 2
 
@@ -32,11 +32,11 @@ class Pcbm(Method):
     def dataset(self) -> str:
         return self.source
 
-    def trainer(self, sources: Sources, seed: int) -> Trainer:
+    def trainer(self, sources: StudyInputs, seed: int) -> Trainer:
         source = sources.domain(self.source)
         return partial(train_pcbm, source, examples=self.examples, c=self.c, negatives=self.negatives, seed=seed)
 
-    def describe(self, sources: Sources, seed: int) -> dict[str, str]:
+    def describe(self, sources: StudyInputs, seed: int) -> dict[str, str]:
         return {
             "method": "pcbm",
             "source": self.source,
@@ -44,7 +44,7 @@ class Pcbm(Method):
             "threshold_rule": "decision boundary",
         }
 
-    def check(self, sources: Sources) -> None:
+    def check(self, sources: StudyInputs) -> None:
         source = sources.domain(self.source)
         _examples(source, sources.task if self.negatives == "target" else source, self.examples, 0)
         super().check(sources)

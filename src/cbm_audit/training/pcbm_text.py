@@ -20,21 +20,21 @@ from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.solvers.concept_vectors import unit_rows
 from cbm_audit.storage.store import open_store
 from cbm_audit.training.method import Method, Trained, Trainer, linear_model
-from cbm_audit.training.sources import Sources
+from cbm_audit.training.sources import StudyInputs
 
 
 class TextPcbm(Prompting, Method):
     method: Literal["pcbm_text"]
     threshold: Threshold = "median"
 
-    def trainer(self, sources: Sources, seed: int) -> Trainer:
+    def trainer(self, sources: StudyInputs, seed: int) -> Trainer:
         text = open_store(Path(str(sources.text)))
         return partial(train_text_pcbm, names=text.ids, embeddings=text.read(), rule=parse_rule(self.threshold))
 
-    def retrainer(self, sources: Sources, seed: int, fitted: ConceptModel) -> Trainer:
+    def retrainer(self, sources: StudyInputs, seed: int, fitted: ConceptModel) -> Trainer:
         return partial(set_thresholds, fitted, parse_rule(self.threshold))
 
-    def describe(self, sources: Sources, seed: int) -> dict[str, str]:
+    def describe(self, sources: StudyInputs, seed: int) -> dict[str, str]:
         return {"method": "pcbm", "source": "text", "threshold_rule": str(parse_rule(self.threshold))}
 
 

@@ -22,6 +22,6 @@ def train_probe(task: Evidence, *, seed: int) -> Trained:
     dropped = {name: "its labels don't vary" for name, keep in zip(task.concepts, kept, strict=True) if not keep}
     require_some(names, dropped, surrogate.name)
     fold = fold_numbers(np.zeros(len(rows)), _FOLDS, generator("probe", seed), groups_of(task.samples.groups, rows))
-    layer, unseen = fit_ridge_by_folds(task.samples.read(rows), targets[:, kept], fold)
-    cuts = best_thresholds(unseen, surrogate.labels[rows][:, kept])
+    layer, out_of_fold = fit_ridge_by_folds(task.samples.read(rows), targets[:, kept], fold)
+    cuts = best_thresholds(out_of_fold, surrogate.labels[rows][:, kept])
     return linear_model(task, names, layer, cuts, dropped, record_of(task, surrogate.scores))

@@ -54,7 +54,7 @@ class Scored:
 
 
 @dataclass
-class Sources:
+class StudyInputs:
     """The mappings go by the config's names. Of a large dataset, only a sample is held (see evidence.sampling)."""
 
     task_name: str

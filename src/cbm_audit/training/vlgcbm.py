@@ -21,7 +21,7 @@ from cbm_audit.training.method import (
     record_of,
     require_some,
 )
-from cbm_audit.training.sources import Sources
+from cbm_audit.training.sources import StudyInputs
 
 
 class Vlgcbm(FromLabeller):
@@ -30,12 +30,12 @@ class Vlgcbm(FromLabeller):
     positive_weight: Positive = 1.0
     l2: Positive = 1e-3
 
-    def trainer(self, sources: Sources, seed: int) -> Trainer:
+    def trainer(self, sources: StudyInputs, seed: int) -> Trainer:
         return partial(
             train_vlgcbm, soft_labels=self.soft_labels, positive_weight=self.positive_weight, l2=self.l2, seed=seed
         )
 
-    def describe(self, sources: Sources, seed: int) -> dict[str, str]:
+    def describe(self, sources: StudyInputs, seed: int) -> dict[str, str]:
         rule = "soft" if self.soft_labels else labeller_of(self.task(sources, seed)).threshold_rule
         return {
             "method": "vlgcbm",

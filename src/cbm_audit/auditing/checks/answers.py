@@ -4,16 +4,16 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from cbm_audit.auditing.case import Case, Check, Found
-from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS, Tracking
+from cbm_audit.auditing.case import Case, Check, CheckResult
+from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS, ScoreMetrics
 from cbm_audit.auditing.checks.rivals import rival_pairs
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.auditing.verdicts.outcomes import NOT_VISIBLE, REVIEW_MORE, Verdict
 from cbm_audit.report.wording import counted
 from cbm_audit.stats.intervals import Estimate
 from cbm_audit.stats.ranks import Ranking
-from cbm_audit.stats.rivals import auroc_apart
-from cbm_audit.stats.tracking import measured_slips
+from cbm_audit.stats.rivals import stratified_auroc
+from cbm_audit.stats.tracking import measured_label_errors
 
 _ERRORS_LEFT = 1 / 3  # a rival is suspected if 1 - AUROC on its answers is at most this share of that on the concept's
 _PRECISE = 0.9
@@ -36,14 +36,14 @@ def _is_tried(case: Case, concept: int, rival: int) -> bool:
     truth, rules = case.held_out.truth, case.rules
     own, other = truth.labels[:, concept], np.nan_to_num(truth.labels[:, rival], nan=-1).astype(int)
     weights = truth.weights[:, concept] * truth.weights[:, rival]
-    apart = auroc_apart(case.held_out.scores[:, concept], own, other, truth.groups, weights)
-    if apart.effective_rows >= rules.min_rows_apart or apart.auroc.low > rules.chance_agreement:
+    stratified = stratified_auroc(case.held_out.scores[:, concept], own, other, truth.groups, weights)
+    if stratified.effective_rows >= rules.min_rows_apart or stratified.auroc.low > rules.chance_agreement:
         return True
     is_shared = other[~np.isnan(own)] >= 0
-    return is_shared.mean() >= _MOST_SHARED and apart.effective_rows < _TWIN_ROWS * is_shared.sum()
+    return is_shared.mean() >= _MOST_SHARED and stratified.effective_rows < _TWIN_ROWS * is_shared.sum()
 
 
-def _untried_rival(case: Case, concept: int, found: Tracking, candidates: np.ndarray) -> str | None:
+def _untried_rival(case: Case, concept: int, found: ScoreMetrics, candidates: np.ndarray) -> str | None:
     """The concept whose answers this score ranks best, if it ranks them much better than its own.
 
     Only a score with false alarms among its top images is suspected: it may read something broader.
@@ -67,8 +67,8 @@ def _may_read_class(case: Case, concept: int) -> bool:
     """It varies within a class, on too few answers for a comparison, and the score doesn't follow it on those."""
     truth, rules = case.held_out.truth, case.rules
     scores, classes = case.held_out.scores[:, concept], case.samples.codes[truth.rows]
-    apart = auroc_apart(scores, truth.labels[:, concept], classes, truth.groups, truth.weights[:, concept])
-    return apart.effective_rows < rules.min_per_side and apart.auroc.value < rules.good_auroc
+    stratified = stratified_auroc(scores, truth.labels[:, concept], classes, truth.groups, truth.weights[:, concept])
+    return stratified.effective_rows < rules.min_per_side and stratified.auroc.value < rules.good_auroc
 
 
 def _sentences(case: Case, rows: list[Answers]) -> list[str]:
@@ -80,7 +80,7 @@ def _sentences(case: Case, rows: list[Answers]) -> list[str]:
     ]
     if not case.truth.raters:
         return [*said, "No question was asked twice, so the intervals don't allow for slips."]
-    measured, is_judged = measured_slips(case.truth), case.truth.counts > 0
+    measured, is_judged = measured_label_errors(case.truth), case.truth.counts > 0
     if rate := measured.rates[is_judged].mean():
         said.append(f"About {rate:.0%} of the answers to repeated questions were slips. The intervals allow for that.")
     if unsafe := (is_judged & ~measured.are_random).sum():
@@ -91,10 +91,10 @@ def _sentences(case: Case, rows: list[Answers]) -> list[str]:
     return said
 
 
-def _run(case: Case) -> Found[Answers]:
+def _run(case: Case) -> CheckResult[Answers]:
     if case.truth.is_uniform:
-        return Found()
-    tracked, labels = case.found(MODEL_CONCEPTS).rows, case.held_out.truth.labels
+        return CheckResult()
+    tracked, labels = case.result(MODEL_CONCEPTS).rows, case.held_out.truth.labels
     rarer_side = np.minimum((labels == 1).sum(axis=0), (labels == 0).sum(axis=0))
     may_be_rival = rival_pairs(case.concepts) & (rarer_side >= case.rules.min_per_side) & case.truth.is_visible
     rows = [
@@ -108,7 +108,7 @@ def _run(case: Case) -> Found[Answers]:
         )
         for concept, found in enumerate(tracked)
     ]
-    return Found(rows, {"n_answers": sum(row.n_told + row.n_unsure for row in rows)}, _sentences(case, rows))
+    return CheckResult(rows, {"n_answers": sum(row.n_told + row.n_unsure for row in rows)}, _sentences(case, rows))
 
 
 def _amend(verdict: Verdict, row: Answers) -> Verdict:

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cbm_audit.auditing.case import AUXILIARY, MODEL, SCORES, Case, Check, Found, Need, Skipped
+from cbm_audit.auditing.case import AUXILIARY, MODEL, SCORES, Case, Check, CheckResult, Need, Skipped
 from cbm_audit.core.thresholds import presence
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.label_sample import LabelSample
@@ -49,14 +49,14 @@ def is_worse_than(here: Estimate, there: Estimate, rules: VerdictRules) -> bool:
     return there.value >= rules.good_auroc and there.low > here.high
 
 
-def _run(case: Case) -> Found[OnAuxiliary]:
+def _run(case: Case) -> CheckResult[OnAuxiliary]:
     model = case.get(MODEL)
     # Cross-validation rescales the task's scores and thresholds, but not the model.
     thresholds = model.thresholds if case.evidence.cross_validated else case.get(SCORES).thresholds
     rows = on_auxiliary(model, case.get(AUXILIARY), thresholds)
     if all(np.isnan(row.auroc_auxiliary.value) for row in rows):
         raise Skipped("needs labelled auxiliary rows that the model wasn't fitted on")
-    return Found(rows)
+    return CheckResult(rows)
 
 
 AUXILIARY_ACCURACY = Check("auxiliary_accuracy", (MODEL, AUXILIARY, LABELS), _run)

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cbm_audit.auditing.case import CLASSES, MODEL, SCORES, Case, Check, Found, Skipped
+from cbm_audit.auditing.case import CLASSES, MODEL, SCORES, Case, Check, CheckResult, Skipped
 from cbm_audit.auditing.held_out_heads import (
     held_out_heads,
     own_outputs,
@@ -88,7 +88,7 @@ def _in_words(found: Decisions, summary: dict[str, Any], right: Estimate, balanc
     ]
 
 
-def _run(case: Case) -> Found[None]:
+def _run(case: Case) -> CheckResult[None]:
     found, names = case.once(decisions), case.samples.class_names
     by_class, counts = sensitivities(found.predicted, found.codes, found.groups), np.bincount(found.codes)
     right, balanced = (
@@ -102,7 +102,7 @@ def _run(case: Case) -> Found[None]:
         **with_interval("balanced_acc_head", balanced),
         "sensitivity": {names[code]: each._asdict() | {"n": int(counts[code])} for code, each in by_class.items()},
     }
-    return Found(
+    return CheckResult(
         summary=summary, sentences=_in_words(found, summary, right, balanced), warnings=_numbering_warnings(case)
     )
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbm_audit.auditing.case import SURROGATE, UNIFORM_TRUTH, Case, Check, Found
+from cbm_audit.auditing.case import SURROGATE, UNIFORM_TRUTH, Case, Check, CheckResult
 from cbm_audit.core.groups import groups_of
 from cbm_audit.stats.confusions import Confusion, find_confusions
 
@@ -26,7 +26,7 @@ def _describe(concepts: list[str], classes: list[str], found: Confusion | None) 
     return Confused(name, kind, ("absent", "present")[found.truth], found.effect, found.p_value)
 
 
-def _run(case: Case) -> Found[Confused]:
+def _run(case: Case) -> CheckResult[Confused]:
     by_name = np.argsort(case.concepts, kind="stable")  # so that a tie between two candidates falls the same way
     truth, class_names = case.truth.of_concepts(by_name), case.samples.class_names
     labels = case.get(SURROGATE).as_used[np.ix_(truth.rows, by_name)]
@@ -36,7 +36,7 @@ def _run(case: Case) -> Found[Confused]:
     units = groups_of(truth.groups, rows)
     found = find_confusions(labels[rows], truth.labels[rows], classes, case.seed, case.rules.alpha, units)
     names = [case.concepts[concept] for concept in by_name]
-    return Found([_describe(names, class_names, found[place]) for place in np.argsort(by_name)])
+    return CheckResult([_describe(names, class_names, found[place]) for place in np.argsort(by_name)])
 
 
 CONFUSIONS = Check("confusions", (SURROGATE, UNIFORM_TRUTH), _run)

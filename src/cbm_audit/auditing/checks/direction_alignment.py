@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbm_audit.auditing.case import ACTIVATIONS, SCORES, UNIFORM_TRUTH, Case, Check, Found, Skipped
+from cbm_audit.auditing.case import ACTIVATIONS, SCORES, UNIFORM_TRUTH, Case, Check, CheckResult, Skipped
 from cbm_audit.core.arrays import padded, unknown
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.evidence.evidence import Evidence
@@ -33,7 +33,7 @@ def alignments(evidence: Evidence, reference: Linear, rows: np.ndarray) -> list[
     return list(map(Alignment, cosines(own, reference.weights), correlations))
 
 
-def _run(case: Case) -> Found[Alignment]:
+def _run(case: Case) -> CheckResult[Alignment]:
     evidence, rng = case.evidence, generator("reference", case.seed)
     rows = at_most(np.flatnonzero(case.truth.is_labelled & case.samples.is_train), _MAX_ROWS, rng)
     if len(rows) < _MIN_ROWS:
@@ -44,8 +44,8 @@ def _run(case: Case) -> Found[Alignment]:
     scored = np.flatnonzero(case.get(SCORES).is_known)
     found = alignments(evidence, reference, at_most(scored, _MAX_ROWS, rng))
     if evidence.model and evidence.model.directions is not None:
-        return Found(found)
-    return Found(found, lacking="needs a linear model; with a hidden layer, or scores alone, there is no cosine")
+        return CheckResult(found)
+    return CheckResult(found, lacking="needs a linear model; with a hidden layer, or scores alone, there is no cosine")
 
 
 DIRECTION_ALIGNMENT = Check("direction_alignment", (SCORES, UNIFORM_TRUTH, ACTIVATIONS), _run)

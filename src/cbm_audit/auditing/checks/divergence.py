@@ -2,12 +2,12 @@
 
 from dataclasses import asdict
 
-from cbm_audit.auditing.case import AUXILIARY, Case, Check, Found, Skipped
+from cbm_audit.auditing.case import AUXILIARY, Case, Check, CheckResult, Skipped
 from cbm_audit.core.groups import separate_groups
 from cbm_audit.stats.divergence import MIN_ROWS, divergence
 
 
-def _run(case: Case) -> Found[None]:
+def _run(case: Case) -> CheckResult[None]:
     task, source = case.samples, case.get(AUXILIARY).samples
     if min(len(source), len(task)) < 2 * MIN_ROWS:
         raise Skipped(f"needs at least {2 * MIN_ROWS} rows in each set")
@@ -17,7 +17,7 @@ def _run(case: Case) -> Found[None]:
         f"The auxiliary set's divergence from the task is {found.estimate:.2f} of 2 ({found.low:.2f} to "
         f"{found.high:.2f}). A large one is a risk, not proof of error."
     )
-    return Found(summary={"divergence": asdict(found)}, sentences=[sentence])
+    return CheckResult(summary={"divergence": asdict(found)}, sentences=[sentence])
 
 
 DIVERGENCE = Check("divergence", (AUXILIARY,), _run)

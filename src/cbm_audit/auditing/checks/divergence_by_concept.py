@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cbm_audit.auditing.case import AUXILIARY, Case, Check, Found, Skipped
+from cbm_audit.auditing.case import AUXILIARY, Case, Check, CheckResult, Skipped
 from cbm_audit.auditing.checks.divergence import DIVERGENCE
 from cbm_audit.core.arrays import known_mean, padded
 from cbm_audit.core.errors import some
@@ -70,7 +70,7 @@ def _along(concept: int, scores: list[np.ndarray], samples: list[_Sample], seed:
 
 def _warnings(case: Case, rows: list[Shift]) -> list[str]:
     warnings = []
-    look_alike = case.found(DIVERGENCE).summary["divergence"]["low"] <= 0
+    look_alike = case.result(DIVERGENCE).summary["divergence"]["low"] <= 0
     if look_alike and np.mean([row.divergence.low > 0 for row in rows]) > 0.25:
         warnings.append(
             "The two sets look alike overall, yet differ along many concepts. A model scores its own training rows "
@@ -81,8 +81,8 @@ def _warnings(case: Case, rows: list[Shift]) -> list[str]:
     return warnings
 
 
-def _run(case: Case) -> Found[Shift]:
-    case.found(DIVERGENCE)  # it skips sets that are too small
+def _run(case: Case) -> CheckResult[Shift]:
+    case.result(DIVERGENCE)  # it skips sets that are too small
     evidence, rng = case.evidence, generator("rows for shift", case.seed)
     samples = [_Sample.of(side, rng) for side in (case.get(AUXILIARY), evidence)]
     scores = _scores(evidence, samples, rng)
@@ -94,7 +94,7 @@ def _run(case: Case) -> Found[Shift]:
         if names
         else []
     )
-    return Found(rows, sentences=sentences, warnings=_warnings(case, rows))
+    return CheckResult(rows, sentences=sentences, warnings=_warnings(case, rows))
 
 
 DIVERGENCE_BY_CONCEPT = Check("divergence_by_concept", (AUXILIARY,), _run)

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from cbm_audit.auditing.case import CLASSES, SURROGATE, Case, Check, Found
+from cbm_audit.auditing.case import CLASSES, SURROGATE, Case, Check, CheckResult
 from cbm_audit.core.arrays import unknown
 from cbm_audit.stats.confusions import class_dependence
 
@@ -15,10 +15,10 @@ class ClassDependence:
     follows_class: bool | None
 
 
-def _run(case: Case) -> Found[ClassDependence]:
+def _run(case: Case) -> CheckResult[ClassDependence]:
     truth = case.truth.table if case.truth.is_uniform else unknown(*case.truth.table.shape)
     table = class_dependence(case.get(SURROGATE).as_used, truth, case.get(CLASSES))
-    return Found([ClassDependence(**row) for row in table.to_dict("records")])
+    return CheckResult([ClassDependence(**row) for row in table.to_dict("records")])
 
 
 FOLLOWS_CLASS = Check("follows_class", (SURROGATE, CLASSES), _run)

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cbm_audit.auditing.case import ACTIVATIONS, Case, Check, Found
-from cbm_audit.evidence.held_out import degree_of
+from cbm_audit.auditing.case import ACTIVATIONS, Case, Check, CheckResult
+from cbm_audit.evidence.held_out import class_level_weight_of
 from cbm_audit.stats.duplicates import duplicates_warning
 from cbm_audit.stats.ranks import normal_scores
 
@@ -19,13 +19,13 @@ def _duplicates(case: Case) -> list[str]:
     return [warning] if warning else []
 
 
-def _run(case: Case) -> Found[None]:
-    if case.units is None:
-        return Found(warnings=_duplicates(case))
-    count, degree = len(np.unique(case.units)), degree_of(case.evidence)
-    if case.units is case.samples.groups:
+def _run(case: Case) -> CheckResult[None]:
+    if case.clusters is None:
+        return CheckResult(warnings=_duplicates(case))
+    count, weight = len(np.unique(case.clusters)), class_level_weight_of(case.evidence)
+    if case.clusters is case.samples.groups:
         unit, sentence = "group", f"The rows come in {count:,} groups, and intervals, tests and folds respect them."
-    elif degree == 1:
+    elif weight == 1:
         unit = "class"
         sentence = (
             "True labels are the same for all or nearly all images of a class, so intervals and tests take the "
@@ -37,7 +37,7 @@ def _run(case: Case) -> Found[None]:
             f"True labels are largely shared within classes, so intervals and tests take {count:,} parts of classes as "
             "the observations, and not the images."
         )
-    return Found(summary={"unit": unit, "n_units": count}, sentences=[sentence], warnings=_duplicates(case))
+    return CheckResult(summary={"unit": unit, "n_units": count}, sentences=[sentence], warnings=_duplicates(case))
 
 
 INDEPENDENCE = Check("independence", (), _run)

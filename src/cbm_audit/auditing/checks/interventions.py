@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from cbm_audit.auditing.case import CLASSES, SCORES, UNIFORM_TRUTH, Case, Check, Found, Skipped
+from cbm_audit.auditing.case import CLASSES, SCORES, UNIFORM_TRUTH, Case, Check, CheckResult, Skipped
 from cbm_audit.auditing.checks.harm import HARM
 from cbm_audit.auditing.held_out_heads import HeldOutHead, held_out_heads, pooled
 from cbm_audit.core.groups import groups_of
@@ -25,7 +25,7 @@ def _in_words(case: Case, heads: list[HeldOutHead], change: np.ndarray, order: n
         moved = part.logits + change[part.rows][:, order] @ part.head.weights[:, order].T
         ends.append([predict(logits) == part.codes for logits in (part.logits, moved)])
     before, after = np.hstack(ends).astype(float)
-    units = groups_of(case.units, np.concatenate([part.rows for part in heads]))
+    units = groups_of(case.clusters, np.concatenate([part.rows for part in heads]))
     drops = before - after
     falls = bool(drops.mean() > Z * drops.std() * np.sqrt(design_effect(drops, units) / len(drops)))
     span = f"from {before.mean():.3f} to {after.mean():.3f}"
@@ -37,8 +37,8 @@ def _in_words(case: Case, heads: list[HeldOutHead], change: np.ndarray, order: n
     )
 
 
-def _run(case: Case) -> Found[None]:
-    harm = np.array([row.harm for row in case.found(HARM).rows])
+def _run(case: Case) -> CheckResult[None]:
+    harm = np.array([row.harm for row in case.result(HARM).rows])
     worst_first = np.lexsort((np.array(case.concepts), -harm))[: (~np.isnan(harm)).sum()]
     heads, available = [], 0
     for part in case.once(held_out_heads):
@@ -65,7 +65,7 @@ def _run(case: Case) -> Found[None]:
     falls, sentence = _in_words(case, heads, change, worst_first)
     if (used := sum(len(part.rows) for part in heads)) < available:
         sentence += f" That is on a sample of {used:,} of the {available:,} labelled test rows."
-    return Found(summary={"interventions_lower_accuracy": falls}, sentences=[sentence], table=table)
+    return CheckResult(summary={"interventions_lower_accuracy": falls}, sentences=[sentence], table=table)
 
 
 INTERVENTIONS = Check("interventions", (SCORES, UNIFORM_TRUTH, CLASSES), _run)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cbm_audit.auditing.case import SURROGATE, UNIFORM_TRUTH, Case, Check, Found
+from cbm_audit.auditing.case import SURROGATE, UNIFORM_TRUTH, Case, Check, CheckResult
 from cbm_audit.auditing.checks.label_rates import LABEL_RATES
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.core.arrays import all_binary, known_mean
@@ -32,13 +32,13 @@ def _in_words(rows: list[Agreement]) -> list[str]:
     return [f"The labels' mean agreement with the truth is {mean:.2f}, where chance is 0.5.{bad}"]
 
 
-def _run(case: Case) -> Found[Agreement]:
-    surrogate, truth, units = case.get(SURROGATE), case.truth.table, case.units
+def _run(case: Case) -> CheckResult[Agreement]:
+    surrogate, truth, units = case.get(SURROGATE), case.truth.table, case.clusters
     present, absent = sides(surrogate.as_used, truth)
     judged = np.where(present | absent, surrogate.as_used, np.nan)
     has_threshold = ~np.isnan(surrogate.thresholds)
     ranked = estimates(auroc_with_interval(surrogate.scores, truth, units))
-    balanced = [row.balanced_accuracy for row in case.found(LABEL_RATES).rows]
+    balanced = [row.balanced_accuracy for row in case.result(LABEL_RATES).rows]
     columns = (
         (present | absent).sum(axis=0),
         present.sum(axis=0),
@@ -49,8 +49,8 @@ def _run(case: Case) -> Found[Agreement]:
     )
     rows = [Agreement(*values) for values in zip(*columns, strict=True)]
     if (rule := surrogate.threshold_rule) in ("binary", "none"):
-        return Found(rows, sentences=_in_words(rows))
-    return Found(rows, {"label_threshold_rule": rule}, [*_in_words(rows), f"Label thresholds: {rule}."])
+        return CheckResult(rows, sentences=_in_words(rows))
+    return CheckResult(rows, {"label_threshold_rule": rule}, [*_in_words(rows), f"Label thresholds: {rule}."])
 
 
 LABEL_AGREEMENT = Check("label_agreement", (SURROGATE, UNIFORM_TRUTH), _run)

@@ -4,10 +4,10 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from cbm_audit.auditing.case import SCORES, SURROGATE, Case, Check, Found
+from cbm_audit.auditing.case import SCORES, SURROGATE, Case, Check, CheckResult
 from cbm_audit.auditing.checks.label_agreement import LABEL_AGREEMENT
 from cbm_audit.auditing.checks.label_projection import LABEL_PROJECTION
-from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS, Tracking
+from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS, ScoreMetrics
 from cbm_audit.auditing.checks.rivals import RIVALS, Rival
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.auditing.verdicts.outcomes import Verdict
@@ -17,12 +17,12 @@ from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.evidence.held_out import can_judge
 from cbm_audit.evidence.reviewed import rater_of
-from cbm_audit.stats import raters, slips
+from cbm_audit.stats import label_errors, raters
 from cbm_audit.stats.intervals import Z
-from cbm_audit.stats.tracking import measured_slips
+from cbm_audit.stats.tracking import measured_label_errors
 
 _NOTICEABLE = 0.03  # in AUROC or average precision. Labels that cost a perfect score less explain no failure.
-_MANY_SLIPS = 0.25  # of the rows that part a concept from its rival. Fewer explain no loss.
+_MANY_ERRORS = 0.25  # of the rows that part a concept from its rival. Fewer explain no loss.
 _NAMED = 5
 _NEVER_FROM_NOISE = ("reads_elsewhere", "inverted", "shift")
 _READS_RIVAL = ("reads_class", "reads_concept")
@@ -47,7 +47,7 @@ class Raters:
 class Noise:
     ceiling: float = field(default=1.0, metadata=INTERNAL)  # the AUROC of a perfect score against these labels
     could_explain: bool = field(default=False, metadata=INTERNAL)
-    slips_apart: float = field(default=0, metadata=INTERNAL)  # wrong labels that may explain a loss to the rival
+    errors_apart: float = field(default=0, metadata=INTERNAL)  # wrong labels that may explain a loss to the rival
     to_judge_again: tuple[str, ...] = field(default=(), metadata=INTERNAL)
 
 
@@ -63,28 +63,28 @@ def _agreement(truth: LabelSample, votes: np.ndarray) -> tuple[np.ndarray, np.nd
     """
     if truth.is_uniform:
         return raters.fleiss_kappa(votes), raters.auroc_of_raters(votes)
-    rates, share = measured_slips(truth).rates, _share_present(truth)
+    rates, share = measured_label_errors(truth).rates, _share_present(truth)
     ppv, npv = (1 if each is None else each for each in (truth.ppv, truth.npv))
     prevalence = share * ppv + (1 - share) * (1 - npv)
     has_repeat = ((~np.isnan(votes)).sum(axis=0) > 1).any(axis=0)
-    kappas = np.where(has_repeat, slips.kappa_at(rates, rates + prevalence * (1 - 2 * rates)), np.nan)
+    kappas = np.where(has_repeat, label_errors.kappa_at(rates, rates + prevalence * (1 - 2 * rates)), np.nan)
     return kappas, (1 + kappas) / 2
 
 
-def _raters(case: Case) -> Found[Raters]:
+def _raters(case: Case) -> CheckResult[Raters]:
     if not case.truth.raters:
-        return Found()
+        return CheckResult()
     votes, names = np.array(list(case.truth.raters.values())), np.array(list(map(rater_of, case.truth.raters)))
     counts = [len(set(names[has_voted])) for has_voted in (~np.isnan(votes)).any(axis=1).T]
     kappas, areas = _agreement(case.truth, votes)
     rows = list(map(Raters, counts, kappas, areas))
     if np.isnan(kappas).all():
-        return Found(rows, sentences=["No image has labels by two raters, so their agreement is unknown."])
+        return CheckResult(rows, sentences=["No image has labels by two raters, so their agreement is unknown."])
     sentence = (
         f"The true labels were judged more than once. Fleiss' kappa is {np.nanmin(kappas):.2f} to "
         f"{np.nanmax(kappas):.2f}, with a median of {np.nanmedian(kappas):.2f}."
     )
-    return Found(rows, sentences=[sentence])
+    return CheckResult(rows, sentences=[sentence])
 
 
 def _reliability(case: Case) -> tuple[np.ndarray, np.ndarray] | None:
@@ -99,24 +99,24 @@ def _reliability(case: Case) -> tuple[np.ndarray, np.ndarray] | None:
     return present / (present + (1 - prevalence) * error), absent / (absent + prevalence * error)
 
 
-def _could_rank_well(found: Tracking, ppv: float, npv: float, rules: VerdictRules) -> bool:
+def _could_rank_well(found: ScoreMetrics, ppv: float, npv: float, rules: VerdictRules) -> bool:
     """Errors that don't depend on the score shrink AUROC - 1/2 by the factor PPV + NPV - 1, and precision by PPV."""
     reaches_auroc = 0.5 + (found.auroc.high - 0.5) / max(ppv + npv - 1, 1e-6) >= rules.good_auroc
     return reaches_auroc and found.average_precision.high >= ppv * rules.good_average_precision
 
 
-def _slips_apart(found: Tracking, rival: Rival, ppv: float, npv: float, rules: VerdictRules) -> float:
+def _errors_apart(found: ScoreMetrics, rival: Rival, ppv: float, npv: float, rules: VerdictRules) -> float:
     """The expected number of wrong labels, if they could explain a loss to the rival; else 0.
 
     Where a concept nearly always goes with its rival, the rows that part the two are mostly slips, which any score
     ranks at chance. They shrink the stratified AUROC's lead over 1/2 by the factor 1 - slips / rows apart.
     """
-    slipped = found.n_model_positives * (1 - ppv) + (found.n_model_truth - found.n_model_positives) * (1 - npv)
+    wrong = found.n_model_positives * (1 - ppv) + (found.n_model_truth - found.n_model_positives) * (1 - npv)
     if not rival.auroc_apart.value < rules.good_auroc_apart:
         return 0
-    factor = 1 - (slipped + Z * np.sqrt(slipped)) / rival.rows_apart  # their number is about Poisson
+    factor = 1 - (wrong + Z * np.sqrt(wrong)) / rival.rows_apart  # their number is about Poisson
     could_hold = rival.auroc_apart.high - 0.5 >= factor * (rules.good_auroc_apart - 0.5)
-    return slipped if could_hold and slipped >= _MANY_SLIPS * rival.rows_apart else 0
+    return wrong if could_hold and wrong >= _MANY_ERRORS * rival.rows_apart else 0
 
 
 def _labeller_could_pass(case: Case, concept: int, ppv: float, npv: float) -> bool:
@@ -144,35 +144,35 @@ def _least_sure(case: Case, concept: int) -> tuple[str, ...]:
 
 def _noise_of(case: Case, concept: int, ppv: float, npv: float) -> Noise:
     is_corrected = bool(case.truth.raters) and not case.truth.is_uniform  # a review's intervals allow for slips
-    ceiling, slips_apart = (ppv + npv) / 2, 0.0
+    ceiling, errors_apart = (ppv + npv) / 2, 0.0
     if found := case.row(MODEL_CONCEPTS, concept):
         left = (1, 1) if is_corrected else (ppv, npv)
         could_pass = _could_rank_well(found, left[0], left[1], case.rules)
         if could_pass and case.truth.is_uniform:
-            slips_apart = _slips_apart(found, case.found(RIVALS).rows[concept], ppv, npv, case.rules)
+            errors_apart = _errors_apart(found, case.result(RIVALS).rows[concept], ppv, npv, case.rules)
     else:
         could_pass = _labeller_could_pass(case, concept, ppv, npv)
     could_explain = could_pass and 1 - min(ceiling, ppv) >= _NOTICEABLE
     again = _least_sure(case, concept) if could_explain and not is_corrected else ()
-    return Noise(ceiling, could_explain, slips_apart, again)
+    return Noise(ceiling, could_explain, errors_apart, again)
 
 
-def _noise(case: Case) -> Found[Noise]:
+def _noise(case: Case) -> CheckResult[Noise]:
     if not (case.has(SCORES) or case.has(SURROGATE)) or (reliability := _reliability(case)) is None:
-        return Found()
-    return Found([_noise_of(case, concept, *own) for concept, own in enumerate(zip(*reliability, strict=True))])
+        return CheckResult()
+    return CheckResult([_noise_of(case, concept, *own) for concept, own in enumerate(zip(*reliability, strict=True))])
 
 
 def _amend(verdict: Verdict, row: Noise) -> Verdict:
     """It never gives a pass, since raters may err on the same images as the model."""
-    could_explain = row.slips_apart > 0 if verdict.cause in _READS_RIVAL else row.could_explain
+    could_explain = row.errors_apart > 0 if verdict.cause in _READS_RIVAL else row.could_explain
     if not could_explain or verdict.cause in _NEVER_FROM_NOISE or verdict.grade in ("faithful", "not measurable"):
         return verdict
     if verdict.remedy:  # noise alone gives no other score a gain
         return replace(verdict, grade="at risk")
     if verdict.cause in _READS_RIVAL:
         reason = (
-            f"The true labels are too noisy to decide. About {row.slips_apart:.0f} of them are probably wrong, and "
+            f"The true labels are too noisy to decide. About {row.errors_apart:.0f} of them are probably wrong, and "
             "those could be the images on which it seems to read the class or another concept."
         )
         return Verdict("at risk", "noisy_labels", reason, _JUDGE_EXCEPTIONS)

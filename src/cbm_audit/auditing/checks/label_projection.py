@@ -5,8 +5,8 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from cbm_audit.auditing.case import ACTIVATIONS, SCORES, SURROGATE, UNIFORM_TRUTH, Case, Check, Found
-from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS, Tracking
+from cbm_audit.auditing.case import ACTIVATIONS, SCORES, SURROGATE, UNIFORM_TRUTH, Case, Check, CheckResult
+from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS, ScoreMetrics
 from cbm_audit.auditing.checks.probe import PROBE, Probe, compare_with_probe, labellers_projection_scores
 from cbm_audit.auditing.checks.rivals import RIVALS, Rival
 from cbm_audit.auditing.columns import INTERNAL
@@ -24,7 +24,7 @@ class Projection:
     projection_balanced_accuracy: float  # at the cut that best agrees with the labels
     projection_rival: str | None
     projection_auroc_apart: Estimate
-    tracking: Tracking = field(metadata=INTERNAL)
+    tracking: ScoreMetrics = field(metadata=INTERNAL)
     rival: Rival = field(metadata=INTERNAL)
     probe: Probe | None = field(metadata=INTERNAL)
 
@@ -36,15 +36,15 @@ def projection_case(case: Case) -> Case:
     return Case(replace(everywhere, model=None, is_fitted=None, scores=scores), case.rules, case.seed)
 
 
-def _run(case: Case) -> Found[Projection]:
+def _run(case: Case) -> CheckResult[Projection]:
     own_case, scores, surrogate = (
         case.once(projection_case),
         case.once(labellers_projection_scores),
         case.get(SURROGATE),
     )
-    rivals = own_case.found(RIVALS)
+    rivals = own_case.result(RIVALS)
     probes: Sequence[Probe | None] = [None] * len(case.concepts)
-    if case.found_if_possible(PROBE).rows:
+    if case.result_if_possible(PROBE).rows:
         probes = compare_with_probe(case, own_case.held_out)
     answers = presence(scores, best_thresholds(scores, surrogate.labels))
     accuracies = rates(answers, case.truth.table)["balanced_accuracy"]
@@ -52,12 +52,12 @@ def _run(case: Case) -> Found[Projection]:
     rows = [
         Projection(found.auroc, found.average_precision, accuracy, rival.rival, rival.auroc_apart, found, rival, probe)
         for found, rival, probe, accuracy in zip(
-            own_case.found(MODEL_CONCEPTS).rows, rivals.rows, probes, accuracies, strict=True
+            own_case.result(MODEL_CONCEPTS).rows, rivals.rows, probes, accuracies, strict=True
         )
     ]
     if case.has(SCORES):  # the model's own rivals are reported instead
-        return Found(rows)
-    return Found(rows, rivals.summary, rivals.sentences)
+        return CheckResult(rows)
+    return CheckResult(rows, rivals.summary, rivals.sentences)
 
 
 LABEL_PROJECTION = Check("label_projection", (SURROGATE, UNIFORM_TRUTH, ACTIVATIONS), _run)

@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cbm_audit.auditing.case import SURROGATE, UNIFORM_TRUTH, Case, Check, Found
+from cbm_audit.auditing.case import SURROGATE, UNIFORM_TRUTH, Case, Check, CheckResult
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.stats.agreement import rates
 from cbm_audit.stats.intervals import Estimate, estimates_in
@@ -18,14 +18,14 @@ class LabelRates:
     balanced_accuracy: Estimate = field(metadata=INTERNAL)
 
 
-def _run(case: Case) -> Found[LabelRates]:
+def _run(case: Case) -> CheckResult[LabelRates]:
     surrogate = case.get(SURROGATE)
-    table = rates(surrogate.labels, case.truth.table, case.units)
+    table = rates(surrogate.labels, case.truth.table, case.clusters)
     columns = [estimates_in(table, name) for name in ("error", "miss_rate", "false_alarm_rate", "balanced_accuracy")]
     rows = list(map(LabelRates, *columns))
     if np.isnan(surrogate.thresholds).any():
-        return Found(rows, lacking="needs thresholds, since the surrogate holds scores; they are judged by AUROC")
-    return Found(rows)
+        return CheckResult(rows, lacking="needs thresholds, since the surrogate holds scores; they are judged by AUROC")
+    return CheckResult(rows)
 
 
 LABEL_RATES = Check("label_rates", (SURROGATE, UNIFORM_TRUTH), _run)

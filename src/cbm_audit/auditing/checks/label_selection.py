@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cbm_audit.auditing.case import SCORES, SURROGATE, TRUTH, Case, Check, Found
+from cbm_audit.auditing.case import SCORES, SURROGATE, TRUTH, Case, Check, CheckResult
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.auditing.verdicts.outcomes import Action, Verdict, sentences
 from cbm_audit.core.arrays import padded
@@ -55,16 +55,16 @@ def _selection(case: Case, concept: int, scores: np.ndarray, usable: np.ndarray,
     return Selection()
 
 
-def _run(case: Case) -> Found[Selection]:
+def _run(case: Case) -> CheckResult[Selection]:
     count = len(case.concepts)
     if not case.has(TRUTH):
-        return Found()
+        return CheckResult()
     if case.has(SCORES):
         scores, usable = padded(case.get(SCORES).values, count), can_judge(case.evidence)
     elif case.has(SURROGATE):
         scores, usable = case.get(SURROGATE).scores, np.ones((len(case.samples), 1), dtype=bool)
     else:
-        return Found()
+        return CheckResult()
     usable, level = (
         np.broadcast_to(usable, scores.shape),
         _ALARM_RATE / 2 / max(int(np.count_nonzero(case.truth.counts)), 1),
@@ -80,7 +80,7 @@ def _run(case: Case) -> Found[Selection]:
                 f"{what} aren't a random sample for {some(sorted(names), 3)}, as when rows are picked by score or by "
                 "class. Such rows can make a weak concept look good, so they give no pass."
             )
-    return Found(rows, warnings=warnings)
+    return CheckResult(rows, warnings=warnings)
 
 
 def _amend(verdict: Verdict, row: Selection) -> Verdict:

@@ -2,57 +2,57 @@
 
 from dataclasses import dataclass, field
 
-from cbm_audit.auditing.case import SCORES, TRUTH, Case, Check, Found
+from cbm_audit.auditing.case import SCORES, TRUTH, Case, Check, CheckResult
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.core.groups import effective_groups
 from cbm_audit.evidence.held_out import HeldOut
 from cbm_audit.stats.agreement import sides
 from cbm_audit.stats.intervals import Estimate, estimates
 from cbm_audit.stats.precision import auroc_at_the_top
-from cbm_audit.stats.tracking import tracking_measures
+from cbm_audit.stats.tracking import score_metrics
 
 
 @dataclass(frozen=True)
-class Tracking:
+class ScoreMetrics:
     n_model_truth: int
     n_model_positives: int
     auroc: Estimate
     average_precision: Estimate
     precision: Estimate
     auroc_at_the_top: Estimate = field(metadata=INTERNAL)
-    positive_units: int = field(metadata=INTERNAL)  # rows, or the effective number of groups if there are any
-    negative_units: int = field(metadata=INTERNAL)
+    positive_clusters: int = field(metadata=INTERNAL)  # rows, or the effective number of groups if there are any
+    negative_clusters: int = field(metadata=INTERNAL)
     missed: Estimate = field(default_factory=Estimate, metadata=INTERNAL)
     balanced_accuracy: Estimate = field(default_factory=Estimate, metadata=INTERNAL)  # undefined without a threshold
     n_unsure: int = field(default=0, metadata=INTERNAL)
     is_sequential: bool = field(default=False, metadata=INTERNAL)  # labels were added until the verdict was settled
 
 
-def tracking(judged: HeldOut) -> list[Tracking]:
+def tracking(judged: HeldOut) -> list[ScoreMetrics]:
     scores, truth = judged.scores, judged.truth
     present, absent = sides(scores, truth.labels)
     at_the_top = estimates(auroc_at_the_top(scores, truth.labels, truth.groups, truth.weights))
     return [
-        Tracking(
+        ScoreMetrics(
             n_model_truth=int((present[:, concept] | absent[:, concept]).sum()),
             n_model_positives=int(present[:, concept].sum()),
             auroc=found["auroc"],
             average_precision=found["average_precision"],
             precision=found["precision"],
             auroc_at_the_top=at_the_top[concept],
-            positive_units=effective_groups(truth.groups, present[:, concept]),
-            negative_units=effective_groups(truth.groups, absent[:, concept]),
+            positive_clusters=effective_groups(truth.groups, present[:, concept]),
+            negative_clusters=effective_groups(truth.groups, absent[:, concept]),
             missed=found["recall"].complement(),
             balanced_accuracy=found["balanced_accuracy"],
             n_unsure=int(truth.unsure[concept]),
             is_sequential=not truth.is_uniform,
         )
-        for concept, found in enumerate(tracking_measures(scores, truth, judged.thresholds))
+        for concept, found in enumerate(score_metrics(scores, truth, judged.thresholds))
     ]
 
 
-def _run(case: Case) -> Found[Tracking]:
-    return Found(tracking(case.held_out))
+def _run(case: Case) -> CheckResult[ScoreMetrics]:
+    return CheckResult(tracking(case.held_out))
 
 
 MODEL_CONCEPTS = Check("model_concepts", (SCORES, TRUTH), _run)

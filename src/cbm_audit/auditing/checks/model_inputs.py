@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cbm_audit.auditing.case import SCORES, Case, Check, Found
+from cbm_audit.auditing.case import SCORES, Case, Check, CheckResult
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.models.concept_model import ConceptModel
 
@@ -24,7 +24,7 @@ def _scale_warning(evidence: Evidence, model: ConceptModel) -> str | None:
     )
 
 
-def _run(case: Case) -> Found[None]:
+def _run(case: Case) -> CheckResult[None]:
     evidence, model, warnings = case.evidence, case.evidence.model, []
     said = []
     if not evidence.cross_validated and not (model and model.fitted):
@@ -42,7 +42,7 @@ def _run(case: Case) -> Found[None]:
         warnings.append("This hybrid model's logits also have a path that bypasses the concepts.")
     if model and (warning := _scale_warning(evidence, model)):
         warnings.append(warning)
-    return Found(sentences=said, warnings=warnings)
+    return CheckResult(sentences=said, warnings=warnings)
 
 
 MODEL_INPUTS = Check("model_inputs", (SCORES,), _run)

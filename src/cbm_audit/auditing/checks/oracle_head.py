@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cbm_audit.auditing.case import CLASSES, SCORES, Case, Check, Found, Need
+from cbm_audit.auditing.case import CLASSES, SCORES, Case, Check, CheckResult, Need
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.stats import classes
@@ -24,10 +24,10 @@ def oracle_accuracy(evidence: Evidence) -> float:
     return classes.accuracy(oracle_of(evidence)(evidence.scores.complete[test]), evidence.samples.codes[test])
 
 
-def _run(case: Case) -> Found[None]:
+def _run(case: Case) -> CheckResult[None]:
     found = oracle_accuracy(case.evidence)
     sentence = f"Class accuracy is {found:.3f} with the oracle head, which takes each concept at its name."
-    return Found(summary={"acc_oracle": found}, sentences=[] if np.isnan(found) else [sentence])
+    return CheckResult(summary={"acc_oracle": found}, sentences=[] if np.isnan(found) else [sentence])
 
 
 ORACLE_HEAD = Check("oracle_head", (SCORES, CLASSES, CLASS_TABLE), _run)

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from cbm_audit.auditing.case import ACTIVATIONS, SURROGATE, TRUTH, Case, Check, Found, Skipped
+from cbm_audit.auditing.case import ACTIVATIONS, SURROGATE, TRUTH, Case, Check, CheckResult, Skipped
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.core.arrays import known_mean
 from cbm_audit.core.groups import Groups, groups_of
 from cbm_audit.core.seeds import at_most, fold_numbers, generator
 from cbm_audit.evidence.held_out import HeldOut
 from cbm_audit.stats.agreement import auroc_gain, auroc_with_interval, sides
-from cbm_audit.stats.class_level import independent_units
+from cbm_audit.stats.class_level import independent_clusters
 from cbm_audit.stats.intervals import Estimate, estimates
 from cbm_audit.stats.probes import cross_fitted_probes
 
@@ -94,15 +94,15 @@ def compare_with_probe(case: Case, judged: HeldOut) -> list[Probe]:
     return [Probe(*values) for values in zip(*columns, strict=True)]
 
 
-def _run(case: Case) -> Found[Probe]:
-    return Found(compare_with_probe(case, case.held_out))
+def _run(case: Case) -> CheckResult[Probe]:
+    return CheckResult(compare_with_probe(case, case.held_out))
 
 
-def _on_new_classes(case: Case) -> Found[OnNewClasses]:
+def _on_new_classes(case: Case) -> CheckResult[OnNewClasses]:
     """Where labels are those of classes, a probe can earn its AUROC by recognising the classes that it was shown."""
-    if case.units is case.samples.groups or not case.has(ACTIVATIONS):
-        return Found()
-    truth, classes = case.truth, independent_units(case.samples.codes, case.samples.groups, 1)
+    if case.clusters is case.samples.groups or not case.has(ACTIVATIONS):
+        return CheckResult()
+    truth, classes = case.truth, independent_clusters(case.samples.codes, case.samples.groups, 1)
     on_new, on_known = (
         auroc_with_interval(scores[truth.rows], truth.labels, groups_of(classes, truth.rows))
         for scores in (cross_fitted_scores(case, truth.table, classes), case.once(probe_scores))
@@ -111,7 +111,7 @@ def _on_new_classes(case: Case) -> Found[OnNewClasses]:
         f"A probe on the true labels has a mean AUROC of {known_mean(on_known[0]):.2f} on the classes that it was "
         f"trained on, and of {known_mean(on_new[0]):.2f} on classes held out of its training."
     )
-    return Found(list(map(OnNewClasses, estimates(on_new))), sentences=[sentence])
+    return CheckResult(list(map(OnNewClasses, estimates(on_new))), sentences=[sentence])
 
 
 PROBE = Check("probe", (ACTIVATIONS, TRUTH), _run)

@@ -13,7 +13,7 @@ from cbm_audit.auditing.case import (
     UNIFORM_TRUTH,
     Case,
     Check,
-    Found,
+    CheckResult,
     Need,
     Skipped,
 )
@@ -73,7 +73,7 @@ def _contest(case: Case, train: np.ndarray, test: np.ndarray) -> tuple[int, list
     return size, [(right, head.nec) for right, head in (concepts, first, *others)]
 
 
-def _run(case: Case) -> Found[None]:
+def _run(case: Case) -> CheckResult[None]:
     samples, rng = case.samples, generator("rows for random directions", case.seed)
     classes = np.unique(samples.codes[samples.codes >= 0])
     kept = at_most(classes, _CLASSES, rng)
@@ -106,7 +106,7 @@ def _run(case: Case) -> Found[None]:
     )
     if len(kept) < len(classes) or len(pairs[0][0]) > count or len(samples) < len(case.evidence.population):
         sentence += f" Both heads learnt from a sample: {len(splits[0][0]):,} rows of {len(kept):,} classes."
-    return Found(summary={"random_directions": found}, sentences=[sentence])
+    return CheckResult(summary={"random_directions": found}, sentences=[sentence])
 
 
 RANDOM_DIRECTIONS = Check("random_directions", (CLASSES, CONCEPTS, ACTIVATIONS), _run)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbm_audit.auditing.case import SCORES, Case, Check, Found
+from cbm_audit.auditing.case import SCORES, Case, Check, CheckResult
 from cbm_audit.auditing.held_out_heads import HeldOutHead, held_out_heads, own_head, pooled
 from cbm_audit.core.arrays import padded
 from cbm_audit.core.errors import some
@@ -38,7 +38,7 @@ def _main_concepts(evidence: Evidence, reliance: np.ndarray) -> list[str]:
     return [f"Half of the head's reliance is on {half} of the {len(evidence.scores.names)} concepts: {names}."]
 
 
-def _run(case: Case) -> Found[Reliance]:
+def _run(case: Case) -> CheckResult[Reliance]:
     evidence = case.evidence
     if evidence.model and (head := own_head(case)):
         heads, names, sentences = [head], evidence.model.class_names or [], []
@@ -53,7 +53,7 @@ def _run(case: Case) -> Found[Reliance]:
     affected = ["; ".join(names[c] for c in np.argsort(-column)[:_NAMED] if column[c] > 0) for column in shares.T]
     summary = {"reliance_head": "fitted here" if sentences else "the model's own"}
     reliance = shares.mean(axis=0)
-    return Found(list(map(Reliance, reliance, affected)), summary, _main_concepts(evidence, reliance) + sentences)
+    return CheckResult(list(map(Reliance, reliance, affected)), summary, _main_concepts(evidence, reliance) + sentences)
 
 
 RELIANCE = Check("reliance", (SCORES,), _run)

@@ -5,7 +5,7 @@ from functools import partial
 
 import numpy as np
 
-from cbm_audit.auditing.case import SCORES, TRUTH, Case, Check, Found
+from cbm_audit.auditing.case import SCORES, TRUTH, Case, Check, CheckResult
 from cbm_audit.auditing.checks.label_projection import LABEL_PROJECTION, projection_case
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
 from cbm_audit.auditing.checks.probe import PROBE
@@ -68,7 +68,7 @@ def _refit_is_new(case: Case, uses_all_labels: bool) -> bool:
 def _failing_measure(score: ScoreFacts) -> str:
     if not score.auroc.value >= score.rules.good_auroc:
         return "auroc"
-    return "auroc_apart" if score.falls_apart else "average_precision"
+    return "auroc_apart" if score.loses_to_rival else "average_precision"
 
 
 def _refit_trials(trials: Trials, concept: int, score: ScoreFacts, may_balance: bool) -> list[Trial]:
@@ -76,7 +76,7 @@ def _refit_trials(trials: Trials, concept: int, score: ScoreFacts, may_balance: 
     measure, name = _failing_measure(score), "refit"
     if case.evidence.auxiliary or case.evidence.surrogate:
         name = "new_site" if case.evidence.auxiliary else "labeller"
-    strata = trials.strata(concept, rival) if rival and score.falls_apart else None
+    strata = trials.strata(concept, rival) if rival and score.loses_to_rival else None
     found = [
         Trial(name, measure, gain, options)
         for gain, options in trials.refit_gains(concept, measure, strata)
@@ -93,7 +93,7 @@ def _helps(trial: Trial, score: ScoreFacts) -> bool:
     """Its gain is shown, and it doesn't leave the overall AUROC as low as the stratified one was."""
     is_worth_its_cost = (
         not trial.auroc_lost
-        or score.auroc.value - trial.auroc_lost > np.fmax(score.apart.value, 0.5) + score.rules.min_probe_gain
+        or score.auroc.value - trial.auroc_lost > np.fmax(score.stratified.value, 0.5) + score.rules.min_probe_gain
     )
     return trial.gain.low > 0 and trial.gain.value >= score.rules.min_probe_gain and bool(is_worth_its_cost)
 
@@ -106,7 +106,7 @@ def _tried(trials: Trials, facts: list[ScoreFacts], balanced: list[int], concept
     if score.ranks_well and score.threshold_seems_off:
         is_unbalanced = score.balanced_accuracy.value < case.rules.good_balanced_accuracy
         tried.append(trials.threshold(concept, "balanced_accuracy" if is_unbalanced else "precision"))
-    elif case.found_if_possible(PROBE).rows:
+    elif case.result_if_possible(PROBE).rows:
         tried += _refit_trials(trials, concept, score, concept in balanced)
     tried = [trial for trial in tried if not np.isnan(trial.gain.value)]
     return [replace(trial, gain=trial.gain.among(len(tried))) for trial in tried]
@@ -132,11 +132,11 @@ def _remedy(tried: list[Trial], score: ScoreFacts) -> Remedy:
     return Remedy(best.remedy, best.gain, best.measure, Action("repair", best.options), names, best.auroc_lost)
 
 
-def _run(case: Case) -> Found[Remedy]:
-    if not case.has(TRUTH) or not (case.has(SCORES) or case.found_if_possible(LABEL_PROJECTION).rows):
-        return Found()
+def _run(case: Case) -> CheckResult[Remedy]:
+    if not case.has(TRUTH) or not (case.has(SCORES) or case.result_if_possible(LABEL_PROJECTION).rows):
+        return CheckResult()
     subject = case if case.has(SCORES) else case.once(projection_case)
-    pairs = zip(subject.found(MODEL_CONCEPTS).rows, subject.found(RIVALS).rows, strict=True)
+    pairs = zip(subject.result(MODEL_CONCEPTS).rows, subject.result(RIVALS).rows, strict=True)
     facts = [ScoreFacts("", case.rules, tracking, rival, None) for tracking, rival in pairs]
     confounded = [
         k for k, score in enumerate(facts) if not score.too_few and (score.reads_its_rival or score.is_too_broad)
@@ -144,7 +144,7 @@ def _run(case: Case) -> Found[Remedy]:
     balanced = sorted(confounded, key=lambda k: (-facts[k].auroc.value, case.concepts[k]))[:_MOST_BALANCED]
     # A gain is claimed for more images of these classes, so classes aren't the units here, whatever their labels.
     trials = Trials(case, replace(subject.held_out, truth=subject.held_out.truth.with_groups(case.samples.groups)))
-    has_probe = bool(case.found_if_possible(PROBE).rows)
+    has_probe = bool(case.result_if_possible(PROBE).rows)
     if has_probe and any(map(falls_short, facts)):
         trials.prepare(balancing=bool(balanced))
     tried = parallel_map(partial(_tried, trials, facts, balanced), range(len(facts)))
@@ -158,7 +158,7 @@ def _run(case: Case) -> Found[Remedy]:
             f"A balanced refit was tried for {len(balanced)} of the {len(confounded)} concepts that might need "
             "one: those with the highest AUROC."
         )
-    return Found(rows, sentences=notes)
+    return CheckResult(rows, sentences=notes)
 
 
 def _amend(verdict: Verdict, row: Remedy) -> Verdict:

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from cbm_audit.auditing.case import SCORES, TRUTH, Case, Check, Found
+from cbm_audit.auditing.case import SCORES, TRUTH, Case, Check, CheckResult
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.core.errors import some
 from cbm_audit.core.names import name_key, unnumbered
@@ -14,7 +14,7 @@ from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.evidence.held_out import HeldOut
 from cbm_audit.stats.intervals import Estimate
 from cbm_audit.stats.ranks import normal_scores
-from cbm_audit.stats.rival_search import Contest, Contests, RivalSearch
+from cbm_audit.stats.rival_search import RivalSearch, RivalTest, RivalTests
 from cbm_audit.stats.rivals import correlations
 from cbm_audit.stats.tracking import MOST_UNANSWERED
 
@@ -61,23 +61,23 @@ def _complements(labels: np.ndarray) -> dict[int, int]:
     return {one: other for pair in pairs for one, other in (pair, pair[::-1])}
 
 
-def _strongest(contests: list[Contest], rules: VerdictRules, rows_for_class: float) -> Contest | None:
+def _strongest(tests: list[RivalTest], rules: VerdictRules, rows_for_class: float) -> RivalTest | None:
     """The rival that best explains the score, among those that it loses to if there are any.
 
     A contest on fewer than `min_rows_apart` counts only if the whole interval shows the loss.
     """
     fair = [
-        contest
-        for contest in contests
-        if contest.apart.effective_rows >= (rows_for_class if contest.concept is None else rules.min_rows_apart)
+        test
+        for test in tests
+        if test.stratified.effective_rows >= (rows_for_class if test.concept is None else rules.min_rows_apart)
     ]
-    thin = [contest for contest in contests if contest.apart.effective_rows >= rules.min_per_side]
-    shown = [contest for contest in thin if contest.apart.auroc.high < rules.good_auroc_apart]
-    lost = [contest for contest in fair if contest.apart.auroc.value < rules.good_auroc_apart]
-    return max([*shown, *lost] or fair, key=lambda contest: contest.explained, default=None)
+    thin = [test for test in tests if test.stratified.effective_rows >= rules.min_per_side]
+    shown = [test for test in thin if test.stratified.auroc.high < rules.good_auroc_apart]
+    lost = [test for test in fair if test.stratified.auroc.value < rules.good_auroc_apart]
+    return max([*shown, *lost] or fair, key=lambda test: test.explained, default=None)
 
 
-def _describe(names: list[str], found: Contests, strongest: Contest | None) -> Rival:
+def _describe(names: list[str], found: RivalTests, strongest: RivalTest | None) -> Rival:
     twins = [names[twin] for twin in found.twins[:_NAMED]]
     quoted = [f"'{twin}'" for twin in twins]
     if found.is_fixed_by_class:
@@ -87,8 +87,8 @@ def _describe(names: list[str], found: Contests, strongest: Contest | None) -> R
         return Rival(inseparable_from=inseparable, inseparable_in_words=in_words)
     return Rival(
         rival=CLASS if strongest.concept is None else names[strongest.concept],
-        auroc_apart=strongest.apart.auroc,
-        rows_apart=strongest.apart.effective_rows,
+        auroc_apart=strongest.stratified.auroc,
+        rows_apart=strongest.stratified.effective_rows,
         inseparable_from=inseparable,
         is_class=strongest.concept is None,
         explained=strongest.explained,
@@ -120,8 +120,8 @@ def rivals_of(judged: HeldOut, concepts: list[str], codes: np.ndarray, rules: Ve
     search = RivalSearch.of(judged.scores[:, varies], truth, codes, are_rivals, rules.min_rows_apart, seed)
     # Where more labels can be asked for, a few that point to the class are enough to hold a pass back.
     for_class = rules.min_rows_apart if truth.is_uniform else min(rules.min_per_side / 2, rules.min_rows_apart)
-    for concept, contests in zip(varies, search.all_contests(), strict=True):
-        rows[concept] = _describe(names, contests, _strongest(contests.contests, rules, for_class))
+    for concept, tests in zip(varies, search.all_tests(), strict=True):
+        rows[concept] = _describe(names, tests, _strongest(tests.tests, rules, for_class))
     for place, other in complements.items():
         rows[varies[place]] = replace(rows[varies[place]], complement_of=names[other])
     return rows
@@ -134,18 +134,18 @@ def _varying(truth: LabelSample, concepts: list[str]) -> np.ndarray:
     return by_name[varies[by_name]]
 
 
-def _run(case: Case) -> Found[Rival]:
+def _run(case: Case) -> CheckResult[Rival]:
     judged, varies = case.held_out, _varying(case.held_out.truth, case.concepts)
     rows = rivals_of(judged, case.concepts, case.samples.codes[judged.truth.rows], case.rules, case.seed)
     if not len(varies):
-        return Found(rows)
+        return CheckResult(rows)
     count = sum(row.inseparable_from is not None for row in rows)
     sentence = (
         f"For {count} of the {len(varies)} measured concepts, these rows can't tell the concept from the class or from "
         "another concept. A pass there holds only for images in which the two also go together."
     )
     warnings = _same_score_warning(judged.scores[:, varies], [case.concepts[concept] for concept in varies])
-    return Found(rows, {"n_inseparable": count}, [sentence] if count else [], warnings)
+    return CheckResult(rows, {"n_inseparable": count}, [sentence] if count else [], warnings)
 
 
 RIVALS = Check("rivals", (SCORES, TRUTH), _run)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cbm_audit.auditing.case import SCORES, Case, Check, Found
+from cbm_audit.auditing.case import SCORES, Case, Check, CheckResult
 from cbm_audit.core.errors import some
 from cbm_audit.core.parallel import map_blocks
 from cbm_audit.core.seeds import at_most, generator
@@ -75,7 +75,7 @@ def _are_dead(scores: Scores) -> np.ndarray:
     return ~(lowest < highest) | (highest <= scores.thresholds) | (lowest > scores.thresholds)
 
 
-def _run(case: Case) -> Found[ScoreUse]:
+def _run(case: Case) -> CheckResult[ScoreUse]:
     scores, samples = case.get(SCORES), case.samples
     sampled = at_most(np.arange(len(samples)), _ROWS, generator("score use", case.seed))
     ranked = np.nan_to_num(normal_scores(scores.values[sampled]))
@@ -91,7 +91,7 @@ def _run(case: Case) -> Found[ScoreUse]:
         for dead, other, code in zip(_are_dead(scores), others, classes, strict=True)
     ]
     rows += [ScoreUse()] * (len(case.concepts) - len(rows))
-    return Found(rows, sentences=_in_words(case.concepts, rows))
+    return CheckResult(rows, sentences=_in_words(case.concepts, rows))
 
 
 SCORE_USE = Check("score_use", (SCORES,), _run)

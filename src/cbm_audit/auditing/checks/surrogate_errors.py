@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, fields
 
-from cbm_audit.auditing.case import ACTIVATIONS, SURROGATE, UNIFORM_TRUTH, Case, Check, Found
+from cbm_audit.auditing.case import ACTIVATIONS, SURROGATE, UNIFORM_TRUTH, Case, Check, CheckResult
 from cbm_audit.stats.surrogate import measure_errors
 
 
@@ -16,7 +16,7 @@ class ErrorLink:
     effect: float
 
 
-def _run(case: Case) -> Found[ErrorLink]:
+def _run(case: Case) -> CheckResult[ErrorLink]:
     errors = measure_errors(
         case.samples.activations.values,
         case.get(SURROGATE).as_used,
@@ -24,10 +24,10 @@ def _run(case: Case) -> Found[ErrorLink]:
         case.concepts,
         case.seed,
         case.rules.alpha,
-        case.units,
+        case.clusters,
     )
     table = errors.table[[field.name for field in fields(ErrorLink)]]
-    return Found([ErrorLink(**row) for row in table.to_dict("records")])
+    return CheckResult([ErrorLink(**row) for row in table.to_dict("records")])
 
 
 SURROGATE_ERRORS = Check("surrogate_errors", (SURROGATE, UNIFORM_TRUTH, ACTIVATIONS), _run)

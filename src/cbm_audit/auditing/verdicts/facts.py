@@ -14,7 +14,7 @@ from cbm_audit.auditing.checks.confusions import Confused
 from cbm_audit.auditing.checks.divergence_by_concept import Shift
 from cbm_audit.auditing.checks.label_agreement import Agreement
 from cbm_audit.auditing.checks.label_projection import Projection
-from cbm_audit.auditing.checks.model_concepts import Tracking
+from cbm_audit.auditing.checks.model_concepts import ScoreMetrics
 from cbm_audit.auditing.checks.probe import Probe
 from cbm_audit.auditing.checks.rivals import Rival
 from cbm_audit.auditing.checks.surrogate_errors import ErrorLink
@@ -126,7 +126,7 @@ class ScoreFacts:
 
     subject: str  # as the start of a sentence
     rules: VerdictRules
-    tracking: Tracking
+    tracking: ScoreMetrics
     rival: Rival
     probe: Probe | None
     labels: LabelFacts | None = None  # those that it was trained on
@@ -145,7 +145,7 @@ class ScoreFacts:
         return self.tracking.average_precision
 
     @property
-    def apart(self) -> Estimate:
+    def stratified(self) -> Estimate:
         return self.rival.auroc_apart
 
     @property
@@ -182,14 +182,14 @@ class ScoreFacts:
         return unsure > _MOST_UNSURE * (unsure + self.tracking.n_model_truth)
 
     @property
-    def too_few_units(self) -> str:
+    def too_few_clusters(self) -> str:
         """So few groups can still refute a concept, but can't certify it."""
-        present, absent = self.tracking.positive_units, self.tracking.negative_units
+        present, absent = self.tracking.positive_clusters, self.tracking.negative_clusters
         if min(present, absent) >= self.rules.min_per_side:
             return ""
-        units = "answers" if self.tracking.is_sequential else "groups or classes"
+        clusters = "answers" if self.tracking.is_sequential else "groups or classes"
         return (
-            f"Its true positives come from {present} {units}, and its negatives from {absent}; "
+            f"Its true positives come from {present} {clusters}, and its negatives from {absent}; "
             f"{self.rules.min_per_side:.0f} of each are needed."
         )
 
@@ -202,19 +202,21 @@ class ScoreFacts:
         return f"the absence of '{self.rival.rival}'" if self.rival.is_opposed else f"'{self.rival.rival}'"
 
     @property
-    def falls_apart(self) -> bool:
-        return self.apart.value < self.rules.good_auroc_apart
+    def loses_to_rival(self) -> bool:
+        return self.stratified.value < self.rules.good_auroc_apart
 
     @property
     def reads_its_rival(self) -> bool:
         """A score with no signal also falls to chance, and an inverted one below it. Neither reads the rival."""
-        owes_it_to_rival = self.auroc.value >= self.rules.bad_auroc and self.apart.high < self.auroc.value
+        owes_it_to_rival = self.auroc.value >= self.rules.bad_auroc and self.stratified.high < self.auroc.value
         rival_explains = self.rival.explained >= max(_CLEARLY_EXPLAINS, 2 * self.rival.explained_by_name)
         is_inverted = self.auroc.value <= 1 - self.rules.bad_auroc
         is_better_name = self.rival.is_class or self.rival.explained > self.rival.explained_by_name
-        loses_most = self.apart.value < max(0.5 + _LEAD_LEFT * (self.auroc.value - 0.5), self.rules.chance_agreement)
+        loses_most = self.stratified.value < max(
+            0.5 + _LEAD_LEFT * (self.auroc.value - 0.5), self.rules.chance_agreement
+        )
         return (
-            self.falls_apart
+            self.loses_to_rival
             and loses_most
             and (owes_it_to_rival or rival_explains)
             and is_better_name
@@ -229,7 +231,9 @@ class ScoreFacts:
 
     @property
     def reads_only_its_rival(self) -> bool:
-        is_near_chance = self.apart.value < self.rules.chance_agreement and self.apart.high < self.rules.bad_auroc
+        is_near_chance = (
+            self.stratified.value < self.rules.chance_agreement and self.stratified.high < self.rules.bad_auroc
+        )
         return self.reads_its_rival and is_near_chance and self.rival.rows_apart >= self.rules.min_rows_apart
 
     @property
@@ -251,7 +255,7 @@ class ScoreFacts:
     @property
     def ranks_well(self) -> bool:
         is_precise = self.average_precision.value >= self.rules.good_average_precision
-        return self.auroc.value >= self.rules.good_auroc and is_precise and not self.falls_apart
+        return self.auroc.value >= self.rules.good_auroc and is_precise and not self.loses_to_rival
 
     @property
     def is_sure(self) -> bool:
@@ -274,7 +278,7 @@ class ScoreFacts:
         bars = (
             (self.auroc, self.rules.good_auroc),
             (self.average_precision, self.rules.good_average_precision),
-            (self.apart, self.rules.good_auroc_apart),
+            (self.stratified, self.rules.good_auroc_apart),
         )
         return not any(estimate.high < bar for estimate, bar in bars)
 

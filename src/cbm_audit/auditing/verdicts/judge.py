@@ -24,7 +24,7 @@ from cbm_audit.auditing.verdicts.facts import LabelFacts, ScoreFacts, ShiftFacts
 from cbm_audit.auditing.verdicts.of_labels import judge_labels
 from cbm_audit.auditing.verdicts.of_scores import judge_score
 from cbm_audit.auditing.verdicts.outcomes import MORE_CLASSES, NOT_VISIBLE, REVIEW_IT, Verdict, label_more, sentences
-from cbm_audit.evidence.held_out import degree_of
+from cbm_audit.evidence.held_out import class_level_weight_of
 from cbm_audit.report.wording import NO_LABELS
 from cbm_audit.stats.intervals import Estimate
 
@@ -58,13 +58,13 @@ def _label_facts(case: Case, concept: int) -> LabelFacts | None:
 
 
 def _labels_are_class_level(case: Case) -> bool:
-    return degree_of(case.evidence) == 1
+    return class_level_weight_of(case.evidence) == 1
 
 
 def _shift_facts(case: Case, concept: int) -> ShiftFacts | None:
     if (along := case.row(DIVERGENCE_BY_CONCEPT, concept)) is None:
         return None
-    sets_differ = case.found(DIVERGENCE).summary["divergence"]["low"] > 0
+    sets_differ = case.result(DIVERGENCE).summary["divergence"]["low"] > 0
     return ShiftFacts(case.rules, sets_differ, along, case.row(AUXILIARY_ACCURACY, concept))
 
 

@@ -19,7 +19,7 @@ from cbm_audit.auditing.verdicts.outcomes import (
 def _loses_to_rival(score: ScoreFacts) -> str:
     return (
         f"{score.subject} has AUROC {score.auroc.value:.2f} over all images. {score.among_equals}, it has "
-        f"{score.apart}."
+        f"{score.stratified}."
     )
 
 
@@ -56,7 +56,7 @@ GRADES: tuple[Rule[ScoreFacts, Grade], ...] = (
         lambda score: not score.auroc.value >= score.rules.good_auroc,
         lambda score: f"{score.subject} follows the true label only loosely: AUROC {score.auroc}.",
     ),
-    Rule("at risk", lambda score: score.falls_apart, _loses_to_rival),
+    Rule("at risk", lambda score: score.loses_to_rival, _loses_to_rival),
     Rule("at risk", lambda score: not score.ranks_well, _is_imprecise),
     Rule(
         "at risk",
@@ -166,7 +166,7 @@ CAUSES: tuple[Rule[ScoreFacts, Cause], ...] = (
 def _passed(score: ScoreFacts) -> Verdict:
     reason = f"{score.subject} follows the true label: AUROC {score.auroc}."
     if score.rival.rival is not None:
-        reason += f" {score.among_equals}, it keeps {score.apart.value:.2f}."
+        reason += f" {score.among_equals}, it keeps {score.stratified.value:.2f}."
     if twins := score.rival.inseparable_in_words:
         limit = f"These rows can't separate the concept from {twins}, so the pass holds only for images like them."
         return Verdict("faithful", "", sentences(reason, limit), CHECK_BY_HAND)
@@ -191,8 +191,8 @@ def _with_enough_labels(score: ScoreFacts) -> Verdict:
     if score.too_few:
         return Verdict("not measurable", "few_labels", score.too_few)
     verdict = _by_rules(score)
-    if score.too_few_units and verdict.cause in ("", "few_labels"):
-        return Verdict("not measurable", "few_labels", score.too_few_units)
+    if score.too_few_clusters and verdict.cause in ("", "few_labels"):
+        return Verdict("not measurable", "few_labels", score.too_few_clusters)
     return verdict
 
 

@@ -12,7 +12,7 @@ from cbm_audit.core.errors import InputError
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.core.settings import Count
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.held_out import held_out, units_of
+from cbm_audit.evidence.held_out import clusters_of, held_out
 from cbm_audit.evidence.views import (
     for_concepts,
     training_rows,
@@ -50,31 +50,31 @@ class Repair(OnModels):
         task, tables = data.task, []
         for name, seed in data.cases:
             model = data.model(name, seed)
-            mended, kind, used = self._mended(data, name, model, seed)
+            repaired, kind, used = self._repaired(data, name, model, seed)
             before, after = [
-                (version.concept_scores(task.samples.activations), version.thresholds) for version in (model, mended)
+                (version.concept_scores(task.samples.activations), version.thresholds) for version in (model, repaired)
             ]
-            truth = held_out(for_concepts(task, model.concept_names), units_of(task)).truth
+            truth = held_out(for_concepts(task, model.concept_names), clusters_of(task)).truth
             table = before_and_after(model.concept_names, before, after, truth)
-            mended = replace(mended, evaluation=table, space=task.samples.activations.space)
-            mended.save(folder / name / f"seed{seed}.safetensors")
+            repaired = replace(repaired, evaluation=table, space=task.samples.activations.space)
+            repaired.save(folder / name / f"seed{seed}.safetensors")
             about = {"backbone": data.scope.backbone, "model": name, "repair": kind, "true_labels": used, "seed": seed}
             tables.append(labelled(table, **about))
         return {"repair": pd.concat(tables)}
 
-    def _mended(self, data: StudyData, name: str, model: ConceptModel, seed: int) -> tuple[ConceptModel, str, int]:
-        """The mended model, the kind of repair, and how many true labels it used. It sees training rows only."""
+    def _repaired(self, data: StudyData, name: str, model: ConceptModel, seed: int) -> tuple[ConceptModel, str, int]:
+        """The repaired model, the kind of repair, and how many true labels it used. It sees training rows only."""
         method = data.scope.models[name]
         task = training_rows(with_model(method.task(data.sources, seed), model))
         if method.dataset:
             source = for_concepts(training_rows(data.sources.domain(method.dataset)), task.concepts)
             unlabelled = with_truth(task, unknown(*task.truth.table.shape))
-            return shift_repair.mend(replace(unlabelled, auxiliary=source), seed), "shift", 0
+            return shift_repair.repair_thresholds(replace(unlabelled, auxiliary=source), seed), "shift", 0
         candidates = _rows_with_truth(task, name)
         truth = np.full_like(task.truth.table, np.nan)
         chosen = at_most(candidates, self.budget or len(candidates), generator("budget", seed))
         truth[chosen] = task.truth.table[chosen]
-        return label_repair.mend(with_truth(task, truth), seed), "labels", len(chosen)
+        return label_repair.repair_concepts(with_truth(task, truth), seed), "labels", len(chosen)
 
 
 def _rows_with_truth(task: Evidence, model: str) -> np.ndarray:

@@ -16,7 +16,7 @@ from cbm_audit.models.model_file import load_saved
 from cbm_audit.storage.csv_files import read_own_csv
 from cbm_audit.training.head_settings import HeadSettings
 from cbm_audit.training.kinds import AnyMethod
-from cbm_audit.training.sources import Labelling, Sources
+from cbm_audit.training.sources import Labelling, StudyInputs
 
 # The columns that say which model a row is about.
 MODEL_COLUMNS = ["backbone", "model", "method", "source", "concept_source", "negatives", "threshold_rule"]
@@ -44,7 +44,7 @@ class StudyData:
     """The mappings go by the config's names, and hold what the experiment's `needs` asked for."""
 
     scope: Scope
-    sources: Sources
+    sources: StudyInputs
     fitted: dict[str, Path] = field(default_factory=dict)  # each model's folder
     images: dict[str, Images] = field(default_factory=dict)  # empty in a study that starts from arrays
     concepts: dict[str, Path] = field(default_factory=dict)

@@ -21,11 +21,11 @@ from cbm_audit.study.experiments.study_data import Scope, StudyData
 from cbm_audit.study.labellers.file import FileLabeller
 from cbm_audit.study.labellers.kinds import NetworkLabeller
 from cbm_audit.study.stages.arguments import Folder
-from cbm_audit.training.sources import Scored, Sources
+from cbm_audit.training.sources import Scored, StudyInputs
 
 
 @dataclass
-class _Outline(Sources):
+class _Outline(StudyInputs):
     """The real labels, classes and splits, without the activations and scores that are yet to be computed."""
 
     scoring: dict[str, NetworkLabeller | FileLabeller] = field(default_factory=dict)

@@ -15,7 +15,7 @@ from cbm_audit.study.placing import SAMPLED
 from cbm_audit.study.stages.arguments import Folder, Runtime
 from cbm_audit.training.head_settings import HeadSettings, train_with_head
 from cbm_audit.training.method import linear_model, record_of
-from cbm_audit.training.sources import Sources
+from cbm_audit.training.sources import StudyInputs
 
 
 def fit(
@@ -30,7 +30,7 @@ def fit(
     text: Path | None = None,
 ) -> None:
     (method,) = scope.models.values()
-    sources = Sources(scope.task, scope.labellers, truth, activations, scores, text)
+    sources = StudyInputs(scope.task, scope.labellers, truth, activations, scores, text)
     with workers(threads, runtime.scheduler):
         fitted = run_all(
             partial(train_with_head, head, method.task(sources, seed), method.trainer(sources, seed))
@@ -48,7 +48,7 @@ def fit(
 
 
 def fit_reference(task: str, activations: Path, truth: Folder, out: Path, threads: int) -> None:
-    evidence = Sources(task, {}, {task: truth}, {task: activations}, {}).task
+    evidence = StudyInputs(task, {}, {task: truth}, {task: activations}, {}).task
     rows, concepts = reference_rows(evidence), evidence.concepts
     with workers(threads):
         layer = classifiers.fit_reference(evidence.samples.read(rows), evidence.truth.table[rows])

@@ -11,7 +11,7 @@ from cbm_audit.study.experiments.study_data import Scope, StudyData
 from cbm_audit.study.placing import SAMPLED
 from cbm_audit.study.stages.arguments import Folder, Runtime
 from cbm_audit.training.head_settings import HeadSettings
-from cbm_audit.training.sources import Sources
+from cbm_audit.training.sources import StudyInputs
 
 
 def measure(
@@ -32,7 +32,7 @@ def measure(
     hidden: Path | None = None,
 ) -> None:
     sizes = [len(load_saved(folder / f"seed{scope.seeds[0]}.safetensors").concept_names) for folder in models.values()]
-    sources = Sources(scope.task, scope.labellers, truth, activations, scores, model_concepts=max(sizes, default=0))
+    sources = StudyInputs(scope.task, scope.labellers, truth, activations, scores, model_concepts=max(sizes, default=0))
     pictures = {name: open_images(store, folders[name]) for name, store in images.items()}
     data = StudyData(scope, sources, models, pictures, concepts, reference, head or HeadSettings(), hidden)
     with workers(threads, runtime.scheduler):

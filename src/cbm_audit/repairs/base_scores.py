@@ -23,12 +23,12 @@ _OVERFITS = 0.02  # in mean AUROC
 
 
 @dataclass(frozen=True)
-class Ingredient:
+class BaseScores:
     layer: Linear  # gives centred scores of unit spread; 0 for a concept that it lacks
     scores: np.ndarray  # (n, K) of the rows used, none of which has seen its own row's label; NaN if none is known
     cuts: np.ndarray  # (K,)
 
-    def on(self, rows: np.ndarray) -> "Ingredient":
+    def on(self, rows: np.ndarray) -> "BaseScores":
         return replace(self, scores=self.scores[rows])
 
 
@@ -48,12 +48,12 @@ def _ridge(values: np.ndarray, targets: np.ndarray, groups: Groups, seed: int) -
     return RidgeFit(*fit_ridge_by_folds(values, targets, fold))
 
 
-def from_labeller(values: np.ndarray, targets: np.ndarray, groups: Groups, seed: int) -> Ingredient:
+def from_labeller(values: np.ndarray, targets: np.ndarray, groups: Groups, seed: int) -> BaseScores:
     """From (n, d) activations and the labeller's (n, K) scores."""
     fitted = _ridge(values, targets, groups, seed)
     spread = spread_of(fitted.held_out)
     layer, scores = fitted.layer.standardised(np.zeros(len(spread)), spread), fitted.held_out / spread
-    return Ingredient(layer, scores, midpoints(scores, presence(targets, known_mean(targets, axis=0))))
+    return BaseScores(layer, scores, midpoints(scores, presence(targets, known_mean(targets, axis=0))))
 
 
 def _overfits_its_split(evidence: Evidence) -> bool:
@@ -86,7 +86,7 @@ def trusted_scores(model: ConceptModel, evidence: Evidence) -> tuple[np.ndarray,
     return np.where(seen, cross_validated_scores(model, evidence.samples), evidence.scores.values), seen
 
 
-def from_model(model: ConceptModel, values: np.ndarray, trusted: np.ndarray) -> Ingredient:
+def from_model(model: ConceptModel, values: np.ndarray, trusted: np.ndarray) -> BaseScores:
     """From (n, d) activations and its (n, K) trusted scores. A model with hidden layers gets a linear fit to it."""
     count = trusted.shape[1]
     own = padded(model.project(values), count)
@@ -100,4 +100,4 @@ def from_model(model: ConceptModel, values: np.ndarray, trusted: np.ndarray) -> 
     usual_cuts = midpoints(layer(values), presence(own, means))
     thresholds = padded(model.thresholds, count)
     cuts = np.where(np.isnan(thresholds), usual_cuts, (np.nan_to_num(thresholds) - means) / spread)
-    return Ingredient(layer, layer(values) + (trusted - own) / spread, cuts)
+    return BaseScores(layer, layer(values) + (trusted - own) / spread, cuts)

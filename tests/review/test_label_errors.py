@@ -48,7 +48,7 @@ def test_the_slip_rate_is_right_although_surprises_are_asked_again_more_often(on
     truth = rng.random(strata.shape) < np.where(strata, 0.9, 0.1)
     votes = (truth ^ (rng.random((3, *truth.shape)) < np.where(truth == strata, 0.1, on_hard))) * 1.0
     votes[1:, (votes[0] == strata) & (rng.random(truth.shape) < 0.9)] = np.nan
-    found = slips.slips_in(votes, strata)
+    found = slips.label_errors_in(votes, strata)
     assert found.are_random.item() == are_random
     assert (found.rates.item() == pytest.approx(0.1, abs=0.02)) == are_random
 
@@ -140,11 +140,11 @@ def test_version_1_is_read_unchanged_and_migrated_whole_by_the_first_change(tmp_
 
 def test_the_order_in_which_two_raters_answer_changes_nothing(tmp_path):
     (scores, truth), reports = planted(5, 1, 0.4), []
-    slipped = (truth - (np.random.default_rng(1).random(truth.shape) < 0.2)).abs()
+    wrong = (truth - (np.random.default_rng(1).random(truth.shape) < 0.2)).abs()
     for order in (1, -1):
         review = Review(tmp_path / str(order), scores=scores)
         asked = review.questions()
-        frames = [answered(asked, truth).assign(rater="careful"), answered(asked, slipped).assign(rater="hasty")]
+        frames = [answered(asked, truth).assign(rater="careful"), answered(asked, wrong).assign(rater="hasty")]
         review.answer(pd.concat(frames[::order]))
         reports.append(review.report().concepts[["verdict", "auroc", "kappa"]])
     pd.testing.assert_frame_equal(*reports)

@@ -23,7 +23,7 @@ _MOST_EXCESS, _WARY, _SHOWN = 0.1, 1.28, 2
 
 
 @dataclass(frozen=True)
-class Slips:
+class LabelErrors:
     rates: np.ndarray  # (K,) to two decimals
     are_random: np.ndarray  # (K,) whether they can be seen not to gather on hard images
     leads: np.ndarray  # (n, K) the votes for present less those for absent
@@ -62,7 +62,7 @@ def _rate_and_variance(wrong: np.ndarray, votes: np.ndarray) -> tuple[float, flo
     return rate, rate * (1 - rate) / (votes.sum() + 1)
 
 
-def slips_in(votes: np.ndarray, strata: np.ndarray) -> Slips:
+def label_errors_in(votes: np.ndarray, strata: np.ndarray) -> LabelErrors:
     """A concept's slip rate is the expected share of its later votes that are wrong, and 0 if no votes differ at all.
 
     A first vote doesn't count, since a doubtful one is more likely to be followed by others. Slips count as random if
@@ -71,7 +71,7 @@ def slips_in(votes: np.ndarray, strata: np.ndarray) -> Slips:
     count, yes, no = votes.shape[2], (votes == 1).sum(axis=0), (votes == 0).sum(axis=0)
     first_votes = np.take_along_axis(votes, np.isnan(votes).argmin(axis=0)[None], axis=0)[0]
     if not (yes * no).any():
-        return Slips(np.zeros(count), np.ones(count, dtype=bool), yes - no, first_votes)
+        return LabelErrors(np.zeros(count), np.ones(count, dtype=bool), yes - no, first_votes)
     known = yes + no > 0
     concepts, first, lead = np.nonzero(known)[1], first_votes[known], (yes - no)[known]
     cells = np.unique(concepts * (int(strata.max()) + 1) + strata[known], return_inverse=True)[1]
@@ -90,7 +90,7 @@ def slips_in(votes: np.ndarray, strata: np.ndarray) -> Slips:
     )
     excess, error = if_doubtful - otherwise, np.sqrt(variance + other_variance)
     is_small = excess + _WARY * error < _MOST_EXCESS and excess < _SHOWN * error
-    return Slips(rates, is_small & (rates - otherwise < _MOST_EXCESS), yes - no, first_votes)
+    return LabelErrors(rates, is_small & (rates - otherwise < _MOST_EXCESS), yes - no, first_votes)
 
 
 def kappa_at(rates: np.ndarray, shares: np.ndarray) -> np.ndarray:
