@@ -12,7 +12,7 @@ from cbm_audit.auditing.case import Case, Check
 from cbm_audit.auditing.check_lists import CHECKS, ON_REQUEST
 from cbm_audit.auditing.checks.interventions import INTERVENTIONS
 from cbm_audit.auditing.columns import as_columns
-from cbm_audit.auditing.commands import Given, next_steps, review_command
+from cbm_audit.auditing.commands import next_steps, review_command
 from cbm_audit.auditing.result import AuditReport
 from cbm_audit.auditing.thresholds import with_thresholds
 from cbm_audit.auditing.verdicts.judge import judge
@@ -22,9 +22,10 @@ from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.datasets.image_files import image_files
 from cbm_audit.evidence.consensus import with_sure_labels
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.load import load
 from cbm_audit.evidence.ordering import in_standard_order
 from cbm_audit.evidence.overlap import with_cross_validation, without_fitted_rows
-from cbm_audit.evidence.reviewed import gather_with_review
+from cbm_audit.evidence.sources import Sources
 from cbm_audit.inputs.reading import reading_data, reading_sentence
 from cbm_audit.stats.intervals import estimates_in
 
@@ -49,13 +50,7 @@ def audit(
     auxiliary_groups: Any = None,
     measures: Sequence[str] = (),
     images: str | os.PathLike[str] | None = None,
-    id_column: str | None = None,
-    ignore: Sequence[str] = (),
-    class_column: str | None = None,
-    split_codes: Mapping[str, str] | None = None,
-    label_codes: Mapping[Any, str] | None = None,
-    list_separator: str | Mapping[str, str] | None = None,
-    long_columns: str | Sequence[str] | None = None,
+    **reading: Any,
 ) -> AuditReport:
     """Give each concept a verdict, from whichever inputs there are. Each may be an array, a DataFrame or a path.
 
@@ -79,38 +74,31 @@ def audit(
         auxiliary_groups: the same for the auxiliary set.
         measures: more to report, from "ois", "ctl", "icl" and "nec" (docs/methods.md).
         images: the folder that the rows' ids point into. The report then shows each concept's top and bottom images.
-        id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns: how to read tables
-            that are ambiguous (docs/files.md).
+        reading: how to read tables that are ambiguous: `id_column`, `ignore`, `class_column`, `split_codes`,
+            `label_codes`, `list_separator` and `long_columns` (docs/files.md).
     """
     limits, checks = VerdictRules.of(rules), requested_checks(measures)
-    data = {
-        "surrogate": surrogate,
-        "truth": truth,
-        "auxiliary": auxiliary,
-        "auxiliary_labels": auxiliary_labels,
-        "classes": classes,
-        "class_concepts": class_concepts,
-        "model": model,
-        "split": split,
-        "scores": scores,
-        "predictions": predictions,
-        "groups": groups,
-        "auxiliary_groups": auxiliary_groups,
-    }
-    reading = {
-        "id_column": id_column,
-        "ignore": ignore,
-        "class_column": class_column,
-        "split_codes": split_codes,
-        "label_codes": label_codes,
-        "list_separator": list_separator,
-        "long_columns": long_columns,
-    }
-    evidence = gather_with_review(activations, may_sample=True, reading=reading, **data)
+    sources = Sources(
+        activations=activations,
+        scores=scores,
+        model=model,
+        surrogate=surrogate,
+        truth=truth,
+        classes=classes,
+        predictions=predictions,
+        split=split,
+        groups=groups,
+        class_concepts=class_concepts,
+        auxiliary=auxiliary,
+        auxiliary_labels=auxiliary_labels,
+        auxiliary_groups=auxiliary_groups,
+        images=images,
+        reading=reading,
+    )
+    evidence = load(sources, "audit")
     rows = evidence.samples.activations
     files = None if images is None else image_files(images, rows.ids, rows.origin)
-    given = Given(data | {"activations": activations, "images": images}, reading)
-    report = audit_evidence(with_thresholds(evidence, thresholds), limits, seed, checks, given)
+    report = audit_evidence(with_thresholds(evidence, thresholds), limits, seed, checks, sources)
     return replace(report, _image_files=files)
 
 
@@ -128,15 +116,14 @@ def audit_evidence(
     rules: VerdictRules,
     seed: int,
     checks: Sequence[Check[Any]] = CHECKS,
-    given: Given | None = None,
+    sources: Sources | None = None,
 ) -> AuditReport:
-    """Each check is skipped if the evidence doesn't meet its needs. With `given`, next steps have their commands."""
+    """Each check is skipped if the evidence doesn't meet its needs. With `sources`, next steps have their commands."""
     evidence = with_cross_validation(without_fitted_rows(evidence), rules.min_truth)
     case = Case(with_sure_labels(in_standard_order(evidence)), rules, seed)
     results = {check.name: case.result_if_possible(check) for check in checks}
     verdicts = [judge(case, concept, checks) for concept in range(len(case.concepts))]
-    given = replace(given or Given(), rules=rules.changes)
-    columns = _verdict_columns(case, verdicts, given)
+    columns = _verdict_columns(case, verdicts, sources)
     warnings = list(case.evidence.notes)
     findings: list[str] = []
     summary: dict[str, Any] = {}
@@ -161,7 +148,7 @@ def audit_evidence(
         "rules": asdict(rules),
         "findings": findings,
         "readings": [reading_data(each) | {"in_words": reading_sentence(each)} for each in evidence.readings],
-        "next_command": review_command(verdicts, given),
+        "next_command": review_command(verdicts, sources),
     }
     skipped = {name: found.lacking for name, found in results.items() if found.lacking}
     curve = case.result_if_possible(INTERVENTIONS).table if INTERVENTIONS in checks else None
@@ -169,14 +156,14 @@ def audit_evidence(
     return AuditReport(table, skipped, warnings, summary, curve, about, evidence, _sections=sections)
 
 
-def _verdict_columns(case: Case, verdicts: list[Verdict], given: Given) -> dict[str, Any]:
+def _verdict_columns(case: Case, verdicts: list[Verdict], sources: Sources | None) -> dict[str, Any]:
     return {
         "concept": case.concepts,
         "verdict": [verdict.grade for verdict in verdicts],
         "reason": [verdict.reason for verdict in verdicts],
         "n_truth": case.truth.counts,
         "cause": [verdict.cause for verdict in verdicts],
-        "next_step": next_steps(verdicts, case.evidence, given),
+        "next_step": next_steps(verdicts, case.evidence, sources, case.rules),
     }
 
 

@@ -9,7 +9,9 @@ import numpy as np
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.groups import Groups, group_numbers
 from cbm_audit.data.given import Activations, Column
-from cbm_audit.evidence.gather import check_same_features, gather_required
+from cbm_audit.evidence.gather import check_same_features
+from cbm_audit.evidence.load import load_tables
+from cbm_audit.evidence.sources import Sources
 from cbm_audit.evidence.views import (
     labeller_of,
 )
@@ -29,7 +31,9 @@ def surrogate_errors(
     concepts by Holm's method. What is undefined is missing, never 0. `groups` gives each row's patient, scene or
     other cluster.
     """
-    evidence = gather_required(activations, {"surrogate": surrogate, "truth": truth}, groups=groups)
+    evidence = load_tables(
+        Sources(activations, surrogate=surrogate, truth=truth, groups=groups).require("surrogate", "truth")
+    )
     values, labels = evidence.samples.activations.values, labeller_of(evidence).scores
     return measure_errors(values, labels, evidence.truth.table, evidence.concepts, seed, groups=evidence.samples.groups)
 
@@ -72,7 +76,7 @@ def fit_head(scores: Any, classes: Any, *, lam: float = 7e-4, l1_ratio: float = 
         raise InputError(
             f"Got lam={lam}, l1_ratio={l1_ratio} and nec={nec}. Give lam >= 0, l1_ratio in [0, 1] and nec > 0."
         )
-    evidence = gather_required(as_activations(scores, "scores"), {"classes": classes})
+    evidence = load_tables(Sources(as_activations(scores, "scores"), classes=classes).require("classes"))
     if len(evidence.samples.class_names) < 2:
         raise InputError(
             f"classes: holds {len(evidence.samples.class_names)} different values. A head needs at least two."

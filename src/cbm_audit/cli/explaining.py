@@ -42,7 +42,8 @@ def explain(
     from cbm_audit.auditing.explanation import explain_row
     from cbm_audit.core.names import id_key
     from cbm_audit.datasets.image_files import image_files
-    from cbm_audit.evidence.reviewed import gather_with_review
+    from cbm_audit.evidence.load import load
+    from cbm_audit.evidence.sources import Sources
     from cbm_audit.report import explanation_page, outputs
     from cbm_audit.storage.atomic import write_text
 
@@ -52,7 +53,7 @@ def explain(
     reading = options.how_to_read(
         id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns
     )
-    evidence = gather_with_review(activations, may_sample=True, needed_ids={id_key(image)}, reading=reading, **inputs)
+    evidence = load(Sources(activations, reading=reading, **inputs), "audit", {id_key(image)})
     explanation = explain_row(evidence, image, seed, audit)
     ids = evidence.samples.activations.ids and [explanation.image]
     file = image_files(images, ids, str(activations))[0] if images else None

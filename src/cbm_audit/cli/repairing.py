@@ -45,7 +45,8 @@ def repair(
     --auxiliary repairs shift without labels, and then --truth only evaluates it. Writes model.safetensors and
     evaluation.csv.
     """
-    from cbm_audit.evidence.reviewed import gather_with_review
+    from cbm_audit.evidence.load import load
+    from cbm_audit.evidence.sources import Sources
     from cbm_audit.models.concept_model import FILE_NAME
     from cbm_audit.models.model_file import REPAIR_OUTPUTS
     from cbm_audit.repairs import labels, shift
@@ -62,7 +63,6 @@ def repair(
         "truth": options.truth_or_raters(truth, rater),
         "split": split,
         "groups": groups,
-        "fitting": "labeller",
     }
     given["reading"] = options.how_to_read(
         id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns
@@ -70,11 +70,11 @@ def repair(
     how = labels.Options(tuple(concept or ()), balance_within, only_thresholds, all_labels)
     if model and auxiliary and not (given["truth"] and surrogate) and how == labels.Options():
         given |= {"auxiliary": auxiliary, "auxiliary_labels": auxiliary_labels, "auxiliary_groups": auxiliary_groups}
-        evidence = gather_with_review(activations, **given)
+        evidence = load(Sources(activations, **given), "labeller")
         repaired, warnings = shift.repair_thresholds(evidence, seed), list(evidence.notes)
         unused |= {"--surrogate": surrogate, "--classes": classes, "--scores": scores}
     elif given["truth"]:
-        evidence = gather_with_review(activations, classes=classes, surrogate=surrogate, scores=scores, **given)
+        evidence = load(Sources(activations, classes=classes, surrogate=surrogate, scores=scores, **given), "labeller")
         repaired, warnings = labels.repair_concepts(evidence, seed, how), cautions(evidence, how)
         unused |= {
             "--auxiliary": auxiliary,

@@ -1,6 +1,5 @@
 """Reading everything that the user gave, and joining it into one Evidence."""
 
-import warnings
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
@@ -351,13 +350,3 @@ def gather(
     all_notes = dict.fromkeys([*notes, *name_notes, *group_notes, *size_notes])
     readings = tuple({id(table.reading): table.reading for table in tables.given() if table.reading}.values())
     return replace(evidence, auxiliary=auxiliary, readings=readings, notes=tuple(all_notes))
-
-
-def gather_required(activations: Any, required: dict[str, Any], **optional: Any) -> Evidence:
-    """For calls that return no report to hold the notes on how rows were joined: those become warnings."""
-    if missing := [name for name, value in required.items() if value is None]:
-        raise InputError(f"{missing[0]} is needed, and is None.")
-    evidence = gather(activations, **required, **optional)
-    for note in evidence.notes:
-        warnings.warn(note, stacklevel=3)
-    return evidence

@@ -1,10 +1,8 @@
 """A review's answers as a label sample. From there on they take the same path as a table of true labels."""
 
 from collections import deque
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
-from typing import Any
 
 import numpy as np
 
@@ -13,9 +11,8 @@ from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.names import name_key
 from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.gather import gather
 from cbm_audit.stats import label_errors
-from cbm_audit.storage.review_file import AnswerFile, Draw, Draws, SamplingFrame, is_export, is_review
+from cbm_audit.storage.review_file import AnswerFile, Draw, Draws, SamplingFrame
 
 Votes = dict[int, list[tuple[str, bool]]]  # for each image, who said whether the concept is present, in order
 
@@ -144,24 +141,3 @@ def with_review(evidence: Evidence, answers: AnswerFile) -> Evidence:
     frame = answers.frame()
     _require_same_subject(evidence, frame, answers)
     return with_draws(evidence, frame, answers.draws(), answers.invisible())
-
-
-def _as_exported(evidence: Evidence, path: Path) -> Evidence:
-    note = f"{path} has a review's answers without their weights. To judge a model, give the review's folder instead."
-    return replace(evidence, truth=replace(evidence.truth, lacks_weights=True), notes=(*evidence.notes, note))
-
-
-def gather_with_review(
-    activations: Any, *, truth: Any = None, needed_ids: Collection[str] = (), **given: Any
-) -> Evidence:
-    """As `gather`, but `truth` may be a review's folder."""
-    if not is_review(truth):
-        evidence = gather(activations, truth=truth, needed_ids=needed_ids, **given)
-        return _as_exported(evidence, Path(truth)) if is_export(truth) else evidence
-    answers = AnswerFile(Path(truth))
-    frame = answers.frame()
-    evidence = gather(activations, needed_ids={*needed_ids, *frame.ids}, **given)
-    if not evidence.concepts:  # no other input names any
-        names = [concept.name for concept in frame.concepts]
-        evidence = Evidence.of(evidence.samples, names, population=evidence.population, notes=evidence.notes)
-    return with_review(evidence, answers)

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cbm_audit.auditing.commands import Given, command_line
+from cbm_audit.auditing.commands import command_line
 from cbm_audit.auditing.result import AuditReport
 from cbm_audit.auditing.run import requested_checks
 from cbm_audit.auditing.thresholds import with_thresholds
@@ -21,6 +21,7 @@ from cbm_audit.data.regions import Regions
 from cbm_audit.datasets.concept_lists import read_concept_list
 from cbm_audit.datasets.image_files import image_files
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.sources import Sources
 from cbm_audit.inputs.readers import as_activations, as_path
 from cbm_audit.locality.areas import MAX_IMAGES, POINT_RADIUS, HidingSettings, Patches
 from cbm_audit.locality.check import Judges, audit_with_hiding, judge_hiding
@@ -93,10 +94,10 @@ def audit_images(
     if saved:
         scorer = Scorer.of(saved, as_reader(backbone, "backbone", **options), folder)
         features = _features(folder, scorer.reader, activations, kept)
-        evidence = given.evidence(features, may_sample=True, model=saved)
+        evidence = given.evidence(features, "audit", model=saved)
     else:
         scorer = Scorer(as_reader(model, "model", **options))
-        evidence = given.evidence(None, may_sample=True, scores=_scores(folder, scorer.reader, names, kept))
+        evidence = given.evidence(None, "audit", scores=_scores(folder, scorer.reader, names, kept))
     evidence = with_thresholds(evidence, thresholds)
 
     rows = evidence.samples.activations
@@ -215,12 +216,12 @@ def _notes(
     return notes
 
 
-def _for_commands(evidence: Evidence, given: Tables, images: Any, model: Any) -> Given:
+def _for_commands(evidence: Evidence, given: Tables, images: Any, model: Any) -> Sources | None:
     """Commands on arrays can only be printed if the activations are in a file, and would drop a model's parts."""
     store = Path(evidence.samples.activations.origin)
     if evidence.model is None or evidence.model.parts or not store.exists():
-        return Given()
-    return Given(given.data | {"activations": store, "model": model, "images": images}, given.reading)
+        return None
+    return Sources(store, model=model, images=images, reading=given.reading, **given.data)
 
 
 def _repair_command(sources: dict[str, Any], given: Tables) -> str:

@@ -10,7 +10,6 @@ import numpy as np
 
 from cbm_audit.auditing.case import Check, CheckResult
 from cbm_audit.auditing.columns import INTERNAL
-from cbm_audit.auditing.commands import Given
 from cbm_audit.auditing.result import AuditReport
 from cbm_audit.auditing.run import audit_evidence
 from cbm_audit.auditing.verdicts.outcomes import Verdict, sentences
@@ -21,6 +20,7 @@ from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.held_out import clusters_of, held_out
 from cbm_audit.evidence.overlap import without_fitted_rows
+from cbm_audit.evidence.sources import Sources
 from cbm_audit.locality import hiding, page
 from cbm_audit.locality.areas import Geometry
 from cbm_audit.locality.gaps import Sides
@@ -185,13 +185,13 @@ def audit_with_hiding(
     rules: VerdictRules,
     seed: int,
     checks: Sequence[Check[Any]],
-    given: Given | None = None,
+    sources: Sources | None = None,
     repair_command: str = "",
 ) -> AuditReport:
     """`tested` is None if no image could judge the model."""
     found = _found(tested) if tested else CheckResult(lacking="needs true labels for held-out images, with any regions")
     check: Check[Locality] = Check(NAME, (), lambda case: found, partial(_amend, _mend(evidence, repair_command)))
-    report = audit_evidence(evidence, rules, seed, [*checks, check], given)
+    report = audit_evidence(evidence, rules, seed, [*checks, check], sources)
     table = report.concepts
     # The gains are those of remedies that were tried on the arrays, which this one overrules.
     table.loc[table["cause"] == "reads_elsewhere", table.filter(regex="^remedy_").columns] = np.nan

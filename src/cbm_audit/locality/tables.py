@@ -1,17 +1,16 @@
 """The inputs that `audit_images` and `repair_parts` share with `audit`."""
 
-import inspect
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from cbm_audit.auditing.run import audit
 from cbm_audit.core.errors import InputError, choices
 from cbm_audit.data.given import Activations
 from cbm_audit.data.regions import Regions
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.reviewed import gather_with_review
+from cbm_audit.evidence.load import Holding, load
+from cbm_audit.evidence.sources import Sources
 from cbm_audit.inputs.tables.settings import READING_OPTIONS
 from cbm_audit.locality.folder import ImageSet
 from cbm_audit.locality.matching import regions_in
@@ -24,7 +23,7 @@ class Tables:
 
     @classmethod
     def of(cls, keywords: dict[str, Any]) -> "Tables":
-        known = [name for name in inspect.signature(audit).parameters if name != "scores"]
+        known = [name for name in (*vars(Sources()), *READING_OPTIONS) if name not in ("scores", "reading")]
         if unknown := [name for name in keywords if name not in known]:
             raise InputError(f"There is no keyword {unknown[0]!r}. {choices(unknown[0], known)}")
         reading = {name: value for name, value in keywords.items() if name in READING_OPTIONS}
@@ -33,11 +32,11 @@ class Tables:
     def regions(self, images: ImageSet, source: Any) -> Regions:
         return regions_in(images, source, self.reading.get("id_column"))
 
-    def evidence(self, activations: Activations | None, **more: Any) -> Evidence:
-        return gather_with_review(activations, reading=self.reading, **self.data, **more)
+    def evidence(self, activations: Activations | None, hold: Holding = "all", **more: Any) -> Evidence:
+        return load(Sources(activations, reading=self.reading, **self.data, **more), hold)
 
     def outline(self, images: ImageSet) -> Evidence:
         """The tables joined to the images, so that their faults are found before any network runs."""
         rows = Activations(np.empty((len(images.ids), 0), dtype=np.float32), images.ids, origin=images.origin)
         data = {name: value for name, value in self.data.items() if not name.startswith("auxiliary")}
-        return gather_with_review(rows, may_sample=True, reading=self.reading, **data)
+        return load(Sources(rows, reading=self.reading, **data), "audit")

@@ -4,9 +4,9 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from cbm_audit.core.errors import InputError
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.reviewed import gather_with_review
+from cbm_audit.evidence.load import load
+from cbm_audit.evidence.sources import Sources
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.repairs.evaluation import losses
 from cbm_audit.repairs.labels import Options, labels_to_fit, repair_concepts
@@ -59,17 +59,10 @@ def repair(
         only_thresholds: keep the model's directions and logits.
         reading: how to read tables, as for `audit`.
     """
-    if truth is None:
-        raise InputError("truth is needed, and is None.")
-    given = {
-        "surrogate": surrogate,
-        "model": model,
-        "classes": classes,
-        "split": split,
-        "groups": groups,
-        "scores": scores,
-    }
-    evidence = gather_with_review(activations, truth=truth, fitting="labeller", reading=reading, **given)
+    sources = Sources(
+        activations, scores, model, surrogate, truth, classes=classes, split=split, groups=groups, reading=reading
+    )
+    evidence = load(sources.require("truth"), "labeller")
     options = Options(
         (concepts,) if isinstance(concepts, str) else tuple(concepts), balance_within, only_thresholds, all_labels
     )

@@ -18,10 +18,11 @@ from cbm_audit.core.thresholds import best_thresholds, presence, two_modes
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.samples import Samples
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.gather import gather_required
 from cbm_audit.evidence.held_out import clusters_of
+from cbm_audit.evidence.load import load_tables
 from cbm_audit.evidence.ordering import in_standard_order
 from cbm_audit.evidence.overlap import fitted_held_rows
+from cbm_audit.evidence.sources import Sources
 from cbm_audit.inputs.readers import as_activations
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.repairs.evaluation import before_and_after
@@ -120,13 +121,13 @@ def repair_shift(
     target rows, is used only in `.evaluation`; without it no gain can be shown. `groups` and `auxiliary_groups` give
     each row's patient or other cluster, in the target and in the auxiliary set.
     """
-    evidence = gather_required(
+    sources = Sources(
         as_activations(target, "target"),
-        {"model": model, "auxiliary": auxiliary},
-        auxiliary_labels=auxiliary_labels,
+        model=model,
         truth=truth,
         groups=groups,
+        auxiliary=auxiliary,
+        auxiliary_labels=auxiliary_labels,
         auxiliary_groups=auxiliary_groups,
-        fitting="labeller",
     )
-    return repair_thresholds(evidence, seed)
+    return repair_thresholds(load_tables(sources.require("model", "auxiliary"), "labeller"), seed)

@@ -9,7 +9,8 @@ import pandas as pd
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.names import name_key
 from cbm_audit.core.seeds import sample_by_id
-from cbm_audit.evidence.reviewed import gather_with_review
+from cbm_audit.evidence.load import load
+from cbm_audit.evidence.sources import Sources
 from cbm_audit.inputs.images import list_images
 from cbm_audit.review.image_files import files_of
 from cbm_audit.storage import parts_file
@@ -25,7 +26,7 @@ def images_to_click(folder: Path, count: int, seed: int, *, activations: Any, **
     if not folder.is_dir():
         raise InputError(f"{folder}: is not a folder. Give the folder that holds the images.")
     if activations is not None or given["scores"] is not None:
-        samples = gather_with_review(activations, may_sample=True, **given).samples
+        samples = load(Sources(activations, **given), "audit").samples
         files = files_of(folder, samples.activations.ids, samples.activations.origin)
         ids = [file.relative_to(folder).as_posix() for file, test in zip(files, samples.is_test, strict=True) if test]
     elif given["split"] is not None:

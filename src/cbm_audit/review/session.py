@@ -9,15 +9,16 @@ import numpy as np
 import pandas as pd
 
 from cbm_audit.auditing.check_lists import FOR_A_REVIEW
-from cbm_audit.auditing.commands import Given
 from cbm_audit.auditing.result import AuditReport
 from cbm_audit.auditing.run import audit_evidence
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.names import id_key, name_key
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.load import load
 from cbm_audit.evidence.ordering import in_standard_order
-from cbm_audit.evidence.reviewed import gather_with_review, with_draws
+from cbm_audit.evidence.reviewed import with_draws
+from cbm_audit.evidence.sources import Sources
 from cbm_audit.evidence.views import subset
 from cbm_audit.review import sampling
 from cbm_audit.review.asking import Asking
@@ -65,14 +66,15 @@ class Review:
         if top is not None and top < 1:
             raise InputError(f"top is {top}. Give how many concepts to review, from 1 up.")
         self._file = AnswerFile(Path(directory))
-        inputs = {"scores": scores, "model": model, "split": split, "classes": classes, "groups": groups}
-        self._given = Given(inputs | {"activations": activations, "truth": directory, "images": images}, reading)
+        sources = Sources(
+            activations, scores, model, classes=classes, split=split, groups=groups, images=images, reading=reading
+        )
         is_from_file_alone = scores is None and model is None
+        self._sources = None if is_from_file_alone else replace(sources, truth=directory)
         if is_from_file_alone:
-            self._given = Given()
             self._evidence = evidence_of(self._file.frame(), str(self._file.path))
         else:
-            given = gather_with_review(activations, may_sample=True, reading=reading, **inputs)
+            given = load(sources, "audit")
             self._evidence = replace(given, concepts=distinct_names(given.concepts))
         rows = self._evidence.samples.activations
         self._image_files = None if images is None else files_of(images, rows.ids, rows.origin)
@@ -154,7 +156,7 @@ class Review:
         draws, invisible = self._file.draws(), self._file.invisible()
         evidence = with_draws(self._evidence, self._frame, draws, invisible)
         checks = [*FOR_A_REVIEW, standing_check(self._asking.progress_at(draws, invisible), evidence.concepts)]
-        report = audit_evidence(evidence, VerdictRules(), self._frame.about["seed"], checks, self._given)
+        report = audit_evidence(evidence, VerdictRules(), self._frame.about["seed"], checks, self._sources)
         return replace(report, _image_files=self._image_files and OrPlaceholder(self._image_files))
 
     def _files_of_frame(self, images: Path) -> list[Path]:

@@ -18,8 +18,9 @@ from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.datasets.concept_lists import read_concept_list
 from cbm_audit.datasets.image_files import image_files
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.gather import gather_required
+from cbm_audit.evidence.load import load_tables
 from cbm_audit.evidence.overlap import fitted_rows
+from cbm_audit.evidence.sources import Sources
 from cbm_audit.evidence.views import aligned
 from cbm_audit.inputs.images import load_image, thumbnail
 from cbm_audit.inputs.joins import row_number_id
@@ -182,8 +183,8 @@ def label_sheet(
     if filled := [file for file in (folder / "labels.xlsx", folder / "labels.csv") if file.exists()]:
         raise InputError(f"{filled[0]}: exists, and may hold your labels. Choose another folder.")
     _OUTPUTS.check(folder)
-    given = {"model": model, "split": split, "surrogate": surrogate, "scores": scores, "truth": truth, "groups": groups}
-    evidence = gather_required(activations, {}, may_sample=True, reading=reading, **given)
+    sources = Sources(activations, scores, model, surrogate, truth, split=split, groups=groups, reading=reading)
+    evidence = load_tables(sources, "audit")
     if isinstance(concepts, str | os.PathLike):
         concepts = read_concept_list(Path(concepts))
     names = list(

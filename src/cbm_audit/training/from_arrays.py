@@ -18,8 +18,9 @@ from cbm_audit.core.groups import count_groups, groups_of
 from cbm_audit.core.seeds import fold_numbers, generator
 from cbm_audit.core.settings import Section
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.gather import gather_required
+from cbm_audit.evidence.load import load_tables
 from cbm_audit.evidence.ordering import in_standard_order
+from cbm_audit.evidence.sources import Sources
 from cbm_audit.evidence.views import aligned, labeller_of, with_model, with_truth
 from cbm_audit.inputs.tables.settings import READING_OPTIONS
 from cbm_audit.models.concept_model import ConceptModel
@@ -144,15 +145,8 @@ def fit_model(
     train, head_settings = _trainer_and_head(method, settings, seed)
     if labels is None:
         raise InputError("labels is needed, and is None.")
-    task = gather_required(
-        activations,
-        {"surrogate": labels},
-        classes=classes,
-        split=split,
-        groups=groups,
-        reading=reading,
-        fitting="labeller" if isinstance(_METHODS[method][1], FromLabeller) else "truth",
-    )
+    sources = Sources(activations, surrogate=labels, classes=classes, split=split, groups=groups, reading=reading)
+    task = load_tables(sources, "labeller" if isinstance(_METHODS[method][1], FromLabeller) else "truth")
     task = in_standard_order(task)
     trained, samples = train(task), task.samples
     if trained.dropped:

@@ -52,8 +52,11 @@ class TableSettings:
         label_codes: Mapping[Any, str] | None = None,
         list_separator: str | Mapping[str, str] | None = None,
         long_columns: str | Sequence[str | int] | None = None,
+        **unknown: Any,
     ) -> "TableSettings":
         """Takes the READING_OPTIONS. None, or an empty value, is an option that wasn't given."""
+        for name in unknown:
+            raise InputError(f"There is no keyword {name!r}. {choices(name, READING_OPTIONS)}")
         names = [ignore] if isinstance(ignore, str) and ignore else ignore or ()
         return cls(
             id_column=id_column or None,

@@ -12,7 +12,6 @@ from matplotlib.figure import Figure
 from pydantic import Field
 
 from cbm_audit.auditing import examples
-from cbm_audit.auditing.commands import Given
 from cbm_audit.auditing.held_out_verdicts import MIN_TEST_ROWS
 from cbm_audit.auditing.run import audit_evidence, requested_checks
 from cbm_audit.core.errors import InputError
@@ -24,6 +23,7 @@ from cbm_audit.data.scores import Scores
 from cbm_audit.datasets.stored_images import Images
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.held_out import held_out
+from cbm_audit.evidence.sources import Sources
 from cbm_audit.evidence.views import (
     for_concepts,
     with_model,
@@ -118,11 +118,11 @@ def _subject(data: StudyData, name: str, seed: int) -> Evidence:
     return evidence
 
 
-def _files_of(data: StudyData, name: str, seed: int) -> Given:
+def _files_of(data: StudyData, name: str, seed: int) -> Sources:
     """The study's own files, for the commands in next steps. They run in the folder that the study ran in."""
     sources, task = data.sources, data.scope.task
     method, rows = data.scope.models.get(name), sources.truth[task] / "rows.csv"
-    files = {
+    files: dict[str, Any] = {
         "activations": sources.activations[task],
         "truth": sources.truth[task] / "concepts.csv",
         "model": method and data.fitted[name] / f"seed{seed}.safetensors",
@@ -131,7 +131,7 @@ def _files_of(data: StudyData, name: str, seed: int) -> Given:
         "split": rows,
         "groups": None if data.task.samples.groups is None else rows,
     }
-    return Given(files)
+    return Sources(**files)
 
 
 def _examples(evidence: Evidence, images: Images | None, count: int) -> dict[str, Any]:
