@@ -7,10 +7,10 @@ from sklearn.svm import SVC, LinearSVC
 from support.planted import concepts_in_features, flip
 
 from cbm_audit.solvers import classifiers
-from cbm_audit.solvers.basis import RIDGE_PENALTIES, Basis, overall_spread
+from cbm_audit.solvers.basis import Basis, overall_spread
 from cbm_audit.solvers.concept_vectors import concept_vector
 from cbm_audit.solvers.cos_cubed import cos_cubed, fit_cos_cubed
-from cbm_audit.solvers.stacking import fit_ridge
+from cbm_audit.solvers.ridge import PENALTIES, fit_ridge_leaving_one_out
 from cbm_audit.stats.agreement import cosines
 
 VALUES, TRUTH, RNG = concepts_in_features(rows=300, width=10, count=2, strength=0.6)
@@ -90,10 +90,10 @@ def test_ridge_is_scikit_learns_at_the_best_leave_one_out_penalty():
     from sklearn.linear_model import RidgeCV
 
     labels = flip(TRUTH[:, :1], 0.2, RNG)
-    penalty = RidgeCV(RIDGE_PENALTIES * 300).fit(scale(VALUES), labels).alpha_
-    fit, centred = fit_ridge(VALUES, labels), labels[:, 0] - labels.mean()
+    penalty = RidgeCV(PENALTIES * 300).fit(scale(VALUES), labels).alpha_
+    fit, centred = fit_ridge_leaving_one_out(VALUES, labels), labels[:, 0] - labels.mean()
     np.testing.assert_allclose(
         fit.layer(VALUES)[:, 0], Ridge(penalty).fit(scale(VALUES), centred).predict(scale(VALUES)), atol=1e-4
     )
     without_first = Ridge(penalty, fit_intercept=False).fit(scale(VALUES)[1:], centred[1:])
-    assert fit.held_out[0, 0] == pytest.approx(without_first.predict(scale(VALUES)[:1])[0], abs=1e-4)
+    assert fit.out_of_fold[0, 0] == pytest.approx(without_first.predict(scale(VALUES)[:1])[0], abs=1e-4)

@@ -5,8 +5,9 @@ from sklearn.linear_model import Ridge
 from sklearn.metrics import average_precision_score, precision_score, roc_auc_score
 from sklearn.model_selection import PredefinedSplit, cross_val_predict
 
+from cbm_audit.core.folds import Folds
+from cbm_audit.solvers.ridge import fit_ridge
 from cbm_audit.stats.precision import average_precision, precision
-from cbm_audit.stats.probes import cross_fitted_probes
 from cbm_audit.stats.rivals import correlations, effective_rows, stratified_auroc
 
 RNG = np.random.default_rng(0)
@@ -52,5 +53,7 @@ def test_correlations_use_each_pairs_known_rows():
 def test_probes_match_scikit_learn_and_find_nothing_in_noise():
     fold, noise = np.arange(400) % 5, RNG.normal(size=(400, 300))
     expected = cross_val_predict(Ridge(10), SCORES, TRUTH[:, 1], cv=PredefinedSplit(fold))
-    assert np.corrcoef(cross_fitted_probes(SCORES, TRUTH, fold)[:, 1], expected)[0, 1] > 0.98
-    assert roc_auc_score(TRUTH[:, 1], cross_fitted_probes(noise, TRUTH, fold)[:, 1]) == pytest.approx(0.5, abs=0.1)
+    assert np.corrcoef(fit_ridge(SCORES, TRUTH, Folds(fold)).out_of_fold[:, 1], expected)[0, 1] > 0.98
+    assert roc_auc_score(TRUTH[:, 1], fit_ridge(noise, TRUTH, Folds(fold)).out_of_fold[:, 1]) == pytest.approx(
+        0.5, abs=0.1
+    )

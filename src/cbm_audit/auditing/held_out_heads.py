@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from cbm_audit.auditing.case import CLASSES, MODEL, SCORES, Case, Skipped
+from cbm_audit.core.folds import fold_numbers
 from cbm_audit.core.groups import groups_of
 from cbm_audit.core.names import name_key
 from cbm_audit.core.parallel import map_rows
-from cbm_audit.core.seeds import fold_numbers, generator
+from cbm_audit.core.seeds import generator
 from cbm_audit.solvers.elastic_net import fit_elastic_net
 from cbm_audit.solvers.linear import Linear
 

@@ -11,20 +11,21 @@ from typing import Any
 import numpy as np
 
 from cbm_audit.auditing.case import Case, Skipped
-from cbm_audit.auditing.checks.probe import FOLDS, MAX_ROWS, MIN_ROWS, labellers_projection_scores, probe_scores
+from cbm_audit.auditing.checks.probe import MAX_ROWS, MIN_ROWS, labellers_projection_scores, probe_scores
 from cbm_audit.auditing.checks.rivals import CLASS, TOP_SCORES
+from cbm_audit.core.folds import Folds
 from cbm_audit.core.groups import groups_of
-from cbm_audit.core.seeds import at_most, fold_numbers, generator
-from cbm_audit.core.thresholds import REPAIR_PRECISION, cross_fitted_presence, presence
+from cbm_audit.core.seeds import at_most, generator
+from cbm_audit.core.thresholds import REPAIR_PRECISION, precise_thresholds, presence
 from cbm_audit.evidence.held_out import HeldOut, held_out
 from cbm_audit.evidence.overlap import with_cross_validation
 from cbm_audit.solvers import balanced
 from cbm_audit.solvers.basis import Basis
 from cbm_audit.solvers.blending import cross_fitted_blend, standardised
+from cbm_audit.solvers.ridge import fit_ridge
 from cbm_audit.stats.agreement import auroc_gain
 from cbm_audit.stats.intervals import Estimate, difference, estimates
 from cbm_audit.stats.precision import average_precision_gain, precision, top_rows
-from cbm_audit.stats.probes import fit_ridge_by_folds
 from cbm_audit.stats.rivals import stratified_auroc_gain
 
 Options = dict[str, Any]  # of the repair that carries a remedy out
@@ -47,10 +48,10 @@ class Trials:
     judged: HeldOut  # the scores to improve on: the model's, or a labeller's projection
 
     @cached_property
-    def _fold(self) -> np.ndarray:
-        """(n,) of the judged rows."""
+    def _folds(self) -> Folds:
+        """The folds of the judged rows."""
         groups = groups_of(self.case.samples.groups, self.judged.truth.rows)
-        return fold_numbers(np.zeros(len(self.judged.truth)), FOLDS, generator("trials", self.case.seed), groups)
+        return Folds.random(len(self.judged.truth), generator("trials", self.case.seed), groups)
 
     @cached_property
     def _with_all_labels(self) -> Options:
@@ -68,7 +69,7 @@ class Trials:
             parts += (self.case.once(labellers_projection_scores)[self.judged.truth.rows],)
         if len(parts) == 1:
             return parts[0]
-        blended = cross_fitted_blend(standardised(np.array(parts)), self.judged.truth.labels, self._fold)
+        blended = cross_fitted_blend(standardised(np.array(parts)), self.judged.truth.labels, self._folds)
         return np.where(np.isnan(parts[0]), np.nan, blended)
 
     @cached_property
@@ -78,13 +79,11 @@ class Trials:
         found: list[tuple[np.ndarray, Options]] = []
         if len(self._training_rows) >= MIN_ROWS:
             train = at_most(self._training_rows, MAX_ROWS, generator("trial rows", case.seed))
-            fold = fold_numbers(
-                np.zeros(len(train)), FOLDS, generator("trials", case.seed), groups_of(case.samples.groups, train)
-            )
-            layer, cross_fitted = fit_ridge_by_folds(case.samples.read(train), case.truth.table[train], fold)
-            scores = layer(case.samples.read(rows))
+            folds = Folds.random(len(train), generator("trials", case.seed), groups_of(case.samples.groups, train))
+            refit = fit_ridge(case.samples.read(train), case.truth.table[train], folds)
+            scores = refit.layer(case.samples.read(rows))
             _, among_judged, among_trained = np.intersect1d(rows, train, return_indices=True)
-            scores[among_judged] = cross_fitted[among_trained]
+            scores[among_judged] = np.nan_to_num(refit.out_of_fold[among_trained])
             found.append((self._blend(scores), {}))
         own = [self.judged.scores] if case.evidence.model else []  # bare scores can't be part of a new model
         found.append((self._blend(case.once(probe_scores)[rows], *own), self._with_all_labels))
@@ -135,19 +134,20 @@ class Trials:
         return np.nan_to_num(case.truth.table[:, case.concepts.index(within)], nan=-1).astype(int)
 
     @cached_property
-    def _for_balancing(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    def _for_balancing(self) -> tuple[np.ndarray, np.ndarray, Folds]:
         """Labelled rows, their leading principal components, and their folds."""
         case, rng = self.case, generator("balanced trials", self.case.seed)
         rows = np.union1d(
             *(at_most(part, _BALANCED_ROWS // 2, rng) for part in (self.judged.truth.rows, self._training_rows))
         )
-        fold = fold_numbers(np.zeros(len(rows)), FOLDS, rng, groups_of(case.samples.groups, rows))
-        return rows, Basis.of(case.samples.read(rows)).leading(balanced.AXES).rows, fold
+        folds = Folds.random(len(rows), rng, groups_of(case.samples.groups, rows))
+        return rows, Basis.of(case.samples.read(rows)).leading(balanced.AXES).rows, folds
 
     def balanced(self, concept: int, within: str, measure: str) -> Trial:
-        rows, values, fold = self._for_balancing
+        rows, values, folds = self._for_balancing
         strata, scores = self.strata(concept, within), np.full(len(self.case.samples), np.nan)
-        scores[rows] = balanced.fit_balanced(values, self.case.truth.table[rows, concept], strata[rows], fold)[2]
+        refit = balanced.fit_balanced(values, self.case.truth.table[rows, concept], strata[rows], folds)
+        scores[rows] = np.nan_to_num(refit.out_of_fold[:, 0])
         gain = self.gain(concept, scores[self.judged.truth.rows], measure, strata)
         overall = self.gain(concept, scores[self.judged.truth.rows], "auroc")
         lost = -overall.value if overall.high < 0 else 0
@@ -157,7 +157,12 @@ class Trials:
         """A model's threshold is set as `repair` sets it, and that of bare scores as the rule 'tuned' does."""
         truth, own = self.judged.truth.of_concepts(np.array([concept])), [concept]
         scores, least = self.judged.scores[:, own], REPAIR_PRECISION if self.case.evidence.model else 0
-        answers = cross_fitted_presence(scores, truth.labels, truth.weights, self._fold, least)
+
+        def answer(fold: np.ndarray) -> np.ndarray:
+            cuts = precise_thresholds(scores[~fold], truth.labels[~fold], truth.weights[~fold], least)
+            return presence(scores[fold], cuts)
+
+        answers = self._folds.out_of_fold(answer)
         pair = presence(scores, self.judged.thresholds[own]), answers
         if measure == "precision":
             old, new = (

@@ -43,3 +43,11 @@ def ratio(numerator: Any, denominator: Any) -> np.ndarray:
 def known_mean(values: np.ndarray, axis: int | None = None) -> np.ndarray:
     """Mean of the values that aren't NaN; NaN if there are none."""
     return ratio(np.nansum(values, axis=axis, dtype=np.float64), (~np.isnan(values)).sum(axis=axis))
+
+
+def by_known_rows(labels: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
+    """Return the rows and columns of each set of concepts that are known on the same rows."""
+    groups: dict[bytes, list[int]] = {}
+    for column, known in enumerate(~np.isnan(labels.T)):
+        groups.setdefault(np.packbits(known).tobytes(), []).append(column)
+    return [(np.flatnonzero(~np.isnan(labels[:, columns[0]])), np.array(columns)) for columns in groups.values()]

@@ -24,17 +24,3 @@ def sample_by_id(ids: Sequence[str], count: int | None, *names: object) -> np.nd
 def at_most(rows: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
     """`rows`, or a sorted uniform sample of them if there are more than `count`."""
     return rows if len(rows) <= count else np.sort(rng.choice(rows, count, replace=False))
-
-
-def fold_numbers(
-    strata: np.ndarray, folds: int, rng: np.random.Generator, groups: np.ndarray | None = None
-) -> np.ndarray:
-    """A random fold for each row, with every stratum spread evenly. A group goes whole, by its first row's stratum."""
-    if groups is not None:
-        _, first_rows, group_of_row = np.unique(groups, return_index=True, return_inverse=True)
-        return fold_numbers(strata[first_rows], folds, rng)[group_of_row]
-    shuffled = rng.permutation(len(strata))
-    order = shuffled[np.argsort(strata[shuffled], kind="stable")]
-    fold = np.empty(len(strata), dtype=int)
-    fold[order] = np.arange(len(strata)) % folds
-    return fold

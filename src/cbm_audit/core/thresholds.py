@@ -68,17 +68,6 @@ def precise_thresholds(scores: np.ndarray, labels: np.ndarray, weights: np.ndarr
     return cuts
 
 
-def cross_fitted_presence(
-    scores: np.ndarray, labels: np.ndarray, weights: np.ndarray, fold: np.ndarray, precision: float
-) -> np.ndarray:
-    """(n, K) each row's yes or no, at those thresholds as the other folds set them."""
-    found = np.full(scores.shape, np.nan)
-    for number in np.unique(fold):
-        own = fold == number
-        found[own] = presence(scores[own], precise_thresholds(scores[~own], labels[~own], weights[~own], precision))
-    return found
-
-
 def presence(scores: np.ndarray, thresholds: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(scores) | np.isnan(thresholds), np.float32("nan"), scores > thresholds)
 

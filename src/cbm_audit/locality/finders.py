@@ -7,6 +7,7 @@ from scipy.special import log_softmax
 from cbm_audit.data.regions import Box, Point, Shape, Size
 from cbm_audit.locality import rasters
 from cbm_audit.solvers.basis import Basis
+from cbm_audit.solvers.ridge import Ridge
 
 _SPREAD = 0.06  # of the Gaussian around a point, as a share of the image's shorter side
 _PENALTY = 0.1
@@ -32,7 +33,7 @@ def fit_finders(maps: np.ndarray, targets: np.ndarray) -> np.ndarray:
     """
     basis = Basis.of(maps.reshape(-1, maps.shape[-1]))
     flat = targets.reshape(-1, targets.shape[-1])
-    directions = basis.as_layer(basis.ridge(flat - flat.mean(axis=0), _PENALTY)).weights
+    directions = Ridge.of(basis, flat).layer(_PENALTY).weights
     responses = maps @ directions.T.astype(np.float32)
     lengths = [_likeliest_length(responses[..., part], targets[..., part]) for part in range(len(directions))]
     return directions * np.array(lengths)[:, None]

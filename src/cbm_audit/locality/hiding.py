@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from cbm_audit.core.seeds import fold_numbers
+from cbm_audit.core.folds import fold_numbers
 from cbm_audit.locality.areas import Area, Geometry
 from cbm_audit.locality.gaps import Sides, share_of_gap
 from cbm_audit.stats.intervals import Estimate

@@ -11,7 +11,7 @@ from cbm_audit.core.arrays import padded
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.groups import with_their_groups
 from cbm_audit.core.parallel import map_rows
-from cbm_audit.core.seeds import fold_numbers, generator, sample_by_id
+from cbm_audit.core.seeds import sample_by_id
 from cbm_audit.data.fitted import FittedRows
 from cbm_audit.data.given import Activations
 from cbm_audit.data.regions import Regions
@@ -32,13 +32,12 @@ from cbm_audit.repairs import refit
 from cbm_audit.repairs.base_scores import trusted_scores
 from cbm_audit.repairs.evaluation import evaluate, losses
 from cbm_audit.repairs.from_arrays import cautions
-from cbm_audit.repairs.labels import Options, labels_to_fit, repair_concepts
+from cbm_audit.repairs.labels import Options, labels_to_fit, repair_concepts, repair_folds
 from cbm_audit.repairs.new_head import with_new_head
 from cbm_audit.solvers.classifiers import has_both_sides
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.vision.reader import NetworkReader
 
-_FOLDS = 5
 MIN_MARKED, _MAX_MARKED = 10, 200  # training images with regions, from which the parts are learnt
 _MIN_PER_SIDE = 5
 Part = tuple[str, ...]
@@ -191,7 +190,7 @@ def _refitted(plain: Evidence, wide: Evidence, part_of: np.ndarray, parts: PartP
     truth, missing = labels_to_fit(wide, Options()), count - len(old.concept_names)
     is_new = np.arange(count) >= len(old.concept_names)
     changed = ((part_of >= 0) | is_new) & has_both_sides(truth.labels, _MIN_PER_SIDE)
-    fold = fold_numbers(np.zeros(len(truth)), _FOLDS, generator("repair folds", seed), truth.groups)
+    folds = repair_folds(truth, seed)
     before = padded(trusted_scores(plain.model, plain)[0], count), padded(old.thresholds, count)
     weights, bias = np.pad(old.layers[0].weights, ((0, missing), (0, 0))), np.pad(old.layers[0].bias, (0, missing))
     values, out_of_fold = samples.read(truth.rows), before[0][truth.rows]
@@ -200,7 +199,7 @@ def _refitted(plain: Evidence, wide: Evidence, part_of: np.ndarray, parts: PartP
     for part in np.unique(part_of[changed]):
         concepts, block = np.flatnonzero(changed & (part_of == part)), slice(edges[part + 1], edges[part + 2])
         no_model = np.zeros(len(concepts), dtype=bool)
-        found = refit.combined(values[:, block], truth.of_concepts(concepts), fold, None, None, no_model)
+        found = refit.combined(values[:, block], truth.of_concepts(concepts), folds, None, None, no_model)
         weights[concepts, block], bias[concepts] = found.layer.weights, found.layer.bias
         out_of_fold[:, concepts] = found.out_of_fold
 

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cbm_audit.core.folds import fold_numbers
 from cbm_audit.core.groups import Groups, with_their_groups
-from cbm_audit.core.seeds import fold_numbers, generator
+from cbm_audit.core.seeds import generator
 from cbm_audit.evidence.held_out import clusters_of
 from cbm_audit.naming.inputs import Inputs
 

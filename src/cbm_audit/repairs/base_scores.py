@@ -4,20 +4,20 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cbm_audit.core.arrays import known_mean, padded, ratio
+from cbm_audit.core.arrays import by_known_rows, known_mean, padded, ratio
+from cbm_audit.core.folds import FOLDS, Folds
 from cbm_audit.core.groups import Groups
-from cbm_audit.core.seeds import fold_numbers, generator
+from cbm_audit.core.seeds import generator
 from cbm_audit.core.thresholds import presence
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.overlap import cross_validated_scores, fitted_held_rows
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.solvers.basis import spread_of
 from cbm_audit.solvers.linear import Linear
-from cbm_audit.solvers.stacking import RidgeFit, are_nearly_complete, by_known_rows, fit_ridge
+from cbm_audit.solvers.ridge import RidgeFit, fit_ridge, fit_ridge_leaving_one_out
+from cbm_audit.solvers.stacking import are_nearly_complete
 from cbm_audit.stats.agreement import auroc
-from cbm_audit.stats.probes import fit_ridge_by_folds
 
-_FOLDS = 5
 _ROWS_PER_FEATURE = 20  # a linear fit to more rows scores them as it scores new ones
 _OVERFITS = 0.02  # in mean AUROC
 
@@ -40,19 +40,20 @@ def midpoints(scores: np.ndarray, labels: np.ndarray, weights: np.ndarray | floa
 
 
 def _ridge(values: np.ndarray, targets: np.ndarray, groups: Groups, seed: int) -> RidgeFit:
-    has_scattered_gaps = are_nearly_complete(targets).all() and len(by_known_rows(targets)) > _FOLDS
+    has_scattered_gaps = are_nearly_complete(targets).all() and len(by_known_rows(targets)) > FOLDS
     if groups is None and not has_scattered_gaps:
-        return fit_ridge(values, targets)
+        return fit_ridge_leaving_one_out(values, targets)
     # Leaving one row out isn't enough where the rest of its group stays in, and takes a fit for each pattern of gaps.
-    fold = fold_numbers(np.zeros(len(values)), _FOLDS, generator("surrogate folds", seed), groups)
-    return RidgeFit(*fit_ridge_by_folds(values, targets, fold))
+    return fit_ridge(values, targets, Folds.random(len(values), generator("surrogate folds", seed), groups))
 
 
 def from_labeller(values: np.ndarray, targets: np.ndarray, groups: Groups, seed: int) -> BaseScores:
     """From (n, d) activations and the labeller's (n, K) scores."""
     fitted = _ridge(values, targets, groups, seed)
-    spread = spread_of(fitted.held_out)
-    layer, scores = fitted.layer.standardised(np.zeros(len(spread)), spread), fitted.held_out / spread
+    out_of_fold = np.nan_to_num(fitted.out_of_fold)
+    spread = spread_of(out_of_fold)
+    layer = fitted.layer.standardised(np.zeros(len(spread)), spread)
+    scores = out_of_fold / spread
     return BaseScores(layer, scores, midpoints(scores, presence(targets, known_mean(targets, axis=0))))
 
 
@@ -91,7 +92,7 @@ def from_model(model: ConceptModel, values: np.ndarray, trusted: np.ndarray) -> 
     count = trusted.shape[1]
     own = padded(model.project(values), count)
     if model.directions is None:
-        layer = fit_ridge(values, own).layer
+        layer = fit_ridge_leaving_one_out(values, own).layer
     else:
         weights = np.nan_to_num(padded(model.directions.T, count).T)
         layer = Linear(weights, -weights @ values.mean(axis=0, dtype=float))

@@ -7,10 +7,11 @@ import numpy as np
 from cbm_audit.auditing.checks.rivals import CLASS, TOP_SCORES
 from cbm_audit.core.arrays import padded, unknown
 from cbm_audit.core.errors import InputError, choices, some
+from cbm_audit.core.folds import FOLDS, Folds
 from cbm_audit.core.groups import count_groups, groups_of, with_their_groups
 from cbm_audit.core.names import name_key
 from cbm_audit.core.parallel import map_rows
-from cbm_audit.core.seeds import at_most, fold_numbers, generator
+from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.core.thresholds import REPAIR_PRECISION, precise_thresholds
 from cbm_audit.data.fitted import FittedRows
 from cbm_audit.data.label_sample import LabelSample
@@ -27,7 +28,6 @@ from cbm_audit.solvers.linear import Linear
 from cbm_audit.stats.precision import top_rows
 from cbm_audit.stats.rivals import correlations
 
-_FOLDS = 5
 _MIN_PER_SIDE = 2
 _FEW_LABELS = 50
 _SURROGATE_ROWS = 50_000
@@ -49,14 +49,14 @@ def labels_to_fit(evidence: Evidence, options: Options) -> LabelSample:
     return truth.among(is_usable[:, None] & truth.is_visible)
 
 
-def _folds(truth: LabelSample, seed: int) -> np.ndarray:
-    if (count := count_groups(truth.groups, np.ones(len(truth), dtype=bool))) < 2 * _FOLDS:
+def repair_folds(truth: LabelSample, seed: int) -> Folds:
+    if (count := count_groups(truth.groups, np.ones(len(truth), dtype=bool))) < 2 * FOLDS:
         unit = "rows" if truth.groups is None else "groups"
         raise InputError(
-            f"A repair needs true labels for at least {2 * _FOLDS} training {unit}, "
+            f"A repair needs true labels for at least {2 * FOLDS} training {unit}, "
             f"and got {count}. Label more, or use those of the test rows too, with --all-labels (all_labels in Python)."
         )
-    return fold_numbers(np.zeros(len(truth)), _FOLDS, generator("repair folds", seed), truth.groups)
+    return Folds.random(len(truth), generator("repair folds", seed), truth.groups)
 
 
 def _number_of(name: str, concepts: list[str], option: str) -> int:
@@ -135,16 +135,16 @@ def _with_kept(found: refit.Refit, start: _Start, is_changed: np.ndarray) -> ref
 
 
 def _records(
-    evidence: Evidence, truth: LabelSample, changed: np.ndarray, out_of_fold: np.ndarray, fold: np.ndarray
+    evidence: Evidence, truth: LabelSample, changed: np.ndarray, out_of_fold: np.ndarray, folds: Folds
 ) -> list[FittedRows]:
     """Of the labelled rows and the rest of their groups. A review has other rows for each concept."""
     samples = evidence.samples
     is_labelled = truth.is_labelled[:, None] if truth.is_uniform else ~np.isnan(truth.table)
     used = with_their_groups(samples.groups, is_labelled & changed)
-    scores, folds = np.full((len(samples), len(changed)), np.nan, dtype=np.float32), np.full(len(samples), -1)
-    scores[truth.rows], folds[truth.rows] = out_of_fold, fold
+    scores, numbers = np.full((len(samples), len(changed)), np.nan, dtype=np.float32), np.full(len(samples), -1)
+    scores[truth.rows], numbers[truth.rows] = out_of_fold, folds.numbers
     rows = used.any(axis=1)
-    record = replace(FittedRows.of(samples.activations, used), scores=scores[rows], folds=folds[rows])
+    record = replace(FittedRows.of(samples.activations, used), scores=scores[rows], folds=numbers[rows])
     return [record, *_rest_of_their_groups(evidence, np.flatnonzero(rows))]
 
 
@@ -164,14 +164,14 @@ def _inherited(evidence: Evidence, count: int) -> list[FittedRows]:
 
 def _new_directions(evidence: Evidence, truth: LabelSample, options: Options, seed: int) -> ConceptModel:
     samples, count = evidence.samples, len(evidence.concepts)
-    fold, changed, values = _folds(truth, seed), _to_change(evidence, truth, options), samples.read(truth.rows)
+    folds, changed, values = repair_folds(truth, seed), _to_change(evidence, truth, options), samples.read(truth.rows)
     start = _start(evidence, truth, seed)
     if within := options.balance_within:
         strata = {concept: _strata(evidence, truth, concept, within) for concept in np.flatnonzero(changed).tolist()}
-        found = refit.balanced_within(values, truth, fold, strata)
+        found = refit.balanced_within(values, truth, folds, strata)
         changed = changed & found.layer.weights.any(axis=1)  # labels that never vary within a stratum can't be balanced
     if not within or not (changed.all() or start.model or start.labeller):
-        plain = refit.combined(values, truth, fold, start.labeller, start.model, start.model_is_unseen)
+        plain = refit.combined(values, truth, folds, start.labeller, start.model, start.model_is_unseen)
         found = _merged(found, plain, changed) if within else plain
     if not (start.model or start.labeller):  # there is nothing to keep
         changed = has_both_sides(truth.labels, _MIN_PER_SIDE)
@@ -181,7 +181,7 @@ def _new_directions(evidence: Evidence, truth: LabelSample, options: Options, se
             f"Neither the surrogate nor the true labels of {some(evidence.concepts)} vary. Label more rows."
         )
 
-    records = [*_inherited(evidence, count), *_records(evidence, truth, changed, found.out_of_fold, fold)]
+    records = [*_inherited(evidence, count), *_records(evidence, truth, changed, found.out_of_fold, folds)]
     if start.labeller:
         is_pulled = np.abs(start.labeller_pull @ found.labeller_share) > _OWN_PULL * spread_of(
             np.nan_to_num(found.out_of_fold)
@@ -230,21 +230,26 @@ def _scores_before(evidence: Evidence, truth: LabelSample, start: _Start) -> tup
 def _new_thresholds(evidence: Evidence, truth: LabelSample, options: Options, seed: int) -> ConceptModel:
     if (model := evidence.model) is None:
         raise InputError("Setting only the thresholds needs a model. Give one.")
-    units, count, fold = len(model.concept_names), len(evidence.concepts), _folds(truth, seed)
+    units, count, folds = len(model.concept_names), len(evidence.concepts), repair_folds(truth, seed)
     before, old = padded(trusted_scores(model, evidence)[0], count), padded(model.thresholds, count)
     scores, is_wanted = before[truth.rows], _to_change(evidence, truth, options)
 
-    def cuts_from(used: np.ndarray) -> np.ndarray:
+    def cuts_from(used: np.ndarray | slice) -> np.ndarray:
         return precise_thresholds(scores[used], truth.labels[used], truth.weights[used], REPAIR_PRECISION)
 
-    changed = is_wanted & ~np.isnan(cuts_from(fold >= 0))
-    cuts = np.where(changed, cuts_from(fold >= 0), old)
-    by_fold = np.array([np.where(changed, cuts_from(fold != number), old) for number in range(_FOLDS)])
-    out_of_fold = scores - np.nan_to_num(np.where(np.isnan(by_fold), cuts, by_fold))[fold]
+    best = cuts_from(slice(None))
+    changed = is_wanted & ~np.isnan(best)
+    cuts = np.where(changed, best, old)
+
+    def recentred(fold: np.ndarray) -> np.ndarray:
+        own = cuts_from(~fold)
+        return scores[fold] - np.nan_to_num(np.where(changed & ~np.isnan(own), own, cuts))
+
+    out_of_fold = folds.out_of_fold(recentred)
     moved = model.recentred(cuts[:units])
     after = before - np.nan_to_num(cuts), padded(moved.thresholds, count)
     table = evaluate(evidence, truth, (before, old), after, out_of_fold).assign(repaired=changed)[:units]
-    records = _records(evidence, truth.of_concepts(np.arange(units)), changed[:units], out_of_fold[:, :units], fold)
+    records = _records(evidence, truth.of_concepts(np.arange(units)), changed[:units], out_of_fold[:, :units], folds)
     fitted = (*_inherited(evidence, units), *records)
     return replace(moved, evaluation=table, fitted=fitted, repairs=(*model.repairs, "thresholds"))
 

@@ -6,9 +6,10 @@ import numpy as np
 
 from cbm_audit.core.arrays import known_mean
 from cbm_audit.core.errors import InputError
+from cbm_audit.core.folds import fold_numbers
 from cbm_audit.core.groups import groups_of
 from cbm_audit.core.names import name_key
-from cbm_audit.core.seeds import fold_numbers, generator
+from cbm_audit.core.seeds import generator
 from cbm_audit.data.samples import Samples
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.overlap import fitted_held_rows

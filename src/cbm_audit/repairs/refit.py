@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from cbm_audit.core.parallel import parallel_map, run_all
+from cbm_audit.core.folds import Folds
+from cbm_audit.core.parallel import run_all
 from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.repairs.base_scores import BaseScores, midpoints
 from cbm_audit.solvers import balanced
@@ -28,31 +29,28 @@ class Refit:
     labeller_share: np.ndarray  # (K, K) how much of each of the labeller's projections is in each score
 
 
-def _centred(layer: Linear, out_of_fold: np.ndarray, truth: LabelSample, fold: np.ndarray) -> tuple[Linear, np.ndarray]:
+def _centred(layer: Linear, out_of_fold: np.ndarray, truth: LabelSample, folds: Folds) -> tuple[Linear, np.ndarray]:
     """The cuts come from cross-fitted scores, since a fit's own rows score more extremely than new ones."""
 
-    def cuts(used: np.ndarray) -> np.ndarray:
+    def cuts(used: np.ndarray | slice) -> np.ndarray:
         return midpoints(out_of_fold[used], truth.labels[used], truth.weights[used])
 
-    by_fold = np.array([cuts(fold != number) for number in range(fold.max() + 1)])
-    return Linear(layer.weights, layer.bias - cuts(fold >= 0)), out_of_fold - by_fold[fold]
+    centred = folds.out_of_fold(lambda fold: out_of_fold[fold] - cuts(~fold))
+    return Linear(layer.weights, layer.bias - cuts(slice(None))), centred
 
 
 def _stacked(
-    values: np.ndarray, labels: np.ndarray, fold: np.ndarray, teacher: BaseScores
+    values: np.ndarray, labels: np.ndarray, folds: Folds, teacher: BaseScores
 ) -> tuple[BaseScores, np.ndarray]:
     """The labels regressed on the activations and the teacher's scores; and the (K, K) weights of those scores."""
     mean, spread = values.mean(axis=0, dtype=float), spread_of(values)
     features = (values - mean) / spread
 
-    def fit(used: np.ndarray) -> Stack:
+    def fit(used: np.ndarray | slice) -> Stack:
         return fit_stack(features[used], teacher.scores[used], labels[used], has_both_sides(labels[used]))
 
-    masks = [fold != number for number in np.unique(fold)]
-    *by_fold, stack = parallel_map(fit, [*masks, fold >= 0])
-    out_of_fold = np.empty(labels.shape)
-    for used, refit in zip(masks, by_fold, strict=True):
-        out_of_fold[~used] = refit(features[~used], teacher.scores[~used])
+    out_of_fold = folds.out_of_fold(lambda fold: fit(~fold)(features[fold], teacher.scores[fold]))
+    stack = fit(slice(None))
     on_raw, scale = stack.on_features.T / spread, spread_of(out_of_fold)
     layer = Linear(
         on_raw + stack.on_scores.T @ teacher.layer.weights, stack.on_scores.T @ teacher.layer.bias - on_raw @ mean
@@ -70,7 +68,7 @@ def _only(base: BaseScores, kept: np.ndarray, scores: np.ndarray) -> BaseScores:
 def combined(
     values: np.ndarray,
     truth: LabelSample,
-    fold: np.ndarray,
+    folds: Folds,
     labeller: BaseScores | None,
     model: BaseScores | None,
     model_is_unseen: np.ndarray,
@@ -82,11 +80,9 @@ def combined(
     activations, so its weights serve only the thresholds.
     """
     count = truth.labels.shape[1]
-    nothing = BaseScores(
-        Linear(np.zeros((count, values.shape[1])), np.zeros(count)), 0 * truth.weights, np.zeros(count)
-    )
+    nothing = BaseScores(Linear.zeros(count, values.shape[1]), 0 * truth.weights, np.zeros(count))
     teacher = labeller or (_only(model, model_is_unseen, np.nan_to_num(model.scores)) if model else nothing)
-    regression, on_teacher = _stacked(values, truth.labels, fold, teacher)
+    regression, on_teacher = _stacked(values, truth.labels, folds, teacher)
     parts = [regression, labeller or nothing, nothing]
     if model:
         is_trusted = ~np.isnan(model.scores + truth.labels)
@@ -99,20 +95,19 @@ def combined(
         np.einsum("jk,jk->k", weights, [part.layer.bias for part in parts]),
     )
     share = on_teacher * weights[0] + np.diag(weights[1])
-    return Refit(*_centred(layer, cross_fitted_blend(scores, truth.labels, fold, _CAUTION), truth, fold), share)
+    return Refit(*_centred(layer, cross_fitted_blend(scores, truth.labels, folds, _CAUTION), truth, folds), share)
 
 
-def balanced_within(values: np.ndarray, truth: LabelSample, fold: np.ndarray, strata: dict[int, np.ndarray]) -> Refit:
+def balanced_within(values: np.ndarray, truth: LabelSample, folds: Folds, strata: dict[int, np.ndarray]) -> Refit:
     """For those concepts, a probe on rows that are balanced within their (n,) strata. The others get 0."""
     basis, count = Basis.of(values).leading(balanced.AXES), truth.labels.shape[1]
-    coefficients, intercepts, out_of_fold = (
-        np.zeros((basis.rows.shape[1], count)),
-        np.zeros(count),
-        np.zeros(truth.labels.shape),
-    )
-    calls = (partial(balanced.fit_balanced, basis.rows, truth.labels[:, k], own, fold) for k, own in strata.items())
+    layer = Linear.zeros(count, basis.rows.shape[1])
+    out_of_fold = np.zeros(truth.labels.shape)
+    calls = (partial(balanced.fit_balanced, basis.rows, truth.labels[:, k], own, folds) for k, own in strata.items())
     for concept, fitted in zip(strata, run_all(calls), strict=True):
-        coefficients[:, concept], intercepts[concept], out_of_fold[:, concept] = fitted
+        layer.weights[[concept]] = fitted.layer.weights
+        layer.bias[[concept]] = fitted.layer.bias
+        out_of_fold[:, [concept]] = np.nan_to_num(fitted.out_of_fold)
     return Refit(
-        *_centred(basis.as_layer(coefficients, intercepts), out_of_fold, truth, fold), np.zeros((count, count))
+        *_centred(basis.as_layer(layer.weights.T, layer.bias), out_of_fold, truth, folds), np.zeros((count, count))
     )

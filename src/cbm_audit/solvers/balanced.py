@@ -2,7 +2,9 @@
 
 import numpy as np
 
-from cbm_audit.solvers.basis import RIDGE_PENALTIES
+from cbm_audit.core.folds import Folds
+from cbm_audit.solvers.basis import Basis
+from cbm_audit.solvers.ridge import Ridge, RidgeFit, cross_validate
 
 AXES = 256  # the probe reads this many principal axes, since each concept needs a decomposition of its own
 
@@ -19,30 +21,17 @@ def overlap_weights(labels: np.ndarray, strata: np.ndarray) -> np.ndarray:
     return weights
 
 
-def _path(values: np.ndarray, labels: np.ndarray, strata: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """(r, penalties) coefficients, and the (r,) mean at which the score is 0."""
-    weights = overlap_weights(labels, strata)
-    if not (used := weights > 0).any():
-        return np.zeros((values.shape[1], len(RIDGE_PENALTIES))), np.zeros(values.shape[1])
-    shares = weights[used] / weights.sum()
-    mean = shares @ values[used]
-    scaled = (values[used] - mean) * np.sqrt(shares)[:, None]
-    variances, axes = np.linalg.eigh(scaled.T @ scaled)
-    links = axes.T @ (scaled.T @ ((labels[used] - 0.5) * np.sqrt(shares)))
-    return axes @ (links[:, None] / (variances[:, None] + RIDGE_PENALTIES)), mean
+def fit_balanced(values: np.ndarray, labels: np.ndarray, strata: np.ndarray, folds: Folds) -> RidgeFit:
+    """Regress (n,) labels on (n, r) values, with overlap weights that each fold takes from its own training rows."""
 
+    def solve(train: np.ndarray) -> Ridge | None:
+        weights = overlap_weights(np.where(train, labels, np.nan), strata)
+        if not (used := weights > 0).any():
+            return None
+        shares = weights[used] / weights.sum()
+        mean = shares @ values[used]
+        roots = np.sqrt(shares * used.sum())[:, None]
+        basis = Basis.of_scaled(((values[used] - mean) * roots).astype(np.float32), mean, np.ones(len(mean)))
+        return Ridge(basis, basis.rows.T @ ((labels[used, None] - 0.5) * roots) / used.sum(), np.array([0.5]))
 
-def fit_balanced(
-    values: np.ndarray, labels: np.ndarray, strata: np.ndarray, fold: np.ndarray
-) -> tuple[np.ndarray, float, np.ndarray]:
-    """From (n, r) values: (r,) coefficients, the intercept, and each row's score from a fit without its fold.
-
-    The penalty is the one with the least weighted error of those scores.
-    """
-    out_of_fold = np.zeros((len(values), len(RIDGE_PENALTIES)))
-    for number in np.unique(fold):
-        coefficients, mean = _path(values[fold != number], labels[fold != number], strata[fold != number])
-        out_of_fold[fold == number] = (values[fold == number] - mean) @ coefficients
-    best = (overlap_weights(labels, strata) @ (out_of_fold - np.nan_to_num(labels - 0.5)[:, None]) ** 2).argmin()
-    coefficients, mean = _path(values, labels, strata)
-    return coefficients[:, best], float(-mean @ coefficients[:, best]), out_of_fold[:, best]
+    return cross_validate(values, labels[:, None], folds, solve, overlap_weights(labels, strata))

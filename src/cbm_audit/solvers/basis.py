@@ -6,8 +6,6 @@ import numpy as np
 
 from cbm_audit.solvers.linear import Linear
 
-RIDGE_PENALTIES = 10.0 ** np.arange(-3, 2.1, 0.5)
-
 
 def spread_of(values: np.ndarray) -> np.ndarray:
     """Standard deviations, with infinity for constant columns, so that dividing by them gives 0."""
@@ -32,7 +30,11 @@ class Basis:
     def of(cls, values: np.ndarray, *, per_feature: bool = True) -> "Basis":
         mean = values.mean(axis=0, dtype=np.float64)
         spread = spread_of(values) if per_feature else np.full(len(mean), overall_spread(values))
-        scaled = _scaled(values, mean, spread)
+        return cls.of_scaled(_scaled(values, mean, spread), mean, spread)
+
+    @classmethod
+    def of_scaled(cls, scaled: np.ndarray, mean: np.ndarray, spread: np.ndarray) -> "Basis":
+        """Decompose rows that were already centred on `mean` and divided by `spread`."""
         wide = scaled.shape[1] > len(scaled)
         gram = scaled @ scaled.T if wide else scaled.T @ scaled
         variances, vectors = np.linalg.eigh(gram.astype(np.float64) / len(scaled))
@@ -48,10 +50,6 @@ class Basis:
 
     def transform(self, values: np.ndarray) -> np.ndarray:
         return _scaled(values, self.mean, self.spread) @ self.axes
-
-    def ridge(self, centred_targets: np.ndarray, penalty: float | np.ndarray) -> np.ndarray:
-        """(r, K) coefficients. `penalty` is one number, or one a target."""
-        return self.rows.T @ centred_targets / len(self.rows) / (self.variances[:, None] + penalty)
 
     def as_layer(self, coefficients: np.ndarray, intercepts: np.ndarray | float = 0.0) -> Linear:
         """Fold everything back, so that the weights apply to raw activations."""

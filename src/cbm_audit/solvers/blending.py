@@ -7,6 +7,7 @@ import numpy as np
 import scipy
 
 from cbm_audit.core.arrays import known_mean, ratio
+from cbm_audit.core.folds import Folds
 
 _PRIOR_ROWS = 30  # each concept also gets this many rows' worth of the mean over concepts
 
@@ -50,10 +51,11 @@ def blend_weights(parts: np.ndarray, labels: np.ndarray, caution: float = 0) -> 
     return weights
 
 
-def cross_fitted_blend(parts: np.ndarray, labels: np.ndarray, fold: np.ndarray, caution: float = 0) -> np.ndarray:
-    """(n, K): each fold's rows are blended by the weights that the other folds' labels give."""
-    blended = np.empty(labels.shape)
-    for number in np.unique(fold):
-        weights = blend_weights(parts, np.where((fold == number)[:, None], np.nan, labels), caution)
-        blended[fold == number] = np.einsum("jnk,jk->nk", parts[:, fold == number], weights)
-    return blended
+def cross_fitted_blend(parts: np.ndarray, labels: np.ndarray, folds: Folds, caution: float = 0) -> np.ndarray:
+    """Return (n, K) scores, in which each fold's rows are blended by the weights that the other folds' labels give."""
+
+    def blend(fold: np.ndarray) -> np.ndarray:
+        weights = blend_weights(parts, np.where(fold[:, None], np.nan, labels), caution)
+        return np.einsum("jnk,jk->nk", parts[:, fold], weights)
+
+    return folds.out_of_fold(blend)

@@ -4,8 +4,9 @@ import numpy as np
 from scipy.optimize import minimize
 
 from cbm_audit.core.arrays import known_mean
-from cbm_audit.solvers.basis import RIDGE_PENALTIES, Basis, spread_of
+from cbm_audit.solvers.basis import Basis, spread_of
 from cbm_audit.solvers.linear import Linear
+from cbm_audit.solvers.ridge import PENALTIES, Ridge
 
 _MAX_STEPS = 200
 _PATIENCE = 5
@@ -56,13 +57,13 @@ def fit_cos_cubed(
     """
     basis, train, validation = Basis.of(values), _Targets(targets), _Targets(validation_targets)
     held_out = basis.transform(validation_values)
-    covariances = basis.rows.T @ train.standardised / len(values)
+    path = Ridge.of(basis, train.standardised)
 
     def ridge(penalty: float) -> np.ndarray:
-        coefficients = covariances / (basis.variances[:, None] + penalty)
+        coefficients = path.coefficients(penalty)
         return (coefficients / (np.sqrt(basis.variances @ coefficients**2) + 1e-12)).astype(np.float32)
 
-    penalty = max(RIDGE_PENALTIES, key=lambda penalty: validation.similarity(held_out @ ridge(penalty)).mean())
+    penalty = max(PENALTIES, key=lambda penalty: validation.similarity(held_out @ ridge(penalty)).mean())
     best = ridge(penalty)
     best_similarity = validation.similarity(held_out @ best)
     history = [best_similarity.mean()]

@@ -10,6 +10,10 @@ class Linear:
     weights: np.ndarray  # (outputs, inputs)
     bias: np.ndarray  # (outputs,)
 
+    @classmethod
+    def zeros(cls, outputs: int, inputs: int) -> "Linear":
+        return cls(np.zeros((outputs, inputs)), np.zeros(outputs))
+
     def __call__(self, values: np.ndarray) -> np.ndarray:
         return np.asarray(values) @ self.weights.T + self.bias
 

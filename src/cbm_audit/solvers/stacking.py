@@ -13,8 +13,7 @@ import numpy as np
 from scipy.linalg import cho_factor, cho_solve
 from scipy.special import softmax
 
-from cbm_audit.solvers.basis import RIDGE_PENALTIES, Basis
-from cbm_audit.solvers.linear import Linear
+from cbm_audit.core.arrays import by_known_rows
 
 # Prior variance of each part, over the noise variance.
 _SHARED = list(product((0.01, 0.1, 0.3, 1, 3, 10, 30), (0, 0.1, 0.3, 1, 3, 10)))  # activations, all scores
@@ -22,14 +21,6 @@ _SHARED = list(product((0.01, 0.1, 0.3, 1, 3, 10, 30), (0, 0.1, 0.3, 1, 3, 10)))
 _OWN = [(0, 0), (0, 0.5), (0.35, 0.2), (0.7, 0.2)]
 _NEARLY_COMPLETE = 0.8
 _FILL_SCALES, _FILL_STEPS = (1, 1), 4
-
-
-def by_known_rows(labels: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
-    """(rows, columns) for each set of concepts that are known on the same rows."""
-    groups: dict[bytes, list[int]] = {}
-    for column, known in enumerate(~np.isnan(labels.T)):
-        groups.setdefault(np.packbits(known).tobytes(), []).append(column)
-    return [(np.flatnonzero(~np.isnan(labels[:, columns[0]])), np.array(columns)) for columns in groups.values()]
 
 
 def are_nearly_complete(labels: np.ndarray) -> np.ndarray:
@@ -42,41 +33,6 @@ def _sharing_rows(truth: np.ndarray) -> list[tuple[np.ndarray, np.ndarray]]:
     """As `by_known_rows`, but the concepts that lack only a few labels all share one set of rows."""
     has_any = ~np.isnan(truth).all(axis=1, keepdims=True)
     return by_known_rows(np.where(has_any & are_nearly_complete(truth), 0, truth))
-
-
-@dataclass(frozen=True)
-class RidgeFit:
-    layer: Linear
-    held_out: np.ndarray  # (N, K): for labelled rows, the prediction without that row's label
-
-
-def fit_ridge(values: np.ndarray, labels: np.ndarray) -> RidgeFit:
-    """Centred predictions of each column from its known rows, with the penalty chosen by leave-one-out error."""
-    weights, bias = np.zeros((labels.shape[1], values.shape[1])), np.zeros(labels.shape[1])
-    left_out = np.full(labels.shape, np.nan)
-    for rows, columns in by_known_rows(labels):
-        if len(rows) < 3:
-            continue
-        basis, targets = Basis.of(values[rows]), labels[np.ix_(rows, columns)].astype(float)
-        targets = (targets - targets.mean(axis=0)) * (np.ptp(targets, axis=0) > 0)
-        covariances, squares = basis.rows.T @ targets / len(rows), basis.rows**2
-        best = np.full(len(columns), np.inf)
-        penalties = np.ones(len(columns))
-        predictions = np.zeros_like(targets)
-        for penalty in RIDGE_PENALTIES:
-            leverage = (squares @ (1 / (basis.variances + penalty)))[:, None] / len(rows)
-            residuals = targets - basis.rows @ (covariances / (basis.variances[:, None] + penalty))
-            error = ((residuals / (1 - leverage - 1 / len(rows))) ** 2).mean(axis=0)
-            better = error < best
-            best[better], penalties[better] = error[better], penalty
-            # The intercept stays: leaving a row out of it would give away that row's label.
-            predictions[:, better] = (targets - residuals / (1 - leverage))[:, better]
-        layer = basis.as_layer(basis.ridge(targets, penalties))
-        weights[columns] = layer.weights
-        bias[columns] = layer.bias
-        left_out[np.ix_(rows, columns)] = predictions
-    layer = Linear(weights, bias)
-    return RidgeFit(layer, np.where(np.isnan(left_out), layer(values), left_out))
 
 
 @dataclass(frozen=True)

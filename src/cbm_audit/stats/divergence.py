@@ -5,9 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbm_audit.core.arrays import Rows
+from cbm_audit.core.folds import FOLDS, fold_numbers
 from cbm_audit.core.groups import Groups, groups_of, merge_groups
 from cbm_audit.core.parallel import map_rows, take_rows
-from cbm_audit.core.seeds import at_most, fold_numbers, generator
+from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.solvers.basis import Basis
 from cbm_audit.solvers.classifiers import fit_classifiers, modified_huber
 from cbm_audit.solvers.linear import Linear
@@ -15,7 +16,6 @@ from cbm_audit.stats.intervals import design_effect, mean_of_two, wilson
 
 MIN_ROWS = 10
 RAREST = 0.02  # the least share that reweighting leaves to either label
-_FOLDS = 5
 _STRENGTHS = (1, 30, 0.03, 0.001)  # of the penalty; ties go to the first
 _CELLS_PER_SIDE = 2**24  # 8,192 rows of 2,048 features
 _ROWS_PER_SIDE = 50_000
@@ -68,7 +68,7 @@ def _both_sides_remain(side: np.ndarray, fold: np.ndarray) -> bool:
 
 def _held_out_mistakes(values: np.ndarray, side: np.ndarray, fold: np.ndarray) -> np.ndarray:
     """(n,) whether a discriminator that never saw the row's fold puts it on the wrong side."""
-    targets = np.where(fold[:, None] == np.arange(_FOLDS), np.nan, side[:, None])
+    targets = np.where(fold[:, None] == np.arange(FOLDS), np.nan, side[:, None])
     if not _both_sides_remain(side, fold):  # a side is one row, repeated
         targets, fold = side[:, None].astype(float), np.zeros(len(side), dtype=int)
     layer = fit_discriminators(values, np.tile(targets, len(_STRENGTHS)), np.repeat(_STRENGTHS, targets.shape[1]))
@@ -93,10 +93,10 @@ def divergence(source: Rows, target: Rows, seed: int, groups: GroupsBySide = (No
     side = np.repeat([0, 1], [len(sample) for sample in samples])
     first, together = _first_copies(values), _joined(groups, samples)
     if together is None:
-        fold = fold_numbers(side, _FOLDS, rng)[first]
+        fold = fold_numbers(side, FOLDS, rng)[first]
     else:
         together = merge_groups(first, together)
-        fold = fold_numbers(side, _FOLDS, rng, together)
+        fold = fold_numbers(side, FOLDS, rng, together)
         if not _both_sides_remain(side, fold):
             return _UNDEFINED
     wrong = _held_out_mistakes(values, side, fold)

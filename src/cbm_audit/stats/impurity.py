@@ -7,9 +7,10 @@ import scipy
 from scipy.special import expit
 
 from cbm_audit.core.arrays import known_mean
+from cbm_audit.core.folds import fold_numbers
 from cbm_audit.core.groups import Groups, groups_of
 from cbm_audit.core.parallel import parallel_map
-from cbm_audit.core.seeds import at_most, fold_numbers, generator
+from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.stats.agreement import auroc
 
 MOST_ROWS = 5000

@@ -7,8 +7,9 @@ from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 from sklearn.ensemble import HistGradientBoostingClassifier
 
+from cbm_audit.core.folds import fold_numbers
 from cbm_audit.core.groups import Groups
-from cbm_audit.core.seeds import fold_numbers, generator
+from cbm_audit.core.seeds import generator
 
 
 def _split(codes: np.ndarray, seed: int, groups: Groups) -> tuple[np.ndarray, ...]:

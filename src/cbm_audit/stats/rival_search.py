@@ -5,8 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from cbm_audit.core.arrays import ratio
+from cbm_audit.core.folds import FOLDS, fold_numbers
 from cbm_audit.core.parallel import parallel_map
-from cbm_audit.core.seeds import fold_numbers, generator
+from cbm_audit.core.seeds import generator
 from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.stats.ranks import normal_scores
 from cbm_audit.stats.rivals import StratifiedAuroc, correlations, effective_rows, explained_by_strata, stratified_auroc
@@ -16,7 +17,6 @@ _TWIN_SHARE = 0.5
 _STRAY_SHARE = 0.0075  # of the rows. So few may part two concepts through slips in the labels alone.
 _MIN_SHARED_ROWS = 5  # effective rows on which a twin must be known
 _CLASS_DISCOUNT = 0.8
-_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -77,8 +77,8 @@ class RivalSearch:
         bar = np.maximum(min_rows, _STRAY_SHARE * truth.counts)[:, None]
         is_twin = are_rivals & is_known_enough & (rows_apart < np.minimum(bar, _TWIN_SHARE * rows_together))
         kinds = are_rivals & ~is_twin & (rows_apart >= min_rows), is_twin
-        fold = fold_numbers(np.zeros(len(truth)), _FOLDS, generator("rival folds", seed), truth.groups)
-        links_by_fold = (correlations(scores[fold != number], labels[fold != number]) for number in range(_FOLDS))
+        fold = fold_numbers(np.zeros(len(truth)), FOLDS, generator("rival folds", seed), truth.groups)
+        links_by_fold = (correlations(scores[fold != number], labels[fold != number]) for number in range(FOLDS))
         chosen = np.array([[_closest(links, allowed) for allowed in kinds] for links in links_by_fold])
         links = correlations(scores, labels)
         separable, twins = (

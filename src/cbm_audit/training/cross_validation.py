@@ -4,14 +4,13 @@ from functools import partial
 
 import numpy as np
 
+from cbm_audit.core.folds import FOLDS
 from cbm_audit.core.parallel import parallel_map
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.views import aligned, with_samples
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.solvers.basis import spread_of
 from cbm_audit.training.method import Trainer
-
-FOLDS = 5
 
 
 def centre_and_spread(model: ConceptModel, scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

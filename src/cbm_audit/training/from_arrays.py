@@ -14,8 +14,9 @@ from pydantic import ValidationError
 from cbm_audit.auditing.held_out_verdicts import judging_rows, verdicts_on
 from cbm_audit.core.arrays import all_binary
 from cbm_audit.core.errors import InputError, choices, some
+from cbm_audit.core.folds import FOLDS, fold_numbers
 from cbm_audit.core.groups import count_groups, groups_of
-from cbm_audit.core.seeds import fold_numbers, generator
+from cbm_audit.core.seeds import generator
 from cbm_audit.core.settings import Section
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.load import load_tables
@@ -24,7 +25,7 @@ from cbm_audit.evidence.sources import Sources
 from cbm_audit.evidence.views import aligned, labeller_of, with_model, with_truth
 from cbm_audit.inputs.tables.settings import READING_OPTIONS
 from cbm_audit.models.concept_model import ConceptModel
-from cbm_audit.training.cross_validation import FOLDS, centre_and_spread, out_of_fold_scores
+from cbm_audit.training.cross_validation import centre_and_spread, out_of_fold_scores
 from cbm_audit.training.head_settings import HeadSettings, with_fitted_head
 from cbm_audit.training.lfcbm import Lfcbm, train_lfcbm
 from cbm_audit.training.method import FromLabeller, Trained, Trainer, record_of

@@ -2,15 +2,14 @@
 
 import numpy as np
 
+from cbm_audit.core.folds import Folds
 from cbm_audit.core.groups import groups_of
-from cbm_audit.core.seeds import fold_numbers, generator
+from cbm_audit.core.seeds import generator
 from cbm_audit.core.thresholds import best_thresholds
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.views import labeller_of
-from cbm_audit.stats.probes import fit_ridge_by_folds
+from cbm_audit.solvers.ridge import fit_ridge
 from cbm_audit.training.method import Trained, labelled_rows, linear_model, record_of, require_some
-
-_FOLDS = 5
 
 
 def train_probe(task: Evidence, *, seed: int) -> Trained:
@@ -21,7 +20,7 @@ def train_probe(task: Evidence, *, seed: int) -> Trained:
     names = [name for name, keep in zip(task.concepts, kept, strict=True) if keep]
     dropped = {name: "its labels don't vary" for name, keep in zip(task.concepts, kept, strict=True) if not keep}
     require_some(names, dropped, surrogate.name)
-    fold = fold_numbers(np.zeros(len(rows)), _FOLDS, generator("probe", seed), groups_of(task.samples.groups, rows))
-    layer, out_of_fold = fit_ridge_by_folds(task.samples.read(rows), targets[:, kept], fold)
-    cuts = best_thresholds(out_of_fold, surrogate.labels[rows][:, kept])
-    return linear_model(task, names, layer, cuts, dropped, record_of(task, surrogate.scores))
+    folds = Folds.random(len(rows), generator("probe", seed), groups_of(task.samples.groups, rows))
+    fit = fit_ridge(task.samples.read(rows), targets[:, kept], folds)
+    cuts = best_thresholds(np.nan_to_num(fit.out_of_fold), surrogate.labels[rows][:, kept])
+    return linear_model(task, names, fit.layer, cuts, dropped, record_of(task, surrogate.scores))

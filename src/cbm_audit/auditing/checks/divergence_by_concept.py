@@ -8,10 +8,12 @@ from cbm_audit.auditing.case import AUXILIARY, Case, Check, CheckResult, Skipped
 from cbm_audit.auditing.checks.divergence import DIVERGENCE
 from cbm_audit.core.arrays import known_mean, padded
 from cbm_audit.core.errors import some
+from cbm_audit.core.folds import fold_numbers
 from cbm_audit.core.groups import groups_of, separate_groups, with_their_groups
-from cbm_audit.core.seeds import at_most, fold_numbers, generator
+from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.solvers.basis import Basis
+from cbm_audit.solvers.ridge import Ridge
 from cbm_audit.stats.divergence import MIN_ROWS, score_divergence
 from cbm_audit.stats.intervals import Estimate
 from cbm_audit.stats.shift_risk import shift_risk
@@ -50,7 +52,7 @@ def _scores(evidence: Evidence, samples: list[_Sample], rng: np.random.Generator
         fitted = is_labelled & (fold_numbers(is_labelled, 2, rng, sample.groups) == 0)
         if fitted.sum() >= MIN_ROWS:
             labels, basis = sample.labels[fitted], Basis.of(sample.values[fitted])
-            layer = basis.as_layer(basis.ridge(np.nan_to_num(labels - known_mean(labels, axis=0)), 0.1))
+            layer = Ridge.of(basis, np.nan_to_num(labels - known_mean(labels, axis=0))).layer(0.1)
             scores = [layer(each.values) for each in samples]
             scores[side][with_their_groups(sample.groups, fitted)] = np.nan
             return scores

@@ -10,15 +10,15 @@ import numpy as np
 from cbm_audit.auditing.case import ACTIVATIONS, SURROGATE, TRUTH, Case, Check, CheckResult, Skipped
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.core.arrays import known_mean
+from cbm_audit.core.folds import Folds, fold_numbers
 from cbm_audit.core.groups import Groups, groups_of
-from cbm_audit.core.seeds import at_most, fold_numbers, generator
+from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.evidence.held_out import HeldOut
+from cbm_audit.solvers.ridge import fit_ridge
 from cbm_audit.stats.agreement import auroc_gain, auroc_with_interval, sides
 from cbm_audit.stats.class_level import independent_clusters
 from cbm_audit.stats.intervals import Estimate, estimates
-from cbm_audit.stats.probes import cross_fitted_probes
 
-FOLDS = 5
 MIN_ROWS, MAX_ROWS = 20, 10_000
 
 
@@ -43,9 +43,9 @@ def cross_fitted_scores(case: Case, labels: np.ndarray, groups: Groups) -> np.nd
     if len(trainable) < MIN_ROWS:
         raise Skipped(f"needs labels for at least {MIN_ROWS} rows")
     rows = np.union1d(at_most(trainable, MAX_ROWS, rng), at_most(case.truth.rows, MAX_ROWS, rng))
-    fold = fold_numbers(np.zeros(len(rows)), FOLDS, rng, groups_of(groups, rows))
+    folds = Folds.random(len(rows), rng, groups_of(groups, rows))
     scores = np.full(labels.shape, np.nan, dtype=np.float32)
-    scores[rows] = cross_fitted_probes(case.samples.read(rows), labels[rows], fold)
+    scores[rows] = fit_ridge(case.samples.read(rows), labels[rows], folds).out_of_fold
     return scores
 
 

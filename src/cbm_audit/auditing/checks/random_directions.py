@@ -25,6 +25,7 @@ from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.solvers.basis import Basis
 from cbm_audit.solvers.concept_vectors import random_directions
 from cbm_audit.solvers.elastic_net import Head, fit_elastic_net, predict
+from cbm_audit.solvers.ridge import Ridge
 from cbm_audit.stats.intervals import Z, design_effect
 
 CONCEPTS = Need(
@@ -44,7 +45,7 @@ def _scores_from_labels(evidence: Evidence, values: np.ndarray, train: np.ndarra
         raise Skipped("needs 10 labelled training rows")
     labels, basis = labels[rows][:, ~np.isnan(labels).all(axis=0)], Basis.of(values[rows])
     centred = np.nan_to_num(labels - np.nanmean(labels, axis=0))
-    return basis.as_layer(basis.ridge(centred, values.shape[1] / len(rows) / 10))(values)
+    return Ridge.of(basis, centred).layer(values.shape[1] / len(rows) / 10)(values)
 
 
 def _contest(case: Case, train: np.ndarray, test: np.ndarray) -> tuple[int, list[tuple[np.ndarray, float]]]:

@@ -15,8 +15,9 @@ from cbm_audit.auditing import examples
 from cbm_audit.auditing.held_out_verdicts import MIN_TEST_ROWS
 from cbm_audit.auditing.run import audit_evidence, requested_checks
 from cbm_audit.core.errors import InputError
+from cbm_audit.core.folds import FOLDS, fold_numbers
 from cbm_audit.core.groups import count_groups
-from cbm_audit.core.seeds import fold_numbers, generator
+from cbm_audit.core.seeds import generator
 from cbm_audit.core.settings import Distinct, Names
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.scores import Scores
@@ -38,7 +39,7 @@ from cbm_audit.report.style import short
 from cbm_audit.storage.atomic import write_text
 from cbm_audit.study.experiments.experiment import Needs, OnModels, Saved, Tables
 from cbm_audit.study.experiments.study_data import StudyData, labelled
-from cbm_audit.training.cross_validation import FOLDS, out_of_fold_scores
+from cbm_audit.training.cross_validation import out_of_fold_scores
 from cbm_audit.training.method import Trainer
 
 
