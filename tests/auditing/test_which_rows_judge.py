@@ -12,7 +12,7 @@ from typer.testing import CliRunner
 
 from cbm_audit import Review, audit, compare, fit_model, label_sheet, load_model, repair
 from cbm_audit.cli import app
-from cbm_audit.data.fitted import fingerprints_of
+from cbm_audit.core.copies import fingerprints_of
 
 RNG = np.random.default_rng(0)
 NOISE, COINS = RNG.normal(size=(200, 512)).astype(np.float32), named((RNG.random((200, 4)) < 0.5) * 1.0)

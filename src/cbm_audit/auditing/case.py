@@ -1,19 +1,20 @@
 """What a check is, and the case that it runs on. A check names its needs, and returns a typed row a concept."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, TypeVar
 
+import numpy as np
 import pandas as pd
 
-from cbm_audit.auditing.verdicts.outcomes import Verdict
 from cbm_audit.core.groups import Groups
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.data.samples import Samples
+from cbm_audit.data.verdict import Requirement
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.held_out import HeldOut, clusters_of, held_out
+from cbm_audit.evidence.held_out import HeldOut, held_out
 from cbm_audit.report.section import Section
 
 Row = TypeVar("Row")
@@ -35,7 +36,7 @@ def _if(is_there: object, part: Result) -> Result | None:
 
 
 def _can_refit(case: "Case") -> bool:
-    """A refit on all of a part-pooled model's activations would look anywhere again."""
+    """Tell whether there are activations to refit on. A refit of a part-pooled model would look anywhere again."""
     return bool(case.samples.width) and not (case.evidence.model and case.evidence.model.parts)
 
 
@@ -65,16 +66,25 @@ class Check(Generic[Row]):
     name: str
     needs: tuple[Need[Any], ...]
     run: Callable[["Case"], CheckResult[Row]]
-    amend: Callable[[Verdict, Row], Verdict] | None = None  # revises a concept's verdict, after the ordinary rules
 
 
 @dataclass(frozen=True, eq=False)
 class Case:
-    """One audit. Checks ask it for each other's results, so they can run in any order, and each runs once."""
+    """One audit, from `prepare`. Checks ask it for each other's results, and each runs once."""
 
     evidence: Evidence
     rules: VerdictRules
     seed: int
+    judges: np.ndarray  # (N, K), or (N, 1) if all concepts are alike: the rows that judge each concept
+    classes: np.ndarray  # (N,) as given, or else as the labels or scores show them; -1 is unknown
+    class_weight: float  # from 0 if the true labels are those of images, to 1 if they are those of classes
+    clusters: Groups  # (N,) the independent observations of intervals and tests. Folds go by the groups alone.
+    is_fitted: np.ndarray | None = None  # (N,) the rows in the model's record, if it has one
+    is_out_of_fold: np.ndarray = field(
+        default_factory=lambda: np.array(False)
+    )  # the part of `judges` that has such scores
+    placements: Sequence[Requirement] | None = None  # where each concept looks, if the model was run on images
+    unfinished: Mapping[int, int] = field(default_factory=dict)  # concepts still under review, and their answers
     _results: dict[object, Any] = field(default_factory=dict, init=False)
 
     @property
@@ -85,10 +95,9 @@ class Case:
     def concepts(self) -> list[str]:
         return self.evidence.concepts
 
-    @cached_property
-    def clusters(self) -> Groups:
-        """(N,) the independent observations."""
-        return clusters_of(self.evidence)
+    @property
+    def is_cross_validated(self) -> bool:
+        return bool(self.is_out_of_fold.any())
 
     @cached_property
     def truth(self) -> LabelSample:
@@ -97,7 +106,7 @@ class Case:
 
     @cached_property
     def held_out(self) -> HeldOut:
-        return held_out(self.evidence, self.clusters)
+        return held_out(self.evidence, self.clusters, self.judges)
 
     def has(self, need: Need[Any]) -> bool:
         return self.once(need.find) is not None
@@ -108,7 +117,7 @@ class Case:
         return part
 
     def once(self, compute: Callable[["Case"], Result]) -> Result:
-        """Remembers the result, or that it was skipped."""
+        """Compute a result on the first call only, and remember it, or that it was skipped."""
         if compute not in self._results:
             try:
                 self._results[compute] = compute(self)
@@ -119,7 +128,7 @@ class Case:
         return result
 
     def result(self, check: Check[Row]) -> CheckResult[Row]:
-        """Raises Skipped if the check can't run."""
+        """Run the check once. Raises Skipped if it can't run."""
         if missing := [need for need in check.needs if not self.has(need)]:
             message = f"needs {' and '.join(need.name for need in missing)}"
             if UNIFORM_TRUTH in missing and self.has(TRUTH):

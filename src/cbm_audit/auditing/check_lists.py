@@ -1,4 +1,4 @@
-"""Which checks run. Their order here is that of the report's columns and sentences, and of their amendments."""
+"""Which checks a report shows, in the order of its columns and sentences. These lists change no verdict."""
 
 from typing import Any
 
@@ -17,14 +17,16 @@ from cbm_audit.auditing.checks.harm import HARM
 from cbm_audit.auditing.checks.independence import INDEPENDENCE
 from cbm_audit.auditing.checks.interventions import INTERVENTIONS
 from cbm_audit.auditing.checks.label_agreement import LABEL_AGREEMENT
-from cbm_audit.auditing.checks.label_noise import LABEL_NOISE, RATERS
+from cbm_audit.auditing.checks.label_noise import RATERS
 from cbm_audit.auditing.checks.label_projection import LABEL_PROJECTION
 from cbm_audit.auditing.checks.label_rates import LABEL_RATES
 from cbm_audit.auditing.checks.label_selection import LABEL_SELECTION
+from cbm_audit.auditing.checks.memorised import MEMORISED
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
 from cbm_audit.auditing.checks.model_inputs import MODEL_INPUTS
+from cbm_audit.auditing.checks.new_classes import PROBE_ON_NEW_CLASSES
 from cbm_audit.auditing.checks.oracle_head import ORACLE_HEAD
-from cbm_audit.auditing.checks.probe import PROBE, PROBE_ON_NEW_CLASSES
+from cbm_audit.auditing.checks.probe import PROBE
 from cbm_audit.auditing.checks.random_directions import RANDOM_DIRECTIONS
 from cbm_audit.auditing.checks.reliance import RELIANCE
 from cbm_audit.auditing.checks.remedies import REMEDIES
@@ -60,22 +62,8 @@ CHECKS: tuple[Check[Any], ...] = (
     AUXILIARY_ACCURACY,
     RANDOM_DIRECTIONS,
     REMEDIES,
-    LABEL_NOISE,
     LABEL_SELECTION,
+    MEMORISED,
 )
-FOR_A_REVIEW: tuple[Check[Any], ...] = (
-    MODEL_INPUTS,
-    MODEL_CONCEPTS,
-    RATERS,
-    ANSWERS,
-    RIVALS,
-    PROBE,
-    HEAD,
-    RELIANCE,
-    HARM,
-    SCORE_USE,
-    REMEDIES,
-    LABEL_NOISE,
-    LABEL_SELECTION,
-)
+QUICK_CHECKS = tuple(check for check in CHECKS if check not in (INTERVENTIONS, RANDOM_DIRECTIONS))
 ON_REQUEST: tuple[Check[Any], ...] = (OIS, CTL, ICL, NEC)

@@ -4,17 +4,17 @@ import os
 import shlex
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from cbm_audit.auditing.verdicts.outcomes import NEXT_STEPS, REVIEW_IT, Action, Verdict
-from cbm_audit.core.verdict_rules import VerdictRules
-from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.held_out import can_judge
+from cbm_audit.auditing.case import Case
+from cbm_audit.data.verdict import Action, Verdict
 from cbm_audit.evidence.sources import Sources
 from cbm_audit.inputs.raters import names_raters
+from cbm_audit.report import steps
 from cbm_audit.storage.atomic import numbered_names
 
 # Which of an audit's inputs each command takes.
@@ -26,8 +26,6 @@ _TAKES = {
 }
 _CALLS = {"repair": "repair", "sheet": "label_sheet", "check": "audit"}
 _FLAGS = {"concepts": "concept", "rules": "rule", "split_codes": "split-code", "label_codes": "label-code"}
-_FILL_BLANKS = " Every held-out row is in your table already, so fill in its blanks, on rows picked at random."
-_NEW_IMAGES = " Every held-out row has labels already, so that takes new images."
 
 
 def _is_path(value: Any) -> bool:
@@ -84,73 +82,80 @@ def _review(sources: Sources) -> str:
 
 
 def _out(name: str, taken: set[Path]) -> str:
-    """A folder that neither exists nor is that of another command, which would replace this one's result."""
+    """Name a folder that neither exists nor is that of another command, which would replace this one's result."""
     folder = next(each for each in numbered_names(Path(name)) if each not in taken and not os.path.lexists(each))
     taken.add(folder)
     return str(folder)
 
 
-def _sheet(action: Action, evidence: Evidence, sources: Sources, taken: set[Path]) -> str | None:
-    """None if every held-out row is labelled already."""
-    options, is_free = dict(action.options), evidence.samples.is_test
-    if not evidence.truth.is_uniform or evidence.truth.lacks_weights:  # a review's answers can't join a table
+def _sheet(action: Action, case: Case, sources: Sources, taken: set[Path]) -> str:
+    """Return the command that draws rows to label, or nothing if every held-out row is labelled already."""
+    options, is_free = dict(action.options), case.judges.all(axis=1)
+    if not case.truth.is_uniform or case.truth.lacks_weights:  # a review's answers can't join a table
         options["truth"] = None
     if "truth" not in options:
-        is_free = is_free & ~evidence.truth.is_labelled
-    if evidence.is_fitted is not None:
-        is_free = is_free & ~evidence.is_fitted.any(axis=1)
+        is_free = is_free & ~case.truth.is_labelled
     options["budget"] = min(options["budget"], int(is_free.sum()))
-    return _runnable(sources, "sheet", options, _out("sheet", taken)) if options["budget"] else None
+    return _runnable(sources, "sheet", options, _out("sheet", taken)) if options["budget"] else ""
 
 
-def _repair(
-    action: Action, concepts: list[str], evidence: Evidence, sources: Sources, taken: set[Path], rules: VerdictRules
-) -> str | None:
-    options, samples = dict(action.options), evidence.samples
-    if "only_thresholds" in options and evidence.model is None:
-        can_tune = (
-            evidence.truth.is_uniform
-            and (samples.is_train & evidence.truth.is_labelled).sum() >= samples.is_test[evidence.truth.rows].sum()
-        )
-        tuned = {"thresholds": "tuned", "rules": rules.changes}
-        return _runnable(sources, "check", tuned, _out("audit-tuned", taken)) if can_tune else None
+def _repair(action: Action, concepts: list[str], case: Case, sources: Sources, taken: set[Path]) -> str:
+    options, samples, truth = dict(action.options), case.samples, case.truth
+    if "only_thresholds" in options and case.evidence.model is None:
+        can_tune = truth.is_uniform and samples.is_train[truth.rows].sum() >= samples.is_test[truth.rows].sum()
+        tuned = {"thresholds": "tuned", "rules": case.rules.changes}
+        return _runnable(sources, "check", tuned, _out("audit-tuned", taken)) if can_tune else ""
+    folder = "repaired"
     if "only_thresholds" in options:
-        return _runnable(
-            sources, "repair", options | {"concepts": concepts, "surrogate": None}, _out("repaired-thresholds", taken)
-        )
-    if "balance_within" in options:
-        return _runnable(sources, "repair", options | {"concepts": concepts}, _out("repaired-balanced", taken))
-    return _runnable(sources, "repair", options, _out("repaired", taken))
+        options |= {"concepts": concepts, "surrogate": None}
+        folder = "repaired-thresholds"
+    elif "balance_within" in options:
+        options["concepts"] = concepts
+        folder = "repaired-balanced"
+    return _runnable(sources, "repair", options, _out(folder, taken))
 
 
-def next_steps(
-    verdicts: Sequence[Verdict], evidence: Evidence, sources: Sources | None, rules: VerdictRules
-) -> list[str]:
-    """Each verdict's, with its command in backticks. Concepts with the same remedy share one command."""
+def _command(action: Action | None, concepts: list[str], case: Case, sources: Sources | None, taken: set[Path]) -> str:
+    if action and action.command == "repair-parts":  # it has its own inputs
+        return command_line(action.command, {**action.options, "out": _out("repaired-parts", taken)})
+    if action is None or sources is None:
+        return ""
+    return (
+        _sheet(action, case, sources, taken)
+        if action.command == "sheet"
+        else _repair(action, concepts, case, sources, taken)
+    )
+
+
+@dataclass(frozen=True)
+class NextStep:
+    text: str
+    command: str  # empty if there is none
+
+    @property
+    def in_full(self) -> str:
+        return f"{self.text} Run `{self.command}`" if self.command else self.text
+
+
+def next_steps(verdicts: Sequence[Verdict], case: Case, sources: Sources | None) -> list[NextStep]:
+    """Render each verdict's step. Concepts with the same action share one command."""
     sharing: dict[str, set[str]] = defaultdict(set)
-    for concept, verdict in zip(evidence.concepts, verdicts, strict=True):
-        sharing[repr(verdict.action)].add(concept)
-    commands: dict[str, str | None] = {}
+    for concept, verdict in zip(case.concepts, verdicts, strict=True):
+        sharing[repr(verdict.step.action)].add(concept)
+    actions = {repr(verdict.step.action): verdict.step.action for verdict in verdicts}
     taken: set[Path] = set()
-    steps = []
-    has_blanks = (np.isnan(evidence.truth.table) & can_judge(evidence)).any(axis=0)
-    for verdict, has_blank in zip(verdicts, has_blanks, strict=True):
-        step, action, key = verdict.next_step or NEXT_STEPS[verdict.cause], verdict.action, repr(verdict.action)
-        if action and sources and key not in commands:
-            if action.command == "sheet":
-                commands[key] = _sheet(action, evidence, sources, taken)
-            else:
-                commands[key] = _repair(action, sorted(sharing[key]), evidence, sources, taken, rules)
-        if command := commands.get(key):
-            step += f" Run `{command}`"
-        elif action and action.command == "sheet" and sources:
-            step += _FILL_BLANKS if has_blank else _NEW_IMAGES
-        steps.append(step)
-    return steps
+    commands = {key: _command(action, sorted(sharing[key]), case, sources, taken) for key, action in actions.items()}
+    rendered = []
+    for verdict, has_blank in zip(verdicts, (np.isnan(case.truth.table) & case.judges).any(axis=0), strict=True):
+        step, command = verdict.step, commands[repr(verdict.step.action)]
+        if sources and not command and step.action and step.action.command == "sheet":
+            step = replace(step, kinds=(*step.kinds, "fill_blanks" if has_blank else "new_images"))
+        rendered.append(NextStep(steps.in_words(step), command))
+    return rendered
 
 
 def review_command(verdicts: Sequence[Verdict], sources: Sources | None) -> str | None:
-    """For a model without any true label."""
-    if sources and verdicts and all(verdict.next_step == REVIEW_IT for verdict in verdicts):
+    """Return the command that starts a review, if the model has no true label at all."""
+    if sources and verdicts and all(verdict.step.kinds == ("start_review",) for verdict in verdicts):
         return _review(sources)
     return None

@@ -2,23 +2,19 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
 from cbm_audit.auditing.checks.class_accuracy import HEAD
-from cbm_audit.auditing.checks.label_noise import LABEL_NOISE
-from cbm_audit.auditing.checks.label_selection import LABEL_SELECTION
-from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
-from cbm_audit.auditing.checks.rivals import RIVALS
 from cbm_audit.auditing.paired import Subject, differences
+from cbm_audit.auditing.prepare import narrowed
 from cbm_audit.auditing.result import AuditReport
-from cbm_audit.auditing.run import audit_evidence
+from cbm_audit.auditing.run import report_on
 from cbm_audit.core.errors import InputError
-from cbm_audit.core.verdict_rules import VerdictRules
-from cbm_audit.evidence.views import with_samples
+from cbm_audit.data.verdict import REQUIREMENTS
 from cbm_audit.report import comparison_forms, outputs, wording
 from cbm_audit.stats.agreement import with_interval
 from cbm_audit.storage.atomic import write_text
@@ -43,29 +39,18 @@ class Comparison:
 
 
 def _subject(name: str, report: AuditReport) -> Subject:
-    if not isinstance(report, AuditReport) or report._evidence is None:
+    if not isinstance(report, AuditReport) or report._case is None:
         raise InputError(
             f"compare: {name!r} is a {type(report).__name__}. Give what `audit` or `Review.report` returns."
         )
-    return Subject(name, report._evidence)
+    return Subject(name, report._case)
 
 
 def _on_shared_rows(subject: Subject, report: AuditReport, rows: np.ndarray) -> AuditReport:
-    """The audit, done again if it was judged on more rows than the others, whose verdicts would be less sure."""
-    evidence = subject.evidence
+    """Return the audit, done again if it was judged on more rows than the others, whose verdicts would be less sure."""
     if len(rows) == len(subject.judged.truth):
         return report
-    is_shared = np.isin(np.arange(len(evidence.samples)), rows)
-    tests_the_head = np.zeros(len(evidence.population), dtype=bool)
-    tests_the_head[evidence.samples.positions[is_shared]] = True
-    population = replace(evidence.population, is_test=evidence.population.is_test & tests_the_head)
-    narrowed = replace(with_samples(evidence, is_test=is_shared), population=population)
-    if not evidence.scores.is_known.any():  # a labeller is judged on every row that has a true label
-        narrowed = replace(narrowed, truth=evidence.truth.among(is_shared[evidence.truth.rows, None]))
-    rules = VerdictRules(**report._about["rules"])
-    return audit_evidence(
-        narrowed, rules, report._about["seed"], (MODEL_CONCEPTS, RIVALS, HEAD, LABEL_NOISE, LABEL_SELECTION)
-    )
+    return report_on(narrowed(subject.case, np.isin(np.arange(len(subject.case.samples)), rows)), [HEAD])
 
 
 def compare(reports: Mapping[str, AuditReport]) -> Comparison:
@@ -109,6 +94,7 @@ def compare(reports: Mapping[str, AuditReport]) -> Comparison:
                     **verdicts[["concept", "verdict", "cause"]].to_dict("list"),
                     "auroc": own.areas,
                     **gains,
+                    **verdicts[list(REQUIREMENTS)].to_dict("list"),
                 }
             )
         )

@@ -6,11 +6,10 @@ from typing import Any
 import numpy as np
 from scipy.special import softmax
 
-from cbm_audit.auditing.check_lists import CHECKS
-from cbm_audit.auditing.checks.interventions import INTERVENTIONS
-from cbm_audit.auditing.checks.random_directions import RANDOM_DIRECTIONS
+from cbm_audit.auditing.check_lists import QUICK_CHECKS
+from cbm_audit.auditing.prepare import prepare
 from cbm_audit.auditing.result import model_digest
-from cbm_audit.auditing.run import audit_evidence
+from cbm_audit.auditing.run import report_on
 from cbm_audit.core.errors import InputError, choices
 from cbm_audit.core.names import id_key
 from cbm_audit.core.parallel import map_rows
@@ -21,7 +20,6 @@ from cbm_audit.report.explanation_page import Candidate, Contribution, Explanati
 from cbm_audit.report.outputs import audit_in
 from cbm_audit.solvers.elastic_net import predict
 
-_DECIDING = [check for check in CHECKS if check not in (INTERVENTIONS, RANDOM_DIRECTIONS)]  # those change no verdict
 _NO_CLASSES = (
     "Without classes, no concept was tested for reading the class, so these verdicts may be milder than an audit's. "
     "Give --classes, or the folder of your audit as --audit."
@@ -64,7 +62,7 @@ def _saved_audit(folder: Path, model: ConceptModel) -> dict[str, Any]:
 
 
 def _own_audit(evidence: Evidence, seed: int) -> dict[str, Any]:
-    content = audit_evidence(evidence, VerdictRules(), seed, _DECIDING)._content()
+    content = report_on(prepare(evidence, VerdictRules(), seed), QUICK_CHECKS)._content()
     if not evidence.truth.counts.any():
         content["warnings"] = []
     elif not evidence.samples.class_names:

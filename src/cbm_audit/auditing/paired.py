@@ -1,6 +1,6 @@
 """Differences in AUROC between audits. They are paired where the audits were judged on mostly the same labels."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 
@@ -9,44 +9,52 @@ import pandas as pd
 
 from cbm_audit.auditing.case import Case
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
+from cbm_audit.auditing.prepare import with_unfitted_scores
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.groups import groups_of
 from cbm_audit.core.names import name_key
-from cbm_audit.core.verdict_rules import VerdictRules
-from cbm_audit.data.scores import Scores
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.held_out import HeldOut, clusters_of, held_out
-from cbm_audit.evidence.views import with_samples
+from cbm_audit.evidence.held_out import HeldOut
 from cbm_audit.stats.agreement import MIN_PER_SIDE, auroc, auroc_gain, mean_auroc, mean_auroc_gain
 from cbm_audit.stats.intervals import Estimate, difference, estimates, mean_of_independent
+from cbm_audit.stats.raters import dissent
 
 
 @dataclass(frozen=True, eq=False)
 class Subject:
     name: str
-    evidence: Evidence
+    case: Case
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.case.evidence
 
     @cached_property
-    def _as_a_model(self) -> Evidence:
-        """A labeller's scores stand in the place of a model's, on every row."""
-        evidence = self.evidence
-        if evidence.surrogate is None or evidence.scores.is_known.any():
-            return evidence
-        everywhere = with_samples(evidence, is_test=np.ones(len(evidence.samples), dtype=bool))
-        return replace(everywhere, scores=Scores.of(evidence.surrogate.scores, evidence.concepts))
+    def _as_a_model(self) -> Case:
+        """A labeller's scores stand in the place of a model's."""
+        if self.evidence.surrogate is None or self.evidence.scores.is_known.any():
+            return self.case
+        return with_unfitted_scores(self.case, self.evidence.surrogate.scores)
 
-    @cached_property
+    @property
     def judged(self) -> HeldOut:
-        return held_out(self._as_a_model, clusters_of(self.evidence))
+        return self._as_a_model.held_out
+
+    @cached_property
+    def undisputed(self) -> np.ndarray:
+        """The (n, K) judging labels on which the raters agree. How the others are settled depends on the model."""
+        truth = self.judged.truth
+        if not truth.raters:
+            return truth.labels
+        return np.where(dissent(np.array(list(truth.raters.values()))) == 1, np.nan, truth.labels)
 
     @cached_property
     def areas(self) -> list[Estimate]:
-        rows = Case(self._as_a_model, VerdictRules(), 0).result_if_possible(MODEL_CONCEPTS).rows
-        return [row.auroc for row in rows]
+        return [row.auroc for row in self._as_a_model.result_if_possible(MODEL_CONCEPTS).rows]
 
     @cached_property
     def columns(self) -> dict[str, int]:
-        """Of the concepts that were measured, by name; the first of a repeated name."""
+        """The positions of the measured concepts, by name. A repeated name has its first."""
         measured = [concept for concept, area in enumerate(self.areas) if not np.isnan(area.value)]
         if not measured:
             raise InputError(f"compare: no concept of {self.name!r} was measured. Audit it with true labels.")
@@ -64,7 +72,7 @@ class Subject:
 
 @dataclass(frozen=True)
 class Difference:
-    """Of one subject from the first."""
+    """How one subject differs from the first."""
 
     areas: np.ndarray  # (concepts,) its own AUROC
     gains: list[Estimate]
@@ -99,7 +107,7 @@ def _same_labels(subjects: list[Subject], keys: list[str]) -> list[np.ndarray] |
     places = list(shared.to_numpy().T)
     if _are_sites(subjects, keys, places):
         return None
-    truths = [s.judged.truth.labels[np.ix_(own, s.positions(keys))] for s, own in zip(subjects, places, strict=True)]
+    truths = [s.undisputed[np.ix_(own, s.positions(keys))] for s, own in zip(subjects, places, strict=True)]
     if not all(subject.judged.truth.is_uniform for subject in subjects):  # weights hold only for a whole review
         is_whole = all(len(shared) == len(own) for own in names)
         return places if is_whole and all(np.array_equal(each, truths[0], equal_nan=True) for each in truths) else None

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from cbm_audit.auditing import examples
+from cbm_audit.auditing.case import Case
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.report import audit_page, latex, outputs, wording
@@ -25,7 +26,7 @@ FORMAT_VERSION = 1
 
 
 def model_digest(model: ConceptModel) -> str:
-    """Of all that decides its concept scores, so that an audit can be matched with its model."""
+    """Digest all that decides a model's concept scores, so that an audit can be matched with its model."""
     arrays = [model.thresholds, *(part for layer in model.layers for part in (layer.weights, layer.bias))]
     return hashlib.sha256(b"".join(array.astype("<f4").tobytes() for array in arrays)).hexdigest()[:16]
 
@@ -40,15 +41,15 @@ def _subject(evidence: Evidence) -> str:
     return evidence.samples.activations.origin
 
 
-def _described(evidence: Evidence | None) -> dict[str, Any]:
-    """What was audited, and on which rows."""
-    if evidence is None:
+def _described(case: Case | None) -> dict[str, Any]:
+    """Say what was audited, and on which rows."""
+    if case is None:
         return {}
+    evidence = case.evidence
     samples = evidence.samples
-    training_rows_judge = samples.has_split and (samples.is_train & samples.is_test).any()
     design = {
         "has_split": samples.has_split,
-        "cross_validated": bool(evidence.cross_validated or training_rows_judge),
+        "cross_validated": case.is_cross_validated,
         "is_weighted": not evidence.truth.is_uniform,
         "groups": None if samples.groups is None else len(np.unique(samples.groups)),
     }
@@ -64,7 +65,7 @@ class AuditReport:
     summary: dict[str, Any]  # findings about the model as a whole
     interventions: pd.DataFrame | None
     _about: dict[str, Any] = field(default_factory=dict)
-    _evidence: Evidence | None = None
+    _case: Case | None = None
     _image_files: list[Path] | None = None
     _sections: tuple[Section, ...] = ()
 
@@ -72,7 +73,7 @@ class AuditReport:
         """Plain data with null for what is undefined: the content of report.json, and all that the page needs."""
         content = {
             "format_version": FORMAT_VERSION,
-            **_described(self._evidence),
+            **_described(self._case),
             **self._about,
             "versions": versions(),
             "summary": self.summary,
@@ -85,11 +86,11 @@ class AuditReport:
         return json.loads(text, parse_constant=lambda name: None)
 
     def _pictures(self, content: dict[str, Any]) -> Pictures | None:
-        if self._evidence is None or self._image_files is None:
+        if self._case is None or self._image_files is None:
             return None
         shown = [row["number"] for row in audit_page.listed(content)]
         return Pictures.of(
-            examples.top_and_bottom(self._evidence, shown), self._image_files, self._evidence.samples.ids
+            examples.top_and_bottom(self._case.evidence, shown), self._image_files, self._case.samples.ids
         )
 
     def save(self, directory: str | os.PathLike[str]) -> None:

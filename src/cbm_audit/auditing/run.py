@@ -11,20 +11,16 @@ import pandas as pd
 from cbm_audit.auditing.case import Case, Check
 from cbm_audit.auditing.check_lists import CHECKS, ON_REQUEST
 from cbm_audit.auditing.checks.interventions import INTERVENTIONS
-from cbm_audit.auditing.columns import as_columns
 from cbm_audit.auditing.commands import next_steps, review_command
+from cbm_audit.auditing.prepare import prepare
 from cbm_audit.auditing.result import AuditReport
+from cbm_audit.auditing.table import verdict_table
 from cbm_audit.auditing.thresholds import with_thresholds
 from cbm_audit.auditing.verdicts.judge import judge
-from cbm_audit.auditing.verdicts.outcomes import Verdict
 from cbm_audit.core.errors import InputError, choices
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.datasets.image_files import image_files
-from cbm_audit.evidence.consensus import with_sure_labels
-from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.load import load
-from cbm_audit.evidence.ordering import in_standard_order
-from cbm_audit.evidence.overlap import with_cross_validation, without_fitted_rows
 from cbm_audit.evidence.sources import Sources
 from cbm_audit.inputs.reading import reading_data, reading_sentence
 from cbm_audit.stats.intervals import estimates_in
@@ -98,12 +94,12 @@ def audit(
     evidence = load(sources, "audit")
     rows = evidence.samples.activations
     files = None if images is None else image_files(images, rows.ids, rows.origin)
-    report = audit_evidence(with_thresholds(evidence, thresholds), limits, seed, checks, sources)
+    report = report_on(prepare(with_thresholds(evidence, thresholds), limits, seed), checks, sources)
     return replace(report, _image_files=files)
 
 
 def requested_checks(measures: Sequence[str]) -> list[Check[Any]]:
-    """The usual checks, and those measures."""
+    """Return the usual checks, and those of the named measures."""
     names = [name.lower() for name in ([measures] if isinstance(measures, str) else measures)]
     known = [check.name for check in ON_REQUEST]
     if unknown := [name for name in names if name not in known]:
@@ -111,31 +107,16 @@ def requested_checks(measures: Sequence[str]) -> list[Check[Any]]:
     return [*CHECKS, *(check for check in ON_REQUEST if check.name in names)]
 
 
-def audit_evidence(
-    evidence: Evidence,
-    rules: VerdictRules,
-    seed: int,
-    checks: Sequence[Check[Any]] = CHECKS,
-    sources: Sources | None = None,
-) -> AuditReport:
-    """Each check is skipped if the evidence doesn't meet its needs. With `sources`, next steps have their commands."""
-    evidence = with_cross_validation(without_fitted_rows(evidence), rules.min_truth)
-    case = Case(with_sure_labels(in_standard_order(evidence)), rules, seed)
+def report_on(case: Case, checks: Sequence[Check[Any]] = CHECKS, sources: Sources | None = None) -> AuditReport:
+    """Judge each concept, and report the checks that the evidence allows. With `sources`, steps get their commands."""
+    evidence = case.evidence
     results = {check.name: case.result_if_possible(check) for check in checks}
-    verdicts = [judge(case, concept, checks) for concept in range(len(case.concepts))]
-    columns = _verdict_columns(case, verdicts, sources)
-    warnings = list(case.evidence.notes)
-    findings: list[str] = []
-    summary: dict[str, Any] = {}
-    for found in results.values():
-        columns |= as_columns(found.rows)
-        summary |= found.summary
-        warnings += found.warnings
-        findings += found.sentences
-    if "remedy" in columns:  # a later check may have overruled it
-        columns["remedy"] = [verdict.remedy for verdict in verdicts]
-    table = pd.DataFrame(columns)
-    if _all_at_chance(table, rules):
+    verdicts = [judge(case, concept) for concept in range(len(case.concepts))]
+    steps = next_steps(verdicts, case, sources)
+    table = verdict_table(case, verdicts, checks)
+    table["next_step"] = [step.in_full for step in steps]
+    warnings = [*dict.fromkeys(evidence.notes), *(warning for found in results.values() for warning in found.warnings)]
+    if _all_at_chance(table, case.rules):
         warnings.append(
             "Next to no concept is above chance. Rows in the wrong order look just like that: check that the inputs' "
             "ids, or their orders, really match."
@@ -144,31 +125,23 @@ def audit_evidence(
         "activations": evidence.samples.activations.origin,
         "rows": len(evidence.population),
         "features": evidence.samples.width,
-        "seed": seed,
-        "rules": asdict(rules),
-        "findings": findings,
+        "seed": case.seed,
+        "rules": asdict(case.rules),
+        "findings": [sentence for found in results.values() for sentence in found.sentences],
         "readings": [reading_data(each) | {"in_words": reading_sentence(each)} for each in evidence.readings],
+        "steps": {step.in_full: asdict(step) for step in steps},
         "next_command": review_command(verdicts, sources),
     }
+    summary = {key: value for found in results.values() for key, value in found.summary.items()}
     skipped = {name: found.lacking for name, found in results.items() if found.lacking}
-    curve = case.result_if_possible(INTERVENTIONS).table if INTERVENTIONS in checks else None
+    curve = results[INTERVENTIONS.name].table if INTERVENTIONS in checks else None
     sections = tuple(section for found in results.values() for section in found.sections)
-    return AuditReport(table, skipped, warnings, summary, curve, about, evidence, _sections=sections)
-
-
-def _verdict_columns(case: Case, verdicts: list[Verdict], sources: Sources | None) -> dict[str, Any]:
-    return {
-        "concept": case.concepts,
-        "verdict": [verdict.grade for verdict in verdicts],
-        "reason": [verdict.reason for verdict in verdicts],
-        "n_truth": case.truth.counts,
-        "cause": [verdict.cause for verdict in verdicts],
-        "next_step": next_steps(verdicts, case.evidence, sources, case.rules),
-    }
+    # A copy of the case lets go of the checks' arrays.
+    return AuditReport(table, skipped, warnings, summary, curve, about, replace(case), _sections=sections)
 
 
 def _all_at_chance(concepts: pd.DataFrame, rules: VerdictRules) -> bool:
-    """A wide interval around a high value, as few groups give, is no sign of chance."""
+    """Tell whether next to no concept is above chance. A wide interval around a high value is no sign of that."""
     found = [each for name in ("auroc", "agreement") if name in concepts for each in estimates_in(concepts, name)]
     is_above = [each.low > 0.5 or each.value >= rules.bad_auroc for each in found if not np.isnan(each.value)]
     return len(is_above) > 1 and sum(is_above) <= 0.1 * len(is_above)

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from cbm_audit.core.arrays import all_binary
-from cbm_audit.core.errors import InputError, choices, reading
+from cbm_audit.core.errors import InputError, choices, reading, some
 from cbm_audit.core.names import name_key
 from cbm_audit.core.thresholds import ThresholdRule, parse_rule
 from cbm_audit.data.scores import Surrogate
@@ -22,6 +23,7 @@ from cbm_audit.inputs.readers import as_path
 from cbm_audit.inputs.tables import cells
 from cbm_audit.inputs.tables.frame import Frame
 from cbm_audit.inputs.tables.opening import frame_from_file, frame_from_pandas
+from cbm_audit.solvers.classifiers import has_both_sides
 
 _NAME_COLUMNS = ("concept", "name")
 
@@ -39,7 +41,9 @@ class _Thresholds:
     def is_tuned(self) -> bool:
         return isinstance(self.source, ThresholdRule) and self.source.kind == "tuned"
 
-    def __str__(self) -> str:
+    def describe(self, evidence: Evidence) -> str:
+        if self.is_tuned:
+            return f"tuned on {'the training rows' if evidence.samples.has_split else 'the judging rows (optimistic)'}"
         return str(self.source) if isinstance(self.source, ThresholdRule) else "given for each concept"
 
     def thresholds(self, scores: np.ndarray, evidence: Evidence) -> np.ndarray:
@@ -89,8 +93,22 @@ def _read(given: Any, concepts: list[str]) -> _Thresholds:
     return _Thresholds(values)
 
 
+def _tuning_notes(evidence: Evidence) -> list[str]:
+    """Say what is amiss with the rule 'tuned', which uses the training rows' true labels."""
+    if not evidence.samples.has_split:
+        return ["Thresholds were tuned on the true labels that also judge them, so the rates at them are optimistic."]
+    labels = evidence.truth.labels[evidence.samples.is_train[evidence.truth.rows]]
+    is_untuned = (evidence.truth.counts > 0) & ~has_both_sides(labels, 1)
+    if not is_untuned.any():
+        return []
+    return [
+        f"No threshold was tuned for {some(compress(evidence.concepts, is_untuned), 3)}, since the training rows lack "
+        "true labels with and without the concept. Label some, or choose another rule."
+    ]
+
+
 def with_thresholds(evidence: Evidence, thresholds: Any) -> Evidence:
-    """They are for the surrogate if that holds scores. Then they serve only the model's units that have none."""
+    """Set the model's thresholds. If the surrogate holds scores, set its own, and only those that the model lacks."""
     if thresholds is None:
         return evidence
     given, surrogate = _read(thresholds, evidence.concepts), evidence.surrogate
@@ -99,16 +117,19 @@ def with_thresholds(evidence: Evidence, thresholds: Any) -> Evidence:
             raise InputError(
                 "The threshold rule 'tuned' needs a table of true labels. Give one, or choose another rule."
             )
-        note = "Thresholds were tuned on true labels, so the rates that use them are optimistic."
-        evidence = replace(evidence, notes=(*evidence.notes, note))
+        evidence = replace(evidence, notes=(*evidence.notes, *_tuning_notes(evidence)))
     scores = evidence.scores
     is_open = np.ones(len(scores.names), dtype=bool)
     if surrogate and not all_binary(surrogate.scores):
         cuts = given.thresholds(surrogate.scores, evidence)
-        evidence = replace(evidence, surrogate=Surrogate.of(surrogate.name, surrogate.scores, cuts, str(given)))
+        evidence = replace(
+            evidence, surrogate=Surrogate.of(surrogate.name, surrogate.scores, cuts, given.describe(evidence))
+        )
         is_open = np.isnan(scores.thresholds) & (not given.is_absolute)
     if not is_open.any():
         return evidence
     cuts = given.thresholds(scores.values, evidence)
+    if np.isnan(cuts[is_open]).all():
+        return evidence
     cuts = np.where(is_open & ~np.isnan(cuts), cuts, scores.thresholds)
-    return replace(evidence, scores=replace(scores, thresholds=cuts, threshold_rule=str(given)))
+    return replace(evidence, scores=replace(scores, thresholds=cuts, threshold_rule=given.describe(evidence)))

@@ -13,12 +13,12 @@ import numpy as np
 from cbm_audit.auditing.case import Case, Skipped
 from cbm_audit.auditing.checks.probe import MAX_ROWS, MIN_ROWS, labellers_projection_scores, probe_scores
 from cbm_audit.auditing.checks.rivals import CLASS, TOP_SCORES
+from cbm_audit.auditing.prepare import with_out_of_fold_rows
 from cbm_audit.core.folds import Folds
 from cbm_audit.core.groups import groups_of
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.core.thresholds import REPAIR_PRECISION, precise_thresholds, presence
 from cbm_audit.evidence.held_out import HeldOut, held_out
-from cbm_audit.evidence.overlap import with_cross_validation
 from cbm_audit.solvers import balanced
 from cbm_audit.solvers.basis import Basis
 from cbm_audit.solvers.blending import cross_fitted_blend, standardised
@@ -91,13 +91,13 @@ class Trials:
 
     @cached_property
     def _with_training_rows(self) -> "Trials":
-        """They judge a refit too, where the model's fit recorded their cross-validated scores."""
-        evidence = with_cross_validation(self.case.evidence, needed=np.inf)
-        if evidence is self.case.evidence:
+        """Training rows judge a refit too, where the model has out-of-fold scores for them."""
+        wider = with_out_of_fold_rows(self.case, needed=np.inf)
+        if wider is self.case:
             return self
-        return Trials(self.case, held_out(evidence, self.case.samples.groups))
+        return Trials(self.case, held_out(wider.evidence, self.case.samples.groups, wider.judges))
 
-    def prepare(self, *, balancing: bool) -> None:
+    def share_work(self, *, balancing: bool) -> None:
         """Does the work that all concepts share, so that their trials can then run side by side."""
         _ = self._with_training_rows._refits, balancing and self._for_balancing
 
@@ -128,7 +128,7 @@ class Trials:
         """(N,) with -1 for unknown."""
         case = self.case
         if within == CLASS:
-            return case.samples.codes
+            return case.classes
         if within == TOP_SCORES:
             return top_rows(case.evidence.scores.values[:, [concept]], case.truth.table[:, [concept]])[:, 0] * 1
         return np.nan_to_num(case.truth.table[:, case.concepts.index(within)], nan=-1).astype(int)

@@ -42,13 +42,17 @@ def with_their_groups(groups: Groups, used: np.ndarray) -> np.ndarray:
     return by_group[groups]
 
 
+def linked_groups(first: np.ndarray, second: np.ndarray, count: int) -> np.ndarray:
+    """Return a group for each of `count` items, so that the items of each (first, second) pair share one."""
+    links = coo_array((np.ones(len(first)), (first, second)), shape=(count, count))
+    return scipy.sparse.csgraph.connected_components(links, directed=False)[1]
+
+
 def merge_groups(first: np.ndarray, second: Groups) -> np.ndarray:
-    """The smallest groups that split no group of either."""
+    """Return the smallest groups that split no group of either."""
     if second is None:
         return first
-    size = first.max() + second.max() + 2
-    links = coo_array((np.ones(len(first)), (first, first.max() + 1 + second)), shape=(size, size))
-    return scipy.sparse.csgraph.connected_components(links, directed=False)[1][first]
+    return linked_groups(first, first.max() + 1 + second, first.max() + second.max() + 2)[first]
 
 
 def one_row_each(groups: np.ndarray, rng: np.random.Generator) -> np.ndarray:

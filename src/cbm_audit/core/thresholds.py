@@ -8,7 +8,7 @@ from cbm_audit.core.arrays import ratio
 from cbm_audit.core.errors import InputError
 
 REPAIR_PRECISION = 0.6  # that a repaired threshold aims at: a margin above what a pass needs
-_HELP = "Give a number, 'median', 'prevalence:0.3' (with your share), or 'tuned' (on true labels, so optimistic)"
+_HELP = "Give a number, 'median', 'prevalence:0.3' (with your share), or 'tuned' (on the training rows' true labels)"
 
 
 @dataclass(frozen=True)
@@ -17,7 +17,7 @@ class ThresholdRule:
     value: float = np.nan
 
     def __str__(self) -> str:
-        return "tuned on true labels (optimistic)" if self.kind == "tuned" else f"{self.kind} {self.value:g}"
+        return "tuned on the training rows" if self.kind == "tuned" else f"{self.kind} {self.value:g}"
 
     def thresholds(self, scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
         """(K,) from (N, K) scores and truth, either of which may have NaN."""

@@ -12,6 +12,7 @@ class VerdictRules:
     min_per_side: float = 5
     alpha: float = 0.05
     good_auroc: float = 0.9
+    auroc_margin: float = 0.05
     bad_auroc: float = 0.75
     good_balanced_accuracy: float = 0.8
     chance_agreement: float = 0.6
@@ -31,10 +32,12 @@ class VerdictRules:
     label_error: float = 0
 
     def floors(self, *, of_review: bool) -> tuple[float, float]:
-        """What a pass needs of the lower limits of AUROC and average precision. A review stops early, so needs more."""
-        if of_review:
-            return self.good_auroc - 0.1, self.good_average_precision - 0.1
-        return self.bad_auroc, self.bad_average_precision
+        """Return the lower limits of AUROC and average precision that a pass needs.
+
+        A review stops as soon as it can pass a concept, so it needs more of average precision.
+        """
+        precision = self.good_average_precision - 0.1 if of_review else self.bad_average_precision
+        return round(max(self.good_auroc - self.auroc_margin, self.bad_auroc), 9), precision
 
     @property
     def changes(self) -> dict[str, float]:

@@ -6,24 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
+from cbm_audit.core.copies import MIN_WIDTH, find_copies, fingerprints_of, usual_distance
 from cbm_audit.core.parallel import map_rows
 from cbm_audit.core.seeds import derive_seed
 from cbm_audit.data.given import Activations
 
-_WIDTH = 16
 _TOLERANCE = 5e-3  # of a fingerprint's length: a relative change of 1e-3 stays below it, in any direction
 _COPY = 1e-6
 _SAME_IMAGE = 0.5  # of the usual distance between two rows
-
-
-def fingerprints_of(values: np.ndarray) -> np.ndarray:
-    """(n, 16) projections of (n, d) rows onto fixed random signs. They keep distances, so they survive rounding."""
-    width = values.shape[1]
-    if width <= _WIDTH:
-        return values.astype(np.float32)
-    # Saved models depend on these signs, so they come from a hash and not from a generator that NumPy may change.
-    bits = np.unpackbits(np.frombuffer(hashlib.shake_128(b"fingerprint").digest(width * _WIDTH // 8), np.uint8))
-    return values.astype(np.float32) @ (2 * bits.reshape(width, _WIDTH).astype(np.float32) - 1)
 
 
 def _id_digests(activations: Activations) -> np.ndarray:
@@ -67,7 +57,7 @@ class FittedRows:
     """What one fit saw. A model keeps one for each fit and repair that it has been through."""
 
     ids: np.ndarray  # (m,) digests
-    fingerprints: np.ndarray  # (m, up to 16). A record of format 1 has none, and `row_marks` in the place of ids.
+    fingerprints: np.ndarray  # (m, up to 64). A record of format 1 has none, and `row_marks` in the place of ids.
     for_concepts: np.ndarray  # (m, K) whether that concept learnt from the row; (m, 1) if all did alike
     for_head: np.ndarray  # (m,)
     from_labeller: bool = False  # the fit is known to have seen a labeller's output, and no true label
@@ -98,31 +88,42 @@ class FittedRows:
         for_concepts = self.for_concepts if own == 1 else np.pad(self.for_concepts, ((0, 0), (0, count - own)))
         return replace(self, for_concepts=for_concepts, scores=None, folds=None)
 
-    def match(self, activations: Activations) -> Matches:
-        """The rows that are in the record, by fingerprint or by id."""
+    def match(self, activations: Activations, may_be_near: np.ndarray | None = None) -> Matches:
+        """Find the rows that are in the record, by fingerprint or by id.
+
+        The rows at the positions `may_be_near` also match an entry that they are a near copy of.
+        """
         size = activations.values.shape[0]
         if not self.fingerprints.shape[1] or not len(self.ids):
             return Matches(size, *_equal_pairs(map_rows(row_marks, activations.values), self.ids))
-        fingerprints = map_rows(fingerprints_of, activations.values)
-        named_rows, named_entries = _equal_pairs(_id_digests(activations), self.ids)
-        has_our_ids = self._are_the_same_images(fingerprints[named_rows], named_entries)
+        found = map_rows(fingerprints_of, activations.values)[:, : self.fingerprints.shape[1]]
+        named = _equal_pairs(_id_digests(activations), self.ids)
+        has_our_ids = self._are_the_same_images(found[named[0]], named[1])
         # With few features, other images lie within the tolerance too. Where ids tell them apart, only copies count.
-        tolerance = _COPY if has_our_ids and fingerprints.shape[1] < _WIDTH else _TOLERANCE
-        near = scipy.spatial.KDTree(self.fingerprints).query_ball_point(
-            fingerprints, tolerance * np.linalg.norm(fingerprints, axis=1)
-        )
-        rows = np.repeat(np.arange(size), [len(entries) for entries in near])
-        entries = np.concatenate([np.empty(0, dtype=int), *filter(None, near)])
+        pairs = [self._within(found, _COPY if has_our_ids and found.shape[1] < MIN_WIDTH else _TOLERANCE)]
         if has_our_ids:
-            rows, entries = np.append(rows, named_rows), np.append(entries, named_entries)
-        order = np.argsort(np.linalg.norm(fingerprints[rows] - self.fingerprints[entries], axis=1))
+            pairs.append(named)
+        if may_be_near is not None:
+            unmatched = np.setdiff1d(may_be_near, np.hstack(pairs)[0])
+            near, entries = find_copies(found[unmatched], self.fingerprints)
+            pairs.append((unmatched[near], entries))
+        rows, entries = np.hstack(pairs)
+        order = np.argsort(np.linalg.norm(found[rows] - self.fingerprints[entries], axis=1))
         return Matches(size, rows[order], entries[order])
 
+    def _within(self, fingerprints: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
+        """Return the pairs of a row and an entry that differ by at most that share of the row's length."""
+        points = fingerprints[:, :MIN_WIDTH]  # a tree is slow on more
+        tree = scipy.spatial.KDTree(self.fingerprints[:, :MIN_WIDTH])
+        near = tree.query_ball_point(points, tolerance * np.linalg.norm(points, axis=1))
+        rows = np.repeat(np.arange(len(points)), [len(entries) for entries in near])
+        return rows, np.concatenate([np.empty(0, dtype=int), *filter(None, near)])
+
     def _are_the_same_images(self, fingerprints: np.ndarray, entries: np.ndarray) -> bool:
-        """Another dataset may use the same ids, such as 1.jpg. Its rows then lie as far from ours as any two do."""
+        """Tell whether rows with our ids are our images. Another dataset may use the same ids, such as 1.jpg."""
         if not len(entries):
             return False
-        usual = np.sqrt(2 * self.fingerprints.var(axis=0).sum())
+        usual = usual_distance(self.fingerprints)
         return bool(np.median(np.linalg.norm(fingerprints - self.fingerprints[entries], axis=1)) <= _SAME_IMAGE * usual)
 
 

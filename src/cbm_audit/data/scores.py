@@ -18,6 +18,7 @@ class Scores:
     names: list[str]  # (U,) the concept that each unit is said to mean
     thresholds: np.ndarray  # (U,); NaN where there is none
     threshold_rule: str = ""  # how they were set, unless they are the model's own
+    out_of_fold: np.ndarray | None = None  # (N, U) from refits that each left out the row; NaN where there is none
 
     @classmethod
     def of(cls, values: np.ndarray, names: list[str], thresholds: np.ndarray | None = None) -> "Scores":
@@ -41,7 +42,8 @@ class Scores:
         return np.where(missing, np.nan_to_num(known_mean(self.values, axis=0)), self.values)
 
     def subset(self, rows: np.ndarray) -> "Scores":
-        return replace(self, values=self.values[rows])
+        out_of_fold = None if self.out_of_fold is None else self.out_of_fold[rows]
+        return replace(self, values=self.values[rows], out_of_fold=out_of_fold)
 
 
 @dataclass(frozen=True)

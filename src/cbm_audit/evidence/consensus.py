@@ -25,11 +25,11 @@ def of_raters(tables: dict[str, np.ndarray]) -> LabelSample:
     return replace(sample, raters=dict(zip(tables, votes[:, rows], strict=True)), ppv=found.ppv, npv=found.npv)
 
 
-def with_ties_broken_anew(truth: LabelSample) -> LabelSample:
-    """The raters' majority depends on the order of the rows, so it is taken again once they are in order."""
+def with_ties_broken_anew(truth: LabelSample, order_by: np.ndarray | None = None) -> LabelSample:
+    """Take the raters' majority again, with ties in the order of the rows, or of the (n, K) values `order_by`."""
     if not truth.raters or not truth.is_uniform:
         return truth
-    found = raters.majority(np.array(list(truth.raters.values())))
+    found = raters.majority(np.array(list(truth.raters.values())), order_by)
     return replace(truth, labels=np.where(np.isnan(truth.labels), np.nan, found.labels), ppv=found.ppv, npv=found.npv)
 
 
@@ -44,19 +44,17 @@ def _dissent_follows_score(scores: np.ndarray, votes: np.ndarray, sure: np.ndarr
 
 
 def with_sure_labels(evidence: Evidence) -> Evidence:
-    """Without the labels that the raters leave in doubt, for each concept where that is safe.
+    """Leave out the labels that the raters leave in doubt, for each concept where that is safe.
 
     If raters slip at random, leaving those out removes noise and nothing else. If they err on the same hard images as
     the model, it would flatter the model. So a concept keeps its plain majority unless the remaining disagreements can
     be seen not to follow its score.
     """
-    truth = evidence.truth
-    if not truth.raters or not truth.is_uniform or not evidence.scores.names:
+    if not evidence.truth.raters or not evidence.truth.is_uniform or not evidence.scores.names:
         return evidence
-    votes, scores = (
-        np.array(list(truth.raters.values())),
-        padded(evidence.scores.values[truth.rows], len(evidence.concepts)),
-    )
+    scores = padded(evidence.scores.values[evidence.truth.rows], len(evidence.concepts))
+    truth = with_ties_broken_anew(evidence.truth, scores)  # so that they depend on nothing but the concept's own data
+    votes = np.array(list(truth.raters.values()))
     assert truth.ppv is not None and truth.npv is not None  # tables of raters come with them
     sure = raters.sure_labels(votes)
     is_safe = ~_dissent_follows_score(scores, votes, sure.labels)

@@ -24,8 +24,7 @@ class Evidence:
     model: ConceptModel | None = None
     surrogate: Surrogate | None = None
     auxiliary: "Evidence | None" = None  # the set that the concepts were learnt on
-    is_fitted: np.ndarray | None = None  # (N, K) where the model learnt that concept from that row or its group
-    cross_validated: bool = False  # each row's scores come from a refit of the model without that row
+    has_copies_grouped: bool = False  # rows that repeat each other already share a group
     readings: tuple[Reading, ...] = ()  # how each table was read
     notes: tuple[str, ...] = ()  # what had to be assumed
 

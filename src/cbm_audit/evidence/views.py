@@ -23,7 +23,7 @@ def aligned(values: np.ndarray, names: list[str], wanted: list[str]) -> np.ndarr
 
 
 def truth_of(evidence: Evidence, concepts: list[str]) -> np.ndarray:
-    """(N, those concepts)"""
+    """Return the true labels of the given concepts, a column each."""
     return aligned(evidence.truth.table, evidence.concepts, concepts)
 
 
@@ -46,6 +46,7 @@ def for_concepts(evidence: Evidence, concepts: list[str]) -> Evidence:
         class_table=aligned(evidence.class_table, names, concepts),
         surrogate=surrogate,
         auxiliary=evidence.auxiliary and for_concepts(evidence.auxiliary, concepts),
+        has_copies_grouped=evidence.has_copies_grouped,
         notes=evidence.notes,
     )
 
@@ -83,15 +84,14 @@ def labeller_of(evidence: Evidence) -> Surrogate:
 
 
 def subset(evidence: Evidence, rows: np.ndarray) -> Evidence:
-    """With only those rows in memory, in that order."""
-    surrogate, is_fitted = evidence.surrogate, evidence.is_fitted
+    """Return the evidence with only the given rows in memory, in their order."""
+    surrogate = evidence.surrogate
     return replace(
         evidence,
         samples=evidence.samples.subset(rows),
         truth=evidence.truth.subset(rows),
         scores=evidence.scores.subset(rows),
         surrogate=surrogate and replace(surrogate, scores=surrogate.scores[rows]),
-        is_fitted=None if is_fitted is None else is_fitted[rows],
     )
 
 
@@ -101,7 +101,7 @@ def with_samples(evidence: Evidence, **changes: object) -> Evidence:
 
 
 def training_rows(evidence: Evidence) -> Evidence:
-    """Those rows alone, as a set without a split."""
+    """Return the training rows alone, as a set without a split."""
     part = subset(evidence, np.flatnonzero(evidence.samples.is_train))
     names = part.samples.class_names if len(part.samples.class_names) > 1 else []
     samples = Samples.of(

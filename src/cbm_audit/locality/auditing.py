@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from cbm_audit.auditing.commands import command_line
+from cbm_audit.auditing.prepare import prepare
 from cbm_audit.auditing.result import AuditReport
 from cbm_audit.auditing.run import requested_checks
 from cbm_audit.auditing.thresholds import with_thresholds
@@ -18,6 +18,7 @@ from cbm_audit.core.parallel import take_rows
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.given import Activations, Labels
 from cbm_audit.data.regions import Regions
+from cbm_audit.data.verdict import Action
 from cbm_audit.datasets.concept_lists import read_concept_list
 from cbm_audit.datasets.image_files import image_files
 from cbm_audit.evidence.evidence import Evidence
@@ -36,7 +37,6 @@ from cbm_audit.locality.shown import report_maps
 from cbm_audit.locality.tables import Tables
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.models.importers import as_model
-from cbm_audit.storage.atomic import unused_name
 
 _SAME_ACTIVATIONS = 0.05  # the relative difference that half precision may explain
 
@@ -98,36 +98,23 @@ def audit_images(
     else:
         scorer = Scorer(as_reader(model, "model", **options))
         evidence = given.evidence(None, "audit", scores=_scores(folder, scorer.reader, names, kept))
-    evidence = with_thresholds(evidence, thresholds)
-
-    rows = evidence.samples.activations
-    judges = Judges.of(evidence, folder.rows_of(rows.ids, rows.origin), len(folder.ids))
     own = own_regions(evidence.concepts, places.names if places else [], region_of)
+    notes = _notes(evidence, scorer.reader, names, places, own, kept)
+    case = prepare(with_thresholds(replace(evidence, notes=(*evidence.notes, *notes)), thresholds), limits, seed)
+
+    rows = case.samples.activations
+    judges = Judges.of(case, folder.rows_of(rows.ids, rows.origin), len(folder.ids))
     patches, tested = Patches.of(folder, places, own, judges.labels, scorer.reader.view, settings), None
     if len(patches.rows):
         hidden = scorer.scores(run_passes(scorer.reader, patches.passes(), kept))
         by_area = hidden.reshape(len(patches.rows), len(patches.areas), -1)
         tested = judge_hiding(evidence.concepts, own, judges, patches.rows, patches.geometry(), by_area, limits, seed)
 
-    notes = _notes(evidence, scorer.reader, names, places, own, kept)
-    if any(own) and tested is None:
-        notes.append(
-            "Where the concepts look was not tested, since no image with regions has a held-out true label. Give "
-            "regions and true labels for some test images."
-        )
     sources = {"images": images, "backbone": backbone, "model": model, "regions": regions, "region_of": region_of}
     sources |= {"layer": None if layer == "output" else layer, "pooling": pooling}
     marked = set(compress(folder.ids, outline.population.is_train)).intersection(places.shapes if places else ())
-    command = _repair_command(sources, given) if saved and len(marked) >= MIN_MARKED else ""
-    report = audit_with_hiding(
-        replace(evidence, notes=(*evidence.notes, *notes)),
-        tested,
-        limits,
-        seed,
-        checks,
-        _for_commands(evidence, given, images, model),
-        command,
-    )
+    repair = _repair_action(sources, given) if saved and len(marked) >= MIN_MARKED else None
+    report = audit_with_hiding(case, tested, checks, _for_commands(evidence, given, images, model), repair)
     shown = [report_maps(report.concepts, maps, scorer, folder, judges, patches, own, kept)] if maps > 0 else []
     return replace(
         report, _image_files=image_files(images, rows.ids, rows.origin), _sections=(*report._sections, *shown)
@@ -224,11 +211,11 @@ def _for_commands(evidence: Evidence, given: Tables, images: Any, model: Any) ->
     return Sources(store, model=model, images=images, reading=given.reading, **given.data)
 
 
-def _repair_command(sources: dict[str, Any], given: Tables) -> str:
-    """Empty unless every input can be written on a command line."""
+def _repair_action(sources: dict[str, Any], given: Tables) -> Action | None:
+    """Return the repair at parts, if every input can be written on a command line."""
     tables = {name: given.data.get(name) for name in ("truth", "classes", "split", "groups")}
     inputs = {name: value for name, value in (sources | tables).items() if value is not None}
     if not all(isinstance(value, str | os.PathLike) for value in inputs.values()):
-        return ""
+        return None
     reading = {name: value for name, value in given.reading.items() if value}
-    return command_line("repair-parts", inputs | reading | {"out": unused_name(Path("repaired-parts"))})
+    return Action("repair-parts", inputs | reading)

@@ -1,25 +1,21 @@
-"""The hiding test within an audit: its columns, its warnings, and what it does to verdicts."""
+"""The hiding test within an audit: its columns, its warnings, and the requirement that it shows or refutes."""
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, Literal
 
 import numpy as np
 
-from cbm_audit.auditing.case import Check, CheckResult
-from cbm_audit.auditing.columns import INTERNAL
+from cbm_audit.auditing.case import Case, Check, CheckResult
 from cbm_audit.auditing.result import AuditReport
-from cbm_audit.auditing.run import audit_evidence
-from cbm_audit.auditing.verdicts.outcomes import Verdict, sentences
+from cbm_audit.auditing.run import report_on
 from cbm_audit.core.arrays import padded
 from cbm_audit.core.errors import some
 from cbm_audit.core.seeds import generator
 from cbm_audit.core.verdict_rules import VerdictRules
-from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.held_out import clusters_of, held_out
-from cbm_audit.evidence.overlap import without_fitted_rows
+from cbm_audit.data.verdict import Action, Requirement, Step, advise, because
+from cbm_audit.evidence.held_out import held_out
 from cbm_audit.evidence.sources import Sources
 from cbm_audit.locality import hiding, page
 from cbm_audit.locality.areas import Geometry
@@ -28,11 +24,11 @@ from cbm_audit.locality.hiding import Finding, Hidden
 from cbm_audit.stats.intervals import Estimate
 
 NAME = "hiding"
-REMEDY = "parts"
-_REPAIR = "Don't offer it as an explanation of that region. Learn it again from features that are pooled there"
-_WHAT_IT_TAKES = "`cbm-audit repair-parts` does so, given a torch backbone and regions for about 50 training images."
-_ALREADY_REPAIRED = "Don't offer it as an explanation of that region. Try `part_layer` with an earlier layer."
-_MORE_IMAGES = "Give regions and true labels for more held-out images, and raise `max_images` to use them."
+_NOT_TESTED = (
+    "Where the concepts look was not tested, since no image with regions has a held-out true label. Give regions and "
+    "true labels for some test images."
+)
+_EDGES = ("corner", "border")
 
 
 @dataclass(frozen=True)
@@ -45,9 +41,10 @@ class Judges:
     scores: np.ndarray  # (N, K), NaN where unknown
 
     @classmethod
-    def of(cls, evidence: Evidence, image_of_row: np.ndarray, images: int) -> "Judges":
-        """Rows that only a cross-validated score could judge are left out: it is the saved model that sees images."""
-        judged, shape = held_out(without_fitted_rows(evidence), clusters_of(evidence)), (images, len(evidence.concepts))
+    def of(cls, case: Case, image_of_row: np.ndarray, images: int) -> "Judges":
+        """Take the case's judging labels, but for those of out-of-fold rows: it is the saved model that sees images."""
+        evidence, shape = case.evidence, (images, len(case.concepts))
+        judged = held_out(evidence, case.clusters, case.judges & ~case.is_out_of_fold)
         truth, rows = judged.truth, image_of_row[judged.truth.rows]
         labels, weights, scores = np.full(shape, np.nan), np.ones(shape), np.full(shape, np.nan)
         labels[rows], weights[rows] = np.where(np.isnan(judged.scores), np.nan, truth.labels), truth.weights
@@ -113,7 +110,6 @@ class Locality:
     share_lost_elsewhere: Estimate
     elsewhere: str | None  # the area that `share_lost_elsewhere` is of
     relies_on: str | None  # that area, if the concept clearly rests on it
-    finding: Finding = field(metadata=INTERNAL)
 
 
 def _row(region: str, found: Finding) -> Locality:
@@ -125,28 +121,27 @@ def _row(region: str, found: Finding) -> Locality:
         share_lost_elsewhere=found.control.share if found.control else Estimate(),
         elsewhere=found.control.area.name if found.control else None,
         relies_on=found.relies_on.name if found.relies_on else None,
-        finding=found,
     )
 
 
-def _amend(mend: Verdict, verdict: Verdict, row: Locality) -> Verdict:
-    """`mend` holds the next step and the remedy. Only an area that clearly matters more makes a concept unfaithful."""
-    outcome, said = row.finding.outcome, row.finding.reason
-    if outcome == "elsewhere":
-        return replace(mend, grade="unfaithful", reason=sentences(said, verdict.reason))
-    if verdict.grade == "faithful" and outcome == "not local":
-        return replace(mend, grade="at risk", reason=sentences(said, verdict.reason))
-    if verdict.grade == "faithful" and outcome == "unclear":
-        return Verdict("at risk", "few_labels", sentences(said, verdict.reason), _MORE_IMAGES)
-    if outcome == "not tested":
-        said = f"Where it looks was not tested. {said}" if row.region or row.relies_on else ""
-    return replace(verdict, reason=sentences(verdict.reason, said))
+def _placement(found: Finding, has_region: bool, repair: Step) -> Requirement:
+    """Only an area that clearly matters more than the concept's own region refutes it."""
+    said = because("hiding", said=found.reason)
+    if found.outcome in ("elsewhere", "not local"):
+        finding: Literal["refuted", "below"] = "refuted" if found.outcome == "elsewhere" else "below"
+        return Requirement.of(finding, said, cause="reads_elsewhere", step=repair)
+    if found.relies_on and found.relies_on.kind in _EDGES:
+        return Requirement.of("below", said, cause="reads_elsewhere", step=advise("remove_mark"))
+    if found.outcome == "local" or (found.control and not has_region):
+        return Requirement.of("shown", *([said] if has_region or found.relies_on else []))
+    reasons = [because("not_hidden"), said] if found.outcome == "not tested" else [said]
+    return Requirement.of("imprecise", *reasons, cause="few_labels", step=advise("hide_in_more"))
 
 
 def _warnings(tested: Tested) -> list[str]:
     at_edge: dict[str, list[str]] = {}
     for concept, found in zip(tested.concepts, tested.findings, strict=True):
-        if found.outcome == "not tested" and found.relies_on and found.relies_on.kind in ("corner", "border"):
+        if found.outcome == "not tested" and found.relies_on and found.relies_on.kind in _EDGES:
             at_edge.setdefault(found.relies_on.name, []).append(concept)
     return [
         f"Hiding {area} takes away much of the gap of {some(concepts)}. Look for a mark, a frame or a caption there."
@@ -172,27 +167,25 @@ def _found(tested: Tested) -> CheckResult[Locality]:
     )
 
 
-def _mend(evidence: Evidence, command: str) -> Verdict:
-    if evidence.model and evidence.model.parts:
-        return Verdict("at risk", "reads_elsewhere", "", _ALREADY_REPAIRED)
-    step = f"{_REPAIR}. Run `{command}`" if command else f"{_REPAIR}. {_WHAT_IT_TAKES}"
-    return Verdict("at risk", "reads_elsewhere", "", step, remedy=REMEDY)
+def _repair_step(case: Case, action: Action | None) -> Step:
+    if case.evidence.model and case.evidence.model.parts:
+        return advise("earlier_layer")
+    return advise("reads_elsewhere", *([] if action else ["needs_for_parts"]), action=action, remedy="parts")
 
 
 def audit_with_hiding(
-    evidence: Evidence,
+    case: Case,
     tested: Tested | None,
-    rules: VerdictRules,
-    seed: int,
     checks: Sequence[Check[Any]],
     sources: Sources | None = None,
-    repair_command: str = "",
+    repair: Action | None = None,
 ) -> AuditReport:
-    """`tested` is None if no image could judge the model."""
-    found = _found(tested) if tested else CheckResult(lacking="needs true labels for held-out images, with any regions")
-    check: Check[Locality] = Check(NAME, (), lambda case: found, partial(_amend, _mend(evidence, repair_command)))
-    report = audit_evidence(evidence, rules, seed, [*checks, check], sources)
-    table = report.concepts
-    # The gains are those of remedies that were tried on the arrays, which this one overrules.
-    table.loc[table["cause"] == "reads_elsewhere", table.filter(regex="^remedy_").columns] = np.nan
-    return report
+    """Audit the case, with where each concept looks as a requirement. `tested` is None if no image could judge."""
+    if tested:
+        found, step = _found(tested), _repair_step(case, repair)
+        placements = [_placement(*pair, step) for pair in zip(tested.findings, map(bool, tested.own), strict=True)]
+    else:
+        found = CheckResult(lacking="needs true labels for held-out images, with any regions", warnings=[_NOT_TESTED])
+        untested = Requirement.of("imprecise", because("not_hidden"), cause="few_labels", step=advise("hide_in_more"))
+        placements = [untested] * len(case.concepts)
+    return report_on(replace(case, placements=placements), [*checks, Check(NAME, (), lambda _: found)], sources)

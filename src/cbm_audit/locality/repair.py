@@ -213,5 +213,5 @@ def _refitted(plain: Evidence, wide: Evidence, part_of: np.ndarray, parts: PartP
         repairs=(*old.repairs, "labels", "parts"),
         parts=parts,
     )
-    table = evaluate(wide, truth, before, (model.concept_scores(samples.activations), model.thresholds), out_of_fold)
+    table = evaluate(model, wide, before, truth.rows, out_of_fold, seed)
     return with_new_head(replace(model, evaluation=table.assign(repaired=changed)), wide, seed)

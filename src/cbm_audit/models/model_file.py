@@ -17,7 +17,7 @@ from cbm_audit.solvers.linear import Linear
 from cbm_audit.storage.atomic import write_bytes
 from cbm_audit.storage.outputs import Outputs, starts_with
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _STORED_AS = {"fingerprints": "prints"}  # the fields of a record whose key in the file differs
 
 

@@ -56,10 +56,10 @@ class Search:
 
 def named_units(search: Search, judge: Judge) -> pd.DataFrame:
     """A row for each unit that got a name, indexed by its number."""
-    units, first, names = search.units, search.choice.column, np.array(judge.evidence.concepts, dtype=object)
+    units, first, names = search.units, search.choice.column, np.array(judge.case.concepts, dtype=object)
     named = np.flatnonzero(first != NONE)
     table = judge.of_units(units, named, first[named]).set_axis(named)
-    second = second_names(search.links, first, search.labels, judge.evidence.concepts)
+    second = second_names(search.links, first, search.labels, judge.case.concepts)
     # A unit that is no better than chance for its first name can't carry two.
     doubles = named[(second[named] != NONE) & (table["auroc_low"] > 0.5).to_numpy()]
     doubles = doubles[judge.carry_both(units, doubles, first[doubles], second[doubles])]
@@ -95,7 +95,7 @@ def _splits(search: Search, judge: Judge, best: pd.Series) -> pd.DataFrame:
     single = units.columns(judge.rows[truth.rows], best[concepts].to_numpy(int))
     own = truth.of_concepts(concepts)
     gain, low, _ = auroc_gain(single, sums[truth.rows], own.labels, own.groups, own.weights)
-    is_better = (table["verdict"] == "at risk") & (gain >= judge.rules.useful_gain)
+    is_better = (table["verdict"] == "at risk") & (gain >= judge.case.rules.useful_gain)
     table["parts"] = ["; ".join(str(units.labels[unit]) for unit in numbers) for numbers, _ in parts.values()]
     return table[(low > 0) & (is_better | (table["verdict"] == "faithful"))]
 
@@ -109,7 +109,7 @@ def coverage(search: Search, judge: Judge, named: pd.DataFrame) -> pd.DataFrame:
     chosen = search.choice.column
     passed = chosen[named.index[named["verdict"] == "faithful"]]
     table = {
-        "concept": pd.Series(judge.evidence.concepts, dtype=object),
+        "concept": pd.Series(judge.case.concepts, dtype=object),
         "carried_by": status.reindex(concepts, fill_value=UNMEASURED),
         "n_units": np.bincount(chosen[chosen != NONE], minlength=len(concepts)),
         "n_faithful": np.bincount(passed, minlength=len(concepts)),

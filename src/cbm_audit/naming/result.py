@@ -30,13 +30,13 @@ _CARDS, _FEW_CARDS, _TABLE_ROWS = 30, 10, 300
 
 
 def _each_name_first(rows: list[wording.Content]) -> list[wording.Content]:
-    """So that one concept's many units don't crowd out the others."""
+    """Put each concept's best unit first, so that no concept's many units crowd out the rest."""
     best = {row["concept"]: row["number"] for row in reversed(rows)}
     return sorted(rows, key=lambda row: best[row["concept"]] != row["number"])
 
 
 def _galleries(content: wording.Content) -> list[tuple[str, int, list[wording.Content]]]:
-    """Each one's title, how many units it is about, and those that it shows."""
+    """Return each gallery's title, how many units it is about, and those that it shows."""
     named, suggested = wording.best_first(content, "truth"), wording.best_first(content, "labeller")
     several = [row for row in named if row["also_carries"]]
     unnamed = [row | {"number": n} for n, row in enumerate(content["concepts"]) if not (row["concept"] or row["dead"])]

@@ -2,16 +2,18 @@
 
 import os
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cbm_audit.auditing.prepare import prepare
 from cbm_audit.core.errors import InputError, choices
 from cbm_audit.core.names import name_key
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.datasets.image_files import image_files
+from cbm_audit.evidence.copies import with_copies_grouped
 from cbm_audit.inputs.reading import reading_data, reading_sentence
 from cbm_audit.inputs.tables.settings import READING_OPTIONS
 from cbm_audit.naming.from_labeller import ToReview, names_in_review, suggested_units
@@ -77,11 +79,15 @@ def name_units(
     limits = VerdictRules.of(rules)
     given = {"truth": truth, "surrogate": surrogate, "split": split, "groups": groups, "classes": classes}
     inputs = read_inputs(scores, given | {"activations": activations, "model": model}, reading)
-    evidence, samples = inputs.evidence, inputs.evidence.samples
+    case = prepare(with_copies_grouped(inputs.evidence, inputs.units.values), limits, seed)
+    evidence, samples = case.evidence, case.samples
+    order = pd.Index(inputs.evidence.samples.positions).get_indexer(samples.positions)
+    vocabulary = inputs.vocabulary and replace(inputs.vocabulary, positions=inputs.vocabulary.positions[order])
+    inputs = Inputs(evidence, inputs.units, vocabulary)
     ids = samples.activations.ids and [samples.ids[row] for row in np.argsort(samples.positions)]
     files = None if images is None else image_files(images, ids, samples.activations.origin)
 
-    parts = partition(inputs, seed)
+    parts = partition(case, inputs.vocabulary)
     if not parts.chooses.any() or not parts.judges.any():
         raise InputError(
             f"{samples.activations.origin}: {parts.chooses.sum()} rows can choose names, and {parts.judges.sum()} "
@@ -90,7 +96,7 @@ def name_units(
     choosing = evidence.truth.subset(np.flatnonzero(parts.chooses))
     rows = samples.positions[parts.chooses][choosing.rows]
     search = Search.of(inputs.units, rows, choosing.labels, evidence.concepts)
-    judge = Judge.of(evidence, parts, limits, seed)
+    judge = Judge.of(case, parts)
     named = named_units(search, judge)
     carriers = coverage(search, judge, named)
     named = named.assign(named_from="truth", n_truth=evidence.truth.counts[search.choice.column[named.index]])
@@ -101,7 +107,7 @@ def name_units(
         warnings += [note] if note else []
         if len(suggested):
             in_review = names_in_review(suggested)
-            to_review = ToReview.of(inputs.units, in_review, judge.evidence.samples, images, seed)
+            to_review = ToReview.of(inputs.units, in_review, samples.subset(np.flatnonzero(parts.judges)), images, seed)
             suggested = suggested.drop(columns="strength").assign(named_from="labeller", name_in_review=in_review)
             named = pd.concat([named.drop(suggested.index, errors="ignore"), suggested])
 
@@ -131,7 +137,7 @@ def name_units(
 
 
 def _labeller_wins(suggested: pd.DataFrame, named: pd.DataFrame, search: Search, concepts: list[str]) -> np.ndarray:
-    """Its word takes the place of a true name that didn't pass, if it fits better and has no true labels itself."""
+    """Mark the units whose failed name is replaced by the labeller's, since that fits better and has no true labels."""
     tried = {name_key(name) for name, is_searched in zip(concepts, search.is_searched, strict=True) if is_searched}
     is_new = np.array([name_key(word) not in tried for word in suggested["concept"]], dtype=bool)
     fits_better = suggested["strength"].to_numpy() > search.choice.correlation[suggested.index]
@@ -157,7 +163,7 @@ def _row_for_each_unit(named: pd.DataFrame, inputs: Inputs, activity: Activity, 
 
 
 def _warnings(inputs: Inputs, search: Search, judge: Judge) -> list[str]:
-    warnings = list(inputs.evidence.notes)
+    warnings = list(dict.fromkeys(inputs.evidence.notes))
     if not inputs.evidence.samples.has_split:
         warnings.append("No split was given. If the units were trained on these labels, the verdicts flatter them.")
     if inputs.evidence.concepts and not search.is_searched.any():

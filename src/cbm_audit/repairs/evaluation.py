@@ -1,16 +1,22 @@
 """The before-and-after table of a repair."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
-from cbm_audit.auditing.held_out_verdicts import judging_rows, tally, verdicts_on
-from cbm_audit.core.arrays import known_mean
+from cbm_audit.auditing.prepare import prepare
+from cbm_audit.auditing.table import evaluation_table
+from cbm_audit.core.arrays import known_mean, padded
 from cbm_audit.core.errors import some
 from cbm_audit.core.thresholds import presence
+from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.label_sample import LabelSample
-from cbm_audit.data.scores import Scores
+from cbm_audit.data.verdict import REQUIREMENTS
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.held_out import clusters_of
+from cbm_audit.evidence.views import scores_of
+from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.report import wording
 from cbm_audit.stats.agreement import auroc, auroc_gain, with_interval
 from cbm_audit.stats.intervals import estimates
 
@@ -20,8 +26,9 @@ _SAME_DECISIONS = 0.9
 
 
 def before_and_after(concepts: list[str], before: Scored, after: Scored, truth: LabelSample) -> pd.DataFrame:
-    """On the sample's rows, which the repair never saw. The outcome goes by AUROC, and where that is level by balanced
-    accuracy, which is the AUROC of a yes or no.
+    """Compare two sets of scores on the sample's rows, which the repair never saw.
+
+    The outcome goes by AUROC, and where that is level by balanced accuracy, which is the AUROC of a yes or no.
     """
     old, new = before[0][truth.rows], after[0][truth.rows]
     pairs = {"auroc": (old, new), "balanced_accuracy": (presence(old, before[1]), presence(new, after[1]))}
@@ -39,16 +46,22 @@ def before_and_after(concepts: list[str], before: Scored, after: Scored, truth: 
 
 
 def evaluate(
-    evidence: Evidence, fitted: LabelSample, before: Scored, after: Scored, out_of_fold: np.ndarray
+    model: ConceptModel, evidence: Evidence, before: Scored, fitted_rows: np.ndarray, out_of_fold: np.ndarray, seed: int
 ) -> pd.DataFrame:
-    """With the new model's verdicts. On the `fitted` rows, its cross-fitted scores `out_of_fold` replace its own."""
-    scores, rows = after[0].copy(), judging_rows(evidence, fitted.is_labelled)
-    scores[fitted.rows] = out_of_fold
-    truth = evidence.truth.with_groups(clusters_of(evidence))
-    table = before_and_after(
-        evidence.concepts, before, (scores, after[1]), truth.among(rows[truth.rows, None] & truth.is_visible)
-    )
-    return table.assign(verdict=verdicts_on(evidence, Scores.of(scores, evidence.concepts, after[1]), rows)["verdict"])
+    """Compare a repaired model with the scores before, on the rows that judge it in an audit, and add its verdicts.
+
+    `out_of_fold` has its scores of the `fitted_rows` from refits without them. The model's record holds the old model's
+    training rows too, so those judge only by out-of-fold scores, before as after.
+    """
+    refits = np.full((len(evidence.samples), len(model.concept_names)), np.nan)
+    refits[fitted_rows] = out_of_fold[:, : refits.shape[1]]
+    scores = replace(scores_of(model, evidence), out_of_fold=refits)
+    case = prepare(replace(evidence, model=model, scores=scores), VerdictRules(), seed)
+    order = pd.Index(evidence.samples.positions).get_indexer(case.samples.positions)
+    after = padded(case.evidence.scores.values, len(case.concepts)), case.held_out.thresholds
+    truth = case.held_out.truth.among(case.truth.is_visible)
+    table = before_and_after(case.concepts, (before[0][order], before[1]), after, truth)
+    return table.join(evaluation_table(case)[["verdict", *REQUIREMENTS]])[: refits.shape[1]]
 
 
 def _change(evaluation: pd.DataFrame, name: str) -> str:
@@ -93,5 +106,6 @@ def in_words(evaluation: pd.DataFrame) -> str:
     if "action" in evaluation:
         lines += [f"{action.capitalize()} ({count})." for action, count in evaluation["action"].value_counts().items()]
     if "verdict" in evaluation:
-        lines.append(f"Verdicts on those rows: {tally(evaluation)}.")
+        tally = wording.tally({"concepts": evaluation.to_dict("records")})
+        lines.append(f"Verdicts on those rows: {tally}.")
     return "\n".join(lines)

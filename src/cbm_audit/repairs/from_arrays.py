@@ -6,23 +6,23 @@ from typing import Any
 
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.load import load
+from cbm_audit.evidence.ordering import arranged
 from cbm_audit.evidence.sources import Sources
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.repairs.evaluation import losses
 from cbm_audit.repairs.labels import Options, labels_to_fit, repair_concepts
-from cbm_audit.stats.duplicates import duplicates_warning
 
 
 def cautions(evidence: Evidence, options: Options) -> list[str]:
     """What could make the repair look better than it is."""
-    samples, truth = evidence.samples, labels_to_fit(evidence, options)
-    found = [*evidence.notes, duplicates_warning(samples.activations.values, truth.rows, samples.groups)]
+    truth = labels_to_fit(evidence, options)
+    found = list(arranged(evidence).notes)
     if evidence.model and not evidence.model.fitted and truth.is_uniform:
         found.append(
             "The model has no record of its training rows. If it learnt from these true labels, give a split with "
             "labelled test rows, or leave the model out, since its scores on those rows would mislead the repair."
         )
-    return list(filter(None, found))
+    return found
 
 
 def repair(

@@ -16,7 +16,7 @@ from cbm_audit.core.thresholds import REPAIR_PRECISION, precise_thresholds
 from cbm_audit.data.fitted import FittedRows
 from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.ordering import in_standard_order
+from cbm_audit.evidence.ordering import arranged
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.repairs import refit
 from cbm_audit.repairs.base_scores import BaseScores, from_labeller, from_model, trusted_scores
@@ -199,9 +199,7 @@ def _new_directions(evidence: Evidence, truth: LabelSample, options: Options, se
         repairs=(*(evidence.model.repairs if evidence.model else ()), "labels"),
     )
     before = _scores_before(evidence, truth, start)
-    table = evaluate(
-        evidence, truth, before, (model.concept_scores(samples.activations), model.thresholds), found.out_of_fold
-    )
+    table = evaluate(model, evidence, before, truth.rows, found.out_of_fold, seed)
     return with_new_head(replace(model, evaluation=table.assign(repaired=changed)), evidence, seed)
 
 
@@ -246,18 +244,17 @@ def _new_thresholds(evidence: Evidence, truth: LabelSample, options: Options, se
         return scores[fold] - np.nan_to_num(np.where(changed & ~np.isnan(own), own, cuts))
 
     out_of_fold = folds.out_of_fold(recentred)
-    moved = model.recentred(cuts[:units])
-    after = before - np.nan_to_num(cuts), padded(moved.thresholds, count)
-    table = evaluate(evidence, truth, (before, old), after, out_of_fold).assign(repaired=changed)[:units]
     records = _records(evidence, truth.of_concepts(np.arange(units)), changed[:units], out_of_fold[:, :units], folds)
     fitted = (*_inherited(evidence, units), *records)
-    return replace(moved, evaluation=table, fitted=fitted, repairs=(*model.repairs, "thresholds"))
+    moved = replace(model.recentred(cuts[:units]), fitted=fitted, repairs=(*model.repairs, "thresholds"))
+    table = evaluate(moved, evidence, (before, old), truth.rows, out_of_fold, seed)
+    return replace(moved, evaluation=table.assign(repaired=changed[:units]))
 
 
 def repair_concepts(evidence: Evidence, seed: int, options: Options | None = None) -> ConceptModel:
     if not evidence.samples.width:
         raise InputError("A repair needs the backbone's activations. Give them.")
-    evidence, options = in_standard_order(evidence), options or Options()
+    evidence, options = arranged(evidence), options or Options()
     if options.only_thresholds and options.balance_within:
         raise InputError("only_thresholds changes no direction, so it can't be balanced. Give one of the two options.")
     how = _new_thresholds if options.only_thresholds else _new_directions

@@ -14,6 +14,7 @@ from cbm_audit.data.samples import Samples
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.overlap import fitted_held_rows
 from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.repairs.base_scores import trained_on_truth
 from cbm_audit.solvers.elastic_net import fit_elastic_net, predict
 from cbm_audit.stats.intervals import Z, design_effect
 from cbm_audit.training.head_settings import with_fitted_head
@@ -38,15 +39,17 @@ def _old_hits(evidence: Evidence) -> np.ndarray:
     return np.where(is_unknown, np.nan, keys[predicted] == true_keys[samples.codes])
 
 
-def _held_out_hits(model: ConceptModel, scores: np.ndarray, samples: Samples, seed: int) -> np.ndarray:
-    """(N,) whether the new head is right, on the test rows. Without those, a second head stands in for it."""
+def _held_out_hits(
+    model: ConceptModel, scores: np.ndarray, samples: Samples, may_judge: np.ndarray, seed: int
+) -> np.ndarray:
+    """Return (N,) whether the new head is right, on the test rows. Without those, a second head stands in for it."""
     known, head = samples.codes >= 0, model.head
-    test = known & samples.is_test & ~samples.is_train
+    test = known & may_judge & samples.is_test & ~samples.is_train
     if head is None or test.sum() < _MIN_ROWS:
-        test = known & (fold_numbers(samples.codes, _SET_ASIDE, generator("head test", seed), samples.groups) == 0)
-        if test.sum() < _MIN_ROWS or len(set(samples.codes[known & ~test])) < 2:
+        is_set_aside = fold_numbers(samples.codes, _SET_ASIDE, generator("head test", seed), samples.groups) == 0
+        test, rest = known & may_judge & is_set_aside, known & ~is_set_aside
+        if test.sum() < _MIN_ROWS or len(set(samples.codes[rest])) < 2:
             return np.full(len(samples), np.nan)
-        rest = known & ~test
         head = fit_elastic_net(scores[rest], samples.codes[rest], len(samples.class_names), tolerance=1e-4)
     return np.where(test, predict(head(scores)) == samples.codes, np.nan)
 
@@ -80,6 +83,8 @@ def with_new_head(repaired: ConceptModel, evidence: Evidence, seed: int) -> Conc
     model = (
         repaired.with_head(head, samples.class_names) if imitates else with_fitted_head(repaired, head, samples, rows)
     )
-    hits = _held_out_hits(model, scores, samples, seed)
+    # Concepts that the old model learnt by heart would give the class away. An imitation is tested on no true class.
+    is_memorised = trained_on_truth(old, evidence).all(axis=1) if old and not imitates else np.zeros(len(samples), bool)
+    hits = _held_out_hits(model, scores, samples, ~np.asarray(is_memorised), seed)
     found = {"head_agreement": known_mean(hits)} if imitates else _accuracies(_old_hits(evidence), hits, samples)
     return replace(model, evaluation=None if model.evaluation is None else model.evaluation.assign(**found))

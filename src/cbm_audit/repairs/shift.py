@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from cbm_audit.auditing.checks.auxiliary_accuracy import is_worse_than, on_auxiliary
+from cbm_audit.auditing.prepare import prepare
 from cbm_audit.core.arrays import known_mean
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.groups import groups_of, separate_groups
@@ -18,10 +19,8 @@ from cbm_audit.core.thresholds import best_thresholds, presence, two_modes
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.samples import Samples
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.held_out import clusters_of
 from cbm_audit.evidence.load import load_tables
-from cbm_audit.evidence.ordering import in_standard_order
-from cbm_audit.evidence.overlap import fitted_held_rows
+from cbm_audit.evidence.ordering import arranged
 from cbm_audit.evidence.sources import Sources
 from cbm_audit.inputs.readers import as_activations
 from cbm_audit.models.concept_model import ConceptModel
@@ -53,15 +52,14 @@ def _fitting_and_test_rows(samples: Samples, has_truth: np.ndarray, seed: int) -
 
 
 def repair_thresholds(evidence: Evidence, seed: int) -> ConceptModel:
-    """Fits on the training rows."""
-    evidence = in_standard_order(evidence)
+    """Move the shifted concepts' thresholds, on the target's training rows."""
+    evidence = arranged(evidence)
     model, auxiliary, samples = evidence.model, evidence.auxiliary, evidence.samples
     if model is None or auxiliary is None:
         raise InputError("A shift repair needs a model, and the auxiliary set that it was learnt on. Give both.")
     count, old = len(model.concept_names), model.thresholds
     source, scores = model.concept_scores(auxiliary.samples.activations), evidence.scores.values
-    truth = evidence.truth.of_concepts(np.arange(count)).with_groups(clusters_of(evidence))
-    train, test = _fitting_and_test_rows(samples, truth.is_labelled, seed)
+    train, test = _fitting_and_test_rows(samples, evidence.truth.is_labelled, seed)
     target = scores[train]
     if min(len(source), len(target)) < 2 * MIN_ROWS:
         raise InputError(
@@ -93,8 +91,11 @@ def repair_thresholds(evidence: Evidence, seed: int) -> ConceptModel:
     )
     cuts = np.where(moved, between, old)
 
-    tested = truth.among(np.isin(truth.rows, test)[:, None] & ~fitted_held_rows(model, evidence)[0][truth.rows])
-    table = before_and_after(model.concept_names, (scores, old), (scores, cuts), tested).assign(
+    case = prepare(evidence, VerdictRules(), seed)
+    is_tested = np.isin(case.samples.positions, samples.positions[test])
+    tested = case.held_out.truth.among(is_tested[case.held_out.truth.rows, None]).of_concepts(np.arange(count))
+    judged = case.evidence.scores.values
+    table = before_and_after(model.concept_names, (judged, old), (judged, cuts), tested).assign(
         action=action,
         divergence=[shift.estimate for shift in shifts],
         mode_separation=separation,

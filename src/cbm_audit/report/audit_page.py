@@ -18,7 +18,7 @@ _IN_TABLE = (
     *("auroc", "average_precision", "auroc_apart", "share_lost", "agreement"),
     *("reliance", "harm", "effect", "divergence"),
 )
-_TABLE_WIDTH = 6
+_TABLE_WIDTH = 5
 
 
 def listed(content: Content) -> list[Content]:
@@ -43,13 +43,16 @@ def view(content: Content, pictures: Pictures | None = None, figures: Path | Non
     rows, command = listed(content), content.get("next_command")
     steps = wording.next_steps(content)
     columns = {name: about for name, about in terms.COLUMNS.items() if any(_is_shown(row.get(name)) for row in rows)}
+    doubtful = [row for row in wording.once_each(rows) if row["verdict"] in ("unfaithful", "at risk")]
+    faulty = [row for row in doubtful if row["cause"] != "inseparable"]
     return content | {
         "key": key,
         "subject": content.get("subject", "concepts"),
         "concepts": rows,
         "numbers": {row["number"] for row in rows},
         "total": len(content["concepts"]),
-        "worst": [row for row in wording.once_each(rows) if row["verdict"] in ("unfaithful", "at risk")][:_WORST],
+        "worst": faulty[:_WORST],
+        "requirements": {name: about for name, about in terms.REQUIREMENTS.items() if any(row[name] for row in rows)},
         "measures": {row["number"]: [name for name in columns if _is_shown(row.get(name))] for row in rows},
         "columns": columns,
         "table_columns": [name for name in _IN_TABLE if name in columns][:_TABLE_WIDTH],

@@ -58,11 +58,10 @@ def _rules(content: Content) -> list[str]:
             f"with either interval wholly below {rules['bad_auroc']:g} or {rules['bad_average_precision']:g}, "
             "respectively, was unfaithful."
         )
-    if _has(content, "auroc_apart"):
         found.append(
-            f"Where the images allowed it, a pass also needed an AUROC of {rules['good_auroc_apart']:g} with the "
-            "likeliest confounder, the class or another concept, held fixed; a score that read its confounder was "
-            "unfaithful."
+            f"A pass also needed an AUROC of {rules['good_auroc_apart']:g} with each likely confounder held fixed: any "
+            "known class, and the closest other concepts. A score that read its confounder was unfaithful. Where the "
+            "class fixed the label, the concept had to carry over to classes that no fit saw."
         )
     if _has(content, "balanced_accuracy"):
         found.append(
@@ -78,6 +77,8 @@ def _rules(content: Content) -> list[str]:
         found.append("The labeller was judged by its errors, and by a linear projection that was fitted to its labels.")
     if _has(content, "share_lost"):
         found.append("Each concept's region was hidden, to test whether its score depends on that region.")
+    elif not any(row.get("right_place") for row in content["concepts"]):
+        found.append("Where in the image the concepts look was not tested.")
     defaults = asdict(VerdictRules())
     if changed := [f"{name} = {value:g}" for name, value in rules.items() if value != defaults.get(name)]:
         found.append(f"These rules differ from the tool's defaults: {', '.join(changed)}.")

@@ -78,7 +78,6 @@ def _environment() -> Environment:
         "cause_label": terms.cause_label,
         "read_alike": _read_alike,
         "rank": wording.ORDER.index,
-        "split_step": wording.split_step,
     }
     environment.tests["missing"] = _is_missing
     return environment

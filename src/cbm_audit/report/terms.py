@@ -9,12 +9,26 @@ CAUSES = {
     "reads_class": "Reads the class",
     "reads_concept": "Reads another concept",
     "reads_elsewhere": "Looks elsewhere in the image",
+    "inseparable": "Can't be told apart; no fault found",
     "noisy_labels": "Noisy true labels",
     "backbone": "Missing from the backbone",
     "projection": "Poorly fitted",
     "labels": "Learnt from wrong labels",
     "shift": "Learnt on different images",
     "threshold": "Wrong threshold",
+}
+# What a pass needs, with each one's heading and meaning.
+REQUIREMENTS = {
+    "held_out": (
+        "Held out",
+        "The judging rows are a random sample that the model wasn't fitted on, nor on their copies.",
+    ),
+    "tracks_name": ("Tracks its name", "The score tells images with the concept from those without, and precisely."),
+    "separable": (
+        "Separable",
+        "It still does with the class or another concept held fixed, or on classes that no fit saw.",
+    ),
+    "right_place": ("In the right place", "Hiding parts of the image shows that no other area carries the score."),
 }
 # The columns that a page shows, with their heading and meaning. concepts.csv has the rest.
 COLUMNS = {

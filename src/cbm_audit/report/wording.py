@@ -9,7 +9,6 @@ from typing import Any
 from cbm_audit.report.terms import cause_label
 
 ORDER = ("unfaithful", "at risk", "not measurable", "faithful")
-NO_LABELS = "It has no true labels."
 Content = dict[str, Any]
 _SHOWN = 8
 
@@ -27,13 +26,21 @@ def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
+def has_no_labels(row: Content) -> bool:
+    return (
+        row["verdict"] == "not measurable"
+        and row["cause"] == "few_labels"
+        and not (row["n_truth"] or row.get("n_unsure"))
+    )
+
+
 def most_urgent_first(content: Content) -> list[Content]:
-    """By verdict, and then by harm and reliance. Each gets its `number`."""
+    """Sort the concepts by verdict, with faults first, and then by harm and reliance. Each gets its `number`."""
 
     def urgency(row: Content) -> tuple[float, ...]:
         quality = next((row[name] for name in ("auroc", "agreement") if row.get(name) is not None), 1)
         harm, reliance = row.get("harm") or 0, row.get("reliance") or 0
-        return ORDER.index(row["verdict"]), -harm, quality, -reliance
+        return ORDER.index(row["verdict"]), row.get("cause") == "inseparable", -harm, quality, -reliance
 
     return sorted((row | {"number": number} for number, row in enumerate(content["concepts"])), key=urgency)
 
@@ -43,7 +50,7 @@ def _complement(row: Content) -> str | None:
 
 
 def _leave_a_third_value(first: Content, second: Content) -> bool:
-    """Such as two of four colours. A review's counts can't show it, since it draws by score."""
+    """Tell whether two values leave rows for a third, as two of four colours do. A review's counts can't show it."""
     counts = [row.get(name) or 0 for row in (first, second) for name in ("n_model_truth", "n_model_positives")]
     return "n_unsure" not in first and counts[0] == counts[2] and counts[1] + counts[3] < 0.9 * counts[0]
 
@@ -81,17 +88,29 @@ def two_valued_note(content: Content) -> str:
 def headline(content: Content) -> str:
     """What was found, in a sentence or two."""
     rows = content["concepts"]
-    if rows and all(row["reason"] == NO_LABELS for row in rows):
+    if rows and all(has_no_labels(row) for row in rows):
         return "No concept has true labels, so none has been shown to mean what its name says."
-    shares = {verdict: sum(row.get("reliance") or 0 for row in rows if row["verdict"] == verdict) for verdict in ORDER}
+    inseparable = sum(row["cause"] == "inseparable" for row in once_each(rows))
+    no_fault = (
+        f"No fault was found in {counted(inseparable, 'concept')} at risk: these rows can't tell such a concept from "
+        "the class or from another concept."
+    )
+    return " ".join(filter(None, [_reliance_sentence(rows), no_fault if inseparable else ""]))
+
+
+def _reliance_sentence(rows: list[Content]) -> str:
+    shares: Counter[str] = Counter()
+    for row in rows:
+        shares["inseparable" if row["cause"] == "inseparable" else row["verdict"]] += row.get("reliance") or 0
     if not any(shares.values()):
         return ""
-    good, bad, unknown = percentages(
-        [shares["faithful"], shares["unfaithful"] + shares["at risk"], shares["not measurable"]]
+    good, bad, unknown, open_share = percentages(
+        [shares["faithful"], shares["unfaithful"] + shares["at risk"], shares["not measurable"], shares["inseparable"]]
     )
+    inseparable, other = (f"{open_share}% on inseparable ones, ", "otherwise ") if shares["inseparable"] else ("", "")
     return (
-        f"Of the head's reliance, {good}% is on faithful concepts, {bad}% on those that are unfaithful or at risk, "
-        f"and {unknown}% on those that weren't measured."
+        f"Of the head's reliance, {good}% is on faithful concepts, {inseparable}{bad}% on those that are unfaithful or "
+        f"{other}at risk, and {unknown}% on those that weren't measured."
     )
 
 
@@ -104,18 +123,12 @@ def percentages(shares: list[float]) -> list[int]:
     return whole
 
 
-def split_step(step: str) -> tuple[str, str]:
-    """A next step's words and its command, in which a user's path may hold backticks of its own."""
-    text, _, command = step.partition(" Run `")
-    return text, command.removesuffix("`")
-
-
 def next_steps(content: Content) -> list[Step]:
     """Every concept that has a cause is in one step. The step of the most urgent concept comes first."""
     steps: dict[str, Step] = {}
     for row in once_each(most_urgent_first(content)):
         if row.get("cause"):
-            step = steps.setdefault(row["next_step"], Step(*split_step(row["next_step"])))
+            step = steps.setdefault(row["next_step"], Step(**content["steps"][row["next_step"]]))
             step.by_cause.setdefault(row["cause"], []).append(row)
     return list(steps.values())
 
@@ -156,11 +169,11 @@ def _step_lines(step: Step) -> list[str]:
 
 def _concept_lines(content: Content) -> list[str]:
     rows = most_urgent_first(content)
-    doubtful = [row for row in once_each(rows) if row["verdict"] != "faithful" and row["reason"] != NO_LABELS]
+    doubtful = [row for row in once_each(rows) if row["verdict"] != "faithful" and not has_no_labels(row)]
     lines = [wrapped(f"{row['concept']}: {row['verdict']}. {row['reason']}", "  ") for row in doubtful[:_SHOWN]]
     if len(doubtful) > _SHOWN:
         lines.append(f"  ... and {len(doubtful) - _SHOWN:,} more that aren't shown faithful")
-    if unchecked := [row for row in rows if row["reason"] == NO_LABELS and row.get("reliance")]:
+    if unchecked := [row for row in rows if has_no_labels(row) and row.get("reliance")]:
         lines.append("The head relies most on these concepts that have no true labels:")
         lines += [wrapped(f"{row['reliance']:5.1%}  {row['concept']}", "  ") for row in unchecked[:_SHOWN]]
     return lines

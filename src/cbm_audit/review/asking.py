@@ -5,7 +5,7 @@ from threading import Lock
 
 import numpy as np
 
-from cbm_audit.auditing.case import Case
+from cbm_audit.auditing.prepare import prepare
 from cbm_audit.core.names import name_key
 from cbm_audit.core.seeds import generator
 from cbm_audit.core.verdict_rules import VerdictRules
@@ -30,7 +30,7 @@ class Asking:
         with self._judging:
             if self._judged[0] != (draws, invisible):
                 evidence = with_draws(self._evidence, self.frame, draws, invisible)
-                case = Case(evidence, VerdictRules(), self.frame.about["seed"])
+                case = prepare(evidence, VerdictRules(), self.frame.about["seed"])
                 self._judged = (draws, invisible), progress_of(case, self.frame, draws)
             return {number: self._judged[1][number] for number in (*self._top, *draws)}
 

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cbm_audit.auditing.case import Case
 from cbm_audit.auditing.checks.reliance import RELIANCE
+from cbm_audit.auditing.prepare import prepare
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.groups import Groups
 from cbm_audit.core.names import name_key
@@ -13,8 +13,6 @@ from cbm_audit.data.given import Activations
 from cbm_audit.data.samples import Samples
 from cbm_audit.data.scores import Scores
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.held_out import can_judge
-from cbm_audit.evidence.overlap import without_fitted_rows
 from cbm_audit.review.sampling import ROUND, strata_of
 from cbm_audit.storage.review_file import Concept, SamplingFrame
 
@@ -36,16 +34,18 @@ def distinct_names(names: list[str]) -> list[str]:
 
 
 def frame_of(evidence: Evidence, seed: int, top_shares: tuple[float, ...]) -> SamplingFrame:
-    unfitted = without_fitted_rows(evidence)
-    held_out = np.flatnonzero(unfitted.samples.is_test)
+    case = prepare(evidence, VerdictRules(), seed)
+    evidence = case.evidence
+    in_input_order = np.argsort(evidence.samples.positions)
+    held_out = in_input_order[case.samples.is_test[in_input_order]]
     if len(held_out) < ROUND:
         raise InputError(
             f"{evidence.samples.activations.origin}: has {len(held_out)} rows that the model wasn't fitted on. "
             f"A review needs at least {ROUND}: give more images, or mark more as 'test' in the split."
         )
-    rows, ids = at_most(held_out, _MAX_IMAGES, generator("review rows", seed)), evidence.samples.ids
-    case, concepts = Case(evidence, VerdictRules(), seed), []
-    usable = np.broadcast_to(can_judge(unfitted)[rows], (len(rows), len(evidence.concepts)))
+    rows = held_out[at_most(np.arange(len(held_out)), _MAX_IMAGES, generator("review rows", seed))]
+    usable = np.broadcast_to(case.judges[rows], (len(rows), len(evidence.concepts)))
+    concepts = []
     for number, name in enumerate(evidence.concepts):
         scores, use = evidence.scores.values[rows, number].astype(np.float32), case.row(RELIANCE, number)
         drawable = np.where(usable[:, number], scores, np.nan)
@@ -60,7 +60,7 @@ def frame_of(evidence: Evidence, seed: int, top_shares: tuple[float, ...]) -> Sa
         "has_split": evidence.samples.has_split,
         "groups": None if groups is None else groups[rows].tolist(),
     }
-    return SamplingFrame(about, [ids[row] for row in rows], evidence.samples.codes[rows], concepts)
+    return SamplingFrame(about, [evidence.samples.ids[row] for row in rows], evidence.samples.codes[rows], concepts)
 
 
 def why_not_the_same(frame: SamplingFrame, evidence: Evidence) -> str | None:
@@ -82,7 +82,7 @@ def groups_in(frame: SamplingFrame) -> Groups:
 
 
 def evidence_of(frame: SamplingFrame, origin: str) -> Evidence:
-    """What the file alone knows."""
+    """Return the evidence that the review's file alone holds."""
     count, names = len(frame.ids), [concept.name for concept in frame.concepts]
     samples = Samples.of(
         "task",
@@ -94,4 +94,5 @@ def evidence_of(frame: SamplingFrame, origin: str) -> Evidence:
         groups=groups_in(frame),
     )
     values = np.column_stack([concept.scores for concept in frame.concepts])
-    return Evidence.of(samples, names, scores=Scores.of(values, names, np.array([c.threshold for c in frame.concepts])))
+    scores = Scores.of(values, names, np.array([concept.threshold for concept in frame.concepts]))
+    return Evidence.of(samples, names, scores=scores, has_copies_grouped=True)

@@ -5,7 +5,7 @@ from typing import Any, get_args
 
 from flask import Flask, Response, abort, request
 
-from cbm_audit.report import pages
+from cbm_audit.report import pages, reasons
 from cbm_audit.review import server
 from cbm_audit.review.asking import Asking
 from cbm_audit.review.progress import Progress, cost_in_words
@@ -24,7 +24,7 @@ def _listed(number: int, name: str, found: Progress) -> dict[str, Any]:
         "state": found.state,
         "answered": found.answered,
         "verdict": verdict and verdict.grade,
-        "reason": verdict and verdict.reason,
+        "reason": verdict and reasons.in_words(verdict),
     }
 
 

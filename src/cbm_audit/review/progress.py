@@ -7,13 +7,12 @@ from typing import Literal
 import numpy as np
 
 from cbm_audit.auditing.case import Case
-from cbm_audit.auditing.check_lists import FOR_A_REVIEW
 from cbm_audit.auditing.checks.answers import ANSWERS
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
 from cbm_audit.auditing.checks.rivals import RIVALS
 from cbm_audit.auditing.verdicts.facts import ScoreFacts
 from cbm_audit.auditing.verdicts.judge import judge
-from cbm_audit.auditing.verdicts.outcomes import NOT_VISIBLE, Verdict
+from cbm_audit.data.verdict import Verdict
 from cbm_audit.review.sampling import ROUND
 from cbm_audit.stats.label_errors import LabelErrors
 from cbm_audit.stats.tracking import measured_label_errors
@@ -25,7 +24,6 @@ _MOST = 20 * ROUND  # for a concept that looks good, such as a rare one whose mi
 _LEAST_FOR_PASS = 2 * ROUND  # one round may miss the false alarms that point to a rival
 _REPEATS_TO_MEASURE = 24  # if a tenth of the answers are slips, so many repeats all agree in under 1% of reviews
 _FIRST_GUESS, _GUESS_COUNTS = 90, 2  # judgements a concept before any answer, and as how many concepts that counts
-_PASS_MARGIN = 0.1
 _SECONDS_EACH = 1
 _UNSETTLED = ("few_labels", "noisy_labels")
 
@@ -54,7 +52,7 @@ def is_measuring_errors(draws: Draws, planned: int = 0) -> bool:
 
 
 def images_for_rival(draws: Draws, concept: int, rival: int, strata: np.ndarray) -> list[int]:
-    """Those that were judged for the concept, and not yet for its rival, whose `strata` these are."""
+    """Return the images that were judged for the concept, and not yet for its rival, whose `strata` these are."""
     known = {draw.image for draw in draws.get(rival, [])}
     judged = [draw.image for draw in draws[concept] if draw.purpose == "new" and draw.answers]
     return [image for image in judged if image not in known and strata[image] >= 0]
@@ -68,13 +66,14 @@ def _is_worth_more(verdict: Verdict, facts: ScoreFacts) -> bool:
     # An inverted score is easily mended, so it is worth telling from a useless one.
     looks_inverted = facts.auroc.value < 1 - rules.good_auroc
     may_be_inverted = verdict.cause in ("no_signal", "undetermined") and looks_inverted
-    return verdict.cause in _UNSETTLED or may_yet_be_refuted or may_be_inverted
+    may_pass_by_refit = verdict.cause == "inseparable" and not facts.is_sure  # in the report, which has activations
+    return verdict.cause in _UNSETTLED or may_pass_by_refit or may_yet_be_refuted or may_be_inverted
 
 
 def _needed_for_pass(facts: ScoreFacts, asked: int) -> float:
-    """Intervals shrink as 1 / sqrt(n)."""
-    bars = ((facts.auroc, facts.rules.good_auroc), (facts.average_precision, facts.rules.good_average_precision))
-    return asked * max((found.value - found.low) / (found.value - bar + _PASS_MARGIN) for found, bar in bars) ** 2
+    """Estimate the judgements that would lift the lower limits to their bars. Intervals shrink as 1 / sqrt(n)."""
+    bars = zip((facts.auroc, facts.average_precision), facts.rules.floors(of_review=True), strict=True)
+    return asked * max((found.value - found.low) / (found.value - floor) for found, floor in bars) ** 2
 
 
 def _lacks_repeats(own: list[Draw]) -> bool:
@@ -86,15 +85,14 @@ def _progress(case: Case, frame: SamplingFrame, draws: Draws, concept: int, labe
     own, error_rate = draws.get(concept, []), float(label_errors.rates[concept])
     asked, answered = len(own), sum(not draw.is_open for draw in own)
     if not case.truth.is_visible[concept]:
-        return Progress("dropped", asked, answered, NOT_VISIBLE, expected=answered)
+        return Progress("dropped", asked, answered, judge(case, concept), expected=answered)
     if not own:
         return Progress("not asked", wants_images=True)
-    verdict = judge(case, concept, FOR_A_REVIEW)
-    facts = ScoreFacts(
-        "", case.rules, case.result(MODEL_CONCEPTS).rows[concept], case.result(RIVALS).rows[concept], None
-    )
+    verdict = judge(case, concept, tries_remedies=False)
+    facts = ScoreFacts(case.rules, case.result(MODEL_CONCEPTS).rows[concept], case.result(RIVALS).rows[concept])
     limit = _FIRST_PASS_WITH_ERRORS if error_rate >= _MANY_ERRORS else FIRST_PASS
-    if facts.ranks_well and (label_errors.are_random[concept] or error_rate < _MANY_ERRORS):
+    is_inseparable = verdict.cause == "inseparable"
+    if facts.ranks_well and not is_inseparable and (label_errors.are_random[concept] or error_rate < _MANY_ERRORS):
         limit = _MOST
     spent = sum(draw.purpose != "rival" for draw in own)
     has_images = len({draw.image for draw in own}) < (frame.concepts[concept].strata >= 0).sum()
@@ -102,7 +100,12 @@ def _progress(case: Case, frame: SamplingFrame, draws: Draws, concept: int, labe
     wants_images = (_is_worth_more(verdict, facts) or is_early_pass) and spent < limit and has_images
 
     rival = None
-    if (name := case.result(ANSWERS).rows[concept].untried_rival) and facts.ranks_well and facts.is_sure:
+    if (
+        (name := case.result(ANSWERS).rows[concept].untried_rival)
+        and facts.ranks_well
+        and facts.is_sure
+        and not is_inseparable
+    ):
         suspect = case.concepts.index(name)
         if images_for_rival(draws, concept, suspect, frame.concepts[suspect].strata):
             rival, wants_images = suspect, False
@@ -122,13 +125,13 @@ def _progress(case: Case, frame: SamplingFrame, draws: Draws, concept: int, labe
 
 
 def progress_of(case: Case, frame: SamplingFrame, draws: Draws) -> list[Progress]:
-    """For every concept. They depend on each other, through the slip rate and their rivals."""
+    """Return every concept's progress. They depend on each other, through the slip rate and their rivals."""
     label_errors = measured_label_errors(case.truth)
     return [_progress(case, frame, draws, concept, label_errors) for concept in range(len(case.concepts))]
 
 
 def remaining_cost(progress: Mapping[int, Progress]) -> int:
-    """In judgements. A concept without a round of answers is taken to cost the mean of those with one."""
+    """Estimate the judgements left. A concept without a round of answers costs the mean of those with one."""
     started = [found for found in progress.values() if found.answered >= ROUND and found.state != "dropped"]
     usual = (sum(c.expected - c.one_off for c in started) + _GUESS_COUNTS * _FIRST_GUESS) / (
         len(started) + _GUESS_COUNTS

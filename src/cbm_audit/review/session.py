@@ -8,18 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cbm_audit.auditing.check_lists import FOR_A_REVIEW
+from cbm_audit.auditing.check_lists import QUICK_CHECKS
+from cbm_audit.auditing.prepare import prepare
 from cbm_audit.auditing.result import AuditReport
-from cbm_audit.auditing.run import audit_evidence
+from cbm_audit.auditing.run import report_on
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.names import id_key, name_key
 from cbm_audit.core.verdict_rules import VerdictRules
-from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.load import load
-from cbm_audit.evidence.ordering import in_standard_order
 from cbm_audit.evidence.reviewed import with_draws
 from cbm_audit.evidence.sources import Sources
-from cbm_audit.evidence.views import subset
 from cbm_audit.review import sampling
 from cbm_audit.review.asking import Asking
 from cbm_audit.review.frame import distinct_names, evidence_of, frame_of, why_not_the_same
@@ -86,14 +84,8 @@ class Review:
                 f"{self._file.path}: holds a review of {difference}, and was left as it is. Choose another folder "
                 "for a new review, or give this one as the truth of an audit."
             )
-        self._asking = Asking(self._file, self._frame, self._without_activations(), top)
+        self._asking = Asking(self._file, self._frame, evidence_of(self._frame, str(self._file.path)), top)
         self._last_answers = pd.DataFrame()
-
-    def _without_activations(self) -> Evidence:
-        """Quick to judge after every round. Its rows are in the report's order, so that rivals get the same folds."""
-        row_of = {row_id: row for row, row_id in enumerate(self._frame.ids)}
-        rows = [row_of[row_id] for row_id in in_standard_order(self._evidence).samples.ids if row_id in row_of]
-        return subset(evidence_of(self._frame, str(self._file.path)), np.array(rows))
 
     def questions(self) -> pd.DataFrame:
         """The `id` and `concept` of the next round, over all unsettled concepts. It is empty when done.
@@ -152,11 +144,15 @@ class Review:
         return (leads > 0).astype(float).where(leads != 0).reset_index()
 
     def report(self) -> AuditReport:
-        """The verdicts from the answers so far."""
+        """Audit the model on the answers so far."""
         draws, invisible = self._file.draws(), self._file.invisible()
-        evidence = with_draws(self._evidence, self._frame, draws, invisible)
-        checks = [*FOR_A_REVIEW, standing_check(self._asking.progress_at(draws, invisible), evidence.concepts)]
-        report = audit_evidence(evidence, VerdictRules(), self._frame.about["seed"], checks, self._sources)
+        progress = self._asking.progress_at(draws, invisible)
+        case = prepare(
+            with_draws(self._evidence, self._frame, draws, invisible), VerdictRules(), self._frame.about["seed"]
+        )
+        unfinished = {number: found.answered for number, found in progress.items() if found.state == "open"}
+        checks = [*QUICK_CHECKS, standing_check(progress, case.concepts)]
+        report = report_on(replace(case, unfinished=unfinished), checks, self._sources)
         return replace(report, _image_files=self._image_files and OrPlaceholder(self._image_files))
 
     def _files_of_frame(self, images: Path) -> list[Path]:

@@ -3,6 +3,7 @@
 import io
 import os
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,15 +12,16 @@ import pandas as pd
 from PIL import Image
 from scipy.stats import binom
 
+from cbm_audit.auditing.prepare import prepare
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.names import name_key
 from cbm_audit.core.seeds import generator
 from cbm_audit.core.verdict_rules import VerdictRules
+from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.datasets.concept_lists import read_concept_list
 from cbm_audit.datasets.image_files import image_files
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.load import load_tables
-from cbm_audit.evidence.overlap import fitted_rows
 from cbm_audit.evidence.sources import Sources
 from cbm_audit.evidence.views import aligned
 from cbm_audit.inputs.images import load_image, thumbnail
@@ -66,15 +68,17 @@ def draw_rows(rows: int, budget: int, seed: int, last: np.ndarray | None = None)
 
 
 def _held_out_rows(evidence: Evidence, budget: int, seed: int) -> np.ndarray:
-    """Drawn from the test rows, less those that have labels, and those that an audit would leave out as fitted."""
+    """Draw from the rows that could judge every concept in an audit, and have no label yet."""
     samples, surrogate = evidence.samples, evidence.surrogate
     test = np.flatnonzero(samples.is_test)
     draw_rows(len(test), budget, seed)  # refuses a budget that is too large
     # A true label can judge a labeller only on a row that it scored.
     unscored = np.isnan(surrogate.scores[test]).all(axis=1) if surrogate else None
-    drawn, is_spent = test[draw_rows(len(test), len(test), seed, last=unscored)], evidence.truth.is_labelled
-    if evidence.model:
-        is_spent = is_spent | fitted_rows(evidence.model, samples)[0].any(axis=1)
+    drawn = test[draw_rows(len(test), len(test), seed, last=unscored)]
+    case = prepare(
+        replace(evidence, truth=LabelSample.none(len(samples), len(evidence.concepts))), VerdictRules(), seed
+    )
+    is_spent = evidence.truth.is_labelled | ~np.isin(samples.positions, case.samples.positions[case.judges.all(axis=1)])
     if is_spent[drawn].all():
         raise InputError("All these rows have labels, or the model was fitted on them. Give activations of new images.")
     return drawn[~is_spent[drawn]][:budget]

@@ -2,11 +2,9 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 
 from cbm_audit.auditing.case import Check, CheckResult
-from cbm_audit.auditing.columns import INTERNAL
-from cbm_audit.auditing.verdicts.outcomes import Verdict, sentences
 from cbm_audit.core.errors import some
 from cbm_audit.review.progress import Progress
 
@@ -23,19 +21,6 @@ _IN_WORDS = {
 class Standing:
     review_state: str
     n_judgements: int  # repeats included
-    progress: Progress = field(metadata=INTERNAL)
-
-
-def _amend(verdict: Verdict, row: Standing) -> Verdict:
-    on_page = row.progress.verdict
-    if on_page and on_page.grade != verdict.grade:  # a probe, which only the report fits, may explain but not decide
-        verdict = on_page
-    if row.review_state != "open":
-        return verdict
-    if not row.n_judgements:
-        return replace(verdict, next_step="Go on with the review.", action=None)
-    reason = sentences("Its review isn't finished, so this verdict may change.", verdict.reason)
-    return replace(verdict, reason=reason, next_step="Go on with the review.", action=None, remedy="")
 
 
 def standing_check(progress: Mapping[int, Progress], names: list[str]) -> Check[Standing]:
@@ -45,6 +30,6 @@ def standing_check(progress: Mapping[int, Progress], names: list[str]) -> Check[
     warnings = []
     if unfinished := [names[number] for number, found in progress.items() if found.state == "open"]:
         warnings.append(f"The review isn't finished for {some(unfinished, 3)}, so those verdicts may change.")
-    rows = [Standing(found.state, found.answered, found) for found in of_all]
+    rows = [Standing(found.state, found.answered) for found in of_all]
     result = CheckResult(rows, sentences=[f"The review's concepts: {tally}."], warnings=warnings)
-    return Check("review_state", (), lambda case: result, _amend)
+    return Check("review_state", (), lambda case: result)

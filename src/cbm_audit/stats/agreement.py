@@ -17,10 +17,10 @@ from cbm_audit.stats.intervals import (
     Estimate,
     Z,
     auroc_interval,
-    design_effect,
     effective_count,
     few_groups_widening,
     mean_of_two,
+    rank_design_effect,
     share,
 )
 from cbm_audit.stats.ranks import Ranking, ranks
@@ -67,14 +67,8 @@ class Compared:
         """
         if self.groups is None or not self.has_both_sides:
             return np.ones(2)
-        return np.array(
-            [
-                max(
-                    design_effect(part, self.groups[side]) for part in (self.placements[side], ranks(self.scores[side]))
-                )
-                for side in (self.present, ~self.present)
-            ]
-        )
+        sides = self.present, ~self.present
+        return np.array([rank_design_effect(self.placements[s], ranks(self.scores[s]), self.groups[s]) for s in sides])
 
     @property
     def independent_sides(self) -> np.ndarray:

@@ -8,11 +8,43 @@ from cbm_audit.core.groups import Groups, group_numbers, merge_groups
 
 MIN_CLASSES = 10  # fewer are the task's design and not a sample of anything, so no interval could be built on them
 _NONE_BELOW, _FULL_ABOVE = 0.3, 0.9
+_FAR_MORE_OFTEN = 20  # than chance, for two rows to share all their labels
+_MIN_GAP = (
+    3  # concepts in which two classes typically differ. Images' own labels have neighbours that differ in 1 or 2.
+)
+_MIN_COVERED = 0.25
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
 
+def classes_in(vectors: np.ndarray, groups: Groups) -> np.ndarray | None:
+    """Return the (n,) classes that the (n, K) vectors of yes and no come in, or None if they come in none.
+
+    A class is a vector that rows of several groups share, with the rows that lie less than halfway to the next such.
+    Sharing must be far more common than for independent concepts, whose chance is the product of p^2 + (1 - p)^2.
+    """
+    from sklearn.neighbors import NearestNeighbors  # slow to import
+
+    _, first, vector_of_row = np.unique(np.packbits(vectors, axis=1), axis=0, return_index=True, return_inverse=True)
+    members = np.arange(len(vectors)) if groups is None else groups
+    sizes = pd.Series(members).groupby(vector_of_row).nunique().to_numpy()
+    shared, shares = np.flatnonzero(sizes > 1), vectors.mean(axis=0)
+    by_chance = np.prod(shares**2 + (1 - shares) ** 2) * sizes.sum() * (sizes.sum() - 1)
+    if len(shared) < 2 or (sizes * (sizes - 1)).sum() < _FAR_MORE_OFTEN * by_chance:
+        return None
+    distinct = vectors[first].astype(np.float32)
+    search = NearestNeighbors(n_neighbors=1, algorithm="brute", metric="sqeuclidean").fit(distinct[shared])
+    gap = np.median(np.repeat(search.kneighbors()[0][:, 0], sizes[shared]))
+    if gap < _MIN_GAP:
+        return None
+    distances, nearest = (part[:, 0] for part in search.kneighbors(distinct))
+    is_covered = distances < gap / 2
+    if sizes[is_covered].sum() < _MIN_COVERED * sizes.sum():
+        return None
+    return group_numbers(np.where(is_covered, shared[nearest], np.arange(len(distinct)))[vector_of_row])
+
+
 def class_level_weight(labels: np.ndarray, codes: np.ndarray) -> float:
-    """From 0 for labels of single images to 1 for labels of classes, given (n, K) labels and (n,) classes.
+    """Return from 0 for labels of single images to 1 for labels of classes, given (n, K) labels and (n,) classes.
 
         clip((r - 0.3) / 0.6, 0, 1),
 
@@ -34,7 +66,7 @@ def class_level_weight(labels: np.ndarray, codes: np.ndarray) -> float:
 
 
 def independent_clusters(codes: np.ndarray, groups: Groups, weight: float) -> Groups:
-    """(N,) what counts as one observation. A class of m images or groups is cut into m / (1 + (m - 1) weight) parts."""
+    """Return the (N,) observations. A class of m images or groups is cut into m / (1 + (m - 1) weight) of them."""
     if weight == 0:
         return groups
     members = np.arange(len(codes)) if groups is None else groups

@@ -64,6 +64,15 @@ def design_effect(values: np.ndarray, groups: Groups, *, of_events: bool = False
     return float(min(max(robust.sum() / plain, 1) * widening**2, if_identical))
 
 
+def rank_design_effect(placements: np.ndarray, ranks: np.ndarray, groups: Groups) -> float:
+    """Return the design effect on one side of an AUROC: the larger of its placements' and its own ranks'.
+
+    At an AUROC of 1 the placements are all alike and say nothing, so the ranks alone count, as they nearly do at 0.999.
+    """
+    by_ranks = design_effect(ranks, groups)
+    return max(by_ranks, design_effect(placements, groups)) if np.ptp(placements) > 1e-9 else by_ranks
+
+
 def few_groups_widening(sizes: np.ndarray) -> float:
     """t / z, with as many degrees of freedom as equal groups would need to carry the same weight."""
     return float(stdtrit(max(sizes.sum() ** 2 / (sizes**2).sum() - 1, 1), 0.975) / Z)

@@ -6,13 +6,17 @@ Votes are (R, n, K), with NaN where a rater gave none. Raters are taken to slip 
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import expit, logit
+from scipy.special import bdtr, expit, logit
 
 from cbm_audit.core.arrays import known_mean, ratio
+from cbm_audit.stats.intervals import wilson
+from cbm_audit.stats.rivals import stratified_auroc
 
 _SURE = 0.8  # a label is used if it is at least this likely to be right
 _PRIOR_IMAGES = 20  # each concept's slip rate also gets this many images' worth of the mean over concepts
 _EM_STEPS = 30
+_FLAT = 0.55  # an AUROC above which the errors follow the score
+_UNEVEN = 0.002  # the chance below which two error rates count as different
 
 
 def _tallies(votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -80,13 +84,18 @@ def _with_reliability(labels: np.ndarray, chances: np.ndarray) -> Consensus:
     return Consensus(labels, np.nan_to_num(ppv, nan=1), np.nan_to_num(npv, nan=1))
 
 
-def majority(votes: np.ndarray) -> Consensus:
-    """Every image with a vote keeps a label. A tie goes to each rater in turn, which favours neither side."""
-    votes = np.array(sorted(votes, key=lambda own: (np.nansum(own), np.nan_to_num(own, nan=2).tobytes())))  # any order
+def majority(votes: np.ndarray, order_by: np.ndarray | None = None) -> Consensus:
+    """Give every image with a vote a label. A concept's ties are present and absent in turn, so they favour no side.
+
+    The turns follow the rows, or each concept's column of the (n, K) `order_by`.
+    """
     yes, no = _tallies(votes)
-    turns = (np.arange(len(votes))[:, None, None] - np.arange(votes.shape[1])[:, None]) % len(votes)
-    first = np.where(np.isnan(votes), len(votes), turns).argmin(axis=0)
-    labels = np.where(yes == no, np.take_along_axis(votes, first[None], axis=0)[0], yes > no)
+    labels = np.where(yes + no > 0, yes > no, np.nan).astype(votes.dtype)
+    for concept, is_tied in enumerate(((yes == no) & (yes > 0)).T):
+        ties = np.flatnonzero(is_tied)
+        if order_by is not None:
+            ties = ties[np.argsort(order_by[ties, concept], kind="stable")]
+        labels[ties[::2], concept] = 1
     return _with_reliability(labels, chances_present(votes))
 
 
@@ -102,3 +111,30 @@ def sure_labels(votes: np.ndarray) -> Consensus:
 def dissent(votes: np.ndarray) -> np.ndarray:
     """(n, K) whether an image's votes differ; NaN with fewer than two."""
     return np.ceil(_disagreement(votes))
+
+
+def reliability(prevalence: np.ndarray, error: float) -> tuple[np.ndarray, np.ndarray]:
+    """Return the PPV and NPV of labels that are each wrong with the chance `error`."""
+    present, absent = prevalence * (1 - error), (1 - prevalence) * (1 - error)
+    return present / (present + (1 - prevalence) * error), absent / (absent + prevalence * error)
+
+
+def answers_behind_errors(scores: np.ndarray, present: np.ndarray, highest_rate: float) -> np.ndarray | None:
+    """Return the score's (n,) yes or no, if the labels look like those answers with random errors; else None.
+
+    The cut is the one with the fewest disagreements. Their rate may not be shown above `highest_rate`, and the labels
+    must mostly agree on each side of the cut. Neither the side nor the score within it may be shown to change the rate.
+    """
+    order = np.argsort(-scores, kind="stable")
+    gains = np.where(np.diff(scores[order]) < 0, np.cumsum(2 * present[order] - 1)[:-1], -np.inf)
+    if not len(gains):
+        return None
+    fires = scores >= scores[order[gains.argmax()]]
+    wrong = np.bincount(fires, fires != present, minlength=2)
+    sizes = np.bincount(fires, minlength=2)
+    rate = wrong.sum() / len(scores)
+    is_small = wilson(wrong.sum(), sizes.sum())[1] <= highest_rate and (wilson(wrong, sizes)[2] < 0.5).all()
+    chances = bdtr(wrong, sizes, rate), bdtr(sizes - wrong, sizes, 1 - rate)
+    if not is_small or np.min(chances) < _UNEVEN:
+        return None
+    return None if stratified_auroc(scores, present * 1.0, fires * 1).auroc.low > _FLAT else fires

@@ -17,6 +17,7 @@ _TWIN_SHARE = 0.5
 _STRAY_SHARE = 0.0075  # of the rows. So few may part two concepts through slips in the labels alone.
 _MIN_SHARED_ROWS = 5  # effective rows on which a twin must be known
 _CLASS_DISCOUNT = 0.8
+_MOST_TWINS = 10
 
 
 @dataclass(frozen=True)
@@ -31,8 +32,9 @@ class RivalTest:
 class RivalTests:
     tests: list[RivalTest]
     explained_by_name: float
+    within_class: StratifiedAuroc | None  # None without classes
     is_fixed_by_class: bool
-    twins: list[int]  # concepts that too few rows part from this one, the closest to the score first
+    twins: dict[int, StratifiedAuroc]  # concepts that few rows part from this one, the closest to the score first
 
 
 def _closest(links: np.ndarray, allowed: np.ndarray) -> np.ndarray:
@@ -121,6 +123,18 @@ class RivalSearch:
         in_any_way = explained_by_strata(scores, self.codes)
         return max(min(as_a_guess, in_any_way), _CLASS_DISCOUNT * in_any_way)
 
+    def _is_fixed_by_class(self, concept: int, rows_apart: float) -> bool:
+        """Tell whether few rows differ within a class, and far fewer than if the class said nothing of the concept."""
+        used = (self.codes >= 0) & ~np.isnan(self.scores[:, concept] + self.truth.labels[:, concept])
+        judged = self.truth.labels[used, concept, None]
+        pairs_left = (used.sum() - len(np.unique(self.codes[used]))) / max(used.sum() - 1, 1)
+        if_unrelated = effective_rows(judged, np.zeros(judged.shape)).item() * pairs_left
+        return rows_apart < min(max(self.min_rows, _STRAY_SHARE * len(judged)), _TWIN_SHARE * if_unrelated)
+
+    def _against_twin(self, concept: int, twin: int) -> StratifiedAuroc:
+        strata = np.nan_to_num(self.truth.labels[:, twin], nan=-1).astype(int)
+        return self._stratified(concept, strata, self.truth.weights[:, twin])
+
     def _tests(self, concept: int) -> RivalTests:
         stray_rows = _STRAY_SHARE * self.truth.counts[concept]
         tests = []
@@ -130,13 +144,12 @@ class RivalSearch:
             twin = self._against_concept(concept, self.twins)
             if twin.stratified.effective_rows >= stray_rows:
                 tests.append(twin)
-        is_fixed_by_class = False
+        within_class, is_fixed = None, False
         if (self.codes >= 0).any():
-            stratified = self._stratified(concept, self.codes)
-            judged = self.truth.labels[(self.codes >= 0) & ~np.isnan(self.scores[:, concept]), concept, None]
-            together = effective_rows(judged, np.zeros(judged.shape)).item()
-            is_fixed_by_class = stratified.effective_rows < min(max(self.min_rows, stray_rows), _TWIN_SHARE * together)
-            if not is_fixed_by_class or stratified.effective_rows >= stray_rows:
-                tests.append(RivalTest(None, stratified, self._explained_by_class(concept)))
+            within_class = self._stratified(concept, self.codes)
+            is_fixed = self._is_fixed_by_class(concept, within_class.effective_rows)
+            if not is_fixed or within_class.effective_rows >= stray_rows:
+                tests.append(RivalTest(None, within_class, self._explained_by_class(concept)))
         closest_first = twins[np.argsort(-np.abs(self.links[concept, twins]).round(6), kind="stable")].tolist()
-        return RivalTests(tests, float(self.links[concept, concept] ** 2), is_fixed_by_class, closest_first)
+        by_twin = {twin: self._against_twin(concept, twin) for twin in closest_first[:_MOST_TWINS]}
+        return RivalTests(tests, float(self.links[concept, concept] ** 2), within_class, is_fixed, by_twin)

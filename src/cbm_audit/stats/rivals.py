@@ -8,7 +8,7 @@ from cbm_audit.core.arrays import known_mean, ratio
 from cbm_audit.core.groups import Groups, groups_of
 from cbm_audit.solvers.basis import spread_of
 from cbm_audit.stats.agreement import cluster_numbers, paired_gain
-from cbm_audit.stats.intervals import Estimate, auroc_interval, design_effect, effective_count
+from cbm_audit.stats.intervals import Estimate, auroc_interval, effective_count, rank_design_effect
 from cbm_audit.stats.ranks import Ranking, ranks
 
 
@@ -69,7 +69,7 @@ def stratified_auroc(
     independent = []
     for side in (found.present, ~found.present):
         own_groups = groups_of(groups, found.rows[side])
-        effect = max(design_effect(values[side], own_groups) for values in (found.others_below, found.own_below))
+        effect = rank_design_effect(found.others_below[side], found.own_below[side], own_groups)
         independent.append(np.array(effective_count(found.masses[side]) / effect))
     low, high = auroc_interval(np.array(area), *independent)
     return StratifiedAuroc(Estimate(float(area), float(low), float(high)), found.effective_rows)

@@ -8,24 +8,25 @@ from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from pydantic import ValidationError
 
-from cbm_audit.auditing.held_out_verdicts import judging_rows, verdicts_on
+from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
+from cbm_audit.auditing.prepare import prepare
+from cbm_audit.auditing.table import evaluation_table
 from cbm_audit.core.arrays import all_binary
 from cbm_audit.core.errors import InputError, choices, some
-from cbm_audit.core.folds import FOLDS, fold_numbers
-from cbm_audit.core.groups import count_groups, groups_of
-from cbm_audit.core.seeds import generator
+from cbm_audit.core.groups import count_groups
 from cbm_audit.core.settings import Section
+from cbm_audit.core.verdict_rules import VerdictRules
+from cbm_audit.data.verdict import REQUIREMENTS
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.load import load_tables
-from cbm_audit.evidence.ordering import in_standard_order
+from cbm_audit.evidence.ordering import arranged
 from cbm_audit.evidence.sources import Sources
 from cbm_audit.evidence.views import aligned, labeller_of, with_model, with_truth
 from cbm_audit.inputs.tables.settings import READING_OPTIONS
 from cbm_audit.models.concept_model import ConceptModel
-from cbm_audit.training.cross_validation import centre_and_spread, out_of_fold_scores
+from cbm_audit.training.cross_validation import cross_validate
 from cbm_audit.training.head_settings import HeadSettings, with_fitted_head
 from cbm_audit.training.lfcbm import Lfcbm, train_lfcbm
 from cbm_audit.training.method import FromLabeller, Trained, Trainer, record_of
@@ -73,7 +74,7 @@ _METHODS: dict[str, tuple[Callable[..., Trained], Section]] = {
 
 
 def _changed(defaults: Section, settings: dict[str, Any]) -> dict[str, Any]:
-    """The defaults with whichever of the settings are theirs."""
+    """Return the defaults, with whichever of the settings are theirs."""
     own = defaults.model_dump()
     try:
         checked = defaults.model_validate(
@@ -96,29 +97,25 @@ def _trainer_and_head(method: str, settings: dict[str, Any], seed: int) -> tuple
 
 
 def _cross_validated(model: ConceptModel, task: Evidence, train: Trainer, seed: int) -> ConceptModel:
-    """With the record of its rows, their scores from refits, and its verdicts if the labels are 1 and 0."""
-    seen = with_model(task, model)
-    samples, labeller = task.samples, labeller_of(seen)
-    fitted = samples.is_train & ~np.isnan(labeller_of(task).scores).all(axis=1)
-    record, scores = record_of(task, labeller_of(task).scores), np.where(fitted[:, None], np.nan, seen.scores.values)
+    """Add the record of the model's rows, their out-of-fold scores, and its verdicts if the labels are 1 and 0."""
+    labels, samples = labeller_of(task).scores, task.samples
+    fitted = samples.is_train & ~np.isnan(labels).all(axis=1)
+    record, out_of_fold = record_of(task, labels), None
     is_small = fitted.sum() <= min(_MAX_ROWS, _MAX_SCORES // len(model.concept_names))
     if is_small and count_groups(samples.groups, fitted) >= _MIN_GROUPS:
-        fold = np.full(len(samples), -1)
-        fold[fitted] = fold_numbers(
-            samples.codes[fitted], FOLDS, generator("fit folds", seed), groups_of(samples.groups, fitted)
-        )
-        centres, spreads = centre_and_spread(model, seen.scores.values)
         with suppress(InputError):  # a fold has too few labels to fit on
-            refits = out_of_fold_scores(task, model.concept_names, train, fold)[fitted]
-            scores[fitted] = centres + refits * np.where(np.isinf(spreads), 0, spreads)
-            record = replace(record, scores=scores[fitted].astype(np.float32), folds=fold[fitted])
-    evaluation = _evaluation(with_truth(seen, labeller.labels), scores, fitted) if all_binary(labeller.scores) else None
-    return replace(model, fitted=(record,), evaluation=evaluation)
-
-
-def _evaluation(seen: Evidence, scores: np.ndarray, fitted: np.ndarray) -> pd.DataFrame:
-    table = verdicts_on(seen, replace(seen.scores, source=scores, values=scores), judging_rows(seen, fitted))
-    return table.reindex(columns=_EVALUATION).rename(columns={"n_model_truth": "n_truth"})
+            scores, folds = cross_validate(model, task, train, fitted, seed)
+            record = replace(record, scores=scores.astype(np.float32), folds=folds.numbers)
+            out_of_fold = np.full((len(samples), scores.shape[1]), np.nan, dtype=np.float32)
+            out_of_fold[fitted] = scores
+    model = replace(model, fitted=(record,))
+    seen = with_model(task, model)
+    if not all_binary(labels := labeller_of(seen).scores):
+        return model
+    seen = replace(with_truth(seen, labels), surrogate=None, scores=replace(seen.scores, out_of_fold=out_of_fold))
+    table = evaluation_table(prepare(seen, VerdictRules(), seed), [MODEL_CONCEPTS])
+    table = table.reindex(columns=[*_EVALUATION, *REQUIREMENTS]).rename(columns={"n_model_truth": "n_truth"})
+    return replace(model, evaluation=table)
 
 
 def fit_model(
@@ -148,7 +145,10 @@ def fit_model(
         raise InputError("labels is needed, and is None.")
     sources = Sources(activations, surrogate=labels, classes=classes, split=split, groups=groups, reading=reading)
     task = load_tables(sources, "labeller" if isinstance(_METHODS[method][1], FromLabeller) else "truth")
-    task = in_standard_order(task)
+    known = len(task.notes)
+    task = arranged(task)
+    for note in task.notes[known:]:
+        warnings.warn(note, stacklevel=2)
     trained, samples = train(task), task.samples
     if trained.dropped:
         name, why = next(iter(trained.dropped.items()))

@@ -32,10 +32,10 @@ class OnAuxiliary:
 
 
 def on_auxiliary(model: ConceptModel, source: Evidence, thresholds: np.ndarray) -> list[OnAuxiliary]:
-    """On a set's test rows. Those that the model was fitted on count only by their cross-validated scores."""
+    """Measure the model on a set's test rows. A row that it was fitted on counts only by its out-of-fold score."""
     scores, samples = scores_of(model, source), source.samples
     values = np.where(fitted_rows(model, samples)[0], cross_validated_scores(model, samples), scores.values)
-    seen = replace(source, scores=replace(scores, values=values, thresholds=thresholds), is_fitted=None)
+    seen = replace(source, scores=replace(scores, values=values, thresholds=thresholds))
     judged = held_out(seen, samples.groups)
     ranked = estimates(
         auroc_with_interval(judged.scores, judged.truth.labels, judged.truth.groups, judged.truth.weights)
@@ -50,10 +50,7 @@ def is_worse_than(here: Estimate, there: Estimate, rules: VerdictRules) -> bool:
 
 
 def _run(case: Case) -> CheckResult[OnAuxiliary]:
-    model = case.get(MODEL)
-    # Cross-validation rescales the task's scores and thresholds, but not the model.
-    thresholds = model.thresholds if case.evidence.cross_validated else case.get(SCORES).thresholds
-    rows = on_auxiliary(model, case.get(AUXILIARY), thresholds)
+    rows = on_auxiliary(case.get(MODEL), case.get(AUXILIARY), case.get(SCORES).thresholds)
     if all(np.isnan(row.auroc_auxiliary.value) for row in rows):
         raise Skipped("needs labelled auxiliary rows that the model wasn't fitted on")
     return CheckResult(rows)

@@ -1,43 +1,34 @@
-"""What counts as one observation, and whether rows repeat one another."""
+"""What counts as one observation."""
 
 import numpy as np
 
-from cbm_audit.auditing.case import ACTIVATIONS, Case, Check, CheckResult
-from cbm_audit.evidence.held_out import class_level_weight_of
-from cbm_audit.stats.duplicates import duplicates_warning
-from cbm_audit.stats.ranks import normal_scores
-
-
-def _duplicates(case: Case) -> list[str]:
-    samples, values = case.samples, case.samples.activations.values
-    if not case.has(ACTIVATIONS):
-        values = case.evidence.scores.values
-        if np.median([len(np.unique(column)) for column in values.T]) < len(values) / 10:
-            return []  # scores with few levels repeat by chance
-        values = np.nan_to_num(normal_scores(values))
-    warning = duplicates_warning(values, np.arange(len(samples)), samples.groups)
-    return [warning] if warning else []
+from cbm_audit.auditing.case import CLASSES, Case, Check, CheckResult
 
 
 def _run(case: Case) -> CheckResult[None]:
+    said = []
+    if (case.classes >= 0).any() and not case.has(CLASSES):
+        said.append(
+            f"No classes were given, but the rows come in {case.classes.max() + 1:,} sets that share all their labels "
+            "or predictions far more often than chance. Those sets were taken as the classes."
+        )
     if case.clusters is None:
-        return CheckResult(warnings=_duplicates(case))
-    count, weight = len(np.unique(case.clusters)), class_level_weight_of(case.evidence)
+        return CheckResult(sentences=said)
+    count, unit = len(np.unique(case.clusters)), "class"
     if case.clusters is case.samples.groups:
-        unit, sentence = "group", f"The rows come in {count:,} groups, and intervals, tests and folds respect them."
-    elif weight == 1:
-        unit = "class"
-        sentence = (
+        unit = "group"
+        said.append(f"The rows come in {count:,} groups, and intervals, tests and folds respect them.")
+    elif case.class_weight == 1:
+        said.append(
             "True labels are the same for all or nearly all images of a class, so intervals and tests take the "
             f"{count:,} classes as the observations, and not the images."
         )
     else:
-        unit = "class"
-        sentence = (
+        said.append(
             f"True labels are largely shared within classes, so intervals and tests take {count:,} parts of classes as "
             "the observations, and not the images."
         )
-    return CheckResult(summary={"unit": unit, "n_units": count}, sentences=[sentence], warnings=_duplicates(case))
+    return CheckResult(summary={"unit": unit, "n_units": count}, sentences=said)
 
 
 INDEPENDENCE = Check("independence", (), _run)

@@ -1,21 +1,18 @@
 """How far the true labels can be trusted, and whether a concept's failure may be theirs."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 
-from cbm_audit.auditing.case import SCORES, SURROGATE, Case, Check, CheckResult
+from cbm_audit.auditing.case import SCORES, SURROGATE, UNIFORM_TRUTH, Case, Check, CheckResult
 from cbm_audit.auditing.checks.label_agreement import LABEL_AGREEMENT
-from cbm_audit.auditing.checks.label_projection import LABEL_PROJECTION
+from cbm_audit.auditing.checks.label_projection import LABEL_PROJECTION, projection_case
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS, ScoreMetrics
 from cbm_audit.auditing.checks.rivals import RIVALS, Rival
 from cbm_audit.auditing.columns import INTERNAL
-from cbm_audit.auditing.verdicts.outcomes import Verdict
 from cbm_audit.core.arrays import ratio
-from cbm_audit.core.errors import some
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.label_sample import LabelSample
-from cbm_audit.evidence.held_out import can_judge
 from cbm_audit.evidence.reviewed import rater_of
 from cbm_audit.stats import label_errors, raters
 from cbm_audit.stats.intervals import Z
@@ -24,16 +21,6 @@ from cbm_audit.stats.tracking import measured_label_errors
 _NOTICEABLE = 0.03  # in AUROC or average precision. Labels that cost a perfect score less explain no failure.
 _MANY_ERRORS = 0.25  # of the rows that part a concept from its rival. Fewer explain no loss.
 _NAMED = 5
-_NEVER_FROM_NOISE = ("reads_elsewhere", "inverted", "shift")
-_READS_RIVAL = ("reads_class", "reads_concept")
-_JUDGE_EXCEPTIONS = (
-    "Have two more raters judge the images whose label is unusual for their class or for the concept in `rival`, "
-    "without seeing the scores."
-)
-_ANOTHER_RATER = (
-    "Go on with the review. If it asks no more, have another rater open it with `--rater` and their name, and judge "
-    "this concept's grids again."
-)
 
 
 @dataclass(frozen=True)
@@ -49,6 +36,8 @@ class Noise:
     could_explain: bool = field(default=False, metadata=INTERNAL)
     errors_apart: float = field(default=0, metadata=INTERNAL)  # wrong labels that may explain a loss to the rival
     to_judge_again: tuple[str, ...] = field(default=(), metadata=INTERNAL)
+    suspected_rate: float = field(default=0, metadata=INTERNAL)  # of one rater's errors, which nothing has measured
+    disagreements: int = field(default=0, metadata=INTERNAL)  # of label and score, if that rate is suspected
 
 
 def _share_present(truth: LabelSample) -> np.ndarray:
@@ -94,9 +83,7 @@ def _reliability(case: Case) -> tuple[np.ndarray, np.ndarray] | None:
         return truth.ppv, truth.npv
     if not error:
         return None
-    prevalence = np.clip((_share_present(truth) - error) / (1 - 2 * error), 0.01, 0.99)
-    present, absent = prevalence * (1 - error), (1 - prevalence) * (1 - error)
-    return present / (present + (1 - prevalence) * error), absent / (absent + prevalence * error)
+    return raters.reliability(np.clip((_share_present(truth) - error) / (1 - 2 * error), 0.01, 0.99), error)
 
 
 def _could_rank_well(found: ScoreMetrics, ppv: float, npv: float, rules: VerdictRules) -> bool:
@@ -120,11 +107,13 @@ def _errors_apart(found: ScoreMetrics, rival: Rival, ppv: float, npv: float, rul
 
 
 def _labeller_could_pass(case: Case, concept: int, ppv: float, npv: float) -> bool:
-    """Its agreement shrinks as an AUROC does."""
-    found, projection = case.row(LABEL_AGREEMENT, concept), case.row(LABEL_PROJECTION, concept)
+    """Tell whether the labeller could pass on clean labels. Errors shrink its agreement as they do an AUROC."""
+    found = case.row(LABEL_AGREEMENT, concept)
     if found is None or found.agreement.high - 0.5 < (ppv + npv - 1) * (0.5 - case.rules.large_error):
         return False
-    return projection is not None and _could_rank_well(projection.tracking, ppv, npv, case.rules)
+    if case.row(LABEL_PROJECTION, concept) is None:
+        return False
+    return _could_rank_well(case.once(projection_case).result(MODEL_CONCEPTS).rows[concept], ppv, npv, case.rules)
 
 
 def _doubts(case: Case) -> np.ndarray:
@@ -133,7 +122,7 @@ def _doubts(case: Case) -> np.ndarray:
     doubts = np.where(truth.labels == 1, 1.0, 0.0)
     if truth.raters and truth.is_uniform:
         doubts = 0.5 - np.abs(raters.chances_present(np.array(list(truth.raters.values()))) - 0.5)
-    judges = can_judge(case.evidence)[truth.rows] if case.has(SCORES) else True
+    judges = case.judges[truth.rows] if case.has(SCORES) else True
     return np.where(judges, np.nan_to_num(doubts), -1)
 
 
@@ -157,35 +146,32 @@ def _noise_of(case: Case, concept: int, ppv: float, npv: float) -> Noise:
     return Noise(ceiling, could_explain, errors_apart, again)
 
 
+def _suspected_noise(case: Case, concept: int, found: ScoreMetrics) -> Noise:
+    """Return the errors of a single rater that would explain why a score falls short, if a few percent would."""
+    rules, truth = case.rules, case.held_out.truth
+    if not (found.auroc.high < rules.good_auroc or found.average_precision.high < rules.good_average_precision):
+        return Noise()
+    rows = np.flatnonzero(~np.isnan(case.held_out.scores[:, concept] + truth.labels[:, concept]))
+    present = truth.labels[rows, concept] == 1
+    fires = raters.answers_behind_errors(case.held_out.scores[rows, concept], present, rules.large_error)
+    if fires is None:
+        return Noise()
+    rate, wrong = float((fires != present).mean()), truth.rows[rows[fires != present]]
+    ppv, npv = map(float, raters.reliability(fires.mean(), rate))
+    if not _could_rank_well(found, ppv, npv, rules):
+        return Noise()
+    named = tuple(sorted(case.samples.ids[row] for row in wrong)[:_NAMED])
+    return Noise((ppv + npv) / 2, True, 0, named, rate, len(wrong))
+
+
 def _noise(case: Case) -> CheckResult[Noise]:
-    if not (case.has(SCORES) or case.has(SURROGATE)) or (reliability := _reliability(case)) is None:
+    if not (case.has(SCORES) or case.has(SURROGATE)):
         return CheckResult()
-    return CheckResult([_noise_of(case, concept, *own) for concept, own in enumerate(zip(*reliability, strict=True))])
-
-
-def _amend(verdict: Verdict, row: Noise) -> Verdict:
-    """It never gives a pass, since raters may err on the same images as the model."""
-    could_explain = row.errors_apart > 0 if verdict.cause in _READS_RIVAL else row.could_explain
-    if not could_explain or verdict.cause in _NEVER_FROM_NOISE or verdict.grade in ("faithful", "not measurable"):
-        return verdict
-    if verdict.remedy:  # noise alone gives no other score a gain
-        return replace(verdict, grade="at risk")
-    if verdict.cause in _READS_RIVAL:
-        reason = (
-            f"The true labels are too noisy to decide. About {row.errors_apart:.0f} of them are probably wrong, and "
-            "those could be the images on which it seems to read the class or another concept."
-        )
-        return Verdict("at risk", "noisy_labels", reason, _JUDGE_EXCEPTIONS)
-    reason = (
-        f"The true labels are too noisy to decide: a perfect score would have an AUROC of about {row.ceiling:.2f} "
-        "against them, and this one might pass on clean labels."
-    )
-    step = (
-        "Have another rater judge the images that are labelled present or disputed, without seeing the scores. The "
-        f"least sure are {some(row.to_judge_again)}."
-    )
-    return Verdict("at risk", "noisy_labels", reason, step if row.to_judge_again else _ANOTHER_RATER)
+    if reliability := _reliability(case):
+        return CheckResult([_noise_of(case, k, *own) for k, own in enumerate(zip(*reliability, strict=True))])
+    measured = case.result_if_possible(MODEL_CONCEPTS).rows if case.has(UNIFORM_TRUTH) else ()
+    return CheckResult([_suspected_noise(case, concept, found) for concept, found in enumerate(measured)])
 
 
 RATERS = Check("raters", (), _raters)
-LABEL_NOISE = Check("label_noise", (), _noise, _amend)
+LABEL_NOISE = Check("label_noise", (), _noise)

@@ -1,18 +1,15 @@
 """The projection that a labeller would give at this sample size: fitted on its labels, and measured like a model."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
-
-import numpy as np
+from dataclasses import dataclass, field
 
 from cbm_audit.auditing.case import ACTIVATIONS, SCORES, SURROGATE, UNIFORM_TRUTH, Case, Check, CheckResult
-from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS, ScoreMetrics
+from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
 from cbm_audit.auditing.checks.probe import PROBE, Probe, compare_with_probe, labellers_projection_scores
-from cbm_audit.auditing.checks.rivals import RIVALS, Rival
+from cbm_audit.auditing.checks.rivals import RIVALS
 from cbm_audit.auditing.columns import INTERNAL
+from cbm_audit.auditing.prepare import with_unfitted_scores
 from cbm_audit.core.thresholds import best_thresholds, presence
-from cbm_audit.data.scores import Scores
-from cbm_audit.evidence.views import with_samples
 from cbm_audit.stats.agreement import rates
 from cbm_audit.stats.intervals import Estimate
 
@@ -24,16 +21,12 @@ class Projection:
     projection_balanced_accuracy: float  # at the cut that best agrees with the labels
     projection_rival: str | None
     projection_auroc_apart: Estimate
-    tracking: ScoreMetrics = field(metadata=INTERNAL)
-    rival: Rival = field(metadata=INTERNAL)
     probe: Probe | None = field(metadata=INTERNAL)
 
 
 def projection_case(case: Case) -> Case:
-    """With that projection in the place of the model. It is cross-fitted, so every row can judge it."""
-    everywhere = with_samples(case.evidence, is_test=np.ones(len(case.samples), dtype=bool))
-    scores = Scores.of(case.once(labellers_projection_scores), case.concepts)
-    return Case(replace(everywhere, model=None, is_fitted=None, scores=scores), case.rules, case.seed)
+    """Return the case with that projection in the place of the model."""
+    return with_unfitted_scores(case, case.once(labellers_projection_scores))
 
 
 def _run(case: Case) -> CheckResult[Projection]:
@@ -50,14 +43,14 @@ def _run(case: Case) -> CheckResult[Projection]:
     accuracies = rates(answers, case.truth.table)["balanced_accuracy"]
 
     rows = [
-        Projection(found.auroc, found.average_precision, accuracy, rival.rival, rival.auroc_apart, found, rival, probe)
+        Projection(found.auroc, found.average_precision, accuracy, rival.rival, rival.auroc_apart, probe)
         for found, rival, probe, accuracy in zip(
             own_case.result(MODEL_CONCEPTS).rows, rivals.rows, probes, accuracies, strict=True
         )
     ]
     if case.has(SCORES):  # the model's own rivals are reported instead
         return CheckResult(rows)
-    return CheckResult(rows, rivals.summary, rivals.sentences)
+    return CheckResult(rows, rivals.summary)
 
 
 LABEL_PROJECTION = Check("label_projection", (SURROGATE, UNIFORM_TRUTH, ACTIVATIONS), _run)

@@ -1,4 +1,4 @@
-"""The first question: does the score track the name, with precision counted? On held-out rows."""
+"""How well each score tracks its name on held-out rows, with precision counted."""
 
 from dataclasses import dataclass, field
 
@@ -22,13 +22,14 @@ class ScoreMetrics:
     auroc_at_the_top: Estimate = field(metadata=INTERNAL)
     positive_clusters: int = field(metadata=INTERNAL)  # rows, or the effective number of groups if there are any
     negative_clusters: int = field(metadata=INTERNAL)
+    is_clustered: bool = field(default=False, metadata=INTERNAL)
     missed: Estimate = field(default_factory=Estimate, metadata=INTERNAL)
     balanced_accuracy: Estimate = field(default_factory=Estimate, metadata=INTERNAL)  # undefined without a threshold
     n_unsure: int = field(default=0, metadata=INTERNAL)
     is_sequential: bool = field(default=False, metadata=INTERNAL)  # labels were added until the verdict was settled
 
 
-def tracking(judged: HeldOut) -> list[ScoreMetrics]:
+def _metrics(judged: HeldOut) -> list[ScoreMetrics]:
     scores, truth = judged.scores, judged.truth
     present, absent = sides(scores, truth.labels)
     at_the_top = estimates(auroc_at_the_top(scores, truth.labels, truth.groups, truth.weights))
@@ -42,6 +43,7 @@ def tracking(judged: HeldOut) -> list[ScoreMetrics]:
             auroc_at_the_top=at_the_top[concept],
             positive_clusters=effective_groups(truth.groups, present[:, concept]),
             negative_clusters=effective_groups(truth.groups, absent[:, concept]),
+            is_clustered=truth.groups is not None,
             missed=found["recall"].complement(),
             balanced_accuracy=found["balanced_accuracy"],
             n_unsure=int(truth.unsure[concept]),
@@ -52,7 +54,7 @@ def tracking(judged: HeldOut) -> list[ScoreMetrics]:
 
 
 def _run(case: Case) -> CheckResult[ScoreMetrics]:
-    return CheckResult(tracking(case.held_out))
+    return CheckResult(_metrics(case.held_out))
 
 
 MODEL_CONCEPTS = Check("model_concepts", (SCORES, TRUTH), _run)

@@ -1,4 +1,4 @@
-"""The third question: is the projection at fault, or the backbone? (The paper's Definition 1.)
+"""Whether the projection is at fault, or the backbone (the paper's Definition 1).
 
 A cross-fitted probe on true labels stands for the best projection that these activations and labels allow.
 """
@@ -9,14 +9,13 @@ import numpy as np
 
 from cbm_audit.auditing.case import ACTIVATIONS, SURROGATE, TRUTH, Case, Check, CheckResult, Skipped
 from cbm_audit.auditing.columns import INTERNAL
-from cbm_audit.core.arrays import known_mean
 from cbm_audit.core.folds import Folds, fold_numbers
 from cbm_audit.core.groups import Groups, groups_of
 from cbm_audit.core.seeds import at_most, generator
+from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.evidence.held_out import HeldOut
 from cbm_audit.solvers.ridge import fit_ridge
 from cbm_audit.stats.agreement import auroc_gain, auroc_with_interval, sides
-from cbm_audit.stats.class_level import independent_clusters
 from cbm_audit.stats.intervals import Estimate, estimates
 
 MIN_ROWS, MAX_ROWS = 20, 10_000
@@ -30,10 +29,10 @@ class Probe:
     on_rarer_side: int = field(metadata=INTERNAL)
     features: int = field(metadata=INTERNAL)
 
-
-@dataclass(frozen=True)
-class OnNewClasses:
-    auroc_probe_new_classes: Estimate
+    def is_conclusive(self, rules: VerdictRules) -> bool:
+        """Tell whether it had enough labels. On few, a probe is only a floor."""
+        rows = rules.min_rows_for_probe
+        return not np.isnan(self.probe_gain.value) and self.training_rows >= rows and self.on_rarer_side >= rows / 10
 
 
 def cross_fitted_scores(case: Case, labels: np.ndarray, groups: Groups) -> np.ndarray:
@@ -50,7 +49,7 @@ def cross_fitted_scores(case: Case, labels: np.ndarray, groups: Groups) -> np.nd
 
 
 def _on_both(case: Case) -> list[np.ndarray] | None:
-    """Of the truth and of the labeller. Where they label the same rows, one decomposition a fold serves both."""
+    """Return the probes of the truth and of the labeller together, which halves the work, if their rows are alike."""
     surrogate = case.evidence.surrogate
     if surrogate is None or (np.isnan(surrogate.as_used).all(axis=1) == case.truth.is_labelled).any():
         return None
@@ -98,21 +97,4 @@ def _run(case: Case) -> CheckResult[Probe]:
     return CheckResult(compare_with_probe(case, case.held_out))
 
 
-def _on_new_classes(case: Case) -> CheckResult[OnNewClasses]:
-    """Where labels are those of classes, a probe can earn its AUROC by recognising the classes that it was shown."""
-    if case.clusters is case.samples.groups or not case.has(ACTIVATIONS):
-        return CheckResult()
-    truth, classes = case.truth, independent_clusters(case.samples.codes, case.samples.groups, 1)
-    on_new, on_known = (
-        auroc_with_interval(scores[truth.rows], truth.labels, groups_of(classes, truth.rows))
-        for scores in (cross_fitted_scores(case, truth.table, classes), case.once(probe_scores))
-    )
-    sentence = (
-        f"A probe on the true labels has a mean AUROC of {known_mean(on_known[0]):.2f} on the classes that it was "
-        f"trained on, and of {known_mean(on_new[0]):.2f} on classes held out of its training."
-    )
-    return CheckResult(list(map(OnNewClasses, estimates(on_new))), sentences=[sentence])
-
-
 PROBE = Check("probe", (ACTIVATIONS, TRUTH), _run)
-PROBE_ON_NEW_CLASSES = Check("probe_on_new_classes", (), _on_new_classes)

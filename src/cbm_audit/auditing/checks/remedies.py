@@ -13,31 +13,12 @@ from cbm_audit.auditing.checks.rivals import RIVALS, TOP_SCORES
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.auditing.trials import Trial, Trials
 from cbm_audit.auditing.verdicts.facts import ScoreFacts
-from cbm_audit.auditing.verdicts.of_scores import falls_short
-from cbm_audit.auditing.verdicts.outcomes import Action, Verdict, sentences
 from cbm_audit.core.parallel import parallel_map
+from cbm_audit.data.verdict import Action
 from cbm_audit.stats.intervals import Estimate
 
 _MOST_BALANCED = 30  # concepts; each needs fits of its own
 _NEW_LABELS = 2  # a repaired model is refitted only with this many times the labels that it had
-_MEASURES = {
-    "auroc": "AUROC",
-    "auroc_apart": "stratified AUROC",
-    "average_precision": "average precision",
-    "balanced_accuracy": "balanced accuracy",
-    "precision": "precision",
-}
-# What each remedy is called in a reason, and the next step that advises it.
-_WORDS = {
-    "threshold": ("a new threshold", "Set its threshold again on your true labels."),
-    "refit": ("a refit on your true labels", "Fit it again on your true labels."),
-    "labeller": (
-        "a repair with the labeller and your true labels",
-        "Repair it with the labeller and your true labels.",
-    ),
-    "new_site": ("a refit on these images' true labels", "Fit it again on the true labels of these images."),
-    "balance": ("a balanced refit", "Fit it again, with present and absent balanced within what it is confused with."),
-}
 
 
 @dataclass(frozen=True)
@@ -55,7 +36,7 @@ class Remedy:
 
 
 def _refit_is_new(case: Case, uses_all_labels: bool) -> bool:
-    """Whether it would do more than repeat a repair that the model has had."""
+    """Tell whether a refit would do more than repeat a repair that the model has had."""
     model, samples = case.evidence.model, case.samples
     if model is None or not model.is_repaired or case.evidence.auxiliary:
         return True
@@ -90,18 +71,19 @@ def _refit_trials(trials: Trials, concept: int, score: ScoreFacts, may_balance: 
 
 
 def _helps(trial: Trial, score: ScoreFacts) -> bool:
-    """Its gain is shown, and it doesn't leave the overall AUROC as low as the stratified one was."""
+    """Tell whether the trial's gain is shown, and doesn't leave the overall AUROC as low as the stratified one was."""
     is_worth_its_cost = (
         not trial.auroc_lost
-        or score.auroc.value - trial.auroc_lost > np.fmax(score.stratified.value, 0.5) + score.rules.min_probe_gain
+        or score.auroc.value - trial.auroc_lost
+        > np.fmax(score.stratified_auroc.value, 0.5) + score.rules.min_probe_gain
     )
     return trial.gain.low > 0 and trial.gain.value >= score.rules.min_probe_gain and bool(is_worth_its_cost)
 
 
 def _tried(trials: Trials, facts: list[ScoreFacts], balanced: list[int], concept: int) -> list[Trial]:
-    """With intervals that hold for whichever of them is picked."""
+    """Return a concept's trials, with intervals that hold for whichever of them is picked."""
     case, score, tried = trials.case, facts[concept], []
-    if not falls_short(score):
+    if not score.falls_short:
         return []
     if score.ranks_well and score.threshold_seems_off:
         is_unbalanced = score.balanced_accuracy.value < case.rules.good_balanced_accuracy
@@ -117,7 +99,7 @@ def _all_labels_first(tried: list[Trial]) -> list[Trial]:
 
 
 def _remedy(tried: list[Trial], score: ScoreFacts) -> Remedy:
-    """An earlier trial is preferred, so a later one must beat it by `min_probe_gain`."""
+    """Pick the best trial that helps. A later one must beat an earlier one by `min_probe_gain`."""
     if not tried:
         return Remedy()
     names, helpful = (
@@ -137,7 +119,7 @@ def _run(case: Case) -> CheckResult[Remedy]:
         return CheckResult()
     subject = case if case.has(SCORES) else case.once(projection_case)
     pairs = zip(subject.result(MODEL_CONCEPTS).rows, subject.result(RIVALS).rows, strict=True)
-    facts = [ScoreFacts("", case.rules, tracking, rival, None) for tracking, rival in pairs]
+    facts = [ScoreFacts(case.rules, metrics, rival) for metrics, rival in pairs]
     confounded = [
         k for k, score in enumerate(facts) if not score.too_few and (score.reads_its_rival or score.is_too_broad)
     ]
@@ -145,8 +127,8 @@ def _run(case: Case) -> CheckResult[Remedy]:
     # A gain is claimed for more images of these classes, so classes aren't the units here, whatever their labels.
     trials = Trials(case, replace(subject.held_out, truth=subject.held_out.truth.with_groups(case.samples.groups)))
     has_probe = bool(case.result_if_possible(PROBE).rows)
-    if has_probe and any(map(falls_short, facts)):
-        trials.prepare(balancing=bool(balanced))
+    if has_probe and any(score.falls_short for score in facts):
+        trials.share_work(balancing=bool(balanced))
     tried = parallel_map(partial(_tried, trials, facts, balanced), range(len(facts)))
     rows = list(map(_remedy, tried, facts))
     if any(row.is_refit and row.action and row.action.options == {"all_labels": True} for row in rows):
@@ -161,26 +143,4 @@ def _run(case: Case) -> CheckResult[Remedy]:
     return CheckResult(rows, sentences=notes)
 
 
-def _amend(verdict: Verdict, row: Remedy) -> Verdict:
-    if not row.tried or verdict.grade in ("faithful", "not measurable"):
-        return verdict
-    measure = _MEASURES[str(row.remedy_measure)]
-    if not row.remedy:
-        tried = " and ".join(_WORDS[name][0] for name in row.tried)
-        said = f"No net gain could be shown from {tried}: the best changed {measure} by {row.remedy_gain}."
-        if row.auroc_lost:
-            said = f"{said} It cost {row.auroc_lost:.2f} of the overall AUROC."
-        return replace(verdict, reason=sentences(verdict.reason, said))
-    name, step = _WORDS[row.remedy]
-    if verdict.cause == "inverted":  # a refit would follow labels that are the wrong way round just as well
-        step = f"First check that 1 means present in every table. {step}"
-    if row.action and "all_labels" in row.action.options:
-        step = f"{step} This uses the test rows' labels too, so a later audit needs new ones."
-    cost = f"It lowers the overall AUROC by {row.auroc_lost:.2f}." if row.auroc_lost else ""
-    said = f"On rows that it didn't see, {name} raises {measure} by {row.remedy_gain}."
-    return replace(
-        verdict, reason=sentences(verdict.reason, said, cost), next_step=step, action=row.action, remedy=row.remedy
-    )
-
-
-REMEDIES = Check("remedies", (), _run, _amend)
+REMEDIES = Check("remedies", (), _run)

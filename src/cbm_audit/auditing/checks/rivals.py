@@ -1,4 +1,4 @@
-"""The second question: does the score still track its name where the concept parts from a rival?"""
+"""Whether the score still tracks its name with a rival held fixed: the class, or another concept."""
 
 from collections import defaultdict
 from dataclasses import dataclass, field, replace
@@ -15,7 +15,7 @@ from cbm_audit.evidence.held_out import HeldOut
 from cbm_audit.stats.intervals import Estimate
 from cbm_audit.stats.ranks import normal_scores
 from cbm_audit.stats.rival_search import RivalSearch, RivalTest, RivalTests
-from cbm_audit.stats.rivals import correlations
+from cbm_audit.stats.rivals import StratifiedAuroc, correlations
 from cbm_audit.stats.tracking import MOST_UNANSWERED
 
 CLASS, TOP_SCORES = "class", "top-scores"  # what a refit can be balanced within, besides a concept
@@ -35,11 +35,14 @@ class Rival:
     explained: float = field(default=np.nan, metadata=INTERNAL)  # the share of the score's variance
     explained_by_name: float = field(default=np.nan, metadata=INTERNAL)
     is_opposed: bool = field(default=False, metadata=INTERNAL)  # the score is higher where the rival is absent
-    inseparable_in_words: str = field(default="", metadata=INTERNAL)
+    is_class_open: bool = field(default=False, metadata=INTERNAL)  # it isn't shown to track within a class
+    is_fixed_by_class: bool = field(default=False, metadata=INTERNAL)  # and few rows differ within one
+    twins: tuple[str, ...] = field(default=(), metadata=INTERNAL)  # the concepts of which both are true
+    open_rival: str | None = field(default=None, metadata=INTERNAL)  # a concept of which only the first is
 
 
 def rival_pairs(concepts: list[str]) -> np.ndarray:
-    """(K, K). No rival has the same name, repeats an earlier name, or is the other value of a two-valued column."""
+    """Mark (K, K) rivals. None has the same name, repeats a name, or is the other value of a two-valued column."""
     keys = np.array([name_key(name) for name in unnumbered(concepts)])
     is_first = np.isin(np.arange(len(keys)), np.unique(keys, return_index=True)[1])
     columns = [key.partition("=")[0] for key in keys]
@@ -61,40 +64,47 @@ def _complements(labels: np.ndarray) -> dict[int, int]:
     return {one: other for pair in pairs for one, other in (pair, pair[::-1])}
 
 
-def _strongest(tests: list[RivalTest], rules: VerdictRules, rows_for_class: float) -> RivalTest | None:
-    """The rival that best explains the score, among those that it loses to if there are any.
+def holds(stratified: StratifiedAuroc, rules: VerdictRules) -> bool:
+    """Tell whether a score is shown to track its name with a rival held fixed."""
+    is_good = stratified.auroc.value >= rules.good_auroc_apart and stratified.auroc.low >= rules.chance_agreement
+    return is_good and stratified.effective_rows >= rules.min_per_side
 
-    A contest on fewer than `min_rows_apart` counts only if the whole interval shows the loss.
+
+def _strongest(tests: list[RivalTest], rules: VerdictRules) -> RivalTest | None:
+    """Return the rival that best explains the score, among those that it loses to if there are any.
+
+    A test on fewer than `min_rows_apart` counts only if the whole interval shows the loss.
     """
-    fair = [
-        test
-        for test in tests
-        if test.stratified.effective_rows >= (rows_for_class if test.concept is None else rules.min_rows_apart)
-    ]
+    fair = [test for test in tests if test.stratified.effective_rows >= rules.min_rows_apart]
     thin = [test for test in tests if test.stratified.effective_rows >= rules.min_per_side]
     shown = [test for test in thin if test.stratified.auroc.high < rules.good_auroc_apart]
     lost = [test for test in fair if test.stratified.auroc.value < rules.good_auroc_apart]
     return max([*shown, *lost] or fair, key=lambda test: test.explained, default=None)
 
 
-def _describe(names: list[str], found: RivalTests, strongest: RivalTest | None) -> Rival:
-    twins = [names[twin] for twin in found.twins[:_NAMED]]
-    quoted = [f"'{twin}'" for twin in twins]
-    if found.is_fixed_by_class:
-        twins, quoted = [CLASS, *twins], ["the class", *quoted]
-    inseparable, in_words = "; ".join(twins) or None, " or ".join(quoted)
-    if strongest is None:
-        return Rival(inseparable_from=inseparable, inseparable_in_words=in_words)
-    return Rival(
+def _describe(names: list[str], found: RivalTests, rules: VerdictRules) -> Rival:
+    twins = tuple(names[twin] for twin, test in found.twins.items() if not holds(test, rules))[:_NAMED]
+    is_class_open = found.within_class is not None and not holds(found.within_class, rules)
+    is_fixed = is_class_open and found.is_fixed_by_class
+    not_shown = [test.concept for test in found.tests if not holds(test.stratified, rules)]
+    row = Rival(
+        inseparable_from="; ".join((CLASS, *twins) if is_fixed else twins) or None,
+        is_class_open=is_class_open,
+        is_fixed_by_class=is_fixed,
+        twins=twins,
+        open_rival=next((names[other] for other in not_shown if other is not None and other not in found.twins), None),
+    )
+    if (strongest := _strongest(found.tests, rules)) is None:
+        return row
+    return replace(
+        row,
         rival=CLASS if strongest.concept is None else names[strongest.concept],
         auroc_apart=strongest.stratified.auroc,
         rows_apart=strongest.stratified.effective_rows,
-        inseparable_from=inseparable,
         is_class=strongest.concept is None,
         explained=strongest.explained,
         explained_by_name=found.explained_by_name,
         is_opposed=strongest.is_opposed,
-        inseparable_in_words=in_words,
     )
 
 
@@ -110,7 +120,7 @@ def _same_score_warning(scores: np.ndarray, names: list[str]) -> list[str]:
 
 
 def rivals_of(judged: HeldOut, concepts: list[str], codes: np.ndarray, rules: VerdictRules, seed: int) -> list[Rival]:
-    """`codes` are the classes of the judged rows."""
+    """Test each score against its rivals. `codes` are the classes of the judged rows."""
     rows, varies = [Rival()] * len(concepts), _varying(judged.truth, concepts)
     if not len(varies):
         return rows
@@ -118,10 +128,8 @@ def rivals_of(judged: HeldOut, concepts: list[str], codes: np.ndarray, rules: Ve
     are_rivals, complements = rival_pairs(names), _complements(truth.labels)
     are_rivals[list(complements), list(complements.values())] = False
     search = RivalSearch.of(judged.scores[:, varies], truth, codes, are_rivals, rules.min_rows_apart, seed)
-    # Where more labels can be asked for, a few that point to the class are enough to hold a pass back.
-    for_class = rules.min_rows_apart if truth.is_uniform else min(rules.min_per_side / 2, rules.min_rows_apart)
     for concept, tests in zip(varies, search.all_tests(), strict=True):
-        rows[concept] = _describe(names, tests, _strongest(tests.tests, rules, for_class))
+        rows[concept] = _describe(names, tests, rules)
     for place, other in complements.items():
         rows[varies[place]] = replace(rows[varies[place]], complement_of=names[other])
     return rows
@@ -136,16 +144,12 @@ def _varying(truth: LabelSample, concepts: list[str]) -> np.ndarray:
 
 def _run(case: Case) -> CheckResult[Rival]:
     judged, varies = case.held_out, _varying(case.held_out.truth, case.concepts)
-    rows = rivals_of(judged, case.concepts, case.samples.codes[judged.truth.rows], case.rules, case.seed)
+    rows = rivals_of(judged, case.concepts, case.classes[judged.truth.rows], case.rules, case.seed)
     if not len(varies):
         return CheckResult(rows)
     count = sum(row.inseparable_from is not None for row in rows)
-    sentence = (
-        f"For {count} of the {len(varies)} measured concepts, these rows can't tell the concept from the class or from "
-        "another concept. A pass there holds only for images in which the two also go together."
-    )
     warnings = _same_score_warning(judged.scores[:, varies], [case.concepts[concept] for concept in varies])
-    return CheckResult(rows, {"n_inseparable": count}, [sentence] if count else [], warnings)
+    return CheckResult(rows, {"n_inseparable": count}, warnings=warnings)
 
 
 RIVALS = Check("rivals", (SCORES, TRUTH), _run)

@@ -19,6 +19,7 @@ from cbm_audit.auditing.checks.probe import Probe
 from cbm_audit.auditing.checks.rivals import Rival
 from cbm_audit.auditing.checks.surrogate_errors import ErrorLink
 from cbm_audit.core.verdict_rules import VerdictRules
+from cbm_audit.data.verdict import Reason, because
 from cbm_audit.stats.intervals import Estimate
 
 _CLEARLY_EXPLAINS = 0.25  # of the variance of a score's normal scores
@@ -31,16 +32,13 @@ _FLAT_CURVE, _FLAT_CURVE_LIMIT = 0.01, 0.03  # what doubling the labels may gain
 _ROWS_PER_FEATURE = 20  # on the rarer side. With as many, a linear probe has nothing left to learn.
 
 
-def too_few_rows(rows: int, positives: int, rules: VerdictRules) -> str:
-    """Why these labels can't carry a verdict, or nothing if they can."""
+def _too_few_rows(rows: int, positives: int, rules: VerdictRules) -> Reason | None:
+    """Return why these labels can't carry a verdict, if they can't."""
     if rows < rules.min_truth:
-        return f"Only {rows} rows could be compared with a true label; {rules.min_truth:.0f} are needed."
+        return because("few_rows", rows=rows, needed=rules.min_truth)
     if min(positives, rows - positives) < rules.min_per_side:
-        return (
-            f"The true labels hold {positives} positives and {rows - positives} negatives; "
-            f"{rules.min_per_side:.0f} of each are needed."
-        )
-    return ""
+        return because("few_on_a_side", present=positives, absent=rows - positives, needed=rules.min_per_side)
+    return None
 
 
 @dataclass(frozen=True)
@@ -60,16 +58,16 @@ class LabelFacts:
         return self.found.agreement
 
     @property
-    def stated(self) -> str:
-        return f"{'balanced accuracy' if self.found.is_binary else 'AUROC'} {self.agreement}"
+    def measure(self) -> str:
+        return "balanced accuracy" if self.found.is_binary else "AUROC"
 
     @property
     def error(self) -> float:
         return 1 - self.agreement.value
 
     @property
-    def too_few(self) -> str:
-        return too_few_rows(self.found.n_label_truth, self.found.n_label_positives, self.rules)
+    def too_few(self) -> Reason | None:
+        return _too_few_rows(self.found.n_label_truth, self.found.n_label_positives, self.rules)
 
     @property
     def are_systematic(self) -> bool:
@@ -91,16 +89,20 @@ class LabelFacts:
         return not self.too_few and (has_errors or self.are_systematic or self.confused.confused_with is not None)
 
     @property
-    def confusion(self) -> str:
-        other, effect = self.confused.confused_with, self.confused.confusion_effect
-        if other is None:
-            return ""
-        when = f"the class is '{other}'" if self.confused.confusion_kind == "class" else f"'{other}' is present"
-        if self.found.is_binary:
-            change = f"is reported {100 * abs(effect):.0f} points {'more' if effect > 0 else 'less'} often"
-        else:
-            change = f"scores {abs(effect):.2g} {'higher' if effect > 0 else 'lower'}"
-        return f"Where '{self.name}' is truly {self.confused.confusion_where}, it {change} when {when}."
+    def confusion(self) -> tuple[Reason, ...]:
+        found = self.confused
+        if found.confused_with is None:
+            return ()
+        reason = because(
+            "confused_labels" if self.found.is_binary else "confused_scores",
+            name=self.name,
+            where=found.confusion_where,
+            other=found.confused_with,
+            is_class=found.confusion_kind == "class",
+            is_raised=found.confusion_effect > 0,
+            size=abs(found.confusion_effect) * (100 if self.found.is_binary else 1),
+        )
+        return (reason,)
 
 
 @dataclass(frozen=True)
@@ -115,20 +117,19 @@ class ShiftFacts:
         return self.along.divergence.low >= self.rules.large_divergence
 
     @property
-    def stated(self) -> str:
-        divergence = self.along.divergence.value
-        return f"Along this concept the auxiliary set differs from the task: divergence {divergence:.2f} of 2."
+    def reason(self) -> Reason:
+        return because("shifted", divergence=self.along.divergence.value)
 
 
 @dataclass(frozen=True)
 class ScoreFacts:
     """One concept's score: a model's, or that of the projection which a labeller would give."""
 
-    subject: str  # as the start of a sentence
     rules: VerdictRules
-    tracking: ScoreMetrics
+    metrics: ScoreMetrics
     rival: Rival
-    probe: Probe | None
+    # The rest only explain a verdict.
+    probe: Probe | None = None
     labels: LabelFacts | None = None  # those that it was trained on
     shift: ShiftFacts | None = None
     refit_gain: float = 0  # if one was shown
@@ -138,81 +139,60 @@ class ScoreFacts:
 
     @property
     def auroc(self) -> Estimate:
-        return self.tracking.auroc
+        return self.metrics.auroc
 
     @property
     def average_precision(self) -> Estimate:
-        return self.tracking.average_precision
+        return self.metrics.average_precision
 
     @property
-    def stratified(self) -> Estimate:
+    def stratified_auroc(self) -> Estimate:
         return self.rival.auroc_apart
 
     @property
     def balanced_accuracy(self) -> Estimate:
-        return self.tracking.balanced_accuracy
+        return self.metrics.balanced_accuracy
 
     @property
     def precision_at_threshold(self) -> Estimate:
-        return Estimate() if np.isnan(self.balanced_accuracy.value) else self.tracking.precision
+        return Estimate() if np.isnan(self.balanced_accuracy.value) else self.metrics.precision
 
     @property
-    def too_few(self) -> str:
-        if not self.tracking.is_sequential:
-            return too_few_rows(self.tracking.n_model_truth, self.tracking.n_model_positives, self.rules)
+    def too_few(self) -> Reason | None:
+        if not self.metrics.is_sequential:
+            return _too_few_rows(self.metrics.n_model_truth, self.metrics.n_model_positives, self.rules)
         if np.isnan(self.auroc.high):
-            return "Its review has no answer for a large range of the score."
+            return because("unanswered_range")
         if np.isnan(self.auroc.value) and not self.is_mostly_wrong:
-            return f"All {self.tracking.n_model_truth} answers of its review are the same."
-        return ""
-
-    @property
-    def review_note(self) -> str:
-        if not self.tracking.is_sequential:
-            return ""
-        if self.has_many_unsure:
-            return f'{self.tracking.n_unsure} answers were "can\'t tell", which is too many for a pass.'
-        if self.tracking.precision.low >= self.rules.good_average_precision:
-            return f"It is right when it fires: precision {self.tracking.precision}. It misses {self.tracking.missed}."
-        return ""
+            return because("same_answers", count=self.metrics.n_model_truth)
+        return None
 
     @property
     def has_many_unsure(self) -> bool:
-        unsure = self.tracking.n_unsure
-        return unsure > _MOST_UNSURE * (unsure + self.tracking.n_model_truth)
+        unsure = self.metrics.n_unsure
+        return unsure > _MOST_UNSURE * (unsure + self.metrics.n_model_truth)
 
     @property
-    def too_few_clusters(self) -> str:
-        """So few groups can still refute a concept, but can't certify it."""
-        present, absent = self.tracking.positive_clusters, self.tracking.negative_clusters
+    def too_few_clusters(self) -> Reason | None:
+        """Few groups can still refute a concept, but can't pass it."""
+        present, absent = self.metrics.positive_clusters, self.metrics.negative_clusters
         if min(present, absent) >= self.rules.min_per_side:
-            return ""
-        clusters = "answers" if self.tracking.is_sequential else "groups or classes"
-        return (
-            f"Its true positives come from {present} {clusters}, and its negatives from {absent}; "
-            f"{self.rules.min_per_side:.0f} of each are needed."
-        )
-
-    @property
-    def among_equals(self) -> str:
-        return "Within a class" if self.rival.is_class else f"Among images that agree on '{self.rival.rival}'"
-
-    @property
-    def better_name(self) -> str:
-        return f"the absence of '{self.rival.rival}'" if self.rival.is_opposed else f"'{self.rival.rival}'"
+            return None
+        kind = "few_clusters" if self.metrics.is_clustered else "few_on_a_side"
+        return because(kind, present=present, absent=absent, needed=self.rules.min_per_side)
 
     @property
     def loses_to_rival(self) -> bool:
-        return self.stratified.value < self.rules.good_auroc_apart
+        return self.stratified_auroc.value < self.rules.good_auroc_apart
 
     @property
     def reads_its_rival(self) -> bool:
         """A score with no signal also falls to chance, and an inverted one below it. Neither reads the rival."""
-        owes_it_to_rival = self.auroc.value >= self.rules.bad_auroc and self.stratified.high < self.auroc.value
+        owes_it_to_rival = self.auroc.value >= self.rules.bad_auroc and self.stratified_auroc.high < self.auroc.value
         rival_explains = self.rival.explained >= max(_CLEARLY_EXPLAINS, 2 * self.rival.explained_by_name)
         is_inverted = self.auroc.value <= 1 - self.rules.bad_auroc
         is_better_name = self.rival.is_class or self.rival.explained > self.rival.explained_by_name
-        loses_most = self.stratified.value < max(
+        loses_most = self.stratified_auroc.value < max(
             0.5 + _LEAD_LEFT * (self.auroc.value - 0.5), self.rules.chance_agreement
         )
         return (
@@ -232,7 +212,8 @@ class ScoreFacts:
     @property
     def reads_only_its_rival(self) -> bool:
         is_near_chance = (
-            self.stratified.value < self.rules.chance_agreement and self.stratified.high < self.rules.bad_auroc
+            self.stratified_auroc.value < self.rules.chance_agreement
+            and self.stratified_auroc.high < self.rules.bad_auroc
         )
         return self.reads_its_rival and is_near_chance and self.rival.rows_apart >= self.rules.min_rows_apart
 
@@ -240,11 +221,11 @@ class ScoreFacts:
     def is_too_broad(self) -> bool:
         """It finds the concept, but among the images that it finds it can't tell which have it."""
         lead = self.auroc.value - 0.5
-        top = self.tracking.auroc_at_the_top
+        top = self.metrics.auroc_at_the_top
         has_flat_top = (
             self.auroc.value >= _SOME_SIGNAL and top.value - 0.5 < _FLAT_TOP * lead and top.high < self.auroc.value
         )
-        is_imprecise = self.tracking.precision.high < self.rules.good_average_precision
+        is_imprecise = self.metrics.precision.high < self.rules.good_average_precision
         is_swamped = self.auroc.value >= self.rules.good_auroc and self.is_mostly_wrong
         return (has_flat_top and is_imprecise and not self.ranks_well) or is_swamped
 
@@ -253,13 +234,22 @@ class ScoreFacts:
         return self.average_precision.high < self.rules.bad_average_precision
 
     @property
-    def ranks_well(self) -> bool:
+    def tracks_well(self) -> bool:
         is_precise = self.average_precision.value >= self.rules.good_average_precision
-        return self.auroc.value >= self.rules.good_auroc and is_precise and not self.loses_to_rival
+        return self.auroc.value >= self.rules.good_auroc and is_precise
+
+    @property
+    def ranks_well(self) -> bool:
+        return self.tracks_well and not self.loses_to_rival
+
+    @property
+    def falls_short(self) -> bool:
+        """Whether it can be measured, and a remedy could bring it nearer to a pass."""
+        return not self.too_few and not (self.ranks_well and self.is_sure and not self.threshold_seems_off)
 
     @property
     def is_sure(self) -> bool:
-        floors = self.rules.floors(of_review=self.tracking.is_sequential)
+        floors = self.rules.floors(of_review=self.metrics.is_sequential)
         return self.auroc.low >= floors[0] and self.average_precision.low >= floors[1] and not self.has_many_unsure
 
     @property
@@ -278,7 +268,7 @@ class ScoreFacts:
         bars = (
             (self.auroc, self.rules.good_auroc),
             (self.average_precision, self.rules.good_average_precision),
-            (self.stratified, self.rules.good_auroc_apart),
+            (self.stratified_auroc, self.rules.good_auroc_apart),
         )
         return not any(estimate.high < bar for estimate, bar in bars)
 
@@ -290,17 +280,9 @@ class ScoreFacts:
         return refit_mends_it or (gain.low > 0 and gain.value >= self.rules.min_probe_gain)
 
     @property
-    def probe_is_conclusive(self) -> bool:
-        """On few labels a probe is only a floor."""
-        if self.probe is None or np.isnan(self.probe.probe_gain.value):
-            return False
-        rows = self.rules.min_rows_for_probe
-        return self.probe.training_rows >= rows and self.probe.on_rarer_side >= rows / 10
-
-    @property
     def gain_is_ruled_out(self) -> bool:
-        """No useful one, at this number of labels."""
-        if self.probe is None or not self.probe_is_conclusive or self.refit_gain > 0:
+        """Whether a refit on this many labels is shown to give no useful gain."""
+        if self.probe is None or not self.probe.is_conclusive(self.rules) or self.refit_gain > 0:
             return False
         return (
             self.probe.probe_gain.high < self.rules.useful_gain
@@ -320,7 +302,7 @@ class ScoreFacts:
     @property
     def labels_to_settle(self) -> int:
         """How many more would probably show a useful gain, or rule it out. Intervals shrink as 1 / sqrt(n)."""
-        gain, rows = self.probe.probe_gain if self.probe else Estimate(), self.tracking.n_model_truth
+        gain, rows = self.probe.probe_gain if self.probe else Estimate(), self.metrics.n_model_truth
         distance = max(abs(self.rules.useful_gain - gain.value), abs(gain.value), self.rules.min_probe_gain)
         factor = np.clip(np.nan_to_num(((gain.high - gain.value) / distance) ** 2), 2, 16)
         needed = max(rows * 2 ** np.ceil(np.log2(factor)), 2 * self.rules.min_rows_for_probe)

@@ -1,153 +1,136 @@
-"""Which rules judge a concept: those for a model, or those for a labeller."""
+"""A concept's verdict, with its cause and its next step. The requirements alone make the grade."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from cbm_audit.auditing.case import MODEL, SCORES, SURROGATE, Case, Check
-from cbm_audit.auditing.checks.auxiliary_accuracy import AUXILIARY_ACCURACY
-from cbm_audit.auditing.checks.confusions import CONFUSIONS, Confused
-from cbm_audit.auditing.checks.divergence import DIVERGENCE
-from cbm_audit.auditing.checks.divergence_by_concept import DIVERGENCE_BY_CONCEPT
-from cbm_audit.auditing.checks.follows_class import FOLLOWS_CLASS
-from cbm_audit.auditing.checks.label_agreement import LABEL_AGREEMENT
-from cbm_audit.auditing.checks.label_projection import LABEL_PROJECTION
+from cbm_audit.auditing.case import Case
+from cbm_audit.auditing.checks.label_noise import Noise
 from cbm_audit.auditing.checks.learnt_errors import LEARNT_ERRORS
-from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
 from cbm_audit.auditing.checks.probe import PROBE, learning_curve
 from cbm_audit.auditing.checks.remedies import REMEDIES, Remedy
-from cbm_audit.auditing.checks.rivals import RIVALS, Rival
-from cbm_audit.auditing.checks.surrogate_errors import SURROGATE_ERRORS
-from cbm_audit.auditing.verdicts.facts import LabelFacts, ScoreFacts, ShiftFacts
-from cbm_audit.auditing.verdicts.of_labels import judge_labels
-from cbm_audit.auditing.verdicts.of_scores import judge_score
-from cbm_audit.auditing.verdicts.outcomes import MORE_CLASSES, NOT_VISIBLE, REVIEW_IT, Verdict, label_more, sentences
-from cbm_audit.evidence.held_out import class_level_weight_of
-from cbm_audit.report.wording import NO_LABELS
+from cbm_audit.auditing.verdicts.assessment import Assessment, assess, label_facts, shift_facts
+from cbm_audit.auditing.verdicts.causes import diagnose
+from cbm_audit.auditing.verdicts.facts import ScoreFacts
+from cbm_audit.data.verdict import Action, Cause, Reason, Step, Verdict, advise, because, deciding
 from cbm_audit.stats.intervals import Estimate
 
 _WANT_LABELS = ("few_labels", "projection", "threshold", "shift")
+_READS_RIVAL = ("reads_class", "reads_concept")
+_NEVER_FROM_NOISE = ("reads_elsewhere", "inseparable", "inverted", "shift")
 _FIRST_SHEET = 200
 
 
-def _is_repaired(case: Case) -> bool:
-    return case.has(MODEL) and case.get(MODEL).is_repaired
-
-
-def _follows_class(case: Case, concept: int) -> bool:
-    row = case.row(FOLLOWS_CLASS, concept)
-    return bool(row and row.follows_class and not _is_repaired(case))
-
-
-def _label_facts(case: Case, concept: int) -> LabelFacts | None:
-    """None for a repaired model too: it no longer rests on the labeller."""
-    found = case.row(LABEL_AGREEMENT, concept)
-    if found is None or found.n_label_truth == 0 or _is_repaired(case):
-        return None
-    return LabelFacts(
-        name=case.evidence.concepts[concept],
-        rules=case.rules,
-        found=found,
-        link=case.row(SURROGATE_ERRORS, concept),
-        confused=case.row(CONFUSIONS, concept) or Confused(),
-        follows_class=_follows_class(case, concept),
-        projection=case.row(LABEL_PROJECTION, concept),
+def _with_diagnostics(case: Case, concept: int, found: Assessment, score: ScoreFacts, remedy: Remedy) -> ScoreFacts:
+    score = replace(
+        score,
+        refit_gain=remedy.remedy_gain.value if remedy.is_refit else 0,
+        new_threshold_helps=remedy.remedy == "threshold",
+        doubling_gain=lambda: case.once(learning_curve)[concept],
     )
-
-
-def _labels_are_class_level(case: Case) -> bool:
-    return class_level_weight_of(case.evidence) == 1
-
-
-def _shift_facts(case: Case, concept: int) -> ShiftFacts | None:
-    if (along := case.row(DIVERGENCE_BY_CONCEPT, concept)) is None:
-        return None
-    sets_differ = case.result(DIVERGENCE).summary["divergence"]["low"] > 0
-    return ShiftFacts(case.rules, sets_differ, along, case.row(AUXILIARY_ACCURACY, concept))
-
-
-def _from_trials(case: Case, concept: int) -> dict[str, Any]:
-    remedy = case.row(REMEDIES, concept) or Remedy()
-    return {
-        "refit_gain": remedy.remedy_gain.value if remedy.is_refit else 0,
-        "new_threshold_helps": remedy.remedy == "threshold",
-        "doubling_gain": lambda: case.once(learning_curve)[concept],
-    }
-
-
-def _model_facts(case: Case, concept: int, labels: LabelFacts | None, shift: ShiftFacts | None) -> ScoreFacts | None:
-    tracking = case.row(MODEL_CONCEPTS, concept)
-    if tracking is None or tracking.n_model_truth == 0:
-        return None
+    if found.labels:
+        projection = found.labels.projection
+        return replace(score, labels=found.labels, probe=projection.probe if projection else None)
     learnt = case.row(LEARNT_ERRORS, concept)
-    return ScoreFacts(
-        subject="Its score",
-        rules=case.rules,
-        tracking=tracking,
-        rival=case.row(RIVALS, concept) or Rival(),
+    return replace(
+        score,
         probe=case.row(PROBE, concept),
-        labels=labels,
-        shift=shift,
+        labels=label_facts(case, concept),
+        shift=shift_facts(case, concept),
         follows_labeller=learnt.follows_labeller if learnt else Estimate(),
-        **_from_trials(case, concept),
     )
 
 
-def _why_unmeasured(case: Case, concept: int) -> Verdict:
-    is_scored = not np.isnan(case.evidence.scores.values[:, concept : concept + 1]).all()
-    if not case.truth.counts[concept]:
-        return Verdict("not measurable", "few_labels", NO_LABELS, REVIEW_IT if is_scored else "")
-    if is_scored:
-        reason = "None of its true labels is for a row that the model can be judged on."
-        return Verdict("not measurable", "few_labels", reason)
-    if case.has(SURROGATE) and not case.truth.is_uniform:
-        reason = "A review's images are drawn by a model's score, so they can't judge a labeller."
-        return Verdict("not measurable", "few_labels", reason, "Label a random sample, with `cbm-audit sheet`.")
-    reason = "No row has both a true label and a score or label to compare."
-    return Verdict("not measurable", "few_labels", reason, "Give a model's score or a labeller's labels for it.")
+def _blames_noise(cause: Cause, noise: Noise) -> tuple[Reason, Step] | None:
+    """Return the reason and the step, if errors in the true labels could be all that is wrong."""
+    if cause in _READS_RIVAL:
+        exceptions = because("noisy_exceptions", count=noise.errors_apart), advise("judge_exceptions")
+        return exceptions if noise.errors_apart else None
+    if not noise.could_explain or cause in _NEVER_FROM_NOISE:
+        return None
+    if noise.suspected_rate:
+        step = advise("judge_disagreements", count=noise.disagreements, images=noise.to_judge_again)
+        return because("suspected_errors", rate=noise.suspected_rate, ceiling=noise.ceiling), step
+    step = advise("noisy_labels", images=noise.to_judge_again)
+    return because("noisy_labels", ceiling=noise.ceiling), step if noise.to_judge_again else advise(
+        "go_on", "another_rater"
+    )
 
 
-def _without_direct_measurement(
-    case: Case, concept: int, model: ScoreFacts | None, labels: LabelFacts | None
-) -> Verdict:
-    if labels and not labels.too_few:
-        verdict = judge_labels(labels, **_from_trials(case, concept))
-        if not case.has(SCORES):
-            return verdict
-        reason = f"{verdict.reason} The model's own score couldn't be measured on enough rows."
-        if verdict.grade == "faithful":
-            return Verdict("not measurable", "few_labels", reason)
-        return replace(verdict, reason=reason)
-    verdict = judge_score(model) if model else judge_labels(labels) if labels else _why_unmeasured(case, concept)
-    if _follows_class(case, concept):
-        return Verdict("at risk", "reads_class", f"The labels follow the class and not the image. {verdict.reason}")
-    return verdict
+def _of_trials(remedy: Remedy) -> list[Reason]:
+    if not remedy.tried:
+        return []
+    outcome, cost = ("remedy_gains", "remedy_costs") if remedy.remedy else ("no_gain", "trial_cost")
+    remedies = (remedy.remedy,) if remedy.remedy else remedy.tried
+    reasons = [because(outcome, remedies=remedies, measure=remedy.remedy_measure, gain=remedy.remedy_gain)]
+    return [*reasons, because(cost, lost=remedy.auroc_lost)] if remedy.auroc_lost else reasons
 
 
-def _by_the_rules(case: Case, concept: int) -> Verdict:
-    """A direct measurement of the model decides. Only without one do its labels and shift set the verdict."""
-    if not case.truth.is_visible[concept]:
-        return NOT_VISIBLE
-    labels, shift = _label_facts(case, concept), _shift_facts(case, concept)
-    model = _model_facts(case, concept, labels, shift)
-    if model and not model.too_few:
-        verdict = judge_score(model)
-        needs_classes = verdict.cause in ("few_labels", "undetermined") and case.once(_labels_are_class_level)
-        return replace(verdict, next_step=MORE_CLASSES, action=None) if needs_classes else verdict
-    verdict = _without_direct_measurement(case, concept, model, labels)
-    if shift and shift.is_large and verdict.grade != "unfaithful":
-        return Verdict("at risk", "shift", sentences(verdict.reason, shift.stated))
-    return verdict
+def _of_review(score: ScoreFacts) -> list[Reason]:
+    metrics = score.metrics
+    if score.has_many_unsure:
+        return [because("many_unsure", count=metrics.n_unsure)]
+    if metrics.is_sequential and metrics.precision.low >= score.rules.good_average_precision:
+        return [because("precise_but_misses", precision=metrics.precision, missed=metrics.missed)]
+    return []
 
 
-def judge(case: Case, concept: int, checks: Sequence[Check[Any]]) -> Verdict:
-    """By the rules, and then as each of the checks amends it, in their order."""
-    verdict = _by_the_rules(case, concept)
-    if verdict.cause in _WANT_LABELS and not verdict.next_step:
-        verdict = replace(verdict, action=label_more(max(_FIRST_SHEET, int(np.round(case.truth.counts.max(), -2)))))
-    for check in checks:
-        if check.amend and (row := case.row(check, concept)) is not None:
-            verdict = check.amend(verdict, row)
-    return verdict
+def _remedy_step(cause: Cause, remedy: Remedy) -> Step:
+    kinds = [f"remedy_{remedy.remedy}"]
+    if cause == "inverted":  # a refit would follow labels that are the wrong way round just as well
+        kinds.insert(0, "check_coding")
+    if remedy.action and "all_labels" in remedy.action.options:
+        kinds.append("spends_test_rows")
+    return advise(*kinds, action=remedy.action, remedy=remedy.remedy)
+
+
+def _usual_step(case: Case, cause: Cause, score: ScoreFacts | None) -> Step:
+    if cause in ("few_labels", "undetermined") and score and not score.too_few and case.class_weight == 1:
+        return advise("more_classes")
+    if cause == "few_labels" and score and score.metrics.is_sequential:
+        return advise("go_on", "too_close")
+    if cause == "undetermined" and score and score.probe:
+        return advise(
+            "label_more", count=score.labels_to_settle, action=Action("sheet", {"budget": score.labels_to_settle})
+        )
+    if cause in _WANT_LABELS:
+        budget = max(_FIRST_SHEET, int(np.round(case.truth.counts.max(), -2)))
+        return advise(cause, action=Action("sheet", {"budget": budget}))
+    return advise(cause)
+
+
+def _explained(case: Case, concept: int, found: Assessment, tries_remedies: bool) -> tuple[Cause, list[Reason], Step]:
+    """Return why a concept doesn't pass, the reasons for saying so, and what to do about it."""
+    decides, score, remedy = deciding(found.requirements), found.score, Remedy()
+    if decides.step or decides.finding == "unmeasured":
+        cause: Cause = decides.cause or "few_labels"
+        return cause, [], decides.step or _usual_step(case, cause, score)
+    if tries_remedies:
+        remedy = case.row(REMEDIES, concept) or remedy
+        score = score and _with_diagnostics(case, concept, found, score, remedy)
+    cause, reasons = (decides.cause, []) if decides.cause or score is None else diagnose(score)
+    # Noise alone gives no other score a gain.
+    if not remedy.remedy and (noisy := _blames_noise(cause, found.noise)):
+        return "noisy_labels", [noisy[0]], noisy[1]
+    labels = found.labels or (score.labels if score else None)
+    reasons += [*(labels.confusion if labels else ()), *(_of_review(score) if score else ()), *_of_trials(remedy)]
+    return cause, reasons, _remedy_step(cause, remedy) if remedy.remedy else _usual_step(case, cause, score)
+
+
+def judge(case: Case, concept: int, *, tries_remedies: bool = True) -> Verdict:
+    """Give a concept its verdict. Without `tries_remedies`, no probe or refit helps to name the cause."""
+    found = assess(case, concept)
+    stated = dict(found.requirements)
+    cause: Cause = ""
+    explanation: list[Reason] = []
+    step = advise("")
+    if deciding(stated).finding != "shown":
+        cause, explanation, step = _explained(case, concept, found, tries_remedies)
+        step = stated["held_out"].step or step
+        if stated["separable"].finding == "shown":
+            del stated["separable"]
+    reasons = [*(reason for requirement in stated.values() for reason in requirement.reasons), *explanation]
+    if concept in case.unfinished:
+        reasons = [because("unfinished"), *reasons] if case.unfinished[concept] else reasons
+        step = advise("go_on")
+    return Verdict(found.requirements, cause, tuple(reasons), step, is_of_projection=found.labels is not None)

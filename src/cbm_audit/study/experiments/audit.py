@@ -12,23 +12,21 @@ from matplotlib.figure import Figure
 from pydantic import Field
 
 from cbm_audit.auditing import examples
-from cbm_audit.auditing.held_out_verdicts import MIN_TEST_ROWS
-from cbm_audit.auditing.run import audit_evidence, requested_checks
+from cbm_audit.auditing.prepare import prepare
+from cbm_audit.auditing.run import report_on, requested_checks
 from cbm_audit.core.errors import InputError
-from cbm_audit.core.folds import FOLDS, fold_numbers
+from cbm_audit.core.folds import FOLDS
 from cbm_audit.core.groups import count_groups
-from cbm_audit.core.seeds import generator
 from cbm_audit.core.settings import Distinct, Names
 from cbm_audit.core.verdict_rules import VerdictRules
-from cbm_audit.data.scores import Scores
 from cbm_audit.datasets.stored_images import Images
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.held_out import held_out
+from cbm_audit.evidence.ordering import arranged
 from cbm_audit.evidence.sources import Sources
 from cbm_audit.evidence.views import (
     for_concepts,
     with_model,
-    with_samples,
 )
 from cbm_audit.inputs.images import thumbnail
 from cbm_audit.models.concept_model import ConceptModel
@@ -39,7 +37,7 @@ from cbm_audit.report.style import short
 from cbm_audit.storage.atomic import write_text
 from cbm_audit.study.experiments.experiment import Needs, OnModels, Saved, Tables
 from cbm_audit.study.experiments.study_data import StudyData, labelled
-from cbm_audit.training.cross_validation import out_of_fold_scores
+from cbm_audit.training.cross_validation import cross_validate
 from cbm_audit.training.method import Trainer
 
 
@@ -77,15 +75,16 @@ class Audit(OnModels):
 
     def run(self, data: StudyData, folder: Path) -> Tables:
         seed, dropped, tables, curves = data.scope.seeds[0], data.dropped_concepts(), [], []
+        rules, checks = VerdictRules.of(self.rules), requested_checks(self.measures)
         for name in self.audited():
             print(f"Auditing {name}.", flush=True)
-            evidence = _subject(data, name, seed)
+            evidence = _subject(data, name, rules, seed)
             notes = dropped_sentences(dropped[(dropped["model"] == name) & (dropped["seed"] == seed)])
             evidence = replace(evidence, notes=(*evidence.notes, *notes))
-            rules, checks = VerdictRules.of(self.rules), requested_checks(self.measures)
-            report = audit_evidence(evidence, rules, seed, checks, _files_of(data, name, seed))
+            case = prepare(evidence, rules, seed)
+            report = report_on(case, checks, _files_of(data, name, seed))
             report.save(folder / name)
-            shown = _examples(evidence, data.images.get(data.scope.task), self.examples)
+            shown = _examples(case.evidence, data.images.get(data.scope.task), self.examples)
             write_text(folder / name / "examples.json", json.dumps(shown))
             tables.append(labelled(report.concepts, backbone=data.scope.backbone, subject=name, seed=seed))
             curves += [] if report.interventions is None else [labelled(report.interventions, subject=name)]
@@ -108,12 +107,13 @@ class Audit(OnModels):
         return figure
 
 
-def _subject(data: StudyData, name: str, seed: int) -> Evidence:
-    """A model, with the labels or the auxiliary set that it was learnt from; or a labeller by itself."""
+def _subject(data: StudyData, name: str, rules: VerdictRules, seed: int) -> Evidence:
+    """Return a model, with the labels or the auxiliary set that it was learnt from; or a labeller by itself."""
     if name not in data.scope.models:
         return data.sources.labelled_task(name, seed)
     method, model = data.scope.models[name], data.model(name, seed)
-    evidence = model_evidence(method.task(data.sources, seed), model, method.retrainer(data.sources, seed, model), seed)
+    task, train = method.task(data.sources, seed), method.retrainer(data.sources, seed, model)
+    evidence = model_evidence(task, model, train, rules, seed)
     if method.dataset and method.dataset != data.scope.task:
         return replace(evidence, auxiliary=for_concepts(data.sources.domain(method.dataset), evidence.concepts))
     return evidence
@@ -149,28 +149,17 @@ def _examples(evidence: Evidence, images: Images | None, count: int) -> dict[str
     }
 
 
-def model_evidence(task: Evidence, model: ConceptModel, train: Trainer, seed: int) -> Evidence:
-    """`train` fits the model again. `task` holds the labeller that it was trained on, if any."""
-    seen = with_model(task, model)
-    usable = task.samples.is_train | task.samples.is_test
-    labelled = usable & seen.truth.is_labelled
-    tested = len(held_out(seen).truth)
-    would_gain = labelled.sum() > tested and count_groups(task.samples.groups, labelled) >= 2 * FOLDS
-    if tested >= MIN_TEST_ROWS or not would_gain:
-        return seen
+def model_evidence(task: Evidence, model: ConceptModel, train: Trainer, rules: VerdictRules, seed: int) -> Evidence:
+    """Return the task with the model's scores, and with out-of-fold ones if its test rows have too few true labels.
 
-    strata = np.where(labelled, task.samples.codes + 1, -1)
-    fold = np.where(usable, fold_numbers(strata, FOLDS, generator("audit folds", seed), task.samples.groups), -1)
-    scores = out_of_fold_scores(task, model.concept_names, train, fold)
-    note = (
-        f"Only {tested} test images have true labels, so the model was fitted again {FOLDS} times, and "
-        f"each of {labelled.sum()} labelled images was scored by the fit that left it out. The verdicts are those of "
-        "the method on this dataset, more than of the one saved model."
-    )
-    return replace(
-        with_samples(seen, is_train=usable, is_test=usable, has_split=False),
-        scores=Scores.of(scores, model.concept_names, np.where(np.isnan(model.thresholds), np.nan, 0)),
-        model=replace(model, head=None, class_names=None),
-        cross_validated=True,
-        notes=(*seen.notes, note),
-    )
+    `train` fits the model again. `task` holds the labeller that it was trained on, if any.
+    """
+    task = arranged(task)
+    seen = with_model(task, model)
+    is_train, counts = task.samples.is_train, held_out(seen).truth.counts
+    is_short = (counts < rules.min_truth) & (seen.truth.counts > counts)
+    if not is_short.any() or count_groups(task.samples.groups, is_train & seen.truth.is_labelled) < 2 * FOLDS:
+        return seen
+    out_of_fold = np.full(seen.scores.values.shape, np.nan)
+    out_of_fold[is_train] = cross_validate(model, task, train, is_train, seed)[0]
+    return replace(seen, scores=replace(seen.scores, out_of_fold=out_of_fold))

@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from pydantic import Field
 
 from cbm_audit.auditing.check_lists import CHECKS
+from cbm_audit.auditing.prepare import prepare
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.names import name_key
 from cbm_audit.core.settings import LocalPath
@@ -112,14 +113,18 @@ class Locality(OnModels):
 def _audited(evidence: Evidence, store: Store, rules: VerdictRules, seed: int, folder: Path) -> pd.DataFrame:
     assert evidence.model is not None
     details, ids = store.details, evidence.samples.ids
+    case = prepare(evidence, rules, seed)
     geometry, row_of = Geometry.from_json(details["geometry"]), {name: row for row, name in enumerate(ids)}
     rows = np.array([row_of[name] for name in details["images"]])
     hidden, changed = np.split(evidence.model.project(store.read()), [geometry.sizes.size])
     regions = {name_key(concept): tuple(names) for concept, names in details["regions"].items()}
     own = [regions.get(name_key(concept), ()) for concept in evidence.concepts]
-    judges, by_area = Judges.of(evidence, np.arange(len(ids)), len(ids)), hidden.reshape(*geometry.sizes.shape, -1)
+    judges, by_area = (
+        Judges.of(case, pd.Index(ids).get_indexer(case.samples.ids), len(ids)),
+        hidden.reshape(*geometry.sizes.shape, -1),
+    )
     tested = judge_hiding(evidence.concepts, own, judges, rows, geometry, by_area, rules, seed)
-    report = audit_with_hiding(evidence, tested, rules, seed, CHECKS)
+    report = audit_with_hiding(case, tested, CHECKS)
     report.save(folder)
 
     exact = np.full(len(evidence.concepts), np.nan)

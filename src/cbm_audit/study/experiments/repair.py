@@ -7,12 +7,13 @@ from typing import ClassVar, Literal
 import numpy as np
 import pandas as pd
 
+from cbm_audit.auditing.prepare import prepare
 from cbm_audit.core.arrays import unknown
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.core.settings import Count
+from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.held_out import clusters_of, held_out
 from cbm_audit.evidence.views import (
     for_concepts,
     training_rows,
@@ -51,10 +52,11 @@ class Repair(OnModels):
         for name, seed in data.cases:
             model = data.model(name, seed)
             repaired, kind, used = self._repaired(data, name, model, seed)
+            case = prepare(for_concepts(task, model.concept_names), VerdictRules(), seed)
             before, after = [
-                (version.concept_scores(task.samples.activations), version.thresholds) for version in (model, repaired)
+                (version.concept_scores(case.samples.activations), version.thresholds) for version in (model, repaired)
             ]
-            truth = held_out(for_concepts(task, model.concept_names), clusters_of(task)).truth
+            truth = case.held_out.truth
             table = before_and_after(model.concept_names, before, after, truth)
             repaired = replace(repaired, evaluation=table, space=task.samples.activations.space)
             repaired.save(folder / name / f"seed{seed}.safetensors")

@@ -1,0 +1,59 @@
+"""Whether scores that come with no record of their training rows look fitted on the rows that judge them."""
+
+from dataclasses import dataclass, field
+
+from cbm_audit.auditing.case import SCORES, TRUTH, Case, Check, CheckResult
+from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
+from cbm_audit.auditing.checks.probe import PROBE, Probe
+from cbm_audit.auditing.columns import INTERNAL
+from cbm_audit.data.verdict import Requirement, advise, because
+
+_PERFECT = 0.99
+_SHARE_OF_CONCEPTS = 0.25  # if so many of those that track their names look fitted, the whole model is taken to be
+
+
+@dataclass(frozen=True)
+class Memorised:
+    held_out: Requirement | None = field(default=None, metadata=INTERNAL)  # None if nothing speaks against it
+
+
+def _outdoes_probe(case: Case, area: float, probe: Probe, count: int) -> bool:
+    """Tell whether a score does far better than a cross-validated probe could on these activations.
+
+    A model that learnt from many other rows can beat a probe on few. So the probe must have had enough rows, or be at
+    chance, or the score be perfect. A split is believed unless the model reads activations that hold nothing.
+    """
+    rules = case.rules
+    is_at_chance = probe.auroc_probe.value < rules.chance_agreement
+    is_far_below = (
+        probe.probe_gain.among(count).high < -rules.useful_gain and probe.auroc_probe.value < rules.good_auroc
+    )
+    if case.samples.has_split:
+        return is_far_below and is_at_chance and probe.is_conclusive(rules) and case.evidence.model is not None
+    return is_far_below and (probe.is_conclusive(rules) or is_at_chance or area >= _PERFECT)
+
+
+def _run(case: Case) -> CheckResult[Memorised]:
+    is_taken_at_its_word = case.samples.has_split and case.evidence.model is None
+    if case.is_cross_validated or case.is_fitted is not None or is_taken_at_its_word:
+        return CheckResult()
+    if not (case.has(SCORES) and case.has(TRUTH) and (probes := case.result_if_possible(PROBE).rows)):
+        return CheckResult()
+    areas = [row.auroc.value for row in case.result(MODEL_CONCEPTS).rows]
+    tracking = [concept for concept, area in enumerate(areas) if area >= case.rules.good_auroc]
+    suspects = [k for k in tracking if _outdoes_probe(case, areas[k], probes[k], len(tracking))]
+    if not suspects:
+        return CheckResult()
+    step = advise("use_new_images" if case.samples.has_split else "give_split")
+    rows = [Memorised()] * len(areas)
+    for concept in tracking if len(suspects) >= _SHARE_OF_CONCEPTS * len(tracking) else suspects:
+        reason = because("looks_fitted", auroc=areas[concept], probe=probes[concept].auroc_probe.value)
+        rows[concept] = Memorised(Requirement.of("unmeasured", reason, cause="few_labels", step=step))
+    warning = (
+        f"The scores look fitted on these rows: {len(suspects)} of the {len(tracking)} that track their names do far "
+        "better than a cross-validated probe on the same activations."
+    )
+    return CheckResult(rows, warnings=[warning])
+
+
+MEMORISED = Check("memorised", (), _run)

@@ -1,0 +1,161 @@
+"""Whether a concept carries over to classes that no fit saw. That tells it from the class where the class fixes it."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from cbm_audit.auditing.case import ACTIVATIONS, SCORES, TRUTH, Case, Check, CheckResult
+from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
+from cbm_audit.auditing.checks.probe import cross_fitted_scores, probe_scores
+from cbm_audit.auditing.checks.rivals import RIVALS
+from cbm_audit.auditing.columns import INTERNAL
+from cbm_audit.core.arrays import known_mean
+from cbm_audit.core.groups import effective_groups, group_numbers, merge_groups
+from cbm_audit.core.names import name_key
+from cbm_audit.core.seeds import at_most, generator
+from cbm_audit.stats.agreement import auroc, auroc_with_interval, sides
+from cbm_audit.stats.intervals import Estimate, estimates
+from cbm_audit.stats.precision import average_precision
+from cbm_audit.stats.single_index import share_off_projection
+
+_MIN_AGREEMENT = 0.3  # the rank correlation within classes of a score and its refit
+_OFF_PROJECTION = 0.005
+_ROWS, _ROWS_PER_FEATURE = 3000, 2
+
+Outcome = Literal[
+    "", "test_classes", "refit", "few_classes", "no_activations", "falls_short", "disagrees", "not_linear"
+]
+
+
+@dataclass(frozen=True)
+class ProbeOnNewClasses:
+    auroc_probe_new_classes: Estimate
+
+
+@dataclass(frozen=True)
+class NewClasses:
+    outcome: Outcome = field(default="", metadata=INTERNAL)  # empty where it wasn't needed
+    auroc: Estimate = field(default_factory=Estimate, metadata=INTERNAL)  # on the new classes
+
+    @property
+    def is_shown(self) -> bool:
+        return self.outcome in ("test_classes", "refit")
+
+
+def _whole_classes(case: Case) -> np.ndarray:
+    """Return (N,) groups that keep every class and every group whole."""
+    return merge_groups(group_numbers(np.where(case.classes < 0, np.nan, case.classes)), case.samples.groups)
+
+
+def _refits(case: Case) -> np.ndarray:
+    """Return (N, K) scores of probes that never saw their row's class."""
+    labels = np.where(case.classes[:, None] >= 0, case.truth.table, np.nan)
+    return cross_fitted_scores(case, labels, case.once(_whole_classes))
+
+
+def _of_unseen_class(case: Case) -> np.ndarray:
+    """Return the (N,) mask of the rows whose class is known to have had no part in the model's fit."""
+    samples, model = case.samples, case.evidence.model
+    seen = samples.is_train & samples.has_split
+    if case.is_fitted is not None:
+        seen = (seen | case.is_fitted) & case.is_fitted.any()  # rows that were fitted elsewhere have unknown classes
+    if not seen.any() or (case.classes[seen] < 0).any() or len(samples) < len(case.evidence.population):
+        return np.zeros(len(samples), dtype=bool)
+    of_head = set(map(name_key, model.class_names or ())) if model else set()
+    known = [code for code, name in enumerate(samples.class_names) if name_key(name) in of_head]
+    return ~np.isin(case.classes, [-1, *known, *np.unique(case.classes[seen])])
+
+
+def _measured(case: Case, scores: np.ndarray) -> list[tuple[bool, bool, Estimate]]:
+    """For (n, K) scores of the judging rows: whether enough classes have them, whether they track, and their AUROC."""
+    truth, rules = case.held_out.truth, case.rules
+    classes = case.once(_whole_classes)[truth.rows]
+    scores = np.where(case.classes[truth.rows, None] >= 0, scores, np.nan)
+    present, absent = sides(scores, truth.labels)
+    areas = estimates(auroc_with_interval(scores, truth.labels, classes, truth.weights))
+    precisions = average_precision(scores, truth.labels, weights=truth.weights)[0]
+    found = []
+    for concept, area in enumerate(areas):
+        has_classes = (
+            min(effective_groups(classes, side[:, concept]) for side in (present, absent)) >= rules.min_per_side
+        )
+        is_good = area.value >= rules.good_auroc and precisions[concept] >= rules.good_average_precision
+        found.append((has_classes, bool(has_classes and is_good and area.low >= rules.bad_auroc), area))
+    return found
+
+
+def _agreement(case: Case, concept: int) -> float:
+    rows = case.held_out.truth.rows
+    pair = pd.DataFrame({"own": case.held_out.scores[:, concept], "refit": case.once(_refits)[rows, concept]})
+    pair = pair[pair.notna().all(axis=1)]
+    by_class = pair.groupby(case.classes[rows][pair.index])
+    centred = by_class.rank() - (by_class.transform("count") + 1) / 2
+    return float(np.nan_to_num(centred.corr().iloc[0, 1]))
+
+
+def _are_projections(case: Case, concepts: list[int]) -> np.ndarray:
+    """A linear refit is the model's own method only if its scores are projections of the activations."""
+    model = case.evidence.model
+    if not concepts or (model.directions is not None if model else case.is_cross_validated):
+        return np.ones(len(concepts), dtype=bool)
+    usable = np.flatnonzero((case.classes >= 0) & case.evidence.scores.is_known)
+    rows = at_most(usable, max(_ROWS, _ROWS_PER_FEATURE * case.samples.width), generator("projections", case.seed))
+    values = case.samples.read(rows)
+    scores = model.project(values) if model else case.evidence.scores.values[rows]
+    return share_off_projection(values, scores[:, concepts], case.classes[rows]) <= _OFF_PROJECTION
+
+
+def _by_refit(case: Case, concepts: list[int]) -> dict[int, NewClasses]:
+    """The refit must track the concept on classes that it never saw, and be the same kind of score as the model's."""
+    measured = _measured(case, case.once(_refits)[case.held_out.truth.rows])
+    tracking = [concept for concept in concepts if measured[concept][1]]
+    outcomes: dict[int, Outcome] = dict.fromkeys(concepts, "falls_short")
+    for concept, is_projection in zip(tracking, _are_projections(case, tracking), strict=True):
+        agrees = is_projection and _agreement(case, concept) >= _MIN_AGREEMENT
+        outcomes[concept] = "refit" if agrees else "disagrees" if is_projection else "not_linear"
+    return {concept: NewClasses(outcome, measured[concept][2]) for concept, outcome in outcomes.items()}
+
+
+def _run(case: Case) -> CheckResult[NewClasses]:
+    pairs = zip(case.result(MODEL_CONCEPTS).rows, case.result(RIVALS).rows, strict=True)
+    needed = [
+        k for k, (own, rival) in enumerate(pairs) if rival.is_class_open and own.auroc.value >= case.rules.good_auroc
+    ]
+    rows = [NewClasses()] * len(case.concepts)
+    if not needed:
+        return CheckResult(rows)
+    judged, to_refit = case.held_out, []
+    on_all = _measured(case, judged.scores)
+    on_unseen = _measured(case, np.where(_of_unseen_class(case)[judged.truth.rows, None], judged.scores, np.nan))
+    for concept in needed:
+        if on_unseen[concept][1]:
+            rows[concept] = NewClasses("test_classes", on_unseen[concept][2])
+        elif not on_all[concept][0]:
+            rows[concept] = NewClasses("few_classes")
+        elif not case.has(ACTIVATIONS):
+            rows[concept] = NewClasses("no_activations")
+        else:
+            to_refit.append(concept)
+    refitted = _by_refit(case, to_refit) if to_refit else {}
+    return CheckResult([refitted.get(concept, row) for concept, row in enumerate(rows)])
+
+
+def _probe(case: Case) -> CheckResult[ProbeOnNewClasses]:
+    """Report the refit's AUROC where labels are those of classes, since a probe can then earn its own by the class."""
+    if case.clusters is case.samples.groups or not case.has(ACTIVATIONS):
+        return CheckResult()
+    truth = case.truth
+    classes = case.once(_whole_classes)[truth.rows]
+    on_new = auroc_with_interval(case.once(_refits)[truth.rows], truth.labels, classes, truth.weights)
+    on_known = auroc(case.once(probe_scores)[truth.rows], truth.labels, truth.weights)
+    sentence = (
+        f"A probe on the true labels has a mean AUROC of {known_mean(on_known):.2f} on the classes that it was "
+        f"trained on, and of {known_mean(on_new[0]):.2f} on classes held out of its training."
+    )
+    return CheckResult(list(map(ProbeOnNewClasses, estimates(on_new))), sentences=[sentence])
+
+
+NEW_CLASSES = Check("new_classes", (SCORES, TRUTH), _run)
+PROBE_ON_NEW_CLASSES = Check("probe_on_new_classes", (), _probe)

@@ -1,0 +1,41 @@
+"""The table of verdicts, with a row for each concept."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cbm_audit.auditing.case import Case, Check
+from cbm_audit.auditing.columns import as_columns
+from cbm_audit.auditing.verdicts.judge import judge
+from cbm_audit.data.verdict import REQUIREMENTS, Verdict
+from cbm_audit.report import reasons, steps
+
+
+def verdict_table(case: Case, verdicts: Sequence[Verdict], checks: Sequence[Check[Any]]) -> pd.DataFrame:
+    """Render the verdicts of the case's first concepts, beside their requirements and the columns of those checks."""
+    count = len(verdicts)
+    columns: dict[str, Any] = {
+        "concept": case.concepts[:count],
+        "verdict": [verdict.grade for verdict in verdicts],
+        "reason": list(map(reasons.in_words, verdicts)),
+        "n_truth": case.truth.counts[:count],
+        "cause": [verdict.cause for verdict in verdicts],
+        "next_step": [steps.in_words(verdict.step) for verdict in verdicts],
+    }
+    for name in REQUIREMENTS:
+        columns[name] = [each.requirements[name].state if name in each.requirements else "" for each in verdicts]
+    for check in checks:
+        columns |= as_columns(case.result_if_possible(check).rows[:count])
+    table = pd.DataFrame(columns)
+    if "remedy" in table:  # the step has another where no remedy on arrays could earn the pass
+        advised = [verdict.step.remedy for verdict in verdicts]
+        table.loc[table["remedy"] != advised, table.filter(regex="^remedy_").columns] = np.nan
+        table["remedy"] = advised
+    return table
+
+
+def evaluation_table(case: Case, checks: Sequence[Check[Any]] = ()) -> pd.DataFrame:
+    """Return an audit's verdicts for a model that is being made, without the search for remedies."""
+    return verdict_table(case, [judge(case, k, tries_remedies=False) for k in range(len(case.concepts))], checks)

@@ -1,0 +1,100 @@
+"""Next steps, in words."""
+
+from cbm_audit.core.errors import some
+from cbm_audit.data.verdict import Step
+
+_NO_EXPLANATION = "Don't offer it as an explanation"
+_HOLD_OUT = (
+    "fit your model again without some classes, at least {needed:.0f} with the concept and {needed:.0f} without it, "
+    "and audit it with a split whose test rows are those classes."
+)
+
+STEPS = {
+    # For each cause, where no remedy was shown to help
+    "": "Nothing is needed for images like these.",
+    "few_labels": "Label more held-out images, with and without the concept.",
+    "undetermined": "Give activations and true labels for a few hundred images, so that remedies can be tried.",
+    "no_signal": f"{_NO_EXPLANATION}. With activations, an audit can try to fit it again.",
+    "inverted": "Check that 1 means present in every table; if it does, negate the score or rename the concept.",
+    "too_broad": "Look at its top images and give it a broader name. No other remedy has been shown to help.",
+    "reads_class": f"{_NO_EXPLANATION}. No remedy has been shown to help on these labels.",
+    "reads_concept": "Rename it after its rival. No other remedy has been shown to help on these labels.",
+    "reads_elsewhere": f"{_NO_EXPLANATION} of that region. Learn it again from features that are pooled there.",
+    "inseparable": "Label held-out images in which the concept differs within a class.",
+    "noisy_labels": (
+        "Have another rater judge the images that are labelled present or disputed, without seeing the scores. The "
+        "least sure are {images}."
+    ),
+    "backbone": "Try another backbone or layer, or drop the concept, since a repair can't add what the features lack.",
+    "projection": "Label more images to fit it on, since the activations hold more than the score uses.",
+    "labels": "Correct the labeller or its prompt. No repair has been shown to help on these true labels.",
+    "shift": "Label more images of the task, so that a new threshold or a refit can be shown to help.",
+    "threshold": "Label more images. Its threshold is off, but no new one has been shown to be better.",
+    # Remedies that were shown to help
+    "remedy_threshold": "Set its threshold again on your true labels.",
+    "remedy_refit": "Fit it again on your true labels.",
+    "remedy_labeller": "Repair it with the labeller and your true labels.",
+    "remedy_new_site": "Fit it again on the true labels of these images.",
+    "remedy_balance": "Fit it again, with present and absent balanced within what it is confused with.",
+    "check_coding": "First check that 1 means present in every table.",
+    "spends_test_rows": "This uses the test rows' labels too, so a later audit needs new ones.",
+    # Held-out rows
+    "draw_at_random": "Label a random sample, and give it in the place of these labels. A review also serves.",
+    "score_every_row": "Give its score for every labelled row.",
+    "label_every_row": "Give the labeller's labels for every row that has a true label.",
+    "give_split": (
+        "Audit it on images that it wasn't fitted on, with a split that marks them as test rows. If it saw none of "
+        "these, mark them all so."
+    ),
+    "use_new_images": "Check the split, and audit it on images that it can't have been fitted on.",
+    # Separability
+    "give_activations": (
+        "Audit it again with the activations that the scores were computed from (--activations), so that it can be "
+        "refitted with whole classes held out."
+    ),
+    "hold_out_classes": "Or " + _HOLD_OUT,
+    "give_model": "If it is a linear projection of these activations, give it as --model in the place of its scores.",
+    "try_other_features": "Or try a backbone or layer on which the concept carries over to new classes.",
+    "part_twins": "Label held-out images in which it differs from the concepts in `inseparable_from`, or merge them.",
+    # More labels
+    "label_more": "True labels for about {count:,} more images would probably settle it.",
+    "more_classes": "Label images of more classes. True labels are alike within a class, so more of these add little.",
+    "fill_blanks": "Every held-out row is in your table already, so fill in its blanks, on rows picked at random.",
+    "new_images": "Every held-out row has labels already, so that takes new images.",
+    "give_scores": "Give a model's score or a labeller's labels for it.",
+    "label_a_sheet": "Label a random sample, with `cbm-audit sheet`.",
+    "judge_exceptions": (
+        "Have two more raters judge the images whose label is unusual for their class or for the concept in `rival`, "
+        "without seeing the scores."
+    ),
+    "judge_disagreements": (
+        "Judge again the {count:,} images on which label and score disagree, such as {images}. Mix them with as many "
+        "others, hide the scores and the first labels, and correct the table."
+    ),
+    # Reviews
+    "start_review": "Judge a few of its images in a review, or give true labels.",
+    "go_on": "Go on with the review.",
+    "too_close": "If it asks no more, the concept is too close to the bar for a few answers.",
+    "judge_both": "If it asks no more, judge both concepts on images in which they differ.",
+    "another_rater": (
+        "If it asks no more, have another rater open it with `--rater` and their name, and judge this concept's grids "
+        "again."
+    ),
+    "ask_someone": "Ask someone who can judge it, or drop it if it can't be seen in these images.",
+    "remove_concept": "Remove it from the concept list, or replace it with something that can be seen.",
+    # Where it looks
+    "needs_for_parts": (
+        "`cbm-audit repair-parts` does so, given a torch backbone and regions for about 50 training images."
+    ),
+    "earlier_layer": f"{_NO_EXPLANATION} of that region. Try `part_layer` with an earlier layer.",
+    "hide_in_more": "Give regions and true labels for more held-out images, and raise `max_images` to use them.",
+    "remove_mark": f"{_NO_EXPLANATION}. Look for a mark, a frame or a caption there, and fit it again without that.",
+    # Names of units
+    "drop_name": "Don't present the unit under this name. Its top images may show a better one.",
+    "narrow_name": "Look at its top images, and give it a narrower name.",
+}
+
+
+def in_words(step: Step) -> str:
+    values = {**step.values, "images": some(step.values.get("images", ()))}
+    return " ".join(STEPS[kind].format_map(values) for kind in step.kinds)
