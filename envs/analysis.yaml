@@ -9,6 +9,7 @@ dependencies:
   - filelock>=3.13
   - h5py>=3.11
   - jinja2>=3.1
+  - lazy-loader>=0.4
   - matplotlib-base>=3.9
   - numcodecs>=0.15
   - numpy>=2
