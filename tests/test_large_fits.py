@@ -19,8 +19,7 @@ from cbm_audit.evidence import sampling
 from cbm_audit.evidence.gather import gather
 from cbm_audit.evidence.overlap import fitted_held_rows, fitted_rows
 from cbm_audit.inputs import readers
-from cbm_audit.models.concept_model import ConceptModel
-from cbm_audit.models.model_file import load_saved
+from cbm_audit.models.concept_model import ConceptModel, load_saved
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.stats.agreement import auroc
 from cbm_audit.storage.store import StoredRows

@@ -130,8 +130,7 @@ def repair_parts(
     Regions for about 50 training images are enough. Writes model.safetensors and evaluation.csv.
     """
     from cbm_audit.locality import repair
-    from cbm_audit.models.concept_model import FILE_NAME
-    from cbm_audit.models.model_file import REPAIR_OUTPUTS
+    from cbm_audit.models.model_file import FILE_NAME, REPAIR_OUTPUTS
     from cbm_audit.repairs.evaluation import in_words
     from cbm_audit.storage.csv_files import write_csv
 

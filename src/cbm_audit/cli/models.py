@@ -42,8 +42,7 @@ def fit(
     """
     from cbm_audit import fit_model
     from cbm_audit.auditing.held_out_verdicts import tally
-    from cbm_audit.models.concept_model import FILE_NAME
-    from cbm_audit.models.model_file import FIT_OUTPUTS
+    from cbm_audit.models.model_file import FILE_NAME, FIT_OUTPUTS
     from cbm_audit.storage.csv_files import write_csv
 
     FIT_OUTPUTS.check(out)

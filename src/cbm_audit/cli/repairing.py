@@ -47,8 +47,7 @@ def repair(
     """
     from cbm_audit.evidence.load import load
     from cbm_audit.evidence.sources import Sources
-    from cbm_audit.models.concept_model import FILE_NAME
-    from cbm_audit.models.model_file import REPAIR_OUTPUTS
+    from cbm_audit.models.model_file import FILE_NAME, REPAIR_OUTPUTS
     from cbm_audit.repairs import labels, shift
     from cbm_audit.repairs.evaluation import in_words
     from cbm_audit.repairs.from_arrays import cautions

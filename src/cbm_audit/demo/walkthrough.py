@@ -14,7 +14,7 @@ from cbm_audit.auditing.run import audit
 from cbm_audit.core.seeds import generator
 from cbm_audit.demo import scenes
 from cbm_audit.inputs.images import load_image
-from cbm_audit.models.concept_model import FILE_NAME
+from cbm_audit.models.model_file import FILE_NAME
 from cbm_audit.report import wording
 from cbm_audit.storage.csv_files import write_csv
 from cbm_audit.training.from_arrays import fit_model

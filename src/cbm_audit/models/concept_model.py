@@ -3,62 +3,23 @@
 import os
 from dataclasses import dataclass, replace
 from functools import cached_property
-from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from cbm_audit.core.arrays import Rows
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.parallel import block_reader, map_rows
-from cbm_audit.data.fitted import FittedRows
 from cbm_audit.data.given import Activations
 from cbm_audit.inputs.readers import as_activations
-from cbm_audit.models.parts import PartPooling
+from cbm_audit.models.model_file import FILE_NAME, read_model, write_model
+from cbm_audit.models.record import ModelRecord
 from cbm_audit.solvers.linear import Linear
 
-FILE_NAME = "model.safetensors"
 
-
-@dataclass(frozen=True, eq=False, repr=False)
-class ConceptModel:
-    """Public: `concept_names`, `concept_scores`, `logits`, `save` and `evaluation`."""
-
-    concept_names: list[str]
-    layers: tuple[Linear, ...]  # with a ReLU between each two
-    thresholds: np.ndarray  # (K,) a concept is present above it; NaN where the method defines none
-    head: Linear | None = None
-    class_names: list[str] | None = None
-    residual: Linear | None = None  # a hybrid PCBM's path around the concepts
-    space: str | None = None
-    scores_are_standardised: bool = False
-    evaluation: pd.DataFrame | None = None
-    fitted: tuple[FittedRows, ...] = ()  # a record for each fit or repair; none if its training rows are unknown
-    predates_records: bool = False  # it was saved here, by a release that didn't record them
-    repairs: tuple[str, ...] = ()  # the kinds that it has been through
-    origin: str = "the model"
-    backbone: str | None = None  # as another tool's folder names it, for messages
-    parts: PartPooling | None = None  # it also reads features that are pooled at parts
-
-    def __post_init__(self) -> None:
-        count = len(self.concept_names)
-        chain = [*self.layers, *([self.head] if self.head else [])]
-        parts = [*chain, *([self.residual] if self.residual else [])]
-        shapes = ", ".join(f"{part.weights.shape} + {part.bias.shape}" for part in parts)
-        fits = all(p.weights.ndim == 2 and p.weights.size and p.bias.shape == p.weights.shape[:1] for p in parts)
-        fits = fits and all(a.weights.shape[0] == b.weights.shape[1] for a, b in pairwise(chain))
-        fits = fits and self.layers[-1].bias.shape == self.thresholds.shape == (count,)
-        if not fits:
-            raise InputError(
-                f"{self.origin}: its weights and biases ({shapes}) don't fit each other or its {count} concept names. "
-                "Check that all its files come from one run."
-            )
-        if not all(np.isfinite(part.weights).all() and np.isfinite(part.bias).all() for part in parts):
-            raise InputError(
-                f"{self.origin}: its weights hold NaN or infinity, or it stores a spread of 0. Train it again."
-            )
+class ConceptModel(ModelRecord):
+    """A concept bottleneck model. Public: `concept_names`, `concept_scores`, `logits`, `save` and `evaluation`."""
 
     def __repr__(self) -> str:
         head = f"{len(self.head.bias)} logits" if self.head else "no head"
@@ -68,12 +29,12 @@ class ConceptModel:
 
     @property
     def directions(self) -> np.ndarray | None:
-        """(K, d) in raw activation space; a model with hidden layers has none."""
+        """The (K, d) directions in raw activation space, or None for a model with hidden layers."""
         return self.layers[0].weights if len(self.layers) == 1 else None
 
     @property
     def is_repaired(self) -> bool:
-        """Whether its directions have been fitted again on true labels."""
+        """Whether the directions have been fitted again on true labels."""
         return "labels" in self.repairs
 
     def check_fits(self, activations: Activations) -> None:
@@ -100,7 +61,7 @@ class ConceptModel:
         return self.layers[-1](block)
 
     def concept_scores(self, activations: Any) -> np.ndarray:
-        """(N, K): what the head reads."""
+        """Return the (N, K) concept scores, which the head reads."""
         checked = as_activations(activations)
         self.check_fits(checked)
         return map_rows(self.project, checked.values)
@@ -116,8 +77,10 @@ class ConceptModel:
         return replace(self, head=Linear(head.weights, head.bias), class_names=class_names)
 
     def recentred(self, cuts: np.ndarray) -> "ConceptModel":
-        """With its scores moved so that each of the (K,) cuts is at 0, and its head moved so that the logits stay."""
-        last, head, moves = self.layers[-1], self.head, np.nan_to_num(cuts)
+        """Return a model with the same logits, whose scores are moved so that each of the (K,) cuts is at 0."""
+        last = self.layers[-1]
+        head = self.head
+        moves = np.nan_to_num(cuts)
         return replace(
             self,
             layers=(*self.layers[:-1], Linear(last.weights, last.bias - moves)),
@@ -129,9 +92,11 @@ class ConceptModel:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file at `path`, or into it if it is a folder. There is no pickle in it."""
-        from cbm_audit.models.model_file import write_model  # which needs this class
-
         write_model(self, Path(path) / FILE_NAME if Path(path).is_dir() or str(path).endswith("/") else Path(path))
+
+
+def load_saved(path: Path) -> ConceptModel:
+    return read_model(path, ConceptModel)
 
 
 @dataclass(frozen=True)

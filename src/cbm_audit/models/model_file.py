@@ -3,7 +3,7 @@
 import hashlib
 import json
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import pandas as pd
@@ -11,11 +11,14 @@ from safetensors.numpy import load, save
 
 from cbm_audit.core.errors import InputError, reading
 from cbm_audit.data.fitted import FittedRows
-from cbm_audit.models.concept_model import FILE_NAME, ConceptModel
 from cbm_audit.models.parts import PartPooling
+from cbm_audit.models.record import ModelRecord
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.storage.atomic import write_bytes
 from cbm_audit.storage.outputs import Outputs, starts_with
+
+Model = TypeVar("Model", bound=ModelRecord)
+FILE_NAME = "model.safetensors"
 
 FORMAT_VERSION = 2
 _STORED_AS = {"fingerprints": "prints"}  # the fields of a record whose key in the file differs
@@ -36,7 +39,7 @@ def saved_metadata(path: Path) -> dict[str, str] | None:
     return json.loads(header)["__metadata__"] if header[:1] == b"{" and b'"cbm_audit"' in header else None
 
 
-def write_model(model: ConceptModel, path: Path) -> None:
+def write_model(model: ModelRecord, path: Path) -> None:
     if path.is_file() and path.stat().st_size and _description(path) is None:
         raise InputError(f"{path}: exists, and isn't a model saved here, so it was left as it is. Choose another name.")
     named = {f"layer{number}": layer for number, layer in enumerate(model.layers)}
@@ -98,7 +101,7 @@ def _repairs(about: dict[str, Any]) -> tuple[str, ...]:
     return () if about["evaluation"] is None else ("shift",)
 
 
-def load_saved(path: Path) -> ConceptModel:
+def read_model(path: Path, model_type: type[Model]) -> Model:
     with reading(path, "a saved model"):
         metadata = saved_metadata(path)
         if metadata is None:
@@ -113,7 +116,7 @@ def load_saved(path: Path) -> ConceptModel:
             raise ValueError("its checksum doesn't match")
         names = sorted({name.split(".")[0] for name in arrays if "." in name}, key=lambda name: (len(name), name))
         parts = {name: Linear(arrays[f"{name}.weights"], arrays[f"{name}.bias"]) for name in names}
-        return ConceptModel(
+        return model_type(
             concept_names=about["concept_names"],
             layers=tuple(part for name, part in parts.items() if name.startswith("layer")),
             thresholds=arrays["thresholds"],

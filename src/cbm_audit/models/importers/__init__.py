@@ -13,9 +13,9 @@ from cbm_audit.inputs.arrays import HDF5_SUFFIXES, read_arrays
 from cbm_audit.inputs.formats import ZIP, magic_of, refuse_other_formats
 from cbm_audit.inputs.pickles import load_pickle
 from cbm_audit.inputs.readers import as_path
-from cbm_audit.models.concept_model import FILE_NAME, ConceptModel
+from cbm_audit.models.concept_model import ConceptModel, load_saved
 from cbm_audit.models.importers import cavs, dncbm, folders, pcbm, plain
-from cbm_audit.models.model_file import load_saved, saved_metadata
+from cbm_audit.models.model_file import FILE_NAME, saved_metadata
 
 
 def load_model(path: str | os.PathLike[str]) -> ConceptModel:

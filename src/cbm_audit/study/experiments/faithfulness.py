@@ -22,8 +22,7 @@ from cbm_audit.evidence.views import (
     with_model,
     with_truth,
 )
-from cbm_audit.models.concept_model import ConceptModel
-from cbm_audit.models.model_file import load_saved
+from cbm_audit.models.concept_model import ConceptModel, load_saved
 from cbm_audit.report.figure_parts import annotated_matrix, model_labels
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.stats import classes

@@ -11,8 +11,7 @@ import pandas as pd
 from cbm_audit.core.settings import Section
 from cbm_audit.datasets.stored_images import Images
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.models.concept_model import ConceptModel
-from cbm_audit.models.model_file import load_saved
+from cbm_audit.models.concept_model import ConceptModel, load_saved
 from cbm_audit.storage.csv_files import read_own_csv
 from cbm_audit.training.head_settings import HeadSettings
 from cbm_audit.training.kinds import AnyMethod

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from cbm_audit.core.parallel import workers
 from cbm_audit.datasets.stored_images import open_images
-from cbm_audit.models.model_file import load_saved
+from cbm_audit.models.concept_model import load_saved
 from cbm_audit.storage.csv_files import write_csv
 from cbm_audit.study.experiments.kinds import AnyExperiment
 from cbm_audit.study.experiments.study_data import Scope, StudyData
