@@ -58,5 +58,6 @@ def explain(
     ids = evidence.samples.activations.ids and [explanation.image]
     file = image_files(images, ids, str(activations))[0] if images else None
     maps = from_images.maps_for(explanation, evidence, file, backbone, layer)
-    write_text(out / "explanation.html", explanation_page.render(explanation, file, maps))
+    with outputs.EXPLANATION.saving(out) as draft:
+        write_text(draft / "explanation.html", explanation_page.render(explanation, file, maps))
     print(f"{explanation_page.as_text(explanation)}\nThe page is {out / 'explanation.html'}")

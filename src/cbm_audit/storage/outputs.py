@@ -1,22 +1,29 @@
 """A command's output folder. It may also hold the user's files, which are never deleted or replaced.
 
 Each kind of result recognises its own earlier files by their content, so that works in a copied folder too.
+
+A result has several files, and a rename moves one. So during a save each file is a link through the draft's own link
+`shown`, and one rename turns that from the old files to the new. A kill at any step leaves one whole result.
 """
 
 import os
+import shutil
 import tempfile
 from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
 from pathlib import Path
 
+from filelock import FileLock
+
 from cbm_audit.core.digests import list_files
 from cbm_audit.core.errors import InputError
-from cbm_audit.storage.atomic import numbered_names
+from cbm_audit.storage.atomic import numbered_names, remove
 
 IsOurs = Callable[[Path], bool]
 _START = 4096
+_DRAFT = ".cbm-audit-draft"  # holds the folders `old` and `new`, and the link `shown` to one of them
 
 
 def starts_with(*beginnings: str) -> IsOurs:
@@ -50,9 +57,12 @@ class Outputs:
     extras: Mapping[str, IsOurs] = field(default_factory=dict)  # such as figures, which take a numbered name instead
 
     def check(self, folder: Path) -> None:
-        """Call this before the work starts. It creates nothing."""
+        """Refuse a folder that can't take this result, before the work starts, and tidy up after a killed save."""
         for parent in sorted({folder, *((folder / name).parent for name in self.extras)}):
             _require_writable(parent)
+        if (folder / _DRAFT).exists():
+            with _locked(folder):
+                _settle(folder)
         for name, is_ours in self.files.items():
             if os.path.lexists(folder / name) and not _is_ours(folder / name, is_ours):
                 raise InputError(
@@ -69,27 +79,78 @@ class Outputs:
 
     @contextmanager
     def saving(self, folder: Path) -> Iterator[Path]:
-        """Yields a hidden folder to write into. Only once all its files are written do they replace the old result."""
+        """Yield a hidden folder to write into. Its files replace the old result together, if no error is raised."""
         self.check(folder)
         folder.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder) as name:
-            draft = Path(name)
-            yield draft
-            earlier, moves = self._earlier(folder), {}
-            for file in list_files(draft):
-                names = numbered_names(folder / file)
-                moves[draft / file] = next(path for path in names if path in earlier or not os.path.lexists(path))
+        new = folder / _DRAFT / "new"
+        with _locked(folder):
             try:
-                _switch(moves, earlier)
-            except KeyboardInterrupt:
-                _switch(moves, earlier)  # stopping halfway would mix two results
-                raise
+                _settle(folder)  # the save that this one waited for may have been killed
+                new.mkdir(parents=True)
+                yield new
+                earlier = self._earlier(folder)
+                for name in list_files(new):
+                    names = numbered_names(folder / name)
+                    target = next(path for path in names if path in earlier or not os.path.lexists(path))
+                    target.parent.mkdir(exist_ok=True)
+                    (new / name).replace(new / target.relative_to(folder))
+                _switch(folder, earlier)
+            finally:
+                _settle(folder)
 
 
-def _switch(moves: dict[Path, Path], earlier: set[Path]) -> None:
-    for source, target in moves.items():
-        if source.exists():
-            target.parent.mkdir(exist_ok=True)
-            source.replace(target)
-    for stale in earlier - set(moves.values()):
-        stale.unlink(missing_ok=True)
+@contextmanager
+def _locked(folder: Path) -> Iterator[None]:
+    """Wait until no other process or thread is saving in the folder."""
+    lock = folder / f"{_DRAFT}.lock"
+    with FileLock(lock):
+        try:
+            yield
+        finally:
+            with suppress(OSError):  # Windows deletes it on release
+                lock.unlink()
+
+
+def _switch(folder: Path, earlier: set[Path]) -> None:
+    """Make the folder show the draft's new files in the place of the `earlier` ones."""
+    draft = folder.resolve() / _DRAFT
+    try:
+        (draft / "shown").symlink_to("old", target_is_directory=True)
+    except OSError:
+        _switch_without_links(folder, earlier)
+        return
+    for file in sorted(earlier):
+        copy = draft / "old" / file.relative_to(folder)
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy2(file, copy)
+    for name in _drafted_names(draft):
+        (draft / "link").symlink_to(os.path.relpath(draft / "shown" / name, (folder / name).parent.resolve()))
+        (draft / "link").replace(folder / name)
+    (draft / "link").symlink_to("new", target_is_directory=True)
+    (draft / "link").replace(draft / "shown")
+
+
+def _switch_without_links(folder: Path, earlier: set[Path]) -> None:
+    """Remove the old files and then move the new ones in, so that a kill may leave part of a result, but no mix."""
+    for file in sorted(earlier):
+        file.unlink()
+    for name in list_files(folder / _DRAFT / "new"):
+        (folder / _DRAFT / "new" / name).replace(folder / name)
+
+
+def _drafted_names(draft: Path) -> list[str]:
+    return sorted({*list_files(draft / "old"), *list_files(draft / "new")})
+
+
+def _settle(folder: Path) -> None:
+    """Replace each link into the draft by the file that it shows, if any, and remove the draft."""
+    draft = folder / _DRAFT
+    for name in _drafted_names(draft):
+        link = folder / name
+        if not (link.is_symlink() and _DRAFT in link.readlink().parts):
+            continue
+        if link.exists():
+            (draft / "shown" / name).replace(link)
+        else:
+            link.unlink()
+    remove(draft)
