@@ -1,6 +1,9 @@
 """Extraction, its cache, what a preprocessing keeps, and maps."""
 
+import re
 from collections import OrderedDict
+from contextlib import nullcontext
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -54,30 +57,73 @@ def test_extract_gives_activations_with_ids_and_leaves_the_module_as_it_was(fold
     assert extract(folder, (module, cropped), layer="colours", pooling="flatten").values.shape == (5, 192)
 
 
-def test_a_store_is_resumed_and_reused_until_an_image_or_the_network_changes(folder, monkeypatch):
+def test_a_store_is_resumed_and_reused_until_an_image_or_the_network_changes(folder, monkeypatch, capsys):
     monkeypatch.setattr(passes, "CHUNK_ROWS", 2)
-    seen, module, fail_at = [], network(), [200]
+    module, fail_at = network(), [200]
 
     def prepare(image):
-        if image.size == (48, 32):
-            if image.getpixel((0, 0))[0] in fail_at:
-                raise KeyboardInterrupt
-            seen.append(image)
+        if image.size == (48, 32) and image.getpixel((0, 0))[0] in fail_at:
+            raise KeyboardInterrupt
         return cropped(image)
 
-    def images_read():
-        seen.clear()
+    def chunks_computed():
+        capsys.readouterr()
         extract(folder, (module, prepare), out="a.zarr")
-        return len(seen)
+        return sum(map(int, re.findall(r"(\d+) of 3 chunks", capsys.readouterr().out)))
 
     with pytest.raises(KeyboardInterrupt):
-        images_read()
+        chunks_computed()
     fail_at.clear()
-    assert [images_read(), images_read()] == [1, 0]
+    assert [chunks_computed(), chunks_computed()] == [1, 0]
     Image.new("RGB", (48, 32)).save(folder / "3.png")
-    assert images_read() == 5
+    assert chunks_computed() == 3
     module.append(torch.nn.Tanh())  # the weights stay
-    assert images_read() == 5
+    assert chunks_computed() == 3
+
+
+def dimmed_if_large(image):
+    return cropped(image) * (0.97 if min(image.size) > 150 else 1)
+
+
+@pytest.fixture
+def one_large(folder):
+    """A folder of 40 images, of which only the 21st is larger than the images that a network is tried on."""
+    for number in range(5, 40):
+        Image.new("RGB", (48, 32), (number, 0, 255)).save(folder / f"{number}.png")
+    Image.new("RGB", (300, 200), "white").save(sorted(folder.iterdir())[20])
+    return folder
+
+
+@pytest.mark.parametrize("is_finished", [True, False])
+def test_a_store_is_made_again_after_a_change_that_only_large_images_show(one_large, monkeypatch, is_finished):
+    monkeypatch.setattr(passes, "CHUNK_ROWS", 8)
+
+    def interrupted(image):
+        if not is_finished and image.getpixel((0, 0)) == (9, 0, 255):  # the last image
+            raise KeyboardInterrupt
+        return cropped(image)
+
+    with nullcontext() if is_finished else pytest.raises(KeyboardInterrupt):
+        extract(one_large, (network(), interrupted), out="a.zarr")
+    again = extract(one_large, (network(), dimmed_if_large), out="a.zarr")
+    np.testing.assert_allclose(again.values[20], 0.97, atol=1e-5)
+
+
+def test_cached_passes_are_made_again_after_such_a_change(one_large):
+    images = passes.Passes.of(open_folder(one_large))
+    for prepare, level in ((cropped, 1), (dimmed_if_large, 0.97)):
+        values = passes.run_passes(as_reader((network(), prepare), "model"), images, Path("cache"))
+        np.testing.assert_allclose(values[20], level, atol=1e-5)
+
+
+@pytest.mark.parametrize("dtype", [torch.float32, torch.bfloat16])
+def test_another_batch_size_reuses_a_store_and_reads_only_a_few_images(one_large, capsys, dtype):
+    module = timm.create_model("resnet10t", num_classes=0).to(dtype)
+    extract(one_large, (module, cropped), out="a.zarr")
+    capsys.readouterr()
+    seen = []
+    extract(one_large, (module, lambda image: seen.append(image.size) or cropped(image)), out="a.zarr", batch_size=1)
+    assert (capsys.readouterr().out, seen.count((48, 32))) == ("", 9)
 
 
 def test_a_functions_store_is_never_reused(folder):

@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 
-from cbm_audit.core.digests import digest_of
 from cbm_audit.core.errors import InputError
 from cbm_audit.data.given import Activations
 from cbm_audit.locality.folder import ImageSet, open_folder
@@ -31,7 +30,7 @@ def extract(
     device: str = "auto",
     batch_size: int = 16,
 ) -> Activations:
-    """Activations of every image below a folder, as `audit` takes them: `.values` is (N, d), and `.ids` are paths.
+    """Return the activations of every image below a folder, for `audit`: `.values` is (N, d), and `.ids` are paths.
 
     Args:
         images: the folder.
@@ -39,7 +38,7 @@ def extract(
             function from a list of PIL images to an (n, d) array.
         layer: the name of the module to read.
         out: a store to write, ending in .zarr, or a folder to put activations.zarr in. An interrupted run goes on
-            where it stopped, and a finished one is reused until an image or the network changes.
+            where it stopped, and a finished one is reused until an image, the network or its preprocessing changes.
         pooling: of a feature map or tokens: "mean" (the default), "max", "cls" or "flatten".
         preprocess: for a torch module, from a PIL image to a tensor.
         model: from `repair_parts`, which also reads features that are pooled at its parts.
@@ -55,10 +54,7 @@ def extract(
         reader = as_read_by(as_model(model), reader)
     if store is None:
         return activations_of(folder, reader)
-    passes = Passes.of(folder)
-    # Nothing says whether a function is still the same, so its store is never reused.
-    identity = digest_of([reader.identity or os.urandom(8).hex(), passes.digest()])
-    return _stored(write_store(reader, passes, store, identity))
+    return _stored(write_store(reader, Passes.of(folder), lambda identity: store))
 
 
 def _stored(store: Store) -> Activations:

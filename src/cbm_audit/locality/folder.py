@@ -28,12 +28,13 @@ class ImageSet:
     load: Callable[[int], Image.Image]
 
     def rows_of(self, ids: list[str] | None, origin: str) -> np.ndarray:
-        """The position of the image that each id names."""
+        """Return the position of the image that each id names."""
         row_of = {name: row for row, name in enumerate(self.ids)}
         return np.array([row_of[name] for name in match_image_ids(ids, self.ids, origin)], dtype=int)
 
     def select(self, rows: Sequence[int]) -> "ImageSet":
-        ids, sizes = [self.ids[row] for row in rows], [self.sizes[row] for row in rows]
+        ids = [self.ids[row] for row in rows]
+        sizes = [self.sizes[row] for row in rows]
         return ImageSet(self.origin, ids, sizes, [self.digests[row] for row in rows], lambda at: self.load(rows[at]))
 
 

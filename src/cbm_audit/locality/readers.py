@@ -25,20 +25,24 @@ class Reader(Protocol):
 
     @property
     def identity(self) -> str | None:
-        """Changes whenever the outputs would. None if that can't be known."""
+        """A digest of all that is known to decide the outputs, or None if nothing is."""
+
+    @property
+    def tolerance(self) -> float:
+        """The relative difference between two runs' outputs that rounding can explain."""
 
     @property
     def space(self) -> str | None: ...
 
     @property
     def columns(self) -> list[str] | None:
-        """The names that it gives its outputs, if any."""
+        """The names of the outputs, if they have any."""
 
     def read(self, load: Load, chunks: list[slice]) -> Iterator[np.ndarray]:
-        """The outputs for each chunk of rows."""
+        """Yield the outputs for each chunk of rows."""
 
     def view(self, size: Size) -> Box | None:
-        """What it keeps of an image of that size; None if that is unknown."""
+        """Return the part of an image of this size that the preprocessing keeps, or None if that is unknown."""
 
 
 @dataclass
@@ -49,6 +53,7 @@ class FunctionReader:
     width: int | None = None  # known from the first call on, as are the columns
     columns: list[str] | None = None
     identity: None = None  # a function can depend on anything
+    tolerance: float = 0.0
     space: None = None
 
     def view(self, size: Size) -> None:
@@ -82,7 +87,8 @@ class FunctionReader:
         columns = [name for name in getattr(result, "columns", ()) if isinstance(name, str)] or None
         if self.width and columns != self.columns:
             raise InputError(f"{self.name} changed its columns from one call to the next. Return them in one order.")
-        self.width, self.columns = matrix.shape[1], columns
+        self.width = matrix.shape[1]
+        self.columns = columns
         return matrix
 
 
@@ -91,7 +97,7 @@ def first_outputs(reader: Reader, images: ImageSet, count: int = 1) -> np.ndarra
 
 
 def is_module(given: object) -> bool:
-    """Whoever has a torch module has imported torch."""
+    """Whether this is a torch module. Whoever has one has imported torch, so this never does."""
     return "torch" in sys.modules and isinstance(given, sys.modules["torch"].nn.Module)
 
 
@@ -105,7 +111,7 @@ def as_reader(
     device: str = "auto",
     batch_size: int = 16,
 ) -> Reader:
-    """`given` is a function of a list of images, a torch module with its preprocessing, or a backbone's name."""
+    """Return the reader of a function of images, a torch module with its preprocessing, or a backbone's name."""
     if not isinstance(batch_size, int) or batch_size < 1:
         raise InputError(f"batch_size: is {batch_size!r}. Give a whole number of at least 1.")
     if is_module(given):
@@ -143,5 +149,5 @@ def with_layers(reader: Reader, purpose: str) -> NetworkReader:
 
 
 def as_read_by(model: ConceptModel, reader: Reader) -> Reader:
-    """A part-pooled model reads more than its backbone's usual activations."""
+    """Return the reader of all that the model reads, which for a part-pooled model includes its parts' features."""
     return with_layers(reader, "a part-pooled model").with_parts(model.parts) if model.parts else reader

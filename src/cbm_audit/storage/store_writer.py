@@ -34,8 +34,32 @@ from cbm_audit.storage.store import (
 )
 
 WORK = ".work"
+_RECHECKED_PLACES = 4
 # Gets the row ranges still to do, and yields the array of each. It isn't called if there are none.
 Compute = Callable[[list[slice]], Iterator[np.ndarray]]
+
+
+@dataclass(frozen=True)
+class Recheck:
+    """A comparison of a few stored rows with fresh ones, for a computation that can change under one identity."""
+
+    tolerance: float  # the relative difference in a row that another device or batch size can explain
+    rows: tuple[int, ...] = ()  # to compare as well as some evenly spaced ones
+
+    def finds_change(self, values: StoredRows, compute: Compute) -> bool:
+        count = values.shape[0]
+        spaced = np.linspace(0, count - 1, _RECHECKED_PLACES).astype(int).tolist()
+        # In pairs, since a network that squeezes its output fails on a batch of one.
+        starts = sorted({max(min(row, count - 2), 0) for row in (*spaced, *self.rows)})
+        pairs = [slice(start, min(start + 2, count)) for start in starts]
+        if not (pairs := [rows for rows in pairs if values.is_sound(rows)]):
+            return False
+        stored = np.concatenate([values[rows] for rows in pairs])
+        fresh = np.concatenate(list(compute(pairs)))
+        return fresh.shape != stored.shape or any(
+            np.linalg.norm(new - old) > self.tolerance * np.linalg.norm(new)
+            for new, old in zip(fresh, stored, strict=True)
+        )
 
 
 def _create(path: Path, shape: tuple[int, ...], chunk_rows: int, dtype: Any) -> zarr.Array:
@@ -80,6 +104,7 @@ class StoreWriter:
     chunk_rows: int
     settings: dict[str, Any] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
+    recheck: Recheck | None = None
 
     @property
     def _draft(self) -> Path:
@@ -104,6 +129,7 @@ class StoreWriter:
         """Compute the chunks that are missing or damaged, and publish the store."""
         with self._lock("writer"):
             refuse_later_format(self.path)
+            self._discard_if_changed(compute)
             if self._is_in_place():
                 try:
                     store = open_store(self.path)
@@ -122,6 +148,14 @@ class StoreWriter:
             self._draft.rename(self.path)
             return open_store(self.path)
 
+    def _discard_if_changed(self, compute: Compute) -> None:
+        if self.recheck is None:
+            return
+        values = _existing(self.path if self._is_in_place() else self._draft)
+        if values and self.recheck.finds_change(values, compute):
+            print(f"{self.path.name}: the network or its preprocessing now gives other values", flush=True)
+            self.discard()
+
     def _set_aside(self) -> None:
         # The identity is written twice, so that damage to one document doesn't orphan the chunks.
         identities = [read_attributes(group).get("identity") for group in (self.path / "values", self.path)]
@@ -135,7 +169,7 @@ class StoreWriter:
             _empty(self.path)
 
     def _fill(self, compute: Compute, shard: int, shards: int) -> int:
-        """Returns the number of chunks computed."""
+        """Compute the shard's missing or damaged chunks, and return how many there were."""
         with self._lock("layout"):
             values = _existing(self._draft)
             if values is not None and not self._layout_is_sound(values):
@@ -161,7 +195,7 @@ class StoreWriter:
         return len(todo)
 
     def _layout_is_sound(self, values: StoredRows) -> bool:
-        """An edited data type or byte order would decode sound chunks into wrong numbers."""
+        """Whether the layout is as written. An edited data type would decode sound chunks into wrong numbers."""
         return values.shape[0] == len(self.ids) and read_attributes(values.path).get("layout") == _layout(values.path)
 
     def _open_for(self, block: np.ndarray) -> zarr.Array:
@@ -175,7 +209,7 @@ class StoreWriter:
             return zarr.open_array(self._draft / "values", mode="r+")
 
     def _differs_from_seal(self) -> bool:
-        """Chunks that changed places pass their own checksums; only the whole store's digest shows it."""
+        """Whether the draft's digest has changed, which alone shows that sound chunks have changed places."""
         try:
             store = open_store(self._draft)
         except StoreError:

@@ -6,10 +6,16 @@ from cbm_audit.vision.deferred import torch
 
 # Set this attribute on a part of a network that is called with autocast off.
 KEEP_FLOAT32 = "keep_float32"
+_HALF_TOLERANCES = {"float16": 0.01, "bfloat16": 0.05}
+
+
+def tolerance_of(precision: str) -> float:
+    """Return the relative difference in a network's output that another device or batch size can explain."""
+    return _HALF_TOLERANCES.get(precision, 0.001)
 
 
 def fastest_precision(device: str) -> str:
-    """bfloat16 where the hardware has instructions for it. Emulated, it is slower than float32."""
+    """Return bfloat16 where the hardware has instructions for it, since emulated it is slower than float32."""
     if device == "cuda":
         fast = torch.cuda.get_device_capability()[0] >= 8
     else:

@@ -23,14 +23,14 @@ from cbm_audit.vision.backbones.naming import named_backbone
 from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.encoders import OUTPUT, RANDOM_PREPROCESSING, Encoder, Network
 from cbm_audit.vision.extraction import encode_chunks
-from cbm_audit.vision.precision import fastest_precision
+from cbm_audit.vision.precision import fastest_precision, tolerance_of
 from cbm_audit.vision.runtime import Runner, claim_device, colourful_image, device_kind, loading, probe_image
 from cbm_audit.vision.views import measure_view
 
 
 @contextmanager
 def _borrowed(module: torch.nn.Module) -> Iterator[None]:
-    """On the CPU and in evaluation mode for the block."""
+    """Put the module on the CPU and in evaluation mode, and restore it afterwards."""
     modes = [(part, part.training) for part in module.modules()]
     device = next((tensor.device for tensor in module.parameters()), torch.device("cpu"))
     try:
@@ -43,7 +43,7 @@ def _borrowed(module: torch.nn.Module) -> Iterator[None]:
 
 
 def _pooled_at_parts(maps: torch.Tensor, finders: np.ndarray) -> torch.Tensor:
-    """(n, P d) from (n, rows, columns, d) and (P, d). PartPooling has the equation."""
+    """Pool (n, rows, columns, d) maps at the (P, d) finders' parts, into (n, P d). PartPooling has the equation."""
     positions = maps.flatten(1, 2)
     with torch.autocast(maps.device.type, enabled=False):
         responses = positions @ torch.tensor(finders.T, dtype=torch.float32, device=maps.device)
@@ -86,7 +86,7 @@ class NetworkReader:
 
     @cached_property
     def identity(self) -> str:
-        """Weights don't show an edit to the code, so what the network does to two test images counts too."""
+        """A digest of the weights and of what the network does to two test images, which shows most edits to code."""
         content = hashlib.sha256()
         with _borrowed(self.encoder.network.module), torch.inference_mode():
             for image in (probe_image(), colourful_image()):
@@ -94,6 +94,12 @@ class NetworkReader:
                 content.update(prepared.float().numpy().tobytes())
                 content.update(self._forward(prepared[None]).float().numpy().tobytes())
         return digest_of([self.space, self.precision, content.hexdigest()])
+
+    @property
+    def tolerance(self) -> float:
+        """The rounding error of the outputs. A user's module may hold its own weights in half precision."""
+        held = {str(tensor.dtype).removeprefix("torch.") for tensor in self.encoder.network.module.parameters()}
+        return max(map(tolerance_of, {self.precision, *held}))
 
     def view(self, size: Size) -> Box | None:
         if size not in self._views:
@@ -104,7 +110,7 @@ class NetworkReader:
         return Encoder(self.encoder.network, name, "mean")
 
     def before_mean(self) -> NetworkReader | None:
-        """The reader of the feature map whose mean over positions this one gives, if it gives such a mean."""
+        """Return the reader of the feature map whose mean over positions this reader gives, if there is one."""
         if self.parts:
             return None
         with _borrowed(self.encoder.network.module):
@@ -112,7 +118,7 @@ class NetworkReader:
         return None if layer is None else self.positions(layer)
 
     def positions(self, layer: str) -> NetworkReader:
-        """The reader of that layer's feature map."""
+        """Return the reader of a layer's feature map."""
         return replace(self, encoder=self._layer(layer), keeps_positions=True, thread_safe=False)
 
     def layer_for_parts(self, image: Image.Image) -> str:
@@ -151,7 +157,7 @@ def _checked(network: Network) -> Network:
 
 
 def network_reader(given: Any, layer: str | None, pooling: str | None, device: str, batch_size: int) -> NetworkReader:
-    """`given` is a backbone's name, a study's settings for one, or a torch module paired with its preprocessing."""
+    """Return the reader of a backbone's name, a study's settings for one, or a module paired with its preprocessing."""
     if device not in ("auto", "cpu", "cuda", "mps"):
         raise InputError(f"device: is {device!r}. Give 'auto', 'cpu', 'cuda' or 'mps'.")
     if pooling not in (None, "mean", "max", "cls", "flatten"):

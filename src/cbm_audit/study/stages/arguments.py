@@ -13,7 +13,7 @@ from cbm_audit.core.settings import Count, Section
 from cbm_audit.inputs.images import is_image
 from cbm_audit.storage.atomic import write_text
 from cbm_audit.storage.store import read_attributes
-from cbm_audit.storage.store_writer import WORK, Compute, StoreWriter
+from cbm_audit.storage.store_writer import WORK, Compute, Recheck, StoreWriter
 
 # An input of several files, which a stage takes as the folder that holds them.
 Folder = Annotated[Path, BeforeValidator(lambda files: files[0].parent)]
@@ -50,8 +50,10 @@ class StoreTarget:
     settings: dict[str, Any]
     shard: tuple[int, int] | None
 
-    def fill(self, ids: list[str], chunk_rows: int, compute: Compute, **details: Any) -> None:
-        writer = StoreWriter(self.path, self.identity, ids, chunk_rows, self.settings, details)
+    def fill(
+        self, ids: list[str], chunk_rows: int, compute: Compute, recheck: Recheck | None = None, **details: Any
+    ) -> None:
+        writer = StoreWriter(self.path, self.identity, ids, chunk_rows, self.settings, details, recheck)
         if self.shard:
             writer.write_shard(compute, *self.shard)
         else:

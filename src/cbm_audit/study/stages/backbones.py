@@ -96,7 +96,14 @@ def extract(
         feature_space = space.read_text()
     else:
         feature_space = digest_of([file_digest(Path(str(weights), _WEIGHTS)), backbone.layer, backbone.pooling])
-    store.fill(pictures.ids, runtime.chunk_rows or 256, compute, space=feature_space, **arithmetic.details)
+    store.fill(
+        pictures.ids,
+        runtime.chunk_rows or 256,
+        compute,
+        arithmetic.recheck(code),
+        space=feature_space,
+        **arithmetic.details,
+    )
 
 
 def embed_text(backbone: AnyBackbone, model: TextPcbm, space: Path, concepts: Path, store: StoreTarget) -> None:

@@ -92,6 +92,7 @@ def hide_regions(
         [*hidden.ids, *(changed.ids if changed else [])],
         runtime.chunk_rows or CHUNK_ROWS,
         compute,
+        arithmetic.recheck(code),
         images=[pictures.ids[row] for row in patches.rows],
         regions={concept: list(names) for concept, names in zip(concepts, own, strict=True)},
         geometry=patches.geometry().as_json(),

@@ -6,9 +6,11 @@ from collections.abc import Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 
+from cbm_audit.storage.store_writer import Recheck
 from cbm_audit.study.stages.arguments import Runtime, StoreTarget
+from cbm_audit.vision.backbones.backbone import Code
 from cbm_audit.vision.deferred import torch
-from cbm_audit.vision.precision import fastest_precision, hold_in_bfloat16
+from cbm_audit.vision.precision import fastest_precision, hold_in_bfloat16, tolerance_of
 from cbm_audit.vision.runtime import Runner, device_kind, running
 
 
@@ -37,6 +39,10 @@ class Arithmetic:
     @property
     def rounds_weights(self) -> bool:
         return self.is_auto and self.precision == "bfloat16"
+
+    def recheck(self, code: Code) -> Recheck | None:
+        """Return a check of stored rows for a user's own network, since the code that it imports isn't watched."""
+        return None if code == "built in" else Recheck(tolerance_of(self.precision))
 
     def running(self, runtime: Runtime, threads: int, thread_safe: bool) -> AbstractContextManager[Runner]:
         return running(runtime.device, self.precision, runtime.batch_size, threads, thread_safe, runtime.engine)
