@@ -1,3 +1,4 @@
+import subprocess
 import sys
 from pathlib import Path
 
@@ -6,7 +7,7 @@ import pandas as pd
 import pytest
 from support import studies
 
-from cbm_audit import example_data, load_model
+from cbm_audit import example_data, load_model, repair, repair_shift
 from cbm_audit.cli import main
 
 INPUTS = ["--activations", "a.npz", "--surrogate", "s.csv", "--truth", "t.csv"]
@@ -65,6 +66,7 @@ def test_bad_input_is_one_line_and_status_2(run, more, message):
 def test_results_never_overwrite_an_input(run):
     Path("t.csv").rename("concepts.csv")
     assert "would overwrite" in run("check", "--activations", "a.npz", "--truth", "concepts.csv", "--out", ".")[2]
+    assert "would overwrite" in run("check", "--activations", "a.npz", "--rater", "ann=concepts.csv", "--out", ".")[2]
 
 
 def test_thresholds_from_a_file(run):
@@ -84,6 +86,33 @@ def test_sheet_and_both_repairs(run):
         in run("repair", *INPUTS[:2], "--model", "mended", "--auxiliary", "aux.npy", "--out", "again")[1]
     )
     assert run("repair", *INPUTS[:2], "--out", "x")[0] == 2
+
+
+def test_the_repair_command_gives_what_the_public_functions_give(run):
+    rows = pd.DataFrame({"name": np.load("a.npz")["ids"], "split": [0, 1] * 1000})
+    rows.to_csv("split.csv", index=False)
+    for table in ("s.csv", "t.csv"):
+        pd.read_csv(table).rename(columns={"id": "name"}).to_csv(table, index=False)
+    np.save("aux.npy", example_data()["activations"] + 3)
+    flags = ["--split", "split.csv", "--split-code", "0=train", "--split-code", "1=test", "--id-column", "name"]
+    keywords = {"split": "split.csv", "split_codes": {"0": "train", "1": "test"}, "id_column": "name"}
+
+    run("repair", *INPUTS, *flags, "--out", "labels")
+    printed = run("repair", *INPUTS[:4], *flags, "--model", "labels", "--auxiliary", "aux.npy", "--out", "shift")[1]
+    assert "This kind of repair doesn't use --surrogate." in printed
+    called = {
+        "labels": repair("a.npz", "s.csv", "t.csv", **keywords),
+        "shift": repair_shift("labels", "aux.npy", "a.npz", **keywords),
+    }
+    for folder, model in called.items():
+        pd.testing.assert_frame_equal(load_model(folder).evaluation, model.evaluation, check_dtype=False)
+        np.testing.assert_allclose(load_model(folder).concept_scores("a.npz"), model.concept_scores("a.npz"))
+
+
+def test_help_loads_no_numerical_library():
+    program = "import sys; from cbm_audit.cli import app; app(standalone_mode=False); print(*sys.modules)"
+    printed = subprocess.check_output([sys.executable, "-c", program, "check", "--help"], text=True)
+    assert {"--long-columns", "numpy", "pandas", "torch"} & set(printed.split()) == {"--long-columns"}
 
 
 def test_run_passes_flags_to_snakemake_and_refuses_a_bad_config(here):

@@ -44,16 +44,14 @@ SIGNATURES = {
     "fit_model": "activations, labels, *, method, classes=None, split=None, seed=0",
 }
 ADDED_KEYWORDS = {
-    "audit": ", scores=None, predictions=None, groups=None, auxiliary_groups=None, measures=(), "
-    "images=None, id_column=None, ignore=(), class_column=None, split_codes=None, label_codes=None, "
-    "list_separator=None, long_columns=None",
+    "audit": ", scores=None, predictions=None, groups=None, auxiliary_groups=None, measures=(), images=None, **reading",
     **dict.fromkeys(["surrogate_errors", "domain_divergence"], ", groups=None"),
     "label_sheet": ", split=None, surrogate=None, scores=None, truth=None, groups=None, **reading",
     "fit_model": ", groups=None, **settings",
     "Review": ", groups=None, **reading",
     "repair": ", groups=None, model=None, scores=None, concepts=(), balance_within=None, only_thresholds=False, "
     "all_labels=False, **reading",
-    "repair_shift": ", groups=None, auxiliary_groups=None",
+    "repair_shift": ", groups=None, auxiliary_groups=None, split=None, **reading",
 }
 NOW_OPTIONAL = {"audit": 1, "repair": 2}  # how many of the first arguments
 _INPUTS = (
@@ -89,10 +87,23 @@ def test_public_names_and_signatures():
         )
 
 
+def test_audit_takes_each_reading_keyword_and_no_other():
+    data = {name: cbm_audit.example_data()[name][:60] for name in ("surrogate", "truth")}
+    released = dict.fromkeys(["id_column", "class_column", "split_codes", "label_codes", "list_separator"])
+    released |= {"long_columns": None, "ignore": ["sky"]}
+    report = cbm_audit.audit(scores=data["surrogate"], truth=data["truth"], **released)
+    assert list(report.concepts["concept"]) == list(data["truth"].columns.drop("sky"))
+    with pytest.raises(cbm_audit.InputError, match="id_colum"):
+        cbm_audit.audit(scores=data["surrogate"], id_colum="name")
+
+
 def test_commands_and_flags():
     commands = typer.main.get_command(app).commands
     for name, flags in FLAGS.items():
         assert {f"--{flag}" for flag in flags.split()} <= {option for p in commands[name].params for option in p.opts}
+    reading = "--id-column --ignore --class-column --split-code --label-code --list-separator --long-columns"
+    for name in ("check", "sheet", "review", "repair", "repair-parts", "fit", "compare", "explain", "name"):
+        assert set(reading.split()) <= {option for p in commands[name].params for option in p.opts}
 
 
 @pytest.mark.parametrize("version", range(1, STORE_VERSION + 1))

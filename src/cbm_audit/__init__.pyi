@@ -12,7 +12,7 @@ from .locality.repair import repair_parts as repair_parts
 from .models.importers import load_model as load_model
 from .naming.run import name_units as name_units
 from .repairs.from_arrays import repair as repair
-from .repairs.shift import repair_shift as repair_shift
+from .repairs.from_arrays import repair_shift as repair_shift
 from .review.session import Review as Review
 from .review.sheet import label_sheet as label_sheet
 from .training.from_arrays import fit_model as fit_model

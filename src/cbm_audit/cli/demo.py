@@ -28,8 +28,10 @@ def demo(
 
     It takes under a minute and downloads nothing. Its inputs stay, as examples for your own.
     """
+    from cbm_audit.storage.outputs import require_writable
+
     folder = out or unused_name(Path("demo"))
-    options.check_out(folder)
+    require_writable(folder)
     if folder.exists() and any(folder.iterdir()):
         raise InputError(f"{folder}: isn't empty, so it was left as it is. Give --out a new folder.")
     folder.mkdir(parents=True, exist_ok=True)

@@ -1,7 +1,7 @@
 """The command that explains one decision."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 
@@ -9,7 +9,9 @@ from cbm_audit.cli import images as from_images
 from cbm_audit.cli import options
 
 
+@options.with_groups
 def explain(
+    *,
     activations: options.Activations,
     model: options.RequiredModel,
     image: Annotated[str, typer.Option("--id", metavar="ID", help="The image's id, or its row number without ids.")],
@@ -20,18 +22,9 @@ def explain(
     audit: Annotated[
         Path | None, typer.Option(metavar="DIR", help="This model's audit, from check or review, for its verdicts.")
     ] = None,
-    truth: options.Truth = None,
-    rater: options.Raters = None,
-    classes: options.Classes = None,
-    split: options.Split = None,
-    groups: options.Groups = None,
-    id_column: options.IdColumn = None,
-    ignore: options.Ignore = None,
-    class_column: options.ClassColumn = None,
-    split_codes: options.SplitCodes = None,
-    label_codes: options.LabelCodes = None,
-    list_separator: options.ListSeparator = None,
-    long_columns: options.LongColumns = None,
+    truth: options.Truth,
+    rows: options.Rows,
+    reading: options.Reading,
     seed: options.Seed = 0,
 ) -> None:
     """Explain the model's decision on one image.
@@ -48,12 +41,7 @@ def explain(
     from cbm_audit.storage.atomic import write_text
 
     outputs.EXPLANATION.check(out)
-    inputs: dict[str, Any] = {"model": model, "classes": classes, "split": split, "groups": groups}
-    inputs["truth"] = options.truth_or_raters(truth, rater)
-    reading = options.how_to_read(
-        id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns
-    )
-    evidence = load(Sources(activations, reading=reading, **inputs), "audit", {id_key(image)})
+    evidence = load(Sources(activations, model=model, truth=truth, reading=reading, **rows), "audit", {id_key(image)})
     explanation = explain_row(evidence, image, seed, audit)
     ids = evidence.samples.activations.ids and [explanation.image]
     file = image_files(images, ids, str(activations))[0] if images else None

@@ -1,15 +1,16 @@
 """Commands that start from a folder of images, and the options that `check` and `explain` have for it."""
 
 import sys
-import warnings
-from collections.abc import Callable
+from functools import partial
 from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+import cbm_audit
 from cbm_audit.cli import options
+from cbm_audit.cli.repairing import save_repair
 from cbm_audit.core.errors import InputError, first_line
 
 _BACKBONE = typer.Option(
@@ -19,15 +20,12 @@ _REGIONS = options.file_option("Points or boxes in a table, a folder of masks, C
 _IMAGES = typer.Option(metavar="DIR", help="The folder of images.", show_default=False)
 
 Backbone = Annotated[str | None, _BACKBONE]
-Layer = Annotated[str, typer.Option(metavar="NAME", help="The backbone's layer to read.")]
-Pooling = Annotated[str | None, typer.Option(metavar="NAME", help="Of that layer: mean, max, cls or flatten.")]
+Layer = Annotated[str, options.name_option("The backbone's layer to read.")]
+Pooling = Annotated[str | None, options.name_option("Of that layer: mean, max, cls or flatten.")]
 Scorer = Annotated[
     str | None, typer.Option(metavar="MODULE:FUNCTION", help="A function from a list of PIL images to their scores.")
 ]
-Concepts = Annotated[Path | None, options.file_option("The names of the scorer's outputs, one a line.")]
-Regions = Annotated[Path | None, _REGIONS]
 RegionOf = Annotated[Path | None, options.file_option("A table of concept and region, where names don't say.")]
-MaxImages = Annotated[int, typer.Option(metavar="N", help="In how many images regions are hidden.")]
 _CACHE = "cache"
 
 
@@ -46,30 +44,41 @@ def _imported(name: str) -> Any:
         ) from error
 
 
-def auditor(out: Path, scorer: str | None, **flags: Any) -> Callable[..., Any]:
-    """What `check` calls: `audit`, or with a backbone or a scorer `audit_images` under the same keywords."""
-    from cbm_audit.auditing.run import audit
+def _image_options(
+    concepts: Annotated[Path | None, options.file_option("The names of the scorer's outputs, one a line.")] = None,
+    backbone: Backbone = None,
+    layer: Layer = "output",
+    pooling: Pooling = None,
+    regions: Annotated[Path | None, _REGIONS] = None,
+    region_of: RegionOf = None,
+    max_images: Annotated[int, typer.Option(metavar="N", help="In how many images regions are hidden.")] = 300,
+) -> dict[str, Any]:
+    network = {"concepts": concepts, "backbone": backbone, "layer": layer, "pooling": pooling}
+    return network | {"regions": regions, "region_of": region_of, "max_images": max_images}
 
-    if scorer is None and flags["backbone"] is None:
-        if unused := [name for name in ("concepts", "regions", "region_of", "pooling") if flags[name]]:
-            raise InputError(f"--{unused[0].replace('_', '-')} needs the model itself. Give --scorer or --backbone.")
-        return audit
 
-    def from_images(activations: Path | None, *, images: Path | None, model: Any, scores: Any, **given: Any) -> Any:
-        from cbm_audit.locality.auditing import audit_images
+ImageOptions = Annotated[dict[str, Any], options.Group(_image_options)]
 
-        if images is None:
-            raise InputError("--scorer and --backbone read images. Give their folder with --images.")
-        if scores or (scorer is None) == (model is None):
-            raise InputError("Give one model: either --scorer, or --backbone with --model.")
-        subject, cache = (_imported(scorer), None) if scorer else (model, out / _CACHE)
-        return audit_images(images, subject, activations=activations, cache=cache, **flags, **given)
 
-    return from_images
+def refuse_unused(image_options: dict[str, Any]) -> None:
+    """Refuse the options that mean nothing to an audit of arrays."""
+    if unused := [name for name in ("concepts", "regions", "region_of", "pooling") if image_options[name]]:
+        raise InputError(f"--{unused[0].replace('_', '-')} needs the model itself. Give --scorer or --backbone.")
+
+
+def audit(out: Path, scorer: str | None, *, images: Path | None, model: Any, scores: Any, **keywords: Any) -> Any:
+    """Call `audit_images` with the options of `check`."""
+    if images is None:
+        raise InputError("--scorer and --backbone read images. Give their folder with --images.")
+    if scores or (scorer is None) == (model is None):
+        raise InputError("Give one model: either --scorer, or --backbone with --model.")
+    if scorer:
+        return cbm_audit.audit_images(images, _imported(scorer), **keywords)
+    return cbm_audit.audit_images(images, model, cache=out / _CACHE, **keywords)
 
 
 def maps_for(explanation: Any, evidence: Any, file: Path | None, backbone: str | None, layer: str) -> list[Any]:
-    """What `explain` shows with --backbone: the maps of the concepts that count most."""
+    """Return the maps of the concepts that count most, which `explain` shows with --backbone."""
     if backbone is None or not explanation.contributions:
         return []
     if file is None:
@@ -93,16 +102,16 @@ def extract(
 
     An interrupted run goes on where it stopped.
     """
-    from cbm_audit.locality import extraction
-
-    found = extraction.extract(
+    found = cbm_audit.extract(
         images, backbone, layer=layer, out=out, pooling=pooling, model=model, device=device, batch_size=batch_size
     )
     rows, features = found.values.shape
     print(f"{found.origin} holds {features:,} features of {rows:,} images. Give it to --activations.")
 
 
+@options.with_groups
 def repair_parts(
+    *,
     images: Annotated[Path, _IMAGES],
     backbone: Annotated[str, _BACKBONE],
     truth: Annotated[Path, options.file_option("True concept labels.")],
@@ -110,42 +119,18 @@ def repair_parts(
     out: options.Out,
     region_of: RegionOf = None,
     model: options.Model = None,
-    classes: options.Classes = None,
-    split: options.Split = None,
-    groups: options.Groups = None,
+    rows: options.Rows,
     layer: Layer = "output",
     pooling: Pooling = None,
-    part_layer: Annotated[str | None, typer.Option(metavar="NAME", help="The feature map to pool at parts.")] = None,
-    id_column: options.IdColumn = None,
-    ignore: options.Ignore = None,
-    class_column: options.ClassColumn = None,
-    split_codes: options.SplitCodes = None,
-    label_codes: options.LabelCodes = None,
-    list_separator: options.ListSeparator = None,
-    long_columns: options.LongColumns = None,
+    part_layer: Annotated[str | None, options.name_option("The feature map to pool at parts.")] = None,
+    reading: options.Reading,
     seed: options.Seed = 0,
 ) -> None:
     """Make concepts look at their own regions.
 
     Regions for about 50 training images are enough. Writes model.safetensors and evaluation.csv.
     """
-    from cbm_audit.locality import repair
-    from cbm_audit.models.model_file import FILE_NAME, REPAIR_OUTPUTS
-    from cbm_audit.repairs.evaluation import in_words
-    from cbm_audit.storage.csv_files import write_csv
-
-    options.check_out(out, (FILE_NAME,), model / FILE_NAME if model and model.is_dir() else model)
-    REPAIR_OUTPUTS.check(out)
-    given: dict[str, Any] = {"truth": truth, "classes": classes, "split": split, "groups": groups}
-    given |= {"regions": regions, "region_of": region_of, "layer": layer, "pooling": pooling, "part_layer": part_layer}
-    given |= options.how_to_read(
-        id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns
-    )
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "The repair (made|lowers)")  # the summary says so
-        repaired = repair.repair_parts(images, backbone, model=model, cache=out / _CACHE, seed=seed, **given)
-    assert repaired.evaluation is not None
-    with REPAIR_OUTPUTS.saving(out) as draft:
-        repaired.save(draft / FILE_NAME)
-        write_csv(repaired.evaluation, draft / "evaluation.csv")
-    print(f"{in_words(repaired.evaluation)}\nThe model is {out / FILE_NAME}. Audit it with `cbm-audit check --images`.")
+    network: dict[str, Any] = {"layer": layer, "pooling": pooling, "part_layer": part_layer, "cache": out / _CACHE}
+    repair = partial(cbm_audit.repair_parts, images, backbone, seed=seed, **network, **reading)
+    file = save_repair(repair, out, model=model, truth=truth, regions=regions, region_of=region_of, **rows)
+    print(f"The model is {file}. Audit it with `cbm-audit check --images`.")

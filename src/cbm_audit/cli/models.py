@@ -5,34 +5,23 @@ from typing import Annotated, Any
 
 import typer
 
+import cbm_audit
 from cbm_audit.cli import options
 from cbm_audit.core.errors import InputError, some
 
 
-def _settings(given: list[str]) -> dict[str, Any]:
-    if malformed := [setting for setting in given if "=" not in setting]:
-        raise InputError(f"--set got {malformed[0]!r}. Write NAME=VALUE, as in --set examples=200.")
-    return {name.strip().replace("-", "_"): value for name, _, value in (setting.partition("=") for setting in given)}
-
-
+@options.with_groups
 def fit(
+    *,
     activations: options.Activations,
     labels: Annotated[Path, options.file_option("Concept labels, or a labeller's scores.")],
     method: Annotated[str, typer.Option(metavar="NAME", help="pcbm, lfcbm, vlgcbm or probe.", show_default=False)],
     out: options.Out,
-    classes: options.Classes = None,
-    split: options.Split = None,
-    groups: options.Groups = None,
+    rows: options.Rows,
     setting: Annotated[
         list[str] | None, typer.Option("--set", metavar="NAME=VALUE", help="Of the method or the head. Repeatable.")
     ] = None,
-    id_column: options.IdColumn = None,
-    ignore: options.Ignore = None,
-    class_column: options.ClassColumn = None,
-    split_codes: options.SplitCodes = None,
-    label_codes: options.LabelCodes = None,
-    list_separator: options.ListSeparator = None,
-    long_columns: options.LongColumns = None,
+    reading: options.Reading,
     seed: options.Seed = 0,
 ) -> None:
     """Fit a concept bottleneck model, and cross-validate it.
@@ -40,27 +29,15 @@ def fit(
     It gets a head if --classes is given. Writes model.safetensors, and evaluation.csv if the labels are 1 and 0. Give
     the folder to --model.
     """
-    from cbm_audit import fit_model
     from cbm_audit.auditing.held_out_verdicts import tally
+    from cbm_audit.models.concept_model import save_result
     from cbm_audit.models.model_file import FILE_NAME, FIT_OUTPUTS
-    from cbm_audit.storage.csv_files import write_csv
 
-    FIT_OUTPUTS.check(out)
-    given: dict[str, Any] = _settings(setting or []) | {
-        "method": method,
-        "classes": classes,
-        "split": split,
-        "groups": groups,
-        "seed": seed,
-    }
-    reading = options.how_to_read(
-        id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns
-    )
-    model = fit_model(activations, labels, **given, **reading)
-    with FIT_OUTPUTS.saving(out) as draft:
-        model.save(draft)
-        if model.evaluation is not None:
-            write_csv(model.evaluation, draft / "evaluation.csv")
+    FIT_OUTPUTS.check(out, labels, rows)
+    given = options.pairs(setting, "--set", "NAME=VALUE", "examples=200")
+    settings = {name.strip().replace("-", "_"): value for name, value in given.items()}
+    model = cbm_audit.fit_model(activations, labels, **settings | rows | reading | {"method": method, "seed": seed})
+    save_result(model, out, FIT_OUTPUTS)
     head = " and a head" if model.head else ""
     print(f"Fitted {len(model.concept_names)} concepts{head}. The model is {out / FILE_NAME}")
     if model.evaluation is not None:
@@ -80,7 +57,9 @@ def _each(text: str) -> Any:
     return options.file_option(f"{text} One for all, or one each.")
 
 
+@options.with_groups
 def compare(
+    *,
     out: options.Out,
     truth: Annotated[list[Path], _each("True labels or a review's folder.")],
     model: Annotated[list[str] | None, _several("A model.")] = None,
@@ -91,13 +70,7 @@ def compare(
     classes: Annotated[list[Path] | None, _each("Each row's class.")] = None,
     split: Annotated[list[Path] | None, _each("'train' or 'test' for each row.")] = None,
     groups: Annotated[list[Path] | None, _each("Each row's patient or other cluster.")] = None,
-    id_column: options.IdColumn = None,
-    ignore: options.Ignore = None,
-    class_column: options.ClassColumn = None,
-    split_codes: options.SplitCodes = None,
-    label_codes: options.LabelCodes = None,
-    list_separator: options.ListSeparator = None,
-    long_columns: options.LongColumns = None,
+    reading: options.Reading,
     seed: options.Seed = 0,
 ) -> None:
     """Set several models, backbones, labellers or sites side by side.
@@ -106,7 +79,6 @@ def compare(
     several sites, give it once, with each site's --activations and --truth. Writes comparison.csv, .tex, .png and .pdf,
     and comparison_by_concept.csv.
     """
-    import cbm_audit
     from cbm_audit.report import outputs
 
     roles = {"model": model, "scores": scores, "surrogate": surrogate}
@@ -128,10 +100,8 @@ def compare(
                 f"--{flag} is given {len(files)} times for {len(subjects)} subjects. Give one, or one each."
             )
     outputs.COMPARISON.check(out)
-    reading = options.how_to_read(
-        id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns
-    )
-    reports, own_predictions = {}, iter(predictions or ())
+    reports = {}
+    own_predictions = iter(predictions or ())
     for number, (role, name, path) in enumerate(subjects):
         keywords: dict[str, Any] = {flag: files[number % len(files)] for flag, files in inputs.items() if files}
         keywords |= {role: path, "predictions": next(own_predictions, None) if role == "scores" else None}

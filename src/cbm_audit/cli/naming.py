@@ -3,28 +3,22 @@
 from pathlib import Path
 from typing import Annotated
 
+import cbm_audit
 from cbm_audit.cli import options
 
 
+@options.with_groups
 def name(
+    *,
     out: options.Out,
     scores: Annotated[Path | None, options.file_option("The units' values, a column a unit. May be sparse.")] = None,
-    truth: options.Truth = None,
-    rater: options.Raters = None,
+    truth: options.Truth,
     surrogate: Annotated[Path | None, options.file_option("A labeller's scores, a column a word.")] = None,
     activations: options.OptionalActivations = None,
     model: options.Model = None,
-    split: options.Split = None,
-    groups: options.Groups = None,
-    classes: options.Classes = None,
+    rows: options.Rows,
     images: options.Images = None,
-    id_column: options.IdColumn = None,
-    ignore: options.Ignore = None,
-    class_column: options.ClassColumn = None,
-    split_codes: options.SplitCodes = None,
-    label_codes: options.LabelCodes = None,
-    list_separator: options.ListSeparator = None,
-    long_columns: options.LongColumns = None,
+    reading: options.Reading,
     seed: options.Seed = 0,
 ) -> None:
     """Name unnamed units, such as a sparse autoencoder's.
@@ -32,23 +26,9 @@ def name(
     Give --scores, or --activations and --model. Names come from --truth, or as suggestions from --surrogate. They are
     chosen on some rows and judged on others. Writes report.html, report.json, concepts.csv and coverage.csv.
     """
-    from cbm_audit.naming import from_labeller, result, wording
-    from cbm_audit.naming.run import name_units
+    from cbm_audit.naming import result, wording
 
-    written = ("concepts.csv", "coverage.csv", from_labeller.FILE_NAME)
-    options.check_out(out, written, scores, truth, surrogate, split, groups, classes)
-    result.OUTPUTS.check(out)
-    report = name_units(
-        scores,
-        truth=options.truth_or_raters(truth, rater),
-        surrogate=surrogate,
-        split=split,
-        groups=groups,
-        classes=classes,
-        images=images,
-        seed=seed,
-        activations=activations,
-        model=model,
-        **options.how_to_read(id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns),
-    )
+    inputs = rows | {"scores": scores, "truth": truth, "surrogate": surrogate, "activations": activations}
+    result.OUTPUTS.check(out, inputs)
+    report = cbm_audit.name_units(model=model, images=images, seed=seed, **inputs, **reading)
     print(wording.terminal_summary(report._save(out), f"The report is {out / 'report.html'}"))

@@ -1,42 +1,56 @@
-"""The command that mends concepts."""
+"""The command that repairs concepts."""
 
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
+import cbm_audit
 from cbm_audit.cli import options
 from cbm_audit.core.errors import InputError
 
 _BALANCE = "Balance present and absent within 'class', 'top-scores' or a concept's name."
 
 
+def save_repair(repair: Callable[..., Any], out: Path, **inputs: Any) -> Path:
+    """Call a public repair on the inputs, save its result, and print its warnings and summary. Return the file."""
+    from cbm_audit.models.concept_model import save_result
+    from cbm_audit.models.model_file import FILE_NAME, REPAIR_OUTPUTS
+    from cbm_audit.repairs.evaluation import in_words, losses
+
+    REPAIR_OUTPUTS.check(out, inputs, inputs["model"] and inputs["model"] / FILE_NAME)
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always", UserWarning)
+        repaired = repair(**inputs)
+    save_result(repaired, out, REPAIR_OUTPUTS)
+    for message in dict.fromkeys(str(warning.message) for warning in caught):
+        if message not in losses(repaired.evaluation):  # the summary has those
+            print(f"Warning: {message}")
+    print(in_words(repaired.evaluation))
+    return out / FILE_NAME
+
+
+@options.with_groups
 def repair(
+    *,
     activations: options.Activations,
     out: options.Out,
     surrogate: options.Surrogate = None,
-    truth: options.Truth = None,
-    rater: options.Raters = None,
-    auxiliary: options.Auxiliary = None,
-    auxiliary_labels: options.AuxiliaryLabels = None,
-    classes: options.Classes = None,
+    truth: options.Truth,
+    rows: options.Rows,
+    auxiliary: options.Auxiliary,
     class_concepts: options.ClassConcepts = None,
     model: options.Model = None,
-    split: options.Split = None,
-    groups: options.Groups = None,
-    auxiliary_groups: options.AuxiliaryGroups = None,
     thresholds: options.Thresholds = None,
     scores: options.Scores = None,
-    concept: Annotated[list[str] | None, typer.Option(metavar="NAME", help="Change only this one. Repeatable.")] = None,
+    concept: Annotated[list[str] | None, options.name_option("Change only this one. Repeatable.")] = None,
     balance_within: Annotated[str | None, typer.Option(metavar="WHAT", help=_BALANCE)] = None,
     only_thresholds: Annotated[bool, typer.Option("--only-thresholds", help="Keep the model's directions.")] = False,
     all_labels: Annotated[bool, typer.Option("--all-labels", help="Fit on the labels of test rows too.")] = False,
-    id_column: options.IdColumn = None,
-    ignore: options.Ignore = None,
-    class_column: options.ClassColumn = None,
-    split_codes: options.SplitCodes = None,
-    label_codes: options.LabelCodes = None,
-    list_separator: options.ListSeparator = None,
-    long_columns: options.LongColumns = None,
+    reading: options.Reading,
     seed: options.Seed = 0,
 ) -> None:
     """Mend unfaithful concepts.
@@ -45,48 +59,23 @@ def repair(
     --auxiliary repairs shift without labels, and then --truth only evaluates it. Writes model.safetensors and
     evaluation.csv.
     """
-    from cbm_audit.evidence.load import load
-    from cbm_audit.evidence.sources import Sources
-    from cbm_audit.models.model_file import FILE_NAME, REPAIR_OUTPUTS
-    from cbm_audit.repairs import labels, shift
-    from cbm_audit.repairs.evaluation import in_words
-    from cbm_audit.repairs.from_arrays import cautions
-    from cbm_audit.storage.csv_files import write_csv
-
-    model_file = model / FILE_NAME if model and model.is_dir() else model
-    options.check_out(out, (FILE_NAME, "evaluation.csv"), truth, surrogate, model_file)
-    REPAIR_OUTPUTS.check(out)
-    unused: dict[str, object] = {"--class-concepts": class_concepts, "--thresholds": thresholds}
-    given: dict[str, Any] = {
-        "model": model,
-        "truth": options.truth_or_raters(truth, rater),
-        "split": split,
-        "groups": groups,
+    how: dict[str, Any] = {
+        "concepts": concept or (),
+        "balance_within": balance_within,
+        "only_thresholds": only_thresholds,
+        "all_labels": all_labels,
     }
-    given["reading"] = options.how_to_read(
-        id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns
-    )
-    how = labels.Options(tuple(concept or ()), balance_within, only_thresholds, all_labels)
-    if model and auxiliary and not (given["truth"] and surrogate) and how == labels.Options():
-        given |= {"auxiliary": auxiliary, "auxiliary_labels": auxiliary_labels, "auxiliary_groups": auxiliary_groups}
-        evidence = load(Sources(activations, **given), "labeller")
-        repaired, warnings = shift.repair_thresholds(evidence, seed), list(evidence.notes)
-        unused |= {"--surrogate": surrogate, "--classes": classes, "--scores": scores}
-    elif given["truth"]:
-        evidence = load(Sources(activations, classes=classes, surrogate=surrogate, scores=scores, **given), "labeller")
-        repaired, warnings = labels.repair_concepts(evidence, seed, how), cautions(evidence, how)
-        unused |= {
-            "--auxiliary": auxiliary,
-            "--auxiliary-labels": auxiliary_labels,
-            "--auxiliary-groups": auxiliary_groups,
-        }
+    given = rows | auxiliary | {"model": model, "truth": truth, "surrogate": surrogate, "scores": scores}
+    if model and auxiliary["auxiliary"] and not (truth and surrogate) and not any(how.values()):
+        call = partial(cbm_audit.repair_shift, target=activations, seed=seed, **reading)
+        unused = {name: given.pop(name) for name in ("surrogate", "classes", "scores")}
+    elif truth:
+        call = partial(cbm_audit.repair, activations, seed=seed, **how, **reading)
+        unused = {name: given.pop(name) for name in auxiliary}
     else:
         raise InputError("Nothing to repair with. Give --truth, or for shift --model and --auxiliary.")
-    assert repaired.evaluation is not None
-    with REPAIR_OUTPUTS.saving(out) as draft:
-        repaired.save(draft)
-        write_csv(repaired.evaluation, draft / "evaluation.csv")
-    warnings += [f"This kind of repair doesn't use {flag}." for flag, value in unused.items() if value]
-    for warning in warnings:
-        print(f"Warning: {warning}")
-    print(f"{in_words(repaired.evaluation)}\nThe model is {out / FILE_NAME}; its table is {out / 'evaluation.csv'}")
+    for name, value in (unused | {"class_concepts": class_concepts, "thresholds": thresholds}).items():
+        if value:
+            print(f"Warning: This kind of repair doesn't use --{name.replace('_', '-')}.")
+    file = save_repair(call, out, **given)
+    print(f"The model is {file}; its table is {out / 'evaluation.csv'}")

@@ -13,7 +13,7 @@ from cbm_audit.core.errors import InputError
 
 
 def _require_free(host: str, port: int) -> None:
-    """The server would otherwise end the program with a message of its own."""
+    """Refuse a port that can't be opened, before the server ends the program with a message of its own."""
     try:
         socket.create_server((host, port)).close()
     except OSError as error:
@@ -36,30 +36,23 @@ def _serve(app: Any, port: int, notes: list[str], opening: str) -> None:
         page.serve_forever()
 
 
+@options.with_groups
 def review(
+    *,
     images: options.RequiredImages,
     out: Annotated[Path, typer.Option(metavar="DIR", help="Keeps the answers. An existing review continues.")],
     scores: options.Scores = None,
     activations: options.OptionalActivations = None,
     model: options.Model = None,
-    split: options.Split = None,
-    classes: options.Classes = None,
-    groups: options.Groups = None,
+    rows: options.Rows,
     top: Annotated[int, typer.Option(metavar="N", min=1, help="How many of the most relied-on concepts.")] = 30,
-    rater: Annotated[str | None, typer.Option(metavar="NAME", help="Who is judging. Each rater has a vote.")] = None,
+    rater: Annotated[str | None, options.name_option("Who is judging. Each rater has a vote.")] = None,
     part: Annotated[
-        list[str] | None,
-        typer.Option(metavar="NAME", help="Click this part in some images instead, for regions.csv. Repeatable."),
+        list[str] | None, options.name_option("Click this part in some images instead, for regions.csv. Repeatable.")
     ] = None,
     part_images: Annotated[int, typer.Option(metavar="N", min=1, help="In how many images to click each part.")] = 50,
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 0,
-    id_column: options.IdColumn = None,
-    ignore: options.Ignore = None,
-    class_column: options.ClassColumn = None,
-    split_codes: options.SplitCodes = None,
-    label_codes: options.LabelCodes = None,
-    list_separator: options.ListSeparator = None,
-    long_columns: options.LongColumns = None,
+    reading: options.Reading,
     seed: options.Seed = 0,
 ) -> None:
     """Judge a few images of each concept, on a local page.
@@ -67,6 +60,7 @@ def review(
     For a model without concept labels. Give --scores, or --activations and --model. Writes report.html and
     review-answers.csv when the review is done or you stop it. With --part, it needs only the images.
     """
+    from cbm_audit.report import outputs
     from cbm_audit.review.progress import cost_in_words
     from cbm_audit.review.results import Results, check_folder
     from cbm_audit.review.session import Review, rater_named
@@ -77,22 +71,19 @@ def review(
     except ModuleNotFoundError as error:
         raise InputError("The review page needs its extra: pip install '.[review]' in cbm-audit's folder.") from error
 
-    options.check_out(out, ("concepts.csv",), scores, split, classes)
     _require_free(server.HOST, port)
     name = UNNAMED if rater is None else rater_named(rater)
-    given = {"scores": scores, "activations": activations, "model": model, "split": split, "classes": classes}
-    reading = options.how_to_read(
-        id_column, ignore, class_column, split_codes, label_codes, list_separator, long_columns
-    )
+    given = rows | {"scores": scores, "activations": activations, "model": model}
     if part:
-        files = parts.images_to_click(images, part_images, seed, groups=groups, reading=reading, **given)
+        files = parts.images_to_click(images, part_images, seed, reading=reading, **given)
         clicking = parts.Clicking(out, part, files)
         _serve(parts_page.create_app(clicking, name), port, [], clicking.in_words())
         print(clicking.in_words())
         return
 
+    outputs.AUDIT.check(out, given)
     check_folder(out)
-    session = Review(out, **given, groups=groups, seed=seed, top=top, images=images, **reading)
+    session = Review(out, **given, seed=seed, top=top, images=images, **reading)
     results = Results(session, out)
     app = page.create_app(session._asking, session._files_of_frame(images), results, name)
     _serve(app, port, session._notes(), cost_in_words(session._asking.progress()))

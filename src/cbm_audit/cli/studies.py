@@ -56,7 +56,8 @@ def status(
     plan = load_plan(config or default_config())
     entries = entries_of(plan)
     names = [entry.output.relative_to(plan.root).as_posix() for entry in entries]
-    sizes, width = [entry.size() for entry in entries], max(map(len, names))
+    sizes = [entry.size() for entry in entries]
+    width = max(map(len, names))
     for entry, name, size in zip(entries, names, sizes, strict=True):
         shown = _bytes(size) if entry.state != "missing" else ""
         print(f"{entry.state:9} {shown:>7}  {name:{width}}  {entry.reason}".rstrip())

@@ -16,6 +16,8 @@ from cbm_audit.inputs.readers import as_activations
 from cbm_audit.models.model_file import FILE_NAME, read_model, write_model
 from cbm_audit.models.record import ModelRecord
 from cbm_audit.solvers.linear import Linear
+from cbm_audit.storage.csv_files import write_csv
+from cbm_audit.storage.outputs import Outputs
 
 
 class ConceptModel(ModelRecord):
@@ -93,6 +95,14 @@ class ConceptModel(ModelRecord):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write one safetensors file at `path`, or into it if it is a folder. There is no pickle in it."""
         write_model(self, Path(path) / FILE_NAME if Path(path).is_dir() or str(path).endswith("/") else Path(path))
+
+
+def save_result(model: ConceptModel, folder: Path, outputs: Outputs) -> None:
+    """Write a fit's or a repair's folder: the model, and its evaluation if it has one."""
+    with outputs.saving(folder) as draft:
+        model.save(draft)
+        if model.evaluation is not None:
+            write_csv(model.evaluation, draft / "evaluation.csv")
 
 
 def load_saved(path: Path) -> ConceptModel:

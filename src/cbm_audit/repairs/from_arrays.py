@@ -1,5 +1,6 @@
-"""`repair`, as users call it."""
+"""`repair` and `repair_shift`, as users and the command call them."""
 
+import os
 import warnings
 from collections.abc import Sequence
 from typing import Any
@@ -7,14 +8,16 @@ from typing import Any
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.load import load
 from cbm_audit.evidence.sources import Sources
+from cbm_audit.inputs.readers import as_activations
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.repairs.evaluation import losses
 from cbm_audit.repairs.labels import Options, labels_to_fit, repair_concepts
+from cbm_audit.repairs.shift import repair_thresholds
 from cbm_audit.stats.duplicates import duplicates_warning
 
 
 def cautions(evidence: Evidence, options: Options) -> list[str]:
-    """What could make the repair look better than it is."""
+    """Return a warning for each thing that could make the repair look better than it is."""
     samples, truth = evidence.samples, labels_to_fit(evidence, options)
     found = [*evidence.notes, duplicates_warning(samples.activations.values, truth.rows, samples.groups)]
     if evidence.model and not evidence.model.fitted and truth.is_uniform:
@@ -71,3 +74,44 @@ def repair(
     for warning in [*cautions(evidence, options), *losses(repaired.evaluation)]:
         warnings.warn(warning, stacklevel=2)
     return repaired
+
+
+def repair_shift(
+    model: Any,
+    auxiliary: Any,
+    target: Any,
+    *,
+    auxiliary_labels: Any = None,
+    truth: Any = None,
+    seed: int = 0,
+    groups: Any = None,
+    auxiliary_groups: Any = None,
+    split: Any = None,
+    **reading: Any,
+) -> ConceptModel:
+    """Move the thresholds of a model that was learnt on `auxiliary` to fit the unlabelled `target` activations.
+
+    In the result a concept is present where its score is above 0, and the logits are as before.
+
+    Args:
+        truth: true labels for some target rows, or a review's folder. Only `.evaluation` uses them, and without them
+            no gain can be shown.
+        groups: each target row's patient or other cluster. `auxiliary_groups` is the same for the auxiliary set.
+        split: the target's training rows are fitted on, and its test rows evaluate the repair.
+        reading: how to read tables, as for `audit`.
+    """
+    sources = Sources(
+        target if isinstance(target, str | os.PathLike) else as_activations(target, "target"),  # errors name it so
+        model=model,
+        truth=truth,
+        split=split,
+        groups=groups,
+        auxiliary=auxiliary,
+        auxiliary_labels=auxiliary_labels,
+        auxiliary_groups=auxiliary_groups,
+        reading=reading,
+    )
+    evidence = load(sources.require("model", "auxiliary"), "labeller")
+    for note in evidence.notes:
+        warnings.warn(note, stacklevel=2)
+    return repair_thresholds(evidence, seed)

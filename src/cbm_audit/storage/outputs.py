@@ -9,7 +9,7 @@ A result has several files, and a rename moves one. So during a save each file i
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from itertools import takewhile
@@ -39,7 +39,15 @@ def _is_ours(path: Path, is_ours: IsOurs) -> bool:
     return path.is_file() and not path.is_symlink() and is_ours(path)
 
 
-def _require_writable(folder: Path) -> None:
+def _paths(inputs: Iterable[object]) -> Iterator[Path]:
+    for given in inputs:
+        if isinstance(given, Mapping):
+            yield from _paths(given.values())
+        elif isinstance(given, str | Path):
+            yield Path(given)
+
+
+def require_writable(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise InputError(f"{folder}: is a file. Give a folder for the results.")
     nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
@@ -56,10 +64,17 @@ class Outputs:
     files: Mapping[str, IsOurs]  # if the user has a file of that name, the folder is refused
     extras: Mapping[str, IsOurs] = field(default_factory=dict)  # such as figures, which take a numbered name instead
 
-    def check(self, folder: Path) -> None:
-        """Refuse a folder that can't take this result, before the work starts, and tidy up after a killed save."""
+    def check(self, folder: Path, *inputs: object) -> None:
+        """Refuse a folder that can't take this result, before the work starts, and tidy up after a killed save.
+
+        `inputs` are paths, or mappings to them, which the result must not overwrite.
+        """
+        results = {(folder / name).resolve() for name in self.files}
+        for path in _paths(inputs):
+            if path.resolve() in results:
+                raise InputError(f"{path}: is an input, and the results would overwrite it. Give --out another folder.")
         for parent in sorted({folder, *((folder / name).parent for name in self.extras)}):
-            _require_writable(parent)
+            require_writable(parent)
         if (folder / _DRAFT).exists():
             with _locked(folder):
                 _settle(folder)
