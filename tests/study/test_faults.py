@@ -52,9 +52,9 @@ def before_extraction(finished):
 
 
 def images_seen():
-    """Since the last call."""
+    """Count the images extracted since the last call, without the pairs that only check the network or a store."""
     log = Path("seen.txt")
-    count = sum(map(int, log.read_text().split())) if log.exists() else 0
+    count = sum(int(batch) for batch in log.read_text().split() if batch != "2") if log.exists() else 0
     log.unlink(missing_ok=True)
     return count
 

@@ -1,15 +1,20 @@
 """Networks within a study: what the stores record, and when they are stale."""
 
 import re
+import sys
+from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import yaml
+from PIL import Image
 from support import layouts, studies
 
 from cbm_audit import load_model
 from cbm_audit.core import prompting
 from cbm_audit.storage.store import open_store
+from cbm_audit.study.execute import execute
 from cbm_audit.study.stages import running
 from cbm_audit.study.stages.arguments import Runtime, StoreTarget
 from cbm_audit.vision.labellers.grounding_dino import GroundingDinoSettings
@@ -71,6 +76,29 @@ def test_status_says_what_an_earlier_release_got_wrong(study, tiny, monkeypatch)
         root = studies.run_here(config, until="label")
     assert "an earlier release scored a concept by its best token" in stale(config)["label dino"]
     assert open_store(root / "scores/dino.zarr").read().shape == (4, 2)
+
+
+def test_a_forced_extraction_notices_that_a_custom_backbones_imported_code_has_changed(study, monkeypatch, capsys):
+    for file in Path("images").rglob("*.png"):
+        Image.open(file).resize((160, 160)).save(file)
+    monkeypatch.setitem(sys.modules, "levels", levels := SimpleNamespace(of_large=1.0))
+    Path("imports_levels.py").write_text(
+        "import levels, numpy, torch\n"
+        "level = lambda image: levels.of_large if image.height > 150 else 1\n"
+        "prepare = lambda image: torch.tensor(numpy.array(image.resize((2, 2))) / 255 * level(image))\n"
+        "build = lambda: (torch.nn.Flatten(), prepare)\n"
+    )
+    backbones = {"net": {"kind": "custom", "factory": "imports_levels:build"}}
+    config = study({"noise": {"kind": "flips", "rate": 0.2}}, backbones=backbones)
+    store = studies.run_here(config, until="extract") / "activations/net.task.zarr"
+    before = open_store(store).read()
+    job = next(job for job in studies.plan_of(config).jobs if job.rule == "extract")
+    capsys.readouterr()
+    execute(job)
+    assert "chunks to compute" not in capsys.readouterr().out
+    levels.of_large = 0.97
+    execute(job)
+    np.testing.assert_allclose(open_store(store).read(), 0.97 * before, atol=1e-6)
 
 
 def test_only_stores_whose_prompts_the_rule_changes_are_stale(study, tiny, monkeypatch):

@@ -256,7 +256,8 @@ class Patches:
             return rasters.hide(original(image), self.patch(image, area))
 
         ids = [f"{self.images.ids[row]} without {area.name}" for row in self.rows for area in self.areas]
-        return Passes("hidden", ids, load, lambda: digest_of([ids, self._digest()]))
+        largest = self.images.select(self.rows.tolist()).largest() * len(self.areas)
+        return Passes("hidden", ids, load, lambda: digest_of([ids, self._digest()]), largest)
 
     def _digest(self) -> str:
         shapes = [

@@ -32,6 +32,10 @@ class ImageSet:
         row_of = {name: row for row, name in enumerate(self.ids)}
         return np.array([row_of[name] for name in match_image_ids(ids, self.ids, origin)], dtype=int)
 
+    def largest(self) -> int:
+        """Return the position of the image with the most pixels."""
+        return int(np.argmax([width * height for width, height in self.sizes]))
+
     def select(self, rows: Sequence[int]) -> "ImageSet":
         ids = [self.ids[row] for row in rows]
         sizes = [self.sizes[row] for row in rows]

@@ -30,8 +30,7 @@ class Passes:
 
     @classmethod
     def of(cls, images: ImageSet, purpose: str = "images") -> "Passes":
-        largest = int(np.argmax([width * height for width, height in images.sizes]))
-        return cls(purpose, images.ids, images.load, lambda: digest_of([images.ids, images.digests]), largest)
+        return cls(purpose, images.ids, images.load, lambda: digest_of([images.ids, images.digests]), images.largest())
 
 
 def write_store(reader: Reader, passes: Passes, path_for: Callable[[str], Path]) -> Store:
