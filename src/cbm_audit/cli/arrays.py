@@ -1,7 +1,7 @@
 """Commands for users who already have activations."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
@@ -65,7 +65,7 @@ def check(
         **auxiliary,
     }
     outputs.AUDIT.check(out, inputs)
-    keywords = inputs | reading | {"seed": seed, "rules": _rules(rule or []), "measures": measure or ()}
+    keywords: dict[str, Any] = inputs | reading | {"seed": seed, "rules": _rules(rule or []), "measures": measure or ()}
     if scorer is None and image_options["backbone"] is None:
         from_images.refuse_unused(image_options)
         report = cbm_audit.audit(**keywords)

@@ -36,7 +36,8 @@ def fit(
     FIT_OUTPUTS.check(out, labels, rows)
     given = options.pairs(setting, "--set", "NAME=VALUE", "examples=200")
     settings = {name.strip().replace("-", "_"): value for name, value in given.items()}
-    model = cbm_audit.fit_model(activations, labels, **settings | rows | reading | {"method": method, "seed": seed})
+    keywords: dict[str, Any] = settings | rows | reading | {"method": method, "seed": seed}
+    model = cbm_audit.fit_model(activations, labels, **keywords)
     save_result(model, out, FIT_OUTPUTS)
     head = " and a head" if model.head else ""
     print(f"Fitted {len(model.concept_names)} concepts{head}. The model is {out / FILE_NAME}")

@@ -1,7 +1,7 @@
 """The command that names a model's units."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import cbm_audit
 from cbm_audit.cli import options
@@ -28,7 +28,7 @@ def name(
     """
     from cbm_audit.naming import result, wording
 
-    inputs = rows | {"scores": scores, "truth": truth, "surrogate": surrogate, "activations": activations}
+    inputs: dict[str, Any] = rows | {"scores": scores, "truth": truth, "surrogate": surrogate}
     result.OUTPUTS.check(out, inputs)
-    report = cbm_audit.name_units(model=model, images=images, seed=seed, **inputs, **reading)
+    report = cbm_audit.name_units(activations=activations, model=model, images=images, seed=seed, **inputs, **reading)
     print(wording.terminal_summary(report._save(out), f"The report is {out / 'report.html'}"))

@@ -51,7 +51,7 @@ class StoreTarget:
     shard: tuple[int, int] | None
 
     def fill(
-        self, ids: list[str], chunk_rows: int, compute: Compute, recheck: Recheck | None = None, **details: Any
+        self, ids: list[str], chunk_rows: int, compute: Compute, recheck: Recheck | None = None, /, **details: Any
     ) -> None:
         writer = StoreWriter(self.path, self.identity, ids, chunk_rows, self.settings, details, recheck)
         if self.shard:
