@@ -40,7 +40,8 @@ class ConceptModel(ModelRecord):
         return "labels" in self.repairs
 
     def check_fits(self, activations: Activations) -> None:
-        width, given = self.layers[0].weights.shape[1], activations.values.shape[1]
+        width = self.layers[0].weights.shape[1]
+        given = activations.values.shape[1]
         if width != given and self.parts:
             raise InputError(
                 f"{self.origin} reads {width} features, its parts' among them, but {activations.origin} has {given}. "

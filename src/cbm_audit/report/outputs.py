@@ -27,7 +27,7 @@ def is_figure(file: Path) -> bool:
 
 
 def signed(latex: str) -> str:
-    """With a first line by which `is_unedited` knows it."""
+    """Add a first line to the LaTeX, by which `is_unedited` recognises it."""
     return f"% Written by {MADE_BY} ({digest_of(latex)}). Once edited, this file is never replaced.\n{latex}"
 
 
@@ -45,17 +45,18 @@ def audit_in(file: Path) -> dict[str, Any] | None:
 
 
 def _is_audit_figure(file: Path) -> bool:
-    """Release 0.1.0 didn't mark its figures, but its report.json shows which it drew."""
+    """Whether an audit drew the figure. Release 0.1.0 didn't mark its own, but its report.json shows which."""
     if is_figure(file):
         return True
-    audit, column = audit_in(file.parents[1] / "report.json"), _FIGURES.get(file.stem)
+    audit = audit_in(file.parents[1] / "report.json")
+    column = _FIGURES.get(file.stem)
     if audit is None or audit["versions"][MADE_BY] != "0.1.0" or column is None:
         return False
     return bool(audit.get(column)) or any(row.get(column) for row in audit["concepts"])
 
 
 def _is_comparison_figure(file: Path) -> bool:
-    """The same, by the columns that release 0.1.0 gave its table."""
+    """Whether a comparison drew the figure. One of release 0.1.0 is known by the columns of its table."""
     table = file.with_name("comparison.csv")
     return is_figure(file) or (table.is_file() and b",auroc_gain_high,paired\n" in first_bytes(table))
 

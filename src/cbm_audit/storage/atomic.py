@@ -17,7 +17,7 @@ def remove(path: Path) -> None:
 
 
 def numbered_names(path: Path) -> Iterator[Path]:
-    """labels.csv, labels.2.csv, labels.3.csv and so on."""
+    """Yield the path and then its numbered forms: labels.csv, labels.2.csv, labels.3.csv and so on."""
     yield path
     yield from (path.with_suffix(f".{number}{path.suffix}") for number in count(2))
 

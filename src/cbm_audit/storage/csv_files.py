@@ -11,7 +11,7 @@ _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 
 
 def escape(cell: object) -> object:
-    """Spreadsheets run text that starts like a formula; a leading apostrophe keeps it text."""
+    """Put an apostrophe before text that starts like a formula, so that a spreadsheet doesn't run it."""
     return f"'{cell}" if isinstance(cell, str) and _FORMULA.match(cell) else cell
 
 
@@ -20,7 +20,7 @@ def unescape(cell: str) -> str:
 
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Undefined values are left empty."""
+    """Write a table atomically, with undefined values left empty."""
     safe = table.copy()
     for name in table.select_dtypes(exclude=["number", "bool"]):
         safe[name] = table[name].astype(object).map(escape)

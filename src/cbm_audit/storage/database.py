@@ -21,7 +21,7 @@ def now() -> str:
 
 @contextmanager
 def transaction(path: Path, newest_version: int, *, writes: bool) -> Iterator[tuple[sqlite3.Connection, int]]:
-    """The database, and its format version, which is 0 if it is empty."""
+    """Open a transaction, and yield the database and its format version, which is 0 if it is empty."""
     try:
         with closing(sqlite3.connect(path, timeout=30, isolation_level=None)) as database, database:
             database.execute("BEGIN IMMEDIATE" if writes else "BEGIN")

@@ -29,7 +29,7 @@ def download(url: str, path: Path, md5: str | None = None) -> None:
 
 
 def _copy_member(tar: tarfile.TarFile, member: tarfile.TarInfo, folder: Path) -> None:
-    """Writes only folders and plain files, so nothing leaves `folder`. A link becomes a copy of its file.
+    """Unpack one folder or plain file, which must lie within `folder`. A link becomes a copy of its file.
 
     `extractall(filter="data")` would do, but Debian 12's Python 3.11.2 lacks it.
     """

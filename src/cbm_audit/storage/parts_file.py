@@ -21,7 +21,7 @@ class Click(NamedTuple):
 
 class PartsFile:
     def __init__(self, folder: Path) -> None:
-        """Creates it, if it isn't there."""
+        """Open the folder's file of clicks, and create it if it isn't there."""
         self.path = folder / FILE_NAME
         folder.mkdir(parents=True, exist_ok=True)
         with transaction(self.path, FORMAT_VERSION, writes=True) as (database, version):
@@ -30,13 +30,13 @@ class PartsFile:
                 database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
     def latest(self) -> dict[tuple[str, str], Click]:
-        """By id and region."""
+        """Return the latest click for each id and region."""
         with transaction(self.path, FORMAT_VERSION, writes=False) as (database, _):
             rows = database.execute("SELECT id, region, entry, x, y, rater FROM clicks ORDER BY entry")
             return {(row_id, region): Click(*click) for row_id, region, *click in rows}
 
     def add(self, row_id: str, region: str, point: tuple[float, float] | None, rater: str, seen: int | None) -> None:
-        """`seen` is the entry that this one replaces. If there is a later one, this raises Outdated."""
+        """Record a click that replaces the entry `seen`. Raise Outdated if there is a later one."""
         with transaction(self.path, FORMAT_VERSION, writes=True) as (database, _):
             query = "SELECT MAX(entry) FROM clicks WHERE id = ? AND region = ?"
             if database.execute(query, (row_id, region)).fetchone()[0] != seen:

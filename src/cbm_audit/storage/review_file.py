@@ -98,7 +98,7 @@ Draws = Mapping[int, list[Draw]]  # by concept, in the order in which they are s
 
 
 def is_review(source: object) -> bool:
-    """A review's folder, or its file."""
+    """Whether the source is a review's folder or its file."""
     return isinstance(source, str | Path) and ((Path(source) / FILE_NAME).is_file() or Path(source).name == FILE_NAME)
 
 
@@ -160,7 +160,7 @@ class AnswerFile:
 
     @contextmanager
     def _transaction(self, *, writes: bool = False) -> Iterator[sqlite3.Connection]:
-        """A file of version 1 is migrated by the first change to it. Until then it is read through views."""
+        """Open a transaction. A file of version 1 is read through views, until the first change migrates it."""
         with transaction(self.path, FORMAT_VERSION, writes=writes) as (database, version):
             if version == 1 and writes:
                 _migrate(database)
@@ -230,7 +230,7 @@ class AnswerFile:
             database.executemany("UPDATE draws SET skipped = ? WHERE draw = ?", [(skipped, draw) for draw in draws])
 
     def add_rounds(self, frame: SamplingFrame, choose: Callable[[Draws], Iterable[list[Question]]]) -> None:
-        """`choose` gives at most one round a concept. No other tab can draw or answer while it does."""
+        """Add the rounds that `choose` gives, at most one a concept. No other tab can draw or answer meanwhile."""
         with self._transaction(writes=True) as database:
             earlier = _draws(database)
             for asked in filter(None, choose(earlier)):
@@ -240,7 +240,7 @@ class AnswerFile:
     def save_answers(
         self, answers: Mapping[tuple[int, str], Answer | None], seen: Mapping[int, Answer | None] | None = None
     ) -> None:
-        """Adds all of them to the history or none, by draw and rater. None takes an answer back.
+        """Add all the answers to the history or none, by draw and rater. None takes an answer back.
 
         `seen` is what the sender took each draw's answer to be. If it is another by now, this raises Outdated.
         """

@@ -68,7 +68,7 @@ class StoredRows:
             raise StoreError(f"{name} is damaged ({first_line(error)}). {FIX}") from error
 
     def row_reader(self) -> Callable[[int], np.ndarray]:
-        """Reads single rows, and decodes each chunk once if they come in order."""
+        """Return a function that reads single rows, and decodes each chunk once if they come in order."""
         step = self.chunk_rows
         chunk = lru_cache(maxsize=4)(lambda number: self[number * step : (number + 1) * step])
         return lambda row: chunk(row // step)[row % step]
@@ -90,7 +90,7 @@ def chunk_slices(rows: int, chunk_rows: int) -> list[slice]:
 
 
 def content_digest(values: StoredRows, ids: list[str], details: dict[str, Any]) -> str:
-    """Reads every chunk. The result doesn't depend on the chunking."""
+    """Return a digest of a store's contents, which reads every chunk and doesn't depend on the chunking."""
     content = hashlib.sha256()
     for rows in values.chunks():
         content.update(np.ascontiguousarray(values[rows]).data)
@@ -98,7 +98,7 @@ def content_digest(values: StoredRows, ids: list[str], details: dict[str, Any]) 
 
 
 def metadata_checksum(path: Path, attributes: dict[str, Any]) -> str:
-    """Covers the JSON documents, which no codec protects."""
+    """Return a checksum of a store's JSON documents, which no codec protects."""
     layout = json.loads((path / "values" / "zarr.json").read_bytes())
     return digest_of([{key: value for key, value in attributes.items() if key != "checksum"}, layout])
 

@@ -82,7 +82,7 @@ class Encoder:
         return pool(output, self.pooling, self._channels_last(batch, output))
 
     def feature_map(self, batch: torch.Tensor) -> torch.Tensor:
-        """(n, rows, columns, d): the layer's output before pooling."""
+        """Return the layer's output before pooling, as (n, rows, columns, d)."""
         return self._as_map(batch, self._read(batch))
 
     def with_feature_map(self, other: Encoder, batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
@@ -107,7 +107,7 @@ class Encoder:
         return output[:, -side * side :].unflatten(1, (side, side)).float()
 
     def _channels_last(self, batch: torch.Tensor, output: torch.Tensor) -> bool:
-        """As in Swin. The two axes of positions have the image's proportions."""
+        """Whether a map has its channels last, as in Swin. The axes of positions have the image's proportions."""
         if output.ndim != 4 or batch.ndim != 4 or self.pooling not in ("mean", "max"):
             return False
         (height, width), (_, one, two, three) = batch.shape[2:], output.shape
@@ -155,7 +155,7 @@ class Encoder:
         return digest_of(parts + ["pooled over positions"] * self._was_pooled_wrongly(prepared[None]))
 
     def _was_pooled_wrongly(self, batch: torch.Tensor) -> bool:
-        """Release 0.1.0 knew a channels-last map only by a shape like (7, 7, 96). Its features must not match."""
+        """Whether release 0.1.0 missed this channels-last map, as it did unless the shape was like (7, 7, 96)."""
         if not any(isinstance(part, torch.nn.LayerNorm) for part in self.network.module.modules()):
             return False  # only networks with layer norms have such maps, and this spares the rest a pass
         with torch.inference_mode():

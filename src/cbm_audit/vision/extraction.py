@@ -23,7 +23,7 @@ def encode_chunks(
     *,
     round_weights: bool = False,
 ) -> Iterator[np.ndarray]:
-    """For each chunk of rows, what `forward`, such as an Encoder, gives. `load` is called from several threads.
+    """Yield the output of `forward`, such as an Encoder, for each chunk. `load` is called from several threads.
 
     The network is moved to the runner's device. `round_weights` rounds it to bfloat16 for good, so take digests first.
     """

@@ -45,7 +45,7 @@ class UsualSteps:
     rounding: Callable[[float], int] = round  # of the crop's offset. The libraries differ.
 
     def pixels(self, image: Image.Image) -> torch.Tensor:
-        """(3, height, width) in uint8, which torchvision resizes several times as fast as Pillow does."""
+        """Resize and crop to (3, height, width) in uint8, which torchvision does several times as fast as Pillow."""
         from torchvision.transforms.v2 import InterpolationMode, functional
 
         # Pillow keeps four bytes a pixel, and torch resizes four. Packing them into three in between is wasted work.
@@ -134,7 +134,7 @@ def run_on_images(
     load: Callable[[int], Image.Image],
     chunks: Iterable[Iterable[int]],
 ) -> Iterator[np.ndarray]:
-    """For each chunk of rows, `forward` of their prepared images. `load` is called from several threads."""
+    """Yield `forward` of the prepared images of each chunk of rows. `load` is called from several threads."""
     if runner.uses_openvino:
         examples = [prepare(image) for image in (probe_image(), colourful_image())]
         # It takes tensors of one shape: no image that goes with a text, and none that keeps its own size.

@@ -40,7 +40,7 @@ def compiled(
     examples: list[torch.Tensor],
     threads: int,
 ) -> Callable[[torch.Tensor], torch.Tensor]:
-    """`forward` for batches of one image, which `threads` threads may call at once.
+    """Compile `forward` for batches of one image, so that `threads` threads may call it at once.
 
     It is traced on the first example. A trace can't follow a branch on the input, so the last one checks it.
     """

@@ -24,7 +24,7 @@ from cbm_audit.vision.deferred import torch
 
 @contextmanager
 def loading(name: object) -> Iterator[None]:
-    """One clear message for the many ways in which loading a model fails."""
+    """Turn any failure to load a model into one clear InputError."""
     try:
         yield
     except InputError:
@@ -37,7 +37,7 @@ def loading(name: object) -> Iterator[None]:
 
 
 def device_kind(wanted: str) -> str:
-    """CUDA, else MPS, else the CPU."""
+    """Return the kind of device to use. "auto" takes CUDA, else MPS, else the CPU."""
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
     kind = next(name for name in present if present[name]) if wanted == "auto" else wanted
     if not present[kind]:
@@ -47,7 +47,7 @@ def device_kind(wanted: str) -> str:
 
 @contextmanager
 def claim_device(wanted: str) -> Iterator[torch.device]:
-    """A card is held for the block, so that jobs on one machine never share one."""
+    """Yield a device, and hold a card for the block, so that jobs on one machine never share one."""
     if (kind := device_kind(wanted)) != "cuda":
         yield torch.device(kind)
         return
@@ -84,7 +84,7 @@ def probe_image() -> Image.Image:
 
 
 def colourful_image() -> Image.Image:
-    """Another, upright and in random colours, for what a grey picture can't show."""
+    """A fixed upright picture in random colours, for what the grey `probe_image` can't show."""
     colours = np.random.default_rng(0).integers(0, 256, (9, 7, 3), dtype=np.uint8)
     return Image.fromarray(colours).resize((97, 131), Image.Resampling.NEAREST)
 
@@ -98,7 +98,7 @@ def weights_digest(network: torch.nn.Module) -> str:
 
 
 def _is_out_of_memory(error: RuntimeError) -> bool:
-    """A card's allocator says the first, and the CPU's the second."""
+    """Whether the error comes from a card's or the CPU's allocator."""
     return any(words in str(error).lower() for words in ("out of memory", "can't allocate memory"))
 
 
@@ -124,7 +124,7 @@ class Runner:
     def run(
         self, forward: Callable[[Any], torch.Tensor], prepare: Callable[[int], Any], chunks: Iterable[Iterable[int]]
     ) -> Iterator[np.ndarray]:
-        """For each chunk of rows, `forward` of the `prepare`d rows. Tensors are stacked; other items come as lists."""
+        """Yield `forward` of each chunk's `prepare`d rows. Tensors are stacked; other items come as lists."""
         # A GPU leaves the cores free to decode ahead. On the CPU that would only slow the network down.
         ahead = 0 if self.device.type == "cpu" else 1
         with ThreadPoolExecutor(self.threads, initializer=torch.set_num_threads, initargs=(1,)) as pool:

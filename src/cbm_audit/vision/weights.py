@@ -39,7 +39,7 @@ def read_state(path: Path) -> Any:
 
 
 def from_pretrained(model_class: Any, name: str) -> Any:
-    """A model of transformers, which by itself only warns of missing weights."""
+    """Load a model of transformers and refuse missing weights, of which the library only warns."""
     module, found = model_class.from_pretrained(name, dtype=torch.float32, output_loading_info=True)
     missing = set(found["missing_keys"])
     # A classifier's checkpoint has no weights for ViT's dense pooler, which we never read.

@@ -71,7 +71,7 @@ def _from_file(file: Path) -> ConceptModel:
 
 
 def as_model(source: Any) -> ConceptModel:
-    """A model, its path, or a (K, d) array of directions."""
+    """Return a model, given one, its path, or a (K, d) array of directions."""
     if isinstance(source, ConceptModel):
         return source
     return plain.from_arrays({"": source}, "model") if isinstance(source, np.ndarray) else load_model(source)

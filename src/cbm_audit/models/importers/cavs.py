@@ -23,7 +23,7 @@ def holds_cavs(content: Any) -> bool:
 
 
 def cavs_in(content: dict[str, Any]) -> list[Cav]:
-    """One for each concept but the random sets. Of two concepts, the second's is only the first's negative."""
+    """Return a vector for each concept but the random sets. Of two, the second is only the first's negative."""
     if "stats" in content:
         # Captum's rows follow `classes`, which are the concepts' ids in the classifier's own order.
         row_of = {int(number): row for row, number in enumerate(content["stats"]["classes"])}
@@ -40,7 +40,7 @@ def cavs_in(content: dict[str, Any]) -> list[Cav]:
 
 
 def model_of(cavs: list[Cav], origin: str) -> ConceptModel:
-    """Neither tool saves the intercept, so there are no thresholds."""
+    """Build a model from the vectors. Neither tool saves the intercept, so it has no thresholds."""
     if not cavs:
         raise InputError(f"{origin}: holds only the vectors of random sets. Give a concept's file.")
     if len(layers := sorted({cav.layer for cav in cavs})) > 1:

@@ -26,7 +26,7 @@ class Autoencoder(ConceptModel):
         return np.maximum(self.layers[0](block), 0)
 
     def _with_identity_layer(self) -> ConceptModel:
-        """The same scores in the general form. Its (K, K) layer is too slow to score with."""
+        """Return a plain model with the same scores. Its (K, K) layer is too slow to score with."""
         count = len(self.concept_names)
         plain = ConceptModel(**{part.name: getattr(self, part.name) for part in fields(self)})
         return replace(plain, layers=(*self.layers, Linear(np.eye(count), np.zeros(count))))
@@ -43,7 +43,7 @@ def is_state(content: dict[Any, Any]) -> bool:
 
 
 def checkpoint_in(folder: Path) -> Path | None:
-    """Where its training script puts the final one, or the only one beside the names."""
+    """Find the checkpoint: where DN-CBM's training puts the final one, or the only one beside the names."""
     for place in (folder / _FINAL, folder / _CHECKPOINTS / _FINAL):
         if place.is_file():
             return place
@@ -52,7 +52,7 @@ def checkpoint_in(folder: Path) -> Path | None:
 
 
 def _names(file: Path, count: int) -> list[str]:
-    """Lines of `index,name`. Names are words of a vocabulary, so 'null' and 'none' are names like any other."""
+    """Read lines of `index,name`. Names are words of a vocabulary, so 'null' and 'none' are names too."""
     by_unit: dict[int, str] = {}
     text = read_text(file)
     after_index = re.search(r'\d"?\s*?([,;\t])', text)  # a spreadsheet may have saved it with another mark
@@ -75,7 +75,7 @@ def _names(file: Path, count: int) -> list[str]:
 
 
 def autoencoder(state: dict[str, Any], file: Path) -> ConceptModel:
-    """codes = max((a - tied_bias) W' + b, 0). DN-CBM defines no threshold of presence."""
+    """Build the encoder, codes = max((a - tied_bias) W' + b, 0). DN-CBM defines no threshold of presence."""
     weights = np.asarray(state["encoder._weight"], dtype=np.float64)
     if weights.ndim == 3 and len(weights) > 1:
         raise InputError(f"{file}: holds the autoencoders of {len(weights)} layers. Save one of them by itself.")

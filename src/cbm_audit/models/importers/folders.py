@@ -22,7 +22,7 @@ def _vector(path: Path) -> np.ndarray:
 
 
 def _backbone(folder: Path) -> str | None:
-    """It only words messages, so a missing or broken args.txt is no error."""
+    """Return the backbone that args.txt names. Only messages use it, so a missing or broken file is no error."""
     try:
         arguments = json.loads((folder / "args.txt").read_bytes())
         name, layer = str(arguments["backbone"]), arguments.get("feature_layer")
@@ -33,7 +33,7 @@ def _backbone(folder: Path) -> str | None:
 
 
 def sparse_head(file: Path) -> Linear:
-    """A `W_g@NEC=5.pt` of VLG-CBM's evaluation, with the bias beside it."""
+    """Read a `W_g@NEC=5.pt` of VLG-CBM's evaluation, with the bias beside it."""
     bias = file.with_name(file.name.replace("W_g", "b_g", 1))
     if not bias.is_file():
         raise InputError(f"{file}: its bias, {bias.name}, isn't beside it. Copy the model's whole folder.")

@@ -57,7 +57,7 @@ def build_convnet(targets: int) -> torch.nn.Sequential:
 
 
 def as_input(pixels: np.ndarray | Image.Image) -> torch.Tensor:
-    """(..., H, W, 3) bytes to (..., 3, H, W). White becomes 0, so that padding looks like the canvas."""
+    """Turn (..., H, W, 3) bytes into (..., 3, H, W). White becomes 0, so that padding looks like the canvas."""
     return torch.from_numpy(np.array(pixels)).movedim(-1, -3).float().div_(-255).add_(1)
 
 

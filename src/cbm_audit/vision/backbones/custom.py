@@ -76,7 +76,7 @@ def _passes(test: Callable[[Path], bool], place: Path) -> bool:
 
 
 def load_custom(factory: str, weights: Path | None) -> Network:
-    """`factory` is "module:function". The function returns a torch module and its preprocessing."""
+    """Build a network with the factory "module:function", which returns a torch module and its preprocessing."""
     sys.path.insert(0, str(Path.cwd()))
     module_name, _, function = factory.partition(":")
     made = getattr(importlib.import_module(module_name), function)()

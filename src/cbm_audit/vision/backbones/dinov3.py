@@ -56,7 +56,7 @@ def imagenet_preprocessing(resize: int, crop: int) -> Callable[[Image.Image], to
 
 
 def load_dinov3(repository: str, weights: Path, backbone_weights: Path) -> Network:
-    """The repository only builds the network. Its own loader minds file names, caches by them, and passes gaps."""
+    """Build DINOv3 and load its weights. Its own loader minds file names, caches by them, and passes gaps."""
     from open_clip.tokenizer import default_bpe
 
     module, tokenizer = torch.hub.load(

@@ -35,7 +35,7 @@ def _kind_of_folder(folder: Path) -> str:
 
 
 def named_backbone(given: str | Path | Mapping[str, Any]) -> Pretrained:
-    """docs/where.md lists the forms of a name."""
+    """Return the backbone that a name or a study's settings describe. docs/where.md lists the forms of a name."""
     settings = dict(given) if isinstance(given, Mapping) else _settings_of(str(given))
     try:
         backbone: Any = TypeAdapter(AnyBackbone).validate_python(settings, context={"folders": [Path()]})

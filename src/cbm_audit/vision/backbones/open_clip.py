@@ -20,7 +20,7 @@ _PREPROCESSING = ("mean", "std", "interpolation", "resize_mode")
 
 
 def _file_or_tag(name: str | Path, info: ValidationInfo) -> str | Path:
-    """A file counts by its content, so that new weights run the network again."""
+    """Return the name as a path if it is a file, which counts by its content, and otherwise as a tag."""
     folders = info.context["folders"] if info.context else [Path()]
     files = (folder / Path(name).expanduser() for folder in folders)
     return next((file for file in files if file.is_file()), str(name))
@@ -52,7 +52,7 @@ class OpenClip(OpenClipWeights, Pretrained):
 
 
 def _how_trained(name: str, file: str, tag: str | None) -> dict[str, Any]:
-    """A file of weights doesn't say how its images were prepared, or whether it needs QuickGELU. Its tag does."""
+    """Return the preprocessing and activation for a file of weights, which only its tag records."""
     import open_clip
 
     tags = open_clip.list_pretrained_tags_by_model(name)

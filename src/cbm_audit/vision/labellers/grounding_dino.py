@@ -37,7 +37,7 @@ class GroundingDinoSettings(NetworkSettings):
 
 
 def _phrase(prompt: str) -> str:
-    """Without the marks and the leading article that VLG-CBM strips. The model also ends a phrase at "?"."""
+    """Strip the marks and the leading article, as VLG-CBM does, and "?", at which the model ends a phrase."""
     return re.sub(r"^an? ", "", " ".join(re.sub(r"[-,().?]", " ", prompt.lower()).split()))
 
 

@@ -26,7 +26,7 @@ class Labeller(Protocol):
     def embed(self, batch: Any) -> Any: ...
 
     def scorer(self, prompts: list[str]) -> Callable[[Any], torch.Tensor]:
-        """Raises InputError for a prompt that the model can't read whole."""
+        """Return the function that scores embeddings. Raise InputError for a prompt that can't be read whole."""
         ...
 
 
@@ -55,7 +55,7 @@ class NetworkSettings(Prompting, Correctable):
         return False
 
     def extra_memory_mb(self) -> int:
-        """To ask a cluster for, beyond what suits a small model."""
+        """Return the memory to ask a cluster for, beyond what suits a small model."""
         return 0
 
     def for_scores(self) -> Self:

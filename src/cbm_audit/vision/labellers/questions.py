@@ -42,7 +42,7 @@ class QuestionSettings(NetworkSettings):
         return "smolvlm" in str(self.model).lower()
 
     def extra_memory_mb(self) -> int:
-        """Four bytes a weight, where the name says how many billions there are."""
+        """Estimate the memory at four bytes a weight, where the name says how many billions there are."""
         billions = re.search(r"(?i)(\d+(?:\.\d+)?)b\b", Path(self.model).name)
         return round(4000 * float(billions[1])) if billions else 0
 
@@ -109,7 +109,7 @@ class QuestionAnswerer:
         return _Packing(questions[0], [ids[shared:] for ids in tokens])
 
     def _logits_together(self, image: Image.Image, packing: _Packing) -> torch.Tensor:
-        """One pass. Each ending attends to the shared part and to itself, at the positions it would have alone."""
+        """Get all logits in one pass. Each ending attends to the shared part and itself, as it would alone."""
         inputs, device = self._inputs(image, packing.first), self.module.device
         parts = [inputs["input_ids"][0, : -len(packing.endings[0])].tolist(), *packing.endings]
         owner = torch.tensor([number for number, part in enumerate(parts) for _ in part], device=device)
@@ -126,7 +126,7 @@ class QuestionAnswerer:
         return output.logits[0]
 
     def can_share(self, questions: list[str]) -> bool:
-        """Models with other position or attention schemes can't take packed questions. Try, and compare."""
+        """Whether packed questions get the same answers as single ones, which some attention schemes prevent."""
         image, probe = probe_image(), [questions[0], questions[-1]]
         try:
             together = self._logits_together(image, self._packing(probe))
