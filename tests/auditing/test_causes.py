@@ -8,13 +8,15 @@ import pytest
 from support.planted import named
 
 from cbm_audit import audit
+from cbm_audit.auditing.checks.label_noise import Noise
 from cbm_audit.auditing.checks.model_concepts import ScoreMetrics
 from cbm_audit.auditing.checks.rivals import Rival
 from cbm_audit.auditing.verdicts.facts import ScoreFacts
-from cbm_audit.auditing.verdicts.of_scores import judge_score
-from cbm_audit.auditing.verdicts.outcomes import NEXT_STEPS, Cause
+from cbm_audit.auditing.verdicts.requirements import tracks_name
 from cbm_audit.core.verdict_rules import VerdictRules
+from cbm_audit.data.verdict import Cause
 from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.report.steps import STEPS
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.stats.intervals import Estimate
 
@@ -31,7 +33,7 @@ def outcome(activations=VALUES, truth=TRUTH, **options):
 
 def test_a_pass_has_no_cause_and_every_cause_has_a_next_step():
     assert outcome(scores=GOOD) == ("faithful", "")
-    assert set(NEXT_STEPS) == set(get_args(Cause))
+    assert set(get_args(Cause)) <= set(STEPS)
 
 
 def test_the_same_weak_score_is_blamed_on_what_the_evidence_shows():
@@ -96,7 +98,7 @@ def test_few_groups_can_refute_a_concept_but_not_certify_it():
 @pytest.mark.parametrize("undefined", ["auroc", "average_precision"])
 def test_an_undefined_measure_is_never_a_pass(undefined):
     perfect = Estimate(1, 0.99, 1)
-    tracking = ScoreMetrics(500, 250, perfect, perfect, perfect, perfect, 250, 250)
-    facts = ScoreFacts("It", VerdictRules(), tracking, Rival(), None)
-    assert judge_score(facts).grade == "faithful"
-    assert judge_score(replace(facts, tracking=replace(tracking, **{undefined: Estimate()}))).grade == "at risk"
+    metrics = ScoreMetrics(500, 250, perfect, perfect, perfect, perfect, 250, 250)
+    facts = ScoreFacts(VerdictRules(), metrics, Rival())
+    assert tracks_name(facts, Noise()).state == "shown"
+    assert tracks_name(replace(facts, metrics=replace(metrics, **{undefined: Estimate()})), Noise()).state == "unknown"

@@ -10,7 +10,7 @@ from cbm_audit.auditing.case import Case, Check
 from cbm_audit.auditing.columns import as_columns
 from cbm_audit.auditing.verdicts.judge import judge
 from cbm_audit.data.verdict import REQUIREMENTS, Verdict
-from cbm_audit.report import reasons, steps
+from cbm_audit.report import reasons, steps, wording
 
 
 def verdict_table(case: Case, verdicts: Sequence[Verdict], checks: Sequence[Check[Any]]) -> pd.DataFrame:
@@ -39,3 +39,7 @@ def verdict_table(case: Case, verdicts: Sequence[Verdict], checks: Sequence[Chec
 def evaluation_table(case: Case, checks: Sequence[Check[Any]] = ()) -> pd.DataFrame:
     """Return an audit's verdicts for a model that is being made, without the search for remedies."""
     return verdict_table(case, [judge(case, k, tries_remedies=False) for k in range(len(case.concepts))], checks)
+
+
+def tally(table: pd.DataFrame) -> str:
+    return wording.tally({"concepts": table.to_dict("records")})

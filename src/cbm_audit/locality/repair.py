@@ -15,6 +15,7 @@ from cbm_audit.core.seeds import sample_by_id
 from cbm_audit.data.fitted import FittedRows
 from cbm_audit.data.given import Activations
 from cbm_audit.data.regions import Regions
+from cbm_audit.evidence.copies import with_copies_grouped
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.overlap import fitted_rows
 from cbm_audit.locality.extraction import activations_of
@@ -99,7 +100,7 @@ def repair_parts(
     features = activations_of(folder, reader.with_parts(pooled), kept)
     width = features.values.shape[1] - pooled.finders.size
     usual = replace(features, values=map_rows(lambda block: block[:, :width], features.values), space=reader.space)
-    plain = given.evidence(usual, model=old)
+    plain = with_copies_grouped(given.evidence(usual, model=old))
     notes = cautions(plain, Options())
     if old and any(len(set(record.match(usual).entries)) < len(record.ids) for record in old.fitted):
         notes.append(
@@ -107,7 +108,7 @@ def repair_parts(
             "don't audit it on them."
         )
     if old is None or old.directions is None:
-        plain = given.evidence(usual, model=repair_concepts(plain, seed))
+        plain = with_copies_grouped(given.evidence(usual, model=repair_concepts(plain, seed)))
     wide = _widened(plain, features)
     own = own_regions(wide.concepts, places.names, region_of)
     part_of = np.array([parts.index(part) if part in parts else -1 for part in own])

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cbm_audit.auditing.prepare import prepare
-from cbm_audit.auditing.table import evaluation_table
+from cbm_audit.auditing.table import evaluation_table, tally
 from cbm_audit.core.arrays import known_mean, padded
 from cbm_audit.core.errors import some
 from cbm_audit.core.thresholds import presence
@@ -16,7 +16,6 @@ from cbm_audit.data.verdict import REQUIREMENTS
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.views import scores_of
 from cbm_audit.models.concept_model import ConceptModel
-from cbm_audit.report import wording
 from cbm_audit.stats.agreement import auroc, auroc_gain, with_interval
 from cbm_audit.stats.intervals import estimates
 
@@ -106,6 +105,5 @@ def in_words(evaluation: pd.DataFrame) -> str:
     if "action" in evaluation:
         lines += [f"{action.capitalize()} ({count})." for action, count in evaluation["action"].value_counts().items()]
     if "verdict" in evaluation:
-        tally = wording.tally({"concepts": evaluation.to_dict("records")})
-        lines.append(f"Verdicts on those rows: {tally}.")
+        lines.append(f"Verdicts on those rows: {tally(evaluation)}.")
     return "\n".join(lines)

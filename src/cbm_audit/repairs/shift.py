@@ -5,7 +5,6 @@ between the two modes of its target scores. docs/repair.md compares this with th
 """
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
@@ -19,10 +18,7 @@ from cbm_audit.core.thresholds import best_thresholds, presence, two_modes
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.samples import Samples
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.load import load_tables
 from cbm_audit.evidence.ordering import arranged
-from cbm_audit.evidence.sources import Sources
-from cbm_audit.inputs.readers import as_activations
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.repairs.evaluation import before_and_after
 from cbm_audit.stats.divergence import MIN_ROWS, score_divergence
@@ -103,32 +99,3 @@ def repair_thresholds(evidence: Evidence, seed: int) -> ConceptModel:
         share_present_after=known_mean(presence(target, cuts), axis=0),
     )
     return replace(model.recentred(cuts), evaluation=table, repairs=(*model.repairs, "shift"))
-
-
-def repair_shift(
-    model: Any,
-    auxiliary: Any,
-    target: Any,
-    *,
-    auxiliary_labels: Any = None,
-    truth: Any = None,
-    seed: int = 0,
-    groups: Any = None,
-    auxiliary_groups: Any = None,
-) -> ConceptModel:
-    """Move the thresholds of a model that was learnt on `auxiliary` to fit the unlabelled `target` activations.
-
-    In the result a concept is present where its score is above 0, and the logits are as before. `truth`, for some
-    target rows, is used only in `.evaluation`; without it no gain can be shown. `groups` and `auxiliary_groups` give
-    each row's patient or other cluster, in the target and in the auxiliary set.
-    """
-    sources = Sources(
-        as_activations(target, "target"),
-        model=model,
-        truth=truth,
-        groups=groups,
-        auxiliary=auxiliary,
-        auxiliary_labels=auxiliary_labels,
-        auxiliary_groups=auxiliary_groups,
-    )
-    return repair_thresholds(load_tables(sources.require("model", "auxiliary"), "labeller"), seed)

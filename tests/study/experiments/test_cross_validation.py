@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 from support.planted import concepts_in_features, patients
 
-from cbm_audit.auditing.run import audit_evidence
+from cbm_audit.auditing.prepare import prepare
+from cbm_audit.auditing.run import report_on
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.given import Activations
 from cbm_audit.data.label_sample import LabelSample
@@ -21,7 +22,7 @@ def audited(values, truth, groups=None):
         Samples.of("task", Activations(values), **known), list("abcd"), truth=LabelSample.of_table(truth)
     )
     train = partial(train_pcbm, task, examples=100, c=0.1, negatives="auxiliary", seed=0)
-    return audit_evidence(model_evidence(task, train(task).model, train, 0), VerdictRules(), 0)
+    return report_on(prepare(model_evidence(task, train(task).model, train, VerdictRules(), 0), VerdictRules(), 0))
 
 
 def test_200_labelled_images_give_verdicts():
