@@ -18,8 +18,8 @@ from support.planted import concepts_in_features, named
 from typer.testing import CliRunner
 
 from cbm_audit import audit
-from cbm_audit.auditing.verdicts.outcomes import Cause
 from cbm_audit.cli import app
+from cbm_audit.data.verdict import Cause
 from cbm_audit.report import audit_figures, audit_page, latex, methods, style, terms, wording
 from cbm_audit.study.config.loading import check_config
 from cbm_audit.study.stages import publishing

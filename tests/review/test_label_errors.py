@@ -13,7 +13,7 @@ from support.reviews import answered, finish
 
 from cbm_audit import InputError, Review, audit, repair
 from cbm_audit.review import sampling
-from cbm_audit.stats import slips, stratified
+from cbm_audit.stats import label_errors, stratified
 from cbm_audit.stats.ranks import Ranking
 from cbm_audit.storage.csv_files import write_csv
 from cbm_audit.storage.review_file import AnswerFile, Draw
@@ -48,7 +48,7 @@ def test_the_slip_rate_is_right_although_surprises_are_asked_again_more_often(on
     truth = rng.random(strata.shape) < np.where(strata, 0.9, 0.1)
     votes = (truth ^ (rng.random((3, *truth.shape)) < np.where(truth == strata, 0.1, on_hard))) * 1.0
     votes[1:, (votes[0] == strata) & (rng.random(truth.shape) < 0.9)] = np.nan
-    found = slips.label_errors_in(votes, strata)
+    found = label_errors.label_errors_in(votes, strata)
     assert found.are_random.item() == are_random
     assert (found.rates.item() == pytest.approx(0.1, abs=0.02)) == are_random
 
