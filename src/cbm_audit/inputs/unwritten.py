@@ -8,8 +8,6 @@ import numpy as np
 
 from cbm_audit.core.errors import InputError
 
-_ABSENT = 2**64 - 1  # in a shard's index
-
 
 def refuse_in_hdf5(dataset: Any, path: Path) -> None:
     if dataset.is_virtual:
@@ -60,19 +58,12 @@ def refuse_in_zarr(array: Any, origin: str) -> None:
 
 
 def _missing_in_shards(array: Any) -> int:
-    """Zarr counts whole shards only, so each one's index is read: an offset and a length for each chunk."""
-    from zarr.abc.store import RangeByteRequest, SuffixByteRequest
-    from zarr.core.sync import sync
+    """Count the chunks whose first value changes with the fill value, since Zarr itself counts only whole shards."""
 
-    codec = array.metadata.codecs[0]
-    counts = [shard // chunk for shard, chunk in zip(array.shards, array.chunks, strict=True)]
-    size = 16 * math.prod(counts)
-    checksum = 4 * (len(codec.index_codecs) - 1)
-    is_last = codec.to_dict()["configuration"]["index_location"] == "end"
-    request = SuffixByteRequest(size + checksum) if is_last else RangeByteRequest(0, size)
-    written = 0
-    for place in np.ndindex(*(-(-length // shard) for length, shard in zip(array.shape, array.shards, strict=True))):
-        index = sync((array.store_path / array.metadata.encode_chunk_key(place)).get(byte_range=request))
-        if index is not None:
-            written += int((np.frombuffer(index.to_bytes()[:size], "<u8")[::2] != _ABSENT).sum())
-    return array.nchunks - written
+    def is_filled_with(number: int) -> Any:
+        fill = np.array(number).astype(array.dtype).item()
+        twin = type(array).from_dict(array.store_path, array.metadata.to_dict() | {"fill_value": fill})
+        return twin[tuple(slice(None, None, step) for step in array.chunks)] == fill
+
+    ones = is_filled_with(1)
+    return int((ones & is_filled_with(0)).sum()) if ones.any() else 0

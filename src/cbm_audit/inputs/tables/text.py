@@ -1,30 +1,28 @@
 """A text file's content."""
 
+import codecs
 import gzip
 from pathlib import Path
-
-from charset_normalizer import from_bytes
 
 from cbm_audit.core.errors import InputError, reading
 from cbm_audit.inputs.formats import GZIP, magic_of
 
 MAX_BYTES = 2**30
-_ENCODINGS = ["utf_8", "cp1252", "utf_16", "utf_32"]  # the last two need their byte-order mark
 
 
 def read_text(path: Path) -> str:
-    """The text of a plain or gzipped file, with \\n line ends."""
+    """Return the text of a plain or gzipped file, with \\n line ends."""
     with reading(path, "text", "Save it as UTF-8."):
         check_size(path, path.stat().st_size)
         with gzip.open(path) if magic_of(path).startswith(GZIP) else path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1 if isinstance(file, gzip.GzipFile) else -1)
         check_size(path, len(raw))
-        # Tables aren't prose, so the search for a language is cut to one character, and valid UTF-8 is UTF-8.
-        match = from_bytes(
-            raw, steps=1, chunk_size=1, threshold=100.0, cp_isolation=_ENCODINGS, preemptive_behaviour=False
-        ).best()
-        text = str(match).rstrip("\x00\x1a").lstrip("\ufeff")
-    if match is None or "\x00" in text:
+        try:
+            text = raw.decode("utf-16" if raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)) else "utf-8")
+        except UnicodeDecodeError:
+            text = raw.removeprefix(codecs.BOM_UTF8).decode("cp1252")
+    text = text.rstrip("\x00\x1a").lstrip("\ufeff")
+    if "\x00" in text:
         raise InputError(
             f"{path}: isn't text in UTF-8, in cp1252, or in UTF-16 with a byte-order mark. Save it as CSV in UTF-8, "
             "or as .xlsx."
