@@ -8,7 +8,7 @@ from itertools import islice
 import numpy as np
 import pandas as pd
 
-from cbm_audit.inputs.tables.layout import LOOKED_AT, split_line
+from cbm_audit.inputs.tables.header import LOOKED_AT, split_line
 
 LARGE_CELLS = 200_000  # from here on, pandas converts the columns that plainly hold numbers
 _EMPTY = ["", "NA", "nan", "NaN"]

@@ -14,7 +14,7 @@ import pandas as pd
 
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.inputs import formats
-from cbm_audit.inputs.tables.layout import LOOKED_AT, Row, find_delimiter, find_layout, split_line
+from cbm_audit.inputs.tables.header import LOOKED_AT, Row, find_delimiter, find_header, split_line
 from cbm_audit.inputs.tables.parsing import parse_lines
 from cbm_audit.inputs.tables.text import check_size
 from cbm_audit.inputs.tables.words import LINE_BREAK, is_named_like_ids
@@ -142,7 +142,7 @@ def _sheet(path: Path, lines: list[_Line], delimiter: str, rows: int | None, as_
     filled = [record for record in records if record[1].lstrip(f' "\t\xa0{delimiter}')]
     if not filled:
         raise _no_rows(path)
-    layout = find_layout([line for _, line, _ in filled[:LOOKED_AT]], delimiter)
+    layout = find_header([line for _, line, _ in filled[:LOOKED_AT]], delimiter)
     if layout.start >= len(filled):
         raise _no_rows(path)
     header, places = layout.header, {number for number, _, _ in filled}

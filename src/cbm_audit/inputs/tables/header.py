@@ -25,7 +25,7 @@ Row = list[str]
 
 
 @dataclass(frozen=True)
-class Layout:
+class Header:
     start: int  # of the rows of data, among the lines that were looked at
     header: Row | None
     is_unsure: bool = False  # the header, such as a lone 0, may as well be a sample
@@ -95,7 +95,7 @@ def _below(rows: list[Row], column: int) -> list[str]:
     return [row[column] for row in rows[1:] if column < len(row)]
 
 
-def find_layout(lines: list[str], delimiter: str) -> Layout:
+def find_header(lines: list[str], delimiter: str) -> Header:
     """`lines` are the file's first that aren't blank."""
     comments = next((position for position, line in enumerate(lines) if not _COMMENT.match(line)), 0)
     rows = [split_line(line, delimiter) for line in lines[comments:]]
@@ -103,17 +103,17 @@ def find_layout(lines: list[str], delimiter: str) -> Layout:
     header = rows[start]
     if not _is_sample(rows[start:]):
         is_unsure = header == ["0"] or (header == ["0", "1"] and _is_binary(rows[start:]))
-        return Layout(comments + start + 1, header, is_unsure)
+        return Header(comments + start + 1, header, is_unsure)
     while start and len(rows[start - 1]) == len(header) and _is_sample(rows[start - 1 :]):
         start -= 1  # a first sample whose last cells are empty is no title
     if start:
-        return Layout(comments + start, _short_header(rows[start - 1], rows[start:]))
+        return Header(comments + start, _short_header(rows[start - 1], rows[start:]))
     if comments:  # as np.savetxt writes its header, whose delimiter need not be the table's
         text = _COMMENT.sub("", lines[comments - 1], 1)
         for names in (split_line(text, candidate) for candidate in (",", delimiter)):
             if len(names) == len(header):
-                return Layout(comments, names)
-    return Layout(comments, None)
+                return Header(comments, names)
+    return Header(comments, None)
 
 
 def _is_binary(rows: list[Row]) -> bool:
