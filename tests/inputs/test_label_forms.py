@@ -23,7 +23,7 @@ NAN = np.nan
 def truth(source, concepts=None, **options):
     settings = TableSettings.of(**options)
     labels = as_labels(source, "truth", binary=True, concepts=concepts, settings=settings)
-    settings.check_all_used()
+    settings.check_all_used(labels.headings)
     return labels
 
 

@@ -18,10 +18,9 @@ from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.views import thresholds_by
 from cbm_audit.inputs.arrays import is_array_file, read_arrays
 from cbm_audit.inputs.names import respellings
-from cbm_audit.inputs.readers import as_path
+from cbm_audit.inputs.readers import as_path, as_table
 from cbm_audit.inputs.tables import cells
 from cbm_audit.inputs.tables.frame import Frame
-from cbm_audit.inputs.tables.opening import frame_from_file, frame_from_pandas
 
 _NAME_COLUMNS = ("concept", "name")
 
@@ -52,7 +51,7 @@ class _Thresholds:
 def _from_file(path: Path) -> Any:
     if is_array_file(path):
         return next(iter(read_arrays(path).values()))
-    return _from_table(frame_from_file(path, _NAME_COLUMNS))
+    return _from_table(as_table(path, "thresholds", _NAME_COLUMNS))
 
 
 def _from_table(frame: Frame) -> dict[str, float]:
@@ -71,7 +70,7 @@ def _names_a_file(given: Any) -> bool:
 def _read(given: Any, concepts: list[str]) -> _Thresholds:
     origin = "thresholds"
     if isinstance(given, pd.DataFrame):
-        given = _from_table(frame_from_pandas(given, origin, _NAME_COLUMNS))
+        given = _from_table(as_table(given, origin, _NAME_COLUMNS))
     elif _names_a_file(given) and (path := as_path(given)):
         origin, given = str(given), _from_file(path)
     if isinstance(given, str | int | float | np.number):

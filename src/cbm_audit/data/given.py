@@ -14,7 +14,8 @@ class Activations:
     space: str | None = None  # digest of weights, layer, pooling and preprocessing
     origin: str = "activations"
     ids_are_index: bool = False
-    features: list[str] | None = None  # a table's column names
+    features: list[str] | None = None  # the names of a table's columns of features
+    headings: tuple[str, ...] = ()  # the names of all its columns
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,23 @@ class ConceptCounts:
 
 
 @dataclass(frozen=True)
+class Layout:
+    """How a table or array is arranged: which columns say what a row is about."""
+
+    form: str = "table"  # or another, such as "long table" or "sparse matrix"
+    id_column: str | None = None  # None if the rows have no ids
+    long_columns: tuple[str, ...] = ()  # a long table's columns of the concept and, if it has one, the value
+    rater: str | None = None  # whose rows these are, in a table of several raters
+
+
+@dataclass(frozen=True)
 class Reading:
     """How a table of labels or scores was read, before it was joined to anything."""
 
     origin: str
-    form: str  # such as "table", "long table" or "sparse matrix"
+    layout: Layout
     rows: int
     columns: int
-    id_column: str | None  # None if the rows have no ids
     concepts: tuple[ConceptCounts, ...] | None  # None if the values were left unread
     left_out: dict[str, str] = field(default_factory=dict)  # column -> why it is no concept
     lists: dict[str, str] = field(default_factory=dict)  # column whose cells list values -> what joins them
@@ -56,6 +66,7 @@ class Labels:
     is_unread: bool = False  # `values` are Rows that are too many to read, or sparse, and haven't been checked
     reading: Reading | None = None
     label_codes: dict[str, str] = field(default_factory=dict)  # to apply to unread values, once they are read
+    headings: tuple[str, ...] = ()  # the names of all the table's columns
 
 
 @dataclass(frozen=True)
@@ -69,3 +80,4 @@ class Column:
     name: str | None = None  # its heading, if it comes from a table
     notes: tuple[str, ...] = ()
     unnamed_outputs: int | None = None  # the values number so many columns of logits from 0, and name no class
+    headings: tuple[str, ...] = ()  # the names of all the table's columns

@@ -135,7 +135,7 @@ def annotate(
     frame = opened(table, "labels", ("labels",), settings)
     if not isinstance(frame, Frame):
         raise InputError(f"{table}: holds arrays, not a table. Save it as CSV, with a column of image names.")
-    settings.check_all_used()
+    settings.check_all_used(frame.headings)
     matched, used = match_image_ids(frame.ids, ids, frame.origin), []
 
     def take(column: Column) -> np.ndarray:

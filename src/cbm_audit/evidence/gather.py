@@ -318,7 +318,8 @@ def gather(
     auxiliary_values = other.read("auxiliary", readers.as_activations, "auxiliary")
     auxiliary_groups = other.take("auxiliary_groups", partial(readers.as_groups, role="auxiliary_groups"))
     tables, name_notes = _spelt_alike(_read_tables(reader, other, model, classes), model)
-    settings.check_all_used()
+    read = [features, classes, groups, split, predictions, auxiliary_values, auxiliary_groups, *tables.given()]
+    settings.check_all_used(name for each in read if each for name in each.headings)
     values = _activations(features, tables.scores, model)
     if model:
         model.check_fits(values)

@@ -1,5 +1,6 @@
 """A model's own predictions, as classes or logits, numbered like the true classes."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from cbm_audit.solvers.elastic_net import predict
 
 
 def read_predictions(source: Any, settings: TableSettings | None = None) -> Column:
-    """Each row's predicted class. Logits without column names give the number of their output."""
+    """Read each row's predicted class. Logits without column names give the number of their output."""
     given = readers.as_classes_or_logits(source, "predictions", settings)
     return _highest(given) if isinstance(given, Labels) else given
 
@@ -27,14 +28,14 @@ def _highest(logits: Labels) -> Column:
         values, names = values - 0.5 * are_probabilities, None
     outputs = predict(values)
     classes = np.array(names, dtype=object)[outputs] if names else outputs.astype(str).astype(object)
-    column = np.where(known, classes, np.array(None)), logits.ids, logits.origin, logits.ids_are_index
-    return Column(*column, unnamed_outputs=None if names else max(values.shape[1], 2))
+    column = Column(np.where(known, classes, np.array(None)), logits.ids, logits.origin, logits.ids_are_index)
+    return replace(column, unnamed_outputs=None if names else max(values.shape[1], 2), headings=logits.headings)
 
 
 def number_predictions(
     predicted: np.ndarray, class_names: list[str], given: Column
 ) -> tuple[np.ndarray, list[str], str]:
-    """The (N,) codes, the class names extended by those that are only ever predicted, and what had to be assumed."""
+    """Return the (N,) codes, the class names extended by those that are only predicted, and a note on assumptions."""
     names, codes = readers.class_codes(predicted)
     position = {name_key(name): code for code, name in enumerate(class_names)}
     note, origin = "", given.origin

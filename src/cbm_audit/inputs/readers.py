@@ -14,19 +14,19 @@ from cbm_audit.core.arrays import Rows, has_fractions
 from cbm_audit.core.errors import InputError, reading, some
 from cbm_audit.core.names import name_key
 from cbm_audit.core.parallel import map_rows, take_rows
-from cbm_audit.data.given import Activations, Column, Labels, Reading
+from cbm_audit.data.given import Activations, Column, Labels, Layout, Reading
 from cbm_audit.inputs import detections
 from cbm_audit.inputs.label_values import Place, refuse, value_problems, with_codes_read, with_minus_one_as_absent
 from cbm_audit.inputs.reading import concept_counts
-from cbm_audit.inputs.sources import Array, opened
+from cbm_audit.inputs.sources import Array, opened, parsed
 from cbm_audit.inputs.sources import as_path as as_path
 from cbm_audit.inputs.tables import cells, words
 from cbm_audit.inputs.tables.concept_columns import labels_from_frame, scores_from_frame
-from cbm_audit.inputs.tables.frame import Frame
+from cbm_audit.inputs.tables.frame import MAX_CELLS, Frame
 from cbm_audit.inputs.tables.ids import FEW_ROWS, counts_rows
+from cbm_audit.inputs.tables.layout import arranged
 from cbm_audit.inputs.tables.nested import with_vector_spread
 from cbm_audit.inputs.tables.settings import TableSettings
-from cbm_audit.inputs.tables.sheets import MAX_CELLS
 from cbm_audit.inputs.tables.unknown_words import words_for_unknown
 
 MAX_FEATURES = 200_000
@@ -95,8 +95,21 @@ def as_activations(source: Any, role: str = "activations", settings: TableSettin
             f"{origin}, {where}: holds NaN or infinity, as do {len(bad) - 1} other rows. Compute them again or drop "
             "them."
         )
-    features = [name_key(name) for name in frame.columns] if frame and frame.has_names else None
-    return Activations(values, ids, space, origin, bool(frame and frame.ids_are_index), features)
+    if frame is None:
+        return Activations(values, ids, space, origin)
+    features = [name_key(name) for name in frame.columns] if frame.has_names else None
+    return Activations(values, ids, None, origin, frame.ids_are_index, features, frame.headings)
+
+
+def parsed_labels(
+    source: Any, role: str, concepts: list[str] | None, settings: TableSettings
+) -> Labels | Array | Frame:
+    """Open a source of labels without reading its values, or deciding the layout of a table."""
+    if isinstance(source, Labels):
+        return source
+    if (path := as_path(source)) and path.is_dir() and detections.annotation_files(path):
+        return _with_reading(detections.read_annotations(path, concepts), Layout("folder of annotations"))
+    return parsed(source, role, (role, "labels", "values"), settings)
 
 
 def as_labels(
@@ -108,20 +121,20 @@ def as_labels(
     concepts: list[str] | None = None,
     settings: TableSettings | None = None,
 ) -> Labels:
-    """`binary` asks for 0, 1 or unknown, and with `votes` also for shares of votes.
+    """Read a table or array of labels or scores.
 
-    `concepts` are names from other inputs, which a detector's folder needs.
+    `binary` asks for 0, 1 or unknown, and with `votes` also for shares of votes. `concepts` are the names that other
+    inputs have, which a detector's folder needs.
     """
-    settings, path = settings or TableSettings(), as_path(source)
+    settings = settings or TableSettings()
     kind = "truth" if binary else "labels"
-    if isinstance(source, Labels):
-        labels = source if source.is_unread else _checked(source, settings, kind)
-    elif path and path.is_dir() and detections.annotation_files(path):
-        labels = _with_reading(detections.read_annotations(path, concepts), "folder of annotations", None)
-    elif isinstance(given := opened(source, role, (role, "labels", "values"), settings), Frame):
-        labels = labels_from_frame(given, settings, binary, concepts)
-    else:
+    given = parsed_labels(source, role, concepts, settings)
+    if isinstance(given, Frame):
+        labels = labels_from_frame(arranged(given, settings), settings, binary, concepts)
+    elif isinstance(given, Array):
         labels = _labels_from_array(given, settings, kind)
+    else:
+        labels = given if given.is_unread else _checked(given, settings, kind)
     _check_matrix(labels.values, labels.origin, MAX_CONCEPTS, "concepts")
     if repeated := [name for name, count in Counter(map(name_key, labels.names or [])).items() if count > 1]:
         raise InputError(
@@ -155,7 +168,7 @@ def _labels_from_array(array: Array, settings: TableSettings, kind: str) -> Labe
         raise InputError(f"{origin}: has over {MAX_CELLS:,} cells. Keep only the rows and concepts to audit.")
     else:
         labels = _checked(replace(labels, values=_as_floats(values, origin)), settings, kind)
-    return _with_reading(labels, array.form, array.id_column)
+    return _with_reading(labels, array.layout)
 
 
 def _checked(labels: Labels, settings: TableSettings, kind: str, place: Place | None = None) -> Labels:
@@ -168,10 +181,10 @@ def _checked(labels: Labels, settings: TableSettings, kind: str, place: Place | 
     return labels
 
 
-def _with_reading(labels: Labels, form: str, id_column: str | None) -> Labels:
+def _with_reading(labels: Labels, layout: Layout) -> Labels:
     rows, columns = labels.values.shape
     counts = None if labels.is_unread else concept_counts(labels.values, labels.names)
-    return replace(labels, reading=Reading(labels.origin, form, rows, columns, id_column, counts))
+    return replace(labels, reading=Reading(labels.origin, layout, rows, columns, counts))
 
 
 def _as_floats(values: Rows, origin: str) -> np.ndarray:
@@ -209,7 +222,7 @@ def has_labels(table: Labels) -> np.ndarray:
 def _opened_scores(source: Any, role: str, settings: TableSettings) -> Frame | Labels:
     if isinstance(source, Labels):
         return source
-    given = opened(source, role, (role, "labels", "values"), settings, repeats=True)
+    given = opened(source, role, (role, "labels", "values"), settings)
     return given if isinstance(given, Frame) else _labels_from_array(given, settings, "scores")
 
 
@@ -233,6 +246,14 @@ def as_scores(source: Any, role: str = "scores", settings: TableSettings | None 
     return scores
 
 
+def as_table(source: Any, role: str, id_names: tuple[str, ...]) -> Frame:
+    """Read a table whose rows are named in a column with one of the `id_names`."""
+    given = opened(source, role, (role,), TableSettings(id_names=id_names))
+    if not isinstance(given, Frame):
+        raise InputError(f"{given.origin}: holds arrays, not a table. Save it as CSV.")
+    return given
+
+
 def _column_of(frame: Frame, role: str, names: tuple[str, ...]) -> Column:
     columns = list(frame.columns)
     if len(columns) > 1 and frame.rows > FEW_ROWS:
@@ -246,7 +267,8 @@ def _column_of(frame: Frame, role: str, names: tuple[str, ...]) -> Column:
     if frame.ids is None:
         for other in (other for other in columns if other != name):
             cells.refuse_ids(frame, other, pd.to_numeric(frame.columns[other], errors="coerce").astype(float))
-    return Column(cells.texts(frame.columns[name]), frame.ids, frame.origin, frame.ids_are_index, name, frame.notes)
+    values = cells.texts(frame.columns[name])
+    return Column(values, frame.ids, frame.origin, frame.ids_are_index, name, frame.notes, headings=frame.headings)
 
 
 def _as_column(source: Any, role: str, names: tuple[str, ...], settings: TableSettings | None) -> Column:
@@ -294,9 +316,9 @@ def as_classes_or_logits(source: Any, role: str, settings: TableSettings | None 
     ):
         return scores_from_frame(given, settings, "logits")
     column = _as_column(given, role, words.PREDICTION_COLUMNS, settings)
-    parsed = [np.nan if value is None else words.number(value) for value in column.values]
-    if None not in parsed and has_fractions(numbers := np.array(parsed, dtype=float)):
-        return Labels(numbers[:, None], column.ids, None, column.origin, column.ids_are_index)
+    read = [np.nan if value is None else words.number(value) for value in column.values]
+    if None not in read and has_fractions(numbers := np.array(read, dtype=float)):
+        return Labels(numbers[:, None], column.ids, None, column.origin, column.ids_are_index, headings=column.headings)
     return column
 
 
@@ -322,13 +344,11 @@ def split_parts(column: Column, settings: TableSettings | None) -> Column:
 
 
 def as_class_concepts(source: Any, settings: TableSettings | None = None) -> Labels:
-    """The oracle's table: a row a class, a column a concept. Its ids, and those in `settings`, are class names."""
+    """Read a table with a row for each class. Its ids, and those in `settings`, are class names."""
     settings = settings or TableSettings()
-    settings = replace(settings, id_column=settings.class_column, taken=())
-    role = "class_concepts"
-    if not isinstance(source, Labels):
-        source = opened(source, role, (role, "labels", "values"), settings, ("class", "label", *words.ID_COLUMNS))
-    return as_labels(source, role, binary=True, settings=replace(settings, class_column=None))
+    id_names = ("class", "label", *words.ID_COLUMNS)
+    settings = replace(settings, id_column=settings.class_column, id_names=id_names, class_column=None, taken=())
+    return as_labels(source, "class_concepts", binary=True, settings=settings)
 
 
 def are_whole_numbers(names: Iterable[str]) -> bool:

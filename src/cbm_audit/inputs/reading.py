@@ -8,13 +8,13 @@ import numpy as np
 
 from cbm_audit.core.arrays import has_fractions
 from cbm_audit.core.errors import some
-from cbm_audit.data.given import ConceptCounts, Reading
+from cbm_audit.data.given import ConceptCounts, Layout, Reading
 
 _SHOWN = 3
 
 
 def concept_counts(values: np.ndarray, names: Sequence[str] | None) -> tuple[ConceptCounts, ...]:
-    """For (N, K) values. Columns without names are numbered from 0."""
+    """Count each column's labels, scores and unknowns in (N, K) values. Columns without names are numbered from 0."""
     rows, columns = values.shape
     unknown = np.isnan(values).sum(axis=0)
     present, absent = np.zeros((2, columns), dtype=int)
@@ -31,11 +31,18 @@ def concept_counts(values: np.ndarray, names: Sequence[str] | None) -> tuple[Con
     return tuple(counts)
 
 
+def _layout_in_words(layout: Layout) -> str:
+    parts = [layout.form, f"ids in {layout.id_column!r}" if layout.id_column else "no ids"]
+    parts += [f"{what} in {name!r}" for what, name in zip(("concepts", "values"), layout.long_columns, strict=False)]
+    if layout.rater:
+        parts.append(f"rater {layout.rater!r}")
+    return ", ".join(parts)
+
+
 def reading_sentence(reading: Reading) -> str:
-    """One line for the console, and a second if cells were split or columns left out."""
-    ids = f"ids in {reading.id_column!r}" if reading.id_column else "no ids"
+    """Describe a reading in one line, and a second if cells were split or columns left out."""
     size = f"{_counted(reading.rows, 'row')}, {_counted(reading.columns, 'concept')}"
-    line = f"Read {reading.origin} ({reading.form}, {ids}): {size}"
+    line = f"Read {reading.origin} ({_layout_in_words(reading.layout)}): {size}"
     if reading.concepts is not None:
         totals = {
             word: sum(getattr(concept, word) for concept in reading.concepts)
@@ -52,9 +59,9 @@ def reading_sentence(reading: Reading) -> str:
 
 
 def reading_data(reading: Reading) -> dict[str, Any]:
-    """All of it, as data that JSON can hold. `concepts` is None for values that were left unread."""
-    concepts = None if reading.concepts is None else [asdict(concept) for concept in reading.concepts]
-    return {**vars(reading), "concepts": concepts}
+    """Return a reading as flat data that JSON can hold. `concepts` is None for values that were left unread."""
+    data = asdict(reading)
+    return data.pop("layout") | data
 
 
 def _counted(count: int, noun: str) -> str:

@@ -2,7 +2,7 @@
 
 import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,11 +13,13 @@ from scipy import sparse
 from cbm_audit.core.arrays import Rows
 from cbm_audit.core.digests import list_files
 from cbm_audit.core.errors import InputError, reading, some
+from cbm_audit.data.given import Layout
 from cbm_audit.inputs import arrays, unwritten
-from cbm_audit.inputs.tables import parquet, records, words
+from cbm_audit.inputs.tables import parquet, records
 from cbm_audit.inputs.tables.frame import Frame
 from cbm_audit.inputs.tables.ids import checked_ids
-from cbm_audit.inputs.tables.opening import frame_from_file, frame_from_pandas
+from cbm_audit.inputs.tables.layout import arranged
+from cbm_audit.inputs.tables.opening import parse_file, parse_pandas, tidied
 from cbm_audit.inputs.tables.settings import TableSettings
 from cbm_audit.storage.store import is_store, open_store
 
@@ -32,8 +34,7 @@ class Array:
     origin: str
     ids: list[str] | None = None
     names: list[str] | None = None
-    form: str = "array"
-    id_column: str | None = None
+    layout: Layout = field(default_factory=Layout)
     space: str | None = None  # of a study's activations
 
 
@@ -46,41 +47,44 @@ def as_path(source: object) -> Path | None:
     return path
 
 
-def opened(
-    source: Any,
-    role: str,
-    keys: tuple[str, ...],
-    settings: TableSettings | None,
-    id_columns: tuple[str, ...] = words.ID_COLUMNS,
-    *,
-    repeats: bool = False,
-) -> Frame | Array:
-    """`keys` are the names that the wanted array may have among several. With `repeats`, columns may share a name."""
+def opened(source: Any, role: str, keys: tuple[str, ...], settings: TableSettings | None = None) -> Frame | Array:
+    """Open a source as an array, or as a table with its layout applied. The wanted array has one of the `keys`."""
+    settings = settings or TableSettings()
+    given = parsed(source, role, keys, settings)
+    return arranged(given, settings) if isinstance(given, Frame) else given
+
+
+def parsed(source: Any, role: str, keys: tuple[str, ...], settings: TableSettings) -> Frame | Array:
+    """Open a source as an array, or as a table whose layout is yet to be decided. Only scores may repeat a name."""
     if isinstance(source, Frame | Array):
         return source
-    settings = settings or TableSettings()
+    given = _parse(source, role, keys, settings)
+    if isinstance(given, Array):
+        return given
+    if role != "scores":
+        given.refuse_repeats()
+    return tidied(given)
+
+
+def _parse(source: Any, role: str, keys: tuple[str, ...], settings: TableSettings) -> Frame | Array:
     path = as_path(source)
     origin = str(path or role)
-
-    def as_frame(table: pd.DataFrame, form: str) -> Frame:
-        return frame_from_pandas(table, origin, id_columns, repeats=repeats, settings=settings, form=form)
-
     if path is None:
         if (table := _as_pandas(source, origin)) is not None:
-            return as_frame(table, "table")
+            return parse_pandas(table, origin, settings)
         found = {str(name): item for name, item in source.items()} if isinstance(source, dict) else {"": source}
     elif is_store(path):
         store = open_store(path)
-        ids, details = checked_ids(store.ids, origin), store.details
-        return Array(store.values, origin, ids, details.get("concepts"), "store", "ids", details.get("space"))
+        concepts, space = store.details.get("concepts"), store.details.get("space")
+        return Array(store.values, origin, checked_ids(store.ids, origin), concepts, Layout("store", "ids"), space)
     elif path.is_dir() and not any((path / name).exists() for name in _ZARR_FILES):
         names = sorted(list_files(path), key=_in_counting_order)
         if not (files := [path / name for name in names if name.lower().endswith(parquet.SUFFIXES)]):
             return _from_npy_files(path, names)
         with reading(path, "a folder of Parquet files"):
             table = parquet.read_parquet(path, files, settings)
-        frame = as_frame(table, "folder of Parquet files")
-        if frame.ids is None and not parquet.have_one_order(files):
+        frame = parse_pandas(table, origin, settings, "folder of Parquet files")
+        if not parquet.have_one_order(files) and arranged(tidied(frame), settings).ids is None:
             raise InputError(
                 f"{path}: its files have no ids and no one order. Give one of them, or add an 'id' column."
             )
@@ -88,14 +92,14 @@ def opened(
     elif arrays.is_array_file(path):
         found = arrays.read_arrays(path)
     else:
-        return frame_from_file(path, id_columns, repeats=repeats, settings=settings)
+        return parse_file(path, settings)
     if records.are_records(found.get("")):
-        return as_frame(records.table_of(found[""], origin), records.FORM)
+        return parse_pandas(records.table_of(found[""], origin), origin, settings, records.FORM)
     return _chosen(found, origin, keys)
 
 
 def _as_pandas(source: Any, origin: str) -> pd.DataFrame | None:
-    """A table of pandas, polars, Arrow or Hugging Face, or NumPy's named columns."""
+    """Convert a table of pandas, polars, Arrow or Hugging Face, or NumPy's named columns. Anything else gives None."""
     with reading(origin, "a table"):
         if isinstance(source, pd.Series | pd.DataFrame) or (isinstance(source, np.ndarray) and source.dtype.names):
             return pd.DataFrame(source)
@@ -119,7 +123,9 @@ def _from_npy_files(folder: Path, names: list[str]) -> Array:
             "the file that holds the data."
         )
     values, ids = arrays.stacked_files(folder, files)
-    return Array(values, str(folder), checked_ids(ids, str(folder)), None, "folder of .npy files", "(file names)")
+    return Array(
+        values, str(folder), checked_ids(ids, str(folder)), None, Layout("folder of .npy files", "(file names)")
+    )
 
 
 def _chosen(found: dict[str, Any], origin: str, keys: tuple[str, ...]) -> Array:
@@ -138,8 +144,7 @@ def _chosen(found: dict[str, Any], origin: str, keys: tuple[str, ...]) -> Array:
             if (len(ids),) != tuple(values.shape[:1]):
                 raise InputError(f"{origin}: has {len(ids)} ids for the shape {values.shape}. Give one id a row.")
         names = None if names is None else [_text(name) for name in names[:]]
-    array = Array(values, origin, ids, names, id_column=id_key)
-    return replace(array, form="sparse matrix") if sparse.issparse(values) else array
+    return Array(values, origin, ids, names, Layout("sparse matrix" if sparse.issparse(values) else "array", id_key))
 
 
 def _as_rows(values: Any, origin: str) -> Rows:

@@ -83,7 +83,8 @@ def _read_tables(scores: Any, given: Mapping[str, Any], settings: TableSettings)
                 f"{surrogate.origin}: its columns have no names, so it can suggest none. Give a table with a heading "
                 "for each word, or an .npz with the keys 'surrogate' and 'names'."
             )
-    settings.check_all_used()
+    read = [units, *columns.values(), *ratings.values(), surrogate]
+    settings.check_all_used(name for each in read if each for name in each.headings)
     return _Tables(units, columns, ratings, surrogate)
 
 

@@ -24,7 +24,7 @@ from cbm_audit.evidence.sources import Sources
 from cbm_audit.evidence.views import aligned
 from cbm_audit.inputs.images import load_image, thumbnail
 from cbm_audit.inputs.joins import row_number_id
-from cbm_audit.inputs.tables.opening import RATER
+from cbm_audit.inputs.tables.layout import RATER
 from cbm_audit.inputs.tables.words import NOT_CONCEPTS
 from cbm_audit.report import outputs, pages
 from cbm_audit.stats.intervals import Z, wilson

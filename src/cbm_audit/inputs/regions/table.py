@@ -35,16 +35,11 @@ def _frame(source: pd.DataFrame | Path, role: str) -> Frame:
     with reading(source, "a table", "Save it as CSV or .xlsx."):
         formats.refuse_other_formats(source)
         if formats.magic_of(source).startswith(formats.ZIP):
-            sheet = read_workbook(source, None, as_text=True)
+            frame = read_workbook(source, None)
         else:
-            sheet = read_delimited(source, read_text(source).split("\n"), None, as_text=True)
-    header = sheet.header or [str(position) for position in range(len(sheet.columns))]
-    names = [name_key(name) for name in header if name]
-    if len(set(names)) < len(names):
-        raise InputError(f"{source}: two of its columns have the same name ({some(header)}). Rename or remove one.")
-    filled = np.delete(np.arange(len(sheet.lines)), sheet.blank)
-    columns = {name: values[filled] for name, values in zip(header, sheet.columns, strict=True) if name}
-    return Frame(columns, len(filled), str(source), lines=[sheet.lines[row] for row in filled], decimal=sheet.decimal)
+            frame = read_delimited(source, read_text(source).split("\n"), None, as_text=True)
+    frame.refuse_repeats()
+    return frame.without_blank_rows()
 
 
 def _column(frame: Frame, names: tuple[str, ...], fix: str) -> str:

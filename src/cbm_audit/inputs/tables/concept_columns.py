@@ -14,12 +14,11 @@ from cbm_audit.inputs.label_values import code_option, refuse, value_problems, w
 from cbm_audit.inputs.reading import concept_counts
 from cbm_audit.inputs.tables import other_columns, words
 from cbm_audit.inputs.tables.cells import numbers, texts
-from cbm_audit.inputs.tables.frame import LONG, Frame
+from cbm_audit.inputs.tables.frame import MAX_CELLS, Frame
 from cbm_audit.inputs.tables.lists import BRACKETS, Lists, find_lists
 from cbm_audit.inputs.tables.nested import with_concepts_spread
 from cbm_audit.inputs.tables.other_columns import MANY_TEXTS, MAX_CATEGORIES, ODD_NUMBER
 from cbm_audit.inputs.tables.settings import TableSettings
-from cbm_audit.inputs.tables.sheets import MAX_CELLS
 from cbm_audit.inputs.tables.signed_lists import with_signed_lists_spread
 from cbm_audit.inputs.tables.unknown_words import doubted_values, with_words_read, words_for_unknown
 
@@ -227,7 +226,7 @@ def _with_only_presence_settled(labels: Labels, frame: Frame, settings: TableSet
     counts = labels.reading.concepts or () if labels.reading else ()
     if "" in settings.label_codes or any(c.absent or c.scored for c in counts) or not any(c.unknown for c in counts):
         return labels
-    if frame.form == LONG:
+    if frame.layout.long_columns:
         raise InputError(
             f"{frame.origin}: lists only what is present. If the concepts that it doesn't list for an id are absent, "
             f"give {_BLANK_OPTION}, and otherwise {code_option('blank', 'unknown')} (label_codes in Python or a study)."
@@ -253,12 +252,14 @@ def _finished(labels: Labels, frame: Frame, found: _Found, wanted: set[str]) -> 
     names = labels.names or []
     from_zero, from_one = ([str(start + place) for place in range(len(names))] for start in (0, 1))
     are_places = names == from_zero or (not frame.has_names and not found.categorical)
-    are_numbered = frame.form == LONG and names == from_one and not wanted.issuperset(names)
+    are_numbered = bool(frame.layout.long_columns) and names == from_one and not wanted.issuperset(names)
     rows, columns = labels.values.shape
     counts = concept_counts(labels.values, names)
     left_out = frame.left_out | found.left_out
-    reading = Reading(frame.origin, frame.form, rows, columns, frame.id_column, counts, left_out, found.lists)
-    return replace(labels, names=None if are_places or are_numbered else names, reading=reading)
+    reading = Reading(frame.origin, frame.layout, rows, columns, counts, left_out, found.lists)
+    return replace(
+        labels, names=None if are_places or are_numbered else names, reading=reading, headings=frame.headings
+    )
 
 
 def scores_from_frame(frame: Frame, settings: TableSettings, kind: str = "scores") -> Labels:

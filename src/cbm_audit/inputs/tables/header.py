@@ -27,7 +27,7 @@ Row = list[str]
 @dataclass(frozen=True)
 class Header:
     start: int  # of the rows of data, among the lines that were looked at
-    header: Row | None
+    names: Row | None
     is_unsure: bool = False  # the header, such as a lone 0, may as well be a sample
 
 
@@ -61,7 +61,7 @@ def _are_decimal_commas(lines: list[str]) -> bool:
 
 
 def _is_space_separated(lines: list[str]) -> bool:
-    """One column of names such as 'blue jay' or 'type 2' is not."""
+    """Whether spaces separate the cells. They don't in one column of names such as 'blue jay' or 'type 2'."""
     rows = [split_line(line, " ") for line in lines if not _COMMENT.match(line)]
     width = _usual([len(row) for row in rows])
     body = [row for row in rows if len(row) == width]
@@ -95,10 +95,11 @@ def _below(rows: list[Row], column: int) -> list[str]:
     return [row[column] for row in rows[1:] if column < len(row)]
 
 
-def find_header(lines: list[str], delimiter: str) -> Header:
-    """`lines` are the file's first that aren't blank."""
+def find_header(lines: list[str], rows: list[Row]) -> Header:
+    """Find the header among a file's first rows that aren't blank. `lines` has their text, which may be a comment."""
     comments = next((position for position, line in enumerate(lines) if not _COMMENT.match(line)), 0)
-    rows = [split_line(line, delimiter) for line in lines[comments:]]
+    last_comment = rows[comments - 1]
+    rows = rows[comments:]
     start = _first_full_row(rows)
     header = rows[start]
     if not _is_sample(rows[start:]):
@@ -109,8 +110,9 @@ def find_header(lines: list[str], delimiter: str) -> Header:
     if start:
         return Header(comments + start, _short_header(rows[start - 1], rows[start:]))
     if comments:  # as np.savetxt writes its header, whose delimiter need not be the table's
-        text = _COMMENT.sub("", lines[comments - 1], 1)
-        for names in (split_line(text, candidate) for candidate in (",", delimiter)):
+        first, *others = last_comment
+        as_cells = others if first == "#" else [first.removeprefix("#").strip(), *others]
+        for names in (split_line(_COMMENT.sub("", lines[comments - 1], 1), ","), as_cells):
             if len(names) == len(header):
                 return Header(comments, names)
     return Header(comments, None)
@@ -121,7 +123,7 @@ def _is_binary(rows: list[Row]) -> bool:
 
 
 def _first_full_row(rows: list[Row]) -> int:
-    """The first line that names an id column; else the first that is about as full as the lines below it."""
+    """Find the first line that names an id column, or else the first that is about as full as the lines below it."""
     spans = [_span(row) for row in rows]
     if max(map(len, rows)) == 1:
         return 0
@@ -139,7 +141,7 @@ def _first_full_row(rows: list[Row]) -> int:
 
 
 def _names_ids(rows: list[Row]) -> bool:
-    """A sample with a cell that says 'path' or 'image' mostly has labels too."""
+    """Whether the first row heads a column of ids. A sample that says 'path' or 'image' mostly has labels too."""
     labels = [cell for cell in rows[0] if _is_value(cell) and cell.casefold() not in (*UNKNOWN, "y")]
     return any(map(is_named_like_ids, rows[0])) and not labels
 
@@ -185,7 +187,7 @@ def _is_sample(rows: list[Row]) -> bool:
 
 
 def _short_header(above: Row, rows: list[Row]) -> Row | None:
-    """CelebA and R leave the first column, of row names, without a heading. Any other short line is a title."""
+    """Return the row above the data if it is a header. CelebA and R give the first column no heading."""
     first = [row[0] for row in rows]
     are_names = len(set(first)) == len(first) and (not _holds_numbers(first) or all(map(str.isdecimal, first)))
     if len(above) == len(rows[0]) - 1 and are_names and not any(map(NUMBER.fullmatch, above)):

@@ -43,7 +43,7 @@ def checked_ids(raw: object, origin: str, lines: list[int] | None = None) -> lis
 
 
 def _distinct_ids(values: np.ndarray) -> set[str]:
-    """Nothing if the column holds labels, fractions or mostly repeats."""
+    """Return a column's values as ids, or none if it holds labels, fractions or mostly repeats."""
     if values.dtype.kind == "b" or (values.dtype.kind == "f" and has_fractions(values[:100])):
         return set()
     first = [id_of(value) for value in values[:20]]
@@ -79,7 +79,7 @@ def meets(values: np.ndarray, known: list[str] | None) -> bool:
 
 
 def _matching(columns: Columns, known: list[str], origin: str, named: str | None) -> str | None:
-    """The column with the most of the known ids; failing that, with the most of their file names, and then stems."""
+    """Find the column with the most of the known ids; failing that, of their file names, and then of their stems."""
     exact = set(known)
     if named and ((own := set(map(id_of, columns[named]))) <= exact or exact <= own):
         return named
@@ -111,7 +111,7 @@ def _matching(columns: Columns, known: list[str], origin: str, named: str | None
 
 
 def _likely(columns: Columns, has_header: bool) -> str | None:
-    """The column that looks most like ids, where none is known to hold them."""
+    """Find the column that looks most like ids, where none is known to hold them."""
     likely = {}
     for position, (name, values) in enumerate(columns.items()):
         ids = _distinct_ids(values)
@@ -128,13 +128,13 @@ def _likely(columns: Columns, has_header: bool) -> str | None:
     return min(likely, key=likely.__getitem__, default=None)
 
 
-def find_id_column(frame: Frame, names: tuple[str, ...], settings: TableSettings, has_index: bool) -> str | None:
-    """By the user's word, else by the ids that it will be joined to, else by its name or its looks."""
+def find_id_column(frame: Frame, settings: TableSettings, has_index: bool) -> str | None:
+    """Find the id column: by the user's word, else by the ids that it will be joined to, else by name or looks."""
     columns = frame.columns
     by_key = {name_key(name): name for name in reversed(columns)}
     if settings.id_column and name_key(settings.id_column) in by_key:
         return by_key[name_key(settings.id_column)]
-    named = next((by_key[name] for name in names if name in by_key), None)
+    named = next((by_key[name] for name in settings.id_names if name in by_key), None)
     if len(columns) + len(frame.vectors) == 1:
         return named
     roles = {*words.CLASS_COLUMNS, *words.GROUP_COLUMNS, *words.PREDICTION_COLUMNS, name_key(settings.class_column)}

@@ -2,7 +2,7 @@
 
 import re
 import shlex
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -10,10 +10,9 @@ import pandas as pd
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.names import name_key
 from cbm_audit.inputs.tables import words
-from cbm_audit.inputs.tables.frame import LONG, Frame
+from cbm_audit.inputs.tables.frame import MAX_CELLS, Frame
 from cbm_audit.inputs.tables.ids import FEW_ROWS, counts_rows, id_of
 from cbm_audit.inputs.tables.settings import TableSettings
-from cbm_audit.inputs.tables.sheets import MAX_CELLS
 
 _CONCEPT = re.compile(r"(concept|attribute|attr|variable|tag)([ _]?(name|id))?|label[ _]?name")
 _PERHAPS_CONCEPT = re.compile(r"(label|feature|finding|category|property|question|name)([ _]?(name|id))?|tags|labels")
@@ -29,18 +28,18 @@ NOT_VISIBLE = 1  # CUB's lowest certainty
 
 
 @dataclass(frozen=True)
-class _Roles:
+class LongColumns:
     id: str
     concept: str
     value: str | None = None  # without one, the table lists what is present
 
 
-def widened(frame: Frame, id_columns: tuple[str, ...], settings: TableSettings) -> Frame | None:
-    """The table with a column a concept and its ids taken out, or None if it isn't long."""
+def find_columns(frame: Frame, settings: TableSettings) -> LongColumns | None:
+    """Find the columns of a long table's id, concept and value. Return None if the table isn't long."""
     roles = _as_given(frame, settings)
     if roles is None and 2 <= len(frame.columns) <= _MOST_COLUMNS and not frame.vectors:
-        roles = _by_names(frame, id_columns, settings) if frame.has_names else _by_places(frame)
-    return None if roles is None else _pivoted(frame, roles, settings)
+        return _by_names(frame, settings) if frame.has_names else _by_places(frame)
+    return roles
 
 
 def _repeats(values: np.ndarray) -> bool:
@@ -52,22 +51,22 @@ def _pairs_differ(frame: Frame, first: str, second: str) -> bool:
     return not pd.DataFrame({0: frame.columns[first], 1: frame.columns[second]}).duplicated().any()
 
 
-def _as_given(frame: Frame, settings: TableSettings) -> _Roles | None:
+def _as_given(frame: Frame, settings: TableSettings) -> LongColumns | None:
     names = [frame.find((name_key(name),)) for name in settings.long_columns]
     if not names or None in names:
         return None
-    roles = _Roles(*map(str, names))
+    roles = LongColumns(*map(str, names))
     # Every table without a header has columns of these numbers.
     is_another = not frame.has_names and not (_repeats(frame.columns[roles.id]) and _names_concepts(frame, roles))
     return None if is_another else roles
 
 
-def _names_concepts(frame: Frame, roles: _Roles) -> bool:
+def _names_concepts(frame: Frame, roles: LongColumns) -> bool:
     values = frame.columns[roles.concept]
     return _repeats(values) and not words.is_yes_no(values) and not words.has_fractions(values)
 
 
-def _id_column(frame: Frame, id_columns: tuple[str, ...], settings: TableSettings) -> str | None:
+def _id_column(frame: Frame, settings: TableSettings) -> str | None:
     if settings.id_column and (given := frame.find((name_key(settings.id_column),))):
         return given
     known, ranks = set(settings.ids or ()), {}
@@ -77,7 +76,7 @@ def _id_column(frame: Frame, id_columns: tuple[str, ...], settings: TableSetting
         first = set(map(id_of, pd.unique(values[:1000]) if values.dtype.kind in "biuf" else values[:1000])) - {""}
         are_files = bool(first) and all(map(words.FILE_NAME.fullmatch, first))
         are_known = not all(map(str.isdecimal, first)) and not known.isdisjoint(first)
-        is_named = name_key(name) in id_columns
+        is_named = name_key(name) in settings.id_names
         if (are_known or are_files or is_named or words.is_named_like_ids(name)) and not _is_concept(name):
             ranks[name] = (are_known, are_files, not counts_rows(values), is_named)
     return max(ranks, key=ranks.__getitem__, default=None)
@@ -87,7 +86,7 @@ def _is_concept(name: str) -> bool:
     return bool(_CONCEPT.fullmatch(name_key(name)))
 
 
-def _by_names(frame: Frame, id_columns: tuple[str, ...], settings: TableSettings) -> _Roles | None:
+def _by_names(frame: Frame, settings: TableSettings) -> LongColumns | None:
     def named(pattern: re.Pattern[str], among: list[str]) -> list[str]:
         return [name for name in among if pattern.fullmatch(name_key(name))]
 
@@ -95,7 +94,7 @@ def _by_names(frame: Frame, id_columns: tuple[str, ...], settings: TableSettings
     concepts = [name for name in named(_CONCEPT, names) if not words.is_yes_no(frame.columns[name])]
     concepts.sort(key=lambda name: name_key(name).endswith("id"))  # a name says more than a number
     values = named(_VALUE, names)
-    ids = _id_column(frame, id_columns, settings)
+    ids = _id_column(frame, settings)
     candidates = concepts or named(_PERHAPS_CONCEPT, names)
     if ids is None and candidates and values and names[0] not in (*candidates, *values):
         ids = names[0]
@@ -103,24 +102,26 @@ def _by_names(frame: Frame, id_columns: tuple[str, ...], settings: TableSettings
         return None
     if not _repeats(frame.columns[ids]):  # each image may have been asked about one concept
         is_plain = concepts and len(values) == 1 and len(names) == 3
-        return _Roles(ids, concepts[0], values[0]) if is_plain else None
+        return LongColumns(ids, concepts[0], values[0]) if is_plain else None
     others = [name for name in names if name != ids and not counts_rows(frame.columns[name])]
-    varying = [name for name in others if _names_concepts(frame, _Roles(ids, name)) and _pairs_differ(frame, ids, name)]
+    varying = [
+        name for name in others if _names_concepts(frame, LongColumns(ids, name)) and _pairs_differ(frame, ids, name)
+    ]
     concepts, raters = concepts or named(_PERHAPS_CONCEPT, varying), named(_RATER, names)
     rest = [name for name in others if name not in (*concepts, *raters) and name_key(name) not in _OF_THE_IMAGE]
     if concepts and (len(values) == 1 or len(rest) <= 1):
-        return _Roles(ids, concepts[0], next(iter(values or rest), None))
+        return LongColumns(ids, concepts[0], next(iter(values or rest), None))
     if varying and not raters:
         value = [name for name in values + others if name != varying[0]][:1]
         raise _unclear(frame, [ids, varying[0], *value])
     return None
 
 
-def _by_places(frame: Frame) -> _Roles | None:
-    """Without a header, the id comes first, then the concept, then the value."""
+def _by_places(frame: Frame) -> LongColumns | None:
+    """Find the columns of a table without a header: the id comes first, then the concept, then the value."""
     if len(frame.columns) > _MOST_WITHOUT_HEADER:
         return None
-    roles = _Roles(*list(frame.columns)[:3])
+    roles = LongColumns(*list(frame.columns)[:3])
     ids = frame.columns[roles.id]
     are_numbers = words.number(id_of(ids[0])) is not None
     if are_numbers and (frame.rows <= FEW_ROWS or words.has_fractions(ids) or words.is_yes_no(ids)):
@@ -146,7 +147,7 @@ def _unclear(frame: Frame, columns: list[str]) -> InputError:
 
 
 def _numbered(frame: Frame, name: str, *, are_ids: bool) -> tuple[np.ndarray, list[str]]:
-    """Each row's place among the column's distinct values, and those values."""
+    """Return each row's place among the column's distinct values, and those values."""
     codes, tokens = words.tokens(frame.columns[name])
     texts = [id_of(token) if are_ids or words.NUMBER.fullmatch(token) else token for token in tokens]
     is_blank = np.array([not text for text in texts])[codes]
@@ -165,15 +166,15 @@ def _numbered(frame: Frame, name: str, *, are_ids: bool) -> tuple[np.ndarray, li
     return np.array([place[key(text)] for text in texts[:-1]])[codes], distinct
 
 
-def _certainty(frame: Frame, roles: _Roles) -> str | None:
-    """The column in which CUB says how sure each annotator was, as a number or in words."""
-    is_cub = not frame.has_names and roles == _Roles("0", "1", "2")
+def _certainty(frame: Frame, roles: LongColumns) -> str | None:
+    """Find the column in which CUB says how sure each annotator was, as a number or in words."""
+    is_cub = not frame.has_names and roles == LongColumns("0", "1", "2")
     name = frame.find(("3",) if is_cub else ("certainty_id", "certainty id", "certainty"))
     return name if name and words.known_words(frame.columns[name]) <= _CERTAINTIES else None
 
 
-def _refuse_conflicts(frame: Frame, roles: _Roles, cells: np.ndarray, values: np.ndarray) -> None:
-    """`cells` numbers each row's pair of id and concept."""
+def _refuse_conflicts(frame: Frame, roles: LongColumns, cells: np.ndarray, values: np.ndarray) -> None:
+    """Refuse two values for one pair of id and concept. `cells` numbers each row's pair."""
     codes, tokens = words.tokens(values)
     answers = pd.DataFrame(
         {"cell": cells, "value": pd.factorize(np.array(list(map(words.code_key, tokens))))[0][codes]}
@@ -188,8 +189,9 @@ def _refuse_conflicts(frame: Frame, roles: _Roles, cells: np.ndarray, values: np
         )
 
 
-def _pivoted(frame: Frame, roles: _Roles, settings: TableSettings) -> Frame:
-    """A pair of id and concept that the table lacks becomes a blank."""
+def pivoted(frame: Frame, settings: TableSettings) -> Frame:
+    """Give a long table a column for each concept. A pair of id and concept that it lacks becomes a blank."""
+    roles = LongColumns(str(frame.layout.id_column), *frame.layout.long_columns)
     rows, ids = _numbered(frame, roles.id, are_ids=True)
     places, concepts = _numbered(frame, roles.concept, are_ids=False)
     if len(ids) * len(concepts) > MAX_CELLS:
@@ -220,8 +222,9 @@ def _pivoted(frame: Frame, roles: _Roles, settings: TableSettings) -> Frame:
             columns[name] = frame.columns[name][first_rows]
         else:
             left_out[name] = "not the id, concept or value of a long table"
-    wide = Frame(columns, len(ids), frame.origin, ids, decimal=frame.decimal, notes=notes, left_out=left_out)
-    return replace(wide, form=LONG, id_column=roles.id)
+    return Frame(
+        columns, len(ids), frame.origin, ids, decimal=frame.decimal, notes=notes, layout=frame.layout, left_out=left_out
+    )
 
 
 def not_visible_note(origin: str, column: str, count: int) -> str:

@@ -3,6 +3,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 
 from cbm_audit.core.arrays import has_fractions
 from cbm_audit.core.names import name_key
@@ -21,11 +22,18 @@ ODD_NUMBER = re.compile(r"\(?[-+]?\d[\d.,'\s]*\)?-?")  # such as 1,234.5 or (3):
 
 
 def serves_otherwise(name: str, values: np.ndarray, settings: TableSettings) -> bool:
+    """Whether another input took this column. Another table's column of the same name may hold something else."""
     key = name_key(name)
     if settings.class_column is not None and key == name_key(settings.class_column):
         return True
-    is_taken = any(column.name and name_key(column.name) == key for column in settings.taken)
-    return is_taken and settings.role_of(name, texts(values)) is not None
+    same_name = (column for column in settings.taken if column.name and name_key(column.name) == key)
+    return any(_agree(column.values, texts(values)) for column in same_name)
+
+
+def _agree(taken: np.ndarray, values: np.ndarray) -> bool:
+    """Whether two columns agree wherever the taken one is known, since its reader may know more words for unknown."""
+    known = pd.notna(taken)
+    return len(taken) == len(values) and np.array_equal(taken[known], values[known])
 
 
 def holds_groups(values: np.ndarray) -> bool:

@@ -11,14 +11,14 @@ from cbm_audit.core.errors import InputError
 from cbm_audit.core.names import name_key
 from cbm_audit.inputs import formats
 from cbm_audit.inputs.tables import words
+from cbm_audit.inputs.tables.frame import MAX_CELLS
 from cbm_audit.inputs.tables.settings import TableSettings
-from cbm_audit.inputs.tables.sheets import MAX_CELLS
 
 SUFFIXES = (".parquet", ".parq", ".pq")
 
 
 def read_parquet(path: Path, files: list[Path], settings: TableSettings) -> pd.DataFrame:
-    """The `files`, which are `path` or lie below it, as one table. Images and ignored lists stay on the disk."""
+    """Read the `files` at or below `path` as one table. Images stay on the disk, and ignored lists come empty."""
     try:
         from pyarrow import parquet
     except ImportError as error:
@@ -34,8 +34,9 @@ def read_parquet(path: Path, files: list[Path], settings: TableSettings) -> pd.D
             if cells > MAX_CELLS:
                 raise InputError(f"{path}: has over {MAX_CELLS:,} cells. Save it as .npy or Zarr.")
             part = _with_label_names(opened.read(wanted).to_pandas(), opened.schema_arrow.metadata or {}, settings)
+            unread = [name for name in opened.schema_arrow.names if not {name, f"{name}.path"} & set(wanted)]
         partitions = dict(name.split("=", 1) for name in file.relative_to(path).parts[:-1] if "=" in name)
-        parts.append(part.assign(**partitions))
+        parts.append(part.assign(**dict.fromkeys(unread) | partitions))
         if set(parts[-1].columns) != set(parts[0].columns):
             raise InputError(f"{path}: {files[0].name} and {file.name} have different columns. Give one table's files.")
     if len(parts) == 1:
@@ -53,7 +54,6 @@ def _wanted_columns(schema: Any, settings: TableSettings) -> list[str]:
 
     ignored, wanted = set(map(name_key, settings.ignore)), []
     for column in schema:
-        settings.seen[name_key(column.name)] = column.name
         if types.is_struct(column.type) and {part.name for part in column.type} == {"bytes", "path"}:
             wanted.append(f"{column.name}.path")
         elif not (name_key(column.name) in ignored and (types.is_nested(column.type) or "binary" in str(column.type))):
@@ -62,7 +62,7 @@ def _wanted_columns(schema: Any, settings: TableSettings) -> list[str]:
 
 
 def _with_label_names(table: pd.DataFrame, metadata: dict[bytes, bytes], settings: TableSettings) -> pd.DataFrame:
-    """Hugging Face stores categories as numbers, with -1 for unknown, and their names in the file's metadata."""
+    """Name the categories that Hugging Face stores as numbers, with -1 for unknown, from the file's metadata."""
     features = json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features", {})
     for column in features.keys() & set(table.columns):
         feature = features[column][0] if isinstance(features[column], list) else features[column]

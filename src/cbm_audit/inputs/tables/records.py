@@ -36,7 +36,7 @@ def read_json(path: Path, text: str) -> pd.DataFrame:
 
 
 def table_of(records: list[dict[Any, Any]], origin: str) -> pd.DataFrame:
-    """A column a key. A key that a record lacks is a blank."""
+    """Make a table with a column for each key. A key that a record lacks is a blank."""
     with reading(origin, "a list of records"):
         if all("data" in record and "annotations" in record for record in records):
             records = [row for task in records for row in _annotations_of(task)]
@@ -48,7 +48,7 @@ def _cell(value: Any) -> Any:
 
 
 def _annotations_of(task: dict[str, Any]) -> list[dict[str, Any]]:
-    """A task of Label Studio's full export, as its CSV export has it: a row an annotation, a column a question."""
+    """Flatten a task of Label Studio's full export to a row for each annotation, as its CSV export does."""
     rows = []
     for annotation in task["annotations"]:
         if annotation.get("was_cancelled"):
@@ -62,15 +62,13 @@ def _annotations_of(task: dict[str, Any]) -> list[dict[str, Any]]:
     return rows
 
 
-def annotated_rows(frame: Frame) -> np.ndarray:
-    """Label Studio can also export the tasks that nobody has opened. Their empty cells don't mean "no tag"."""
-    column = frame.find(("annotation_id",))
-    is_annotated = pd.notna(texts(frame.columns[column])) if column else np.zeros(0, dtype=bool)
-    return np.flatnonzero(is_annotated) if is_annotated.any() else np.arange(frame.rows)
-
-
 def without_bookkeeping(frame: Frame) -> Frame:
-    """An export of Label Studio without the columns that it adds, and with its files named as they were given."""
+    """Remove the columns that Label Studio adds to an export, and name its files as they were given.
+
+    It can also export the tasks that nobody has opened. Their empty cells don't mean "no tag", so those rows go.
+    """
+    if (column := frame.find(("annotation_id",))) and (is_annotated := pd.notna(texts(frame.columns[column]))).any():
+        frame = frame.only(np.flatnonzero(is_annotated))
     by_key = {name_key(name).replace(" ", "_"): name for name in frame.columns}
     if not {"annotation_id", "annotator"} <= by_key.keys():
         return frame

@@ -1,16 +1,15 @@
 """What the user, and the inputs read so far, say about how to read a table."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from cbm_audit.core.errors import InputError, choices, some
 from cbm_audit.core.names import id_key, name_key
 from cbm_audit.data.given import Column
-from cbm_audit.inputs.tables.words import SPLITS, UNKNOWN, code_key
+from cbm_audit.inputs.tables.words import ID_COLUMNS, SPLITS, UNKNOWN, code_key
 
 READING_OPTIONS = (
     "id_column",
@@ -35,11 +34,10 @@ class TableSettings:
     label_codes: Mapping[str, str] = field(default_factory=dict)  # a cell's `code_key` -> one of MEANINGS
     list_separators: Mapping[str, str] = field(default_factory=dict)  # column -> what joins values; "" if nothing does
     long_columns: tuple[str, ...] = ()  # of the id, the concept and, if there is one, the value
-    rater: str | None = None  # whose rows to take from a table with a column of raters; "" asks for their names
+    id_names: tuple[str, ...] = ID_COLUMNS  # the headings that mark a column of ids
     ids: list[str] | None = None  # those of the rows that the table will be joined to
     rows: int | None = None  # how many those rows are
     taken: tuple[Column, ...] = ()  # the columns that serve as class, split, group or prediction
-    seen: dict[str, str] = field(default_factory=dict)  # every column name met, shared among copies
     unread_above: float = np.inf  # a larger array of scores is left where it is
 
     @classmethod
@@ -54,7 +52,7 @@ class TableSettings:
         long_columns: str | Sequence[str | int] | None = None,
         **unknown: Any,
     ) -> "TableSettings":
-        """Takes the READING_OPTIONS. None, or an empty value, is an option that wasn't given."""
+        """Check the READING_OPTIONS. None, or an empty value, is an option that wasn't given."""
         for name in unknown:
             raise InputError(f"There is no keyword {name!r}. {choices(name, READING_OPTIONS)}")
         names = [ignore] if isinstance(ignore, str) and ignore else ignore or ()
@@ -72,32 +70,25 @@ class TableSettings:
         return replace(self, ids=ids, rows=rows)
 
     def separator_of(self, column: str) -> str | None:
-        """What the user said joins the values in that column's cells: "" for nothing, and None if they didn't say."""
+        """Return what the user said joins a column's values: "" for nothing, and None if they didn't say."""
         return self.list_separators.get(name_key(column), self.list_separators.get(_EVERY_COLUMN))
 
-    def role_of(self, name: str, values: np.ndarray) -> Column | None:
-        """The taken column that this one is. Another table's column of the same name may hold something else."""
-        same_name = (column for column in self.taken if column.name and name_key(column.name) == name_key(name))
-        return next((column for column in same_name if _agree(column.values, values)), None)
+    def names_ids(self, heading: object) -> bool:
+        return name_key(heading) in self.id_names or (self.id_column and name_key(self.id_column)) == name_key(heading)
 
-    def check_all_used(self) -> None:
-        """A misspelt name would otherwise do nothing, silently."""
+    def check_all_used(self, headings: Iterable[str]) -> None:
+        """Refuse an option that names none of the tables' `headings`, since it would silently do nothing."""
+        seen = {name_key(name): name for name in headings if name}
         named = [("id_column", self.id_column), ("class_column", self.class_column)]
         named += [("ignore", name) for name in self.ignore]
         named += [("list_separator", name) for name in self.list_separators if name != _EVERY_COLUMN]
         named += [("long_columns", name) for name in self.long_columns]
         for key, name in named:
-            if name is not None and name_key(name) not in self.seen:
+            if name is not None and name_key(name) not in seen:
                 raise InputError(
                     f"--{key.replace('_', '-')} ({key}): no table has a column {name!r}. "
-                    + choices(name, self.seen.values(), 20)
+                    + choices(name, seen.values(), 20)
                 )
-
-
-def _agree(taken: np.ndarray, values: np.ndarray) -> bool:
-    """Wherever the taken column is known, since its reader may know more words for unknown."""
-    known = pd.notna(taken)
-    return len(taken) == len(values) and np.array_equal(taken[known], values[known])
 
 
 def _split_codes(given: Mapping[Any, str]) -> dict[str, str]:

@@ -9,10 +9,9 @@ from cbm_audit.core.errors import InputError
 from cbm_audit.core.names import name_key
 from cbm_audit.inputs.tables import words
 from cbm_audit.inputs.tables.cells import spellings
-from cbm_audit.inputs.tables.frame import Frame
+from cbm_audit.inputs.tables.frame import MAX_CELLS, Frame
 from cbm_audit.inputs.tables.lists import Parts, find_lists
 from cbm_audit.inputs.tables.settings import TableSettings
-from cbm_audit.inputs.tables.sheets import MAX_CELLS
 
 _OPPOSITE = {"positive": "negative", "present": "absent"}
 _SIGN = re.compile("|".join(_OPPOSITE))

@@ -32,7 +32,7 @@ class FileLabeller(Section):
         settings = TableSettings.of(self.id_column, self.ignore).for_rows(list(map(id_key, ids)), None)
         settings = replace(settings, unread_above=sampling.HELD_CELLS)
         labels = respelt(as_labels(self.path, "surrogate", concepts=known, settings=settings), known)
-        settings.check_all_used()
+        settings.check_all_used(labels.headings)
         mismatch = partial_match_note(labels, known, "the true labels") if known else None
         for note in filter(None, [*labels.notes, mismatch]):
             warnings.warn(note, stacklevel=2)
