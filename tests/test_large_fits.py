@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from support import studies
+from support.loading import loaded
 
 from cbm_audit import fit_model, repair, repair_shift
 from cbm_audit.core import parallel
@@ -16,7 +17,6 @@ from cbm_audit.data.given import Activations
 from cbm_audit.data.samples import Samples
 from cbm_audit.datasets import folder
 from cbm_audit.evidence import sampling
-from cbm_audit.evidence.gather import gather
 from cbm_audit.evidence.overlap import fitted_held_rows, fitted_rows
 from cbm_audit.inputs import readers
 from cbm_audit.models.concept_model import ConceptModel
@@ -94,7 +94,7 @@ def test_few_labels_among_many_rows_get_a_sample_of_their_own_and_true_ones_all_
     lower_limit()
     labels = SURROGATE | {"labels": np.where(np.arange(ROWS)[:, None] % step, 9, NOISY).astype(np.int8)}
     fitting = "truth" if method == "pcbm" else "labeller"
-    evidence = gather(ACTIVATIONS, surrogate=labels, fitting=fitting, reading={"label_codes": {9: "unknown"}})
+    evidence = loaded(ACTIVATIONS, surrogate=labels, hold=fitting, reading={"label_codes": {9: "unknown"}})
     assert len(evidence.samples) < ROWS / 2
     np.testing.assert_array_equal(
         evidence.surrogate.scores[evidence.samples.positions % step == 0],
@@ -108,11 +108,11 @@ def test_few_labels_among_many_rows_get_a_sample_of_their_own_and_true_ones_all_
 def test_wide_activations_are_sampled_too_and_a_lost_class_is_named(lower_limit, monkeypatch):
     lower_limit()
     monkeypatch.setattr(sampling, "HELD_CELLS", 4 * SAMPLE)
-    assert len(gather(VALUES[:, :4], surrogate=NOISY[:, :1], fitting="labeller").samples) == ROWS
-    held = gather(VALUES, surrogate=NOISY[:, :1], fitting="labeller").samples.positions
+    assert len(loaded(VALUES[:, :4], surrogate=NOISY[:, :1], hold="labeller").samples) == ROWS
+    held = loaded(VALUES, surrogate=NOISY[:, :1], hold="labeller").samples.positions
     assert len(held) == SAMPLE
     classes = np.where(np.arange(ROWS) == np.setdiff1d(np.arange(ROWS), held)[0], "rare", "common")
-    assert "no training row of the class 'rare'" in gather(VALUES, classes=classes, fitting="labeller").notes[-1]
+    assert "no training row of the class 'rare'" in loaded(VALUES, classes=classes, hold="labeller").notes[-1]
 
 
 def test_a_repair_on_a_sample_keeps_every_true_label_and_records_their_whole_groups(lower_limit):
@@ -132,7 +132,7 @@ def test_a_repair_on_a_sample_keeps_every_true_label_and_records_their_whole_gro
 
 def test_a_group_counts_as_fitted_through_a_row_that_is_not_held(lower_limit):
     lower_limit()
-    evidence = gather(ACTIVATIONS, groups=pd.Series(np.arange(ROWS) // 4, IDS), fitting="labeller")
+    evidence = loaded(ACTIVATIONS, groups=pd.Series(np.arange(ROWS) // 4, IDS), hold="labeller")
     by_concept = (np.arange(ROWS)[:, None] % [8, 12, 16]) == 0
     model = replace(MODEL, fitted=(FittedRows.of(EVERY_ROW.activations, by_concept, np.arange(ROWS) % 20 == 0),))
     assert len(evidence.samples) == SAMPLE

@@ -5,12 +5,12 @@ import shlex
 import numpy as np
 import pandas as pd
 import pytest
+from support.loading import loaded
 from support.planted import named
 from support.reviews import scored_images
 
 from cbm_audit import InputError, audit
 from cbm_audit.auditing.explanation import explain_row
-from cbm_audit.evidence.gather import gather
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.report import explanation_page
 from cbm_audit.solvers.linear import Linear
@@ -67,7 +67,7 @@ def decision():
     values[0] = np.array([3, 1, -2]) * 400 / 399
     head = Linear(np.array([[5.0, 5, 5], [7, 7, 6], [5, 5, 5]]), np.zeros(3))
     model = ConceptModel(list("abc"), (Linear(np.eye(3), np.zeros(3)),), np.array([0, 0, np.nan]), head, list("xyz"))
-    return gather(values, model=model, truth=named(truth)[["a", "b"]])
+    return loaded(values, model=model, truth=named(truth)[["a", "b"]])
 
 
 def test_an_explanation_gives_each_concepts_share_state_and_verdict(decision):

@@ -9,9 +9,9 @@ import torch
 from scipy import sparse
 from scipy.stats import rankdata
 from support.label_forms import FORMS, Table
+from support.loading import loaded
 
 from cbm_audit import InputError, audit
-from cbm_audit.evidence.gather import gather
 from cbm_audit.inputs.readers import as_activations, as_classes_or_logits, as_groups, as_labels, as_scores, read_rows
 
 TABLE = Table.random(1, complete=True)
@@ -24,9 +24,7 @@ def scores(ids=TABLE.ids, prefix=""):
 
 
 def assert_joined(truth, scored=None, ignore=(), **options):
-    evidence = gather(
-        None, scores=scores() if scored is None else scored, truth=truth, reading={"ignore": ignore}, **options
-    )
+    evidence = loaded(scores=scores() if scored is None else scored, truth=truth, reading={"ignore": ignore}, **options)
     np.testing.assert_array_equal(evidence.truth.table, TABLE.values[::-1])
     return evidence
 
@@ -77,7 +75,7 @@ def test_lists_of_present_and_of_absent_concepts_leave_the_others_unknown(tmp_pa
         table.set_index("image_id").map(";".join).to_csv(path := tmp_path / "labels.csv")
     else:
         table.to_json(path, orient="records")
-    np.testing.assert_array_equal(gather(None, scores=scores(), truth=path).truth.table, values[::-1])
+    np.testing.assert_array_equal(loaded(scores=scores(), truth=path).truth.table, values[::-1])
 
 
 def test_a_concept_that_is_listed_as_present_and_as_absent_is_refused():
@@ -94,23 +92,23 @@ def test_a_value_with_a_question_mark_is_unknown_and_not_absent():
     expected = [[1, 0, 1, 1], [np.nan, np.nan, np.nan, 1], [0, 1, 0, 1], [1, 0, 1, 0]]
     np.testing.assert_array_equal(labels.values, expected)
     assert any("'red?'" in note for note in labels.notes)
-    evidence = gather(np.eye(4), truth=table, reading={"label_codes": {"red?": "category"}})
+    evidence = loaded(np.eye(4), truth=table, reading={"label_codes": {"red?": "category"}})
     assert "tags=red?" in evidence.concepts
 
 
 def test_words_for_present_and_absent_get_advice_that_works():
     table = pd.DataFrame(np.where(TABLE.values, "positive", "negative"), pd.Index(TABLE.ids, name="id"), TABLE.names)
     with pytest.raises(InputError, match="'negative', 'positive' were read as categories.*--label-code"):
-        gather(None, scores=scores(), truth=table)
+        loaded(scores=scores(), truth=table)
     codes = {"label_codes": {"positive": "present", "negative": "absent"}}
-    evidence = gather(None, scores=scores(), truth=table, reading=codes)
+    evidence = loaded(scores=scores(), truth=table, reading=codes)
     np.testing.assert_array_equal(evidence.truth.table, TABLE.values[::-1])
 
 
 def test_a_file_name_that_fits_two_ids_joins_nothing():
     twice = [f"{folder}/a.jpg" for folder in ROWS]
     with pytest.raises(InputError, match="share no id"):
-        gather(None, scores=scores(twice), truth=TABLE.wide()[:1].set_axis(["a.jpg"]))
+        loaded(scores=scores(twice), truth=TABLE.wide()[:1].set_axis(["a.jpg"]))
 
 
 def test_an_ignored_image_column_still_names_the_rows(tmp_path):
@@ -179,7 +177,7 @@ def test_sparse_scores_stay_sparse(tmp_path, form):
     read = as_scores(source)
     assert (type(read.values), read.is_unread) == (sparse.csr_array, True)
     np.testing.assert_array_equal(read_rows(read, np.array([5, 2, 5]), "scores").values, codes[[5, 2, 5]])
-    np.testing.assert_array_equal(gather(None, scores=source, truth=TABLE.values).scores.values, codes)
+    np.testing.assert_array_equal(loaded(scores=source, truth=TABLE.values).scores.values, codes)
     np.testing.assert_array_equal(as_activations(source).values[3:9], codes[3:9])
 
 

@@ -15,6 +15,7 @@ from typer.testing import CliRunner
 
 from cbm_audit import AuditReport, InputError, Review, audit, fit_model
 from cbm_audit.cli import naming, reviewing
+from cbm_audit.evidence import sampling
 from cbm_audit.naming import inputs, search
 from cbm_audit.naming.partition import partition
 from cbm_audit.naming.run import name_units
@@ -81,7 +82,7 @@ def test_the_form_of_the_scores_and_the_order_of_rows_change_nothing(monkeypatch
     expected = name_units(sparse.csr_array(CODES), truth=TRUTH).concepts[shown]
     shuffled = name_units(CODES[order], truth=TRUTH.iloc[order].reset_index(drop=True))
     pd.testing.assert_frame_equal(shuffled.concepts[shown], expected)
-    monkeypatch.setattr(inputs, "HELD_CELLS", 100)  # so that the array counts as too large to read at once
+    monkeypatch.setattr(sampling, "HELD_CELLS", 100)  # so that the array counts as too large to read at once
     pd.testing.assert_frame_equal(name_units(CODES, truth=TRUTH).concepts[shown], expected)
 
 

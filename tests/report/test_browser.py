@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 from PIL import Image
 from support.browser import BROWSER, launched, opened
+from support.loading import loaded
 from support.reviews import scored_images
 
 from cbm_audit import audit
 from cbm_audit.auditing.explanation import explain_row
-from cbm_audit.evidence.gather import gather
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.report import explanation_page, study_page
 from cbm_audit.solvers.linear import Linear
@@ -43,7 +43,7 @@ def audited(tmp_path_factory):
     head = Linear(np.eye(2, len(NAMES)) + np.eye(2, len(NAMES), 6), np.zeros(2))
     identity = Linear(np.eye(len(NAMES)), np.zeros(len(NAMES)))
     model = ConceptModel(NAMES, (identity,), np.zeros(len(NAMES)), head, ["gull", "wren"])
-    found = explain_row(gather(scores.to_numpy(), model=model), "0", 0)
+    found = explain_row(loaded(scores.to_numpy(), model=model), "0", 0)
     (root / "out/explanation.html").write_text(explanation_page.render(found, root / "images/secret0.png"))
 
     about = {"study": "s", "credit": "", "seeds": [0], "backbones": {}, "labellers": {}, "described": {}, "notes": []}

@@ -9,8 +9,7 @@ import numpy as np
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.groups import Groups, group_numbers
 from cbm_audit.data.given import Activations, Column
-from cbm_audit.evidence.gather import check_same_features
-from cbm_audit.evidence.load import load_tables
+from cbm_audit.evidence.load import check_same_features, load_tables
 from cbm_audit.evidence.sources import Sources
 from cbm_audit.evidence.views import (
     labeller_of,

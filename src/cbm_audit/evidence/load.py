@@ -1,26 +1,37 @@
 """The first step of every public call: read its sources, and join them into one `Evidence`."""
 
 import warnings
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
-from cbm_audit.core.errors import InputError
+import numpy as np
+
+from cbm_audit.core.arrays import is_binary, unknown
+from cbm_audit.core.errors import InputError, some
+from cbm_audit.core.groups import Groups, group_numbers
+from cbm_audit.core.names import name_key
+from cbm_audit.data.given import Activations, Column, Labels, Reading
+from cbm_audit.data.samples import Samples
+from cbm_audit.data.scores import Scores, Surrogate
+from cbm_audit.evidence import sampling
+from cbm_audit.evidence.consensus import of_raters
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.gather import gather
+from cbm_audit.evidence.predictions import number_predictions
+from cbm_audit.evidence.read_sources import Auxiliary, ReadSources, read_sources
 from cbm_audit.evidence.reviewed import with_review
 from cbm_audit.evidence.sources import Sources
-from cbm_audit.storage.review_file import AnswerFile, is_export, is_review
+from cbm_audit.evidence.views import scores_of, with_truth, without_shared_groups
+from cbm_audit.inputs import readers
+from cbm_audit.inputs.joins import RowJoin, concept_list, select_concepts
+from cbm_audit.inputs.names import partial_match_note, respelt
+from cbm_audit.storage.review_file import AnswerFile, is_review
 
 # Which rows of a large input are held in memory: all, a sample to audit, or a sample to fit on. A fit to "truth" takes
 # the table `surrogate` as true labels too, so that table loses no row.
 Holding = Literal["all", "audit", "labeller", "truth"]
-
-
-def _as_exported(evidence: Evidence, path: Path) -> Evidence:
-    note = f"{path} has a review's answers without their weights. To judge a model, give the review's folder instead."
-    return replace(evidence, truth=replace(evidence.truth, lacks_weights=True), notes=(*evidence.notes, note))
+_FITS = ("labeller", "truth")
 
 
 def load(sources: Sources, hold: Holding = "all", needed_ids: Collection[str] = ()) -> Evidence:
@@ -28,16 +39,12 @@ def load(sources: Sources, hold: Holding = "all", needed_ids: Collection[str] = 
 
     A sample of a large input always has the rows with true labels, and the `needed_ids`.
     """
-    given: dict[str, Any] = vars(sources) | {
-        "may_sample": hold == "audit",
-        "fitting": None if hold in ("all", "audit") else hold,
-    }
+    read = read_sources(sources)
     if not is_review(sources.truth):
-        evidence = gather(needed_ids=needed_ids, **given)
-        return _as_exported(evidence, Path(sources.truth)) if is_export(sources.truth) else evidence
+        return join_sources(read, read.row_join(), hold, needed_ids)
     answers = AnswerFile(Path(sources.truth))
     frame = answers.frame()
-    evidence = gather(needed_ids={*needed_ids, *frame.ids}, **given | {"truth": None})
+    evidence = join_sources(read, read.row_join(), hold, {*needed_ids, *frame.ids})
     if not evidence.concepts:  # no other input names any
         names = [concept.name for concept in frame.concepts]
         evidence = Evidence.of(evidence.samples, names, population=evidence.population, notes=evidence.notes)
@@ -52,3 +59,218 @@ def load_tables(sources: Sources, hold: Holding = "all") -> Evidence:
     for note in evidence.notes:
         warnings.warn(note, stacklevel=3)
     return evidence
+
+
+def join_sources(read: ReadSources, join: RowJoin, hold: Holding = "all", needed_ids: Collection[str] = ()) -> Evidence:
+    """Put the sources in one order of rows and of concepts, and hold the rows that `hold` asks for."""
+    read, name_notes = _spelt_alike(read)
+    inputs: list[Labels | Column] = [*read.tables(), *read.columns.values()]
+    join.notes += [note for each in inputs for note in each.notes]
+    concepts = _all_concepts(read)
+    population, group_notes = without_shared_groups(_population(read, join))
+    samples, size_notes = _held(population, len(concepts), read, join, hold, needed_ids)
+    evidence = _with_concept_tables(Evidence.of(samples, concepts, population=population), read, join)
+    if "classes" in read.columns and read.class_concepts:
+        evidence = replace(evidence, class_table=_class_table(read.class_concepts, evidence, join.notes))
+    if read.auxiliary:
+        evidence = replace(evidence, auxiliary=_auxiliary_set(read.auxiliary, evidence, join.notes, hold))
+    notes = dict.fromkeys([*join.notes, *name_notes, *group_notes, *size_notes])
+    return replace(evidence, readings=readings_of(read.tables()), notes=tuple(notes))
+
+
+def readings_of(tables: Iterable[Labels]) -> tuple[Reading, ...]:
+    """Return each table's reading once. The votes behind a table of shares have one between them."""
+    return tuple({id(table.reading): table.reading for table in tables if table.reading}.values())
+
+
+def _spelt_alike(read: ReadSources) -> tuple[ReadSources, list[str]]:
+    """Spell every table's concepts as the first input spells them, and note those that it lacks."""
+    names, origin = (_model_names(read), read.model.origin) if read.model else (None, "")
+    notes: list[str] = []
+
+    def spelt(table: Labels) -> Labels:
+        nonlocal names, origin
+        if table.names and names:
+            table = respelt(table, names)
+            notes.extend(filter(None, [partial_match_note(table, names, origin)]))
+        elif table.names:
+            names, origin = table.names, table.origin
+        return table
+
+    auxiliary = read.auxiliary
+    alike = replace(
+        read,
+        scores=read.scores and spelt(read.scores),
+        surrogate=read.surrogate and spelt(read.surrogate),
+        ratings={rater: spelt(table) for rater, table in read.ratings.items()},
+        auxiliary=auxiliary and replace(auxiliary, labels=auxiliary.labels and spelt(auxiliary.labels)),
+        class_concepts=read.class_concepts and spelt(read.class_concepts),
+    )
+    return alike, notes
+
+
+def _model_names(read: ReadSources) -> list[str] | None:
+    """Return the model's names, or None if they only count the concepts and no other input uses them."""
+    names = read.model.concept_names if read.model else []
+    counts = names in ([str(i) for i in range(len(names))], [f"concept_{i}" for i in range(len(names))])
+    named = [table.names for table in read.tables() if table.names]
+    return None if counts and named and not any(set(names) & set(map(name_key, other)) for other in named) else names
+
+
+def _all_concepts(read: ReadSources) -> list[str]:
+    sources = [(table.origin, table.names, table.values.shape[1]) for table in read.tables()]
+    if read.model:
+        sources.insert(0, (read.model.origin, _model_names(read), len(read.model.concept_names)))
+    return concept_list(sources)
+
+
+def _population(read: ReadSources, join: RowJoin) -> Samples:
+    """Return every row, with its class, prediction, side of the split and group."""
+    rows = replace(read.rows, ids=join.ids) if read.scores and read.scores.ids else read.rows
+    samples = Samples.of("task", rows)
+    if classes := read.columns.get("classes"):
+        class_names, codes = readers.class_codes(join.column(classes))
+        samples = replace(samples, class_names=class_names, codes=codes)
+    if predictions := read.columns.get("predictions"):
+        predicted, class_names, note = number_predictions(join.column(predictions), samples.class_names, predictions)
+        samples = replace(samples, predictions=predicted, class_names=class_names)
+        join.notes += [note] if note else []
+    if split := read.columns.get("split"):
+        side = join.column(split)
+        samples = replace(samples, is_train=side == "train", is_test=side == "test", has_split=True)
+    return replace(samples, groups=_numbered(join, read.columns.get("groups")))
+
+
+def _numbered(join: RowJoin, groups: Column | None) -> Groups:
+    if groups is None:
+        return None
+    names = join.column(groups)
+    if missing := sum(name is None for name in names):
+        join.notes.append(f"{missing} rows have no group in {groups.origin}; each was taken to be a group by itself.")
+    return group_numbers(names)
+
+
+def _labelled_rows(join: RowJoin, tables: Iterable[Labels]) -> np.ndarray:
+    found = [np.empty(0, dtype=int)]
+    for table in tables:
+        is_labelled = np.append(readers.has_labels(table), False)
+        found.append(np.flatnonzero(is_labelled[join.positions(table)]))
+    return np.concatenate(found)
+
+
+def _held(
+    population: Samples, concepts: int, read: ReadSources, join: RowJoin, hold: Holding, needed_ids: Collection[str]
+) -> tuple[Samples, list[str]]:
+    """Return the rows to hold in memory, and a note if they are a sample."""
+    if hold == "all":
+        return sampling.holding(population, np.arange(len(population)), concepts)
+    surrogates = [read.surrogate] if read.surrogate else []
+    labelled = _labelled_rows(join, [*read.ratings.values(), *(surrogates if hold == "truth" else [])])
+    if hold == "audit":
+        return sampling.holding(population, sampling.rows_to_hold(population, concepts, labelled, needed_ids), concepts)
+    scored = (_labelled_rows(join, [table]) for table in surrogates)
+    return sampling.holding_to_fit(population, concepts, labelled, scored, needed_ids)
+
+
+def _joined(samples: Samples, join: RowJoin, table: Labels, kind: str, concepts: list[str]) -> np.ndarray:
+    """Read the table's values for those samples, and no other row. No `concepts` means all its columns."""
+    positions = join.positions(table)[samples.positions]
+    part = readers.read_rows(table, positions[positions >= 0], kind)
+    join.notes += part.notes
+    found = select_concepts(part, concepts) if concepts else part.values
+    if len(found) == len(positions):
+        return found
+    values = np.full((len(positions), found.shape[1]), np.nan, dtype=found.dtype)
+    values[positions >= 0] = found
+    return values
+
+
+def _with_concept_tables(evidence: Evidence, read: ReadSources, join: RowJoin) -> Evidence:
+    samples, concepts = evidence.samples, evidence.concepts
+    if read.surrogate:
+        for truth in read.ratings.values():
+            _match_categories(read.surrogate, truth, join.notes)
+    if read.ratings:
+        by_rater = {rater: _joined(samples, join, own, "truth", concepts) for rater, own in read.ratings.items()}
+        evidence = replace(evidence, truth=replace(of_raters(by_rater), lacks_weights=read.truth_is_export))
+    if read.truth_is_export:
+        join.notes.append(
+            f"{next(iter(read.ratings.values())).origin} has a review's answers without their weights. To judge a "
+            "model, give the review's folder instead."
+        )
+    if read.surrogate:
+        labels = _joined(samples, join, read.surrogate, "labels", concepts)
+        evidence = replace(evidence, surrogate=Surrogate.of("surrogate", labels, unknown(len(concepts)), "none"))
+    if read.scores:
+        # Its units come first among the concepts. They are taken by position, since two of them may share a name.
+        values = _joined(samples, join, read.scores, "scores", [])
+        thresholds = np.where(is_binary(values), 0.5, np.nan)
+        evidence = replace(evidence, scores=Scores(read.scores.values, values, concepts[: len(thresholds)], thresholds))
+    if read.model:
+        scores = replace(scores_of(read.model, evidence), names=concepts[: len(read.model.concept_names)])
+        evidence = replace(evidence, model=read.model, scores=scores)
+    return evidence
+
+
+def _match_categories(surrogate: Labels, truth: Labels, notes: list[str]) -> None:
+    """Stop reading a value that one table lacks as absent where each has values of its own: that may be spelling."""
+    for column in surrogate.categorical.keys() & truth.categorical.keys():
+        ours, theirs = (
+            {key for key in map(name_key, t.names or []) if key.startswith(f"{column}=")} for t in (surrogate, truth)
+        )
+        if ours - theirs and theirs - ours:
+            notes.append(
+                f"{surrogate.origin} has {some(sorted(ours - theirs))} and {truth.origin} has "
+                f"{some(sorted(theirs - ours))}. "
+                "These weren't compared; if they mean the same, spell them alike."
+            )
+            del surrogate.categorical[column], truth.categorical[column]
+
+
+def _class_table(table: Labels, evidence: Evidence, notes: list[str]) -> np.ndarray:
+    """Return the rows of the classes that occur, in their order, and then the others, which the oracle may predict."""
+    values = select_concepts(table, evidence.concepts)
+    classes = evidence.samples.class_names[: evidence.population.codes.max() + 1]  # the others are only ever predicted
+    names = table.ids or [str(row) for row in range(len(values))]
+    if table.ids is None and not set(classes) <= set(names):
+        own = evidence.model.class_names if evidence.model else None
+        names = own if own and set(map(name_key, classes)) <= set(map(name_key, own)) else classes
+        notes.append(f"{table.origin} names no classes: its rows were taken to be {some(names)}.")
+    row_of = {name_key(name): row for row, name in enumerate(names)}
+    missing = [name for name in classes if name_key(name) not in row_of]
+    if missing or len(names) != len(values):
+        cause = f"no row for the class {some(missing)}" if missing else f"{len(values)} rows for {len(names)} classes"
+        raise InputError(f"{table.origin}: has {cause}. Name each row in a 'class' column.")
+    first = [row_of.pop(name_key(name)) for name in classes]
+    return values[first + list(row_of.values())]
+
+
+def check_same_features(first: Activations, second: Activations) -> None:
+    if first.features and second.features and first.features != second.features:
+        raise InputError(
+            f"{first.origin} and {second.origin} name or order their columns differently. Make them the same."
+        )
+    widths = first.values.shape[1], second.values.shape[1]
+    if widths[0] != widths[1] or (first.space and second.space and first.space != second.space):
+        raise InputError(
+            f"{first.origin} ({widths[0]} features) and {second.origin} ({widths[1]}) come from different backbones, "
+            "layers or poolings. Extract both the same way."
+        )
+
+
+def _auxiliary_set(read: Auxiliary, task: Evidence, notes: list[str], hold: Holding) -> Evidence:
+    values = read.activations
+    if task.samples.width == 0:
+        raise InputError(f"{values.origin} can only be compared with the task's activations. Give those too.")
+    check_same_features(task.samples.activations, values)
+    join = RowJoin.of(values, [read.labels, read.groups])
+    samples = population = Samples.of("auxiliary", values, groups=_numbered(join, read.groups))
+    if hold in _FITS:
+        labelled = _labelled_rows(join, [read.labels] if read.labels else [])
+        samples, size_notes = sampling.holding_to_fit(population, len(task.concepts), labelled)
+        join.notes += [f"{values.origin}: {note}" for note in size_notes]
+    auxiliary = Evidence.of(samples, task.concepts, population=population)
+    if read.labels:
+        auxiliary = with_truth(auxiliary, _joined(samples, join, read.labels, "truth", task.concepts))
+    notes += join.notes
+    return auxiliary

@@ -25,7 +25,7 @@ _FITTING_WITHOUT_TRUTH = "Fits and their measurements use a uniform sample of {:
 
 
 def rows_to_hold(samples: Samples, concepts: int, labelled: np.ndarray, needed_ids: Collection[str]) -> np.ndarray:
-    """The `labelled` positions, those ids, and a uniform sample of the test rows and another of the rest.
+    """Pick an audit's rows: the `labelled` ones, the `needed_ids`, a uniform sample of test rows and one of the rest.
 
     The samples depend on the shape and the split alone, so a review finds the same rows again.
     """
@@ -56,20 +56,20 @@ def _rows_to_fit(
 
 
 def _topped_up(drawn: np.ndarray, subset: np.ndarray, size: int) -> np.ndarray:
-    """The further rows of the subset that make, with those already drawn, a uniform sample of it of that size."""
+    """Draw the further rows of the subset that make, with those already drawn, a uniform sample of it of that size."""
     is_drawn = np.isin(subset, drawn)
     return at_most(subset[~is_drawn], size - is_drawn.sum(), generator("further rows"))
 
 
 def _united(samples: Samples, parts: list[np.ndarray], needed_ids: Collection[str]) -> np.ndarray:
-    """A sample of over half the rows saves too little to be worth its loss."""
+    """Unite the parts and the `needed_ids`. Past half of the rows, take all, since a sample then saves too little."""
     needed = np.flatnonzero([row_id in needed_ids for row_id in samples.ids] if needed_ids else [])
     held = np.unique(np.concatenate([*parts, needed]))
     return held if len(held) <= len(samples) / 2 else np.arange(len(samples))
 
 
 def holding(population: Samples, rows: np.ndarray, concepts: int, use: str = _AUDITING) -> tuple[Samples, list[str]]:
-    """Those rows, and a note if they aren't all."""
+    """Return the rows to hold in memory, and a warning if they are a sample."""
     if len(rows) * concepts > MAX_CELLS:
         raise InputError(
             f"{population.activations.origin}: {len(rows):,} rows of {concepts:,} concepts would have to be in "
@@ -89,7 +89,7 @@ def holding_to_fit(
     scored: Iterable[np.ndarray] = (),
     needed_ids: Collection[str] = (),
 ) -> tuple[Samples, list[str]]:
-    """As for an audit, but mostly training rows. A solver holds its rows' activations, so wide ones count too.
+    """Return the rows to fit on, mostly training rows, and notes if they are a sample. Wide activations count too.
 
     `scored` has the positions that each labeller scored, and is only read if there are too many rows. A labeller that
     saw few rows, like classes that are known for few, gets a sample of the full size from its own.

@@ -219,26 +219,21 @@ def has_labels(table: Labels) -> np.ndarray:
         return map_rows(partial(_known_rows, table.label_codes if table.is_unread else {}), table.values)
 
 
-def _opened_scores(source: Any, role: str, settings: TableSettings) -> Frame | Labels:
+def open_scores(source: Any, settings: TableSettings) -> Frame | Labels:
+    """Open scores as far as their rows and ids, before it is known which of a table's columns serve otherwise."""
     if isinstance(source, Labels):
         return source
-    given = opened(source, role, (role, "labels", "values"), settings)
+    given = opened(source, "scores", ("scores", "labels", "values"), settings)
     return given if isinstance(given, Frame) else _labels_from_array(given, settings, "scores")
 
 
-def open_scores(source: Any, settings: TableSettings) -> tuple[Frame | Labels, TableSettings]:
-    """Something for `as_scores`, and settings with its rows, before it is known which columns serve otherwise."""
-    given = _opened_scores(source, "scores", settings)
-    return given, settings.for_rows(given.ids, given.rows if isinstance(given, Frame) else given.values.shape[0])
-
-
-def as_scores(source: Any, role: str = "scores", settings: TableSettings | None = None) -> Labels:
-    """A model's outputs: any finite numbers, NaN where unknown. Columns may share a name.
+def as_scores(source: Any, settings: TableSettings | None = None) -> Labels:
+    """Read a model's outputs: any finite numbers, NaN where unknown. Columns may share a name.
 
     Sparse scores stay a SciPy CSR array, and count as unread: `read_rows` gives dense rows of them.
     """
     settings = settings or TableSettings()
-    given = _opened_scores(source, role, settings)
+    given = open_scores(source, settings)
     if isinstance(given, Labels):
         return given
     scores = scores_from_frame(given, settings)

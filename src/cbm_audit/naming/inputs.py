@@ -1,4 +1,4 @@
-"""Reading and joining the inputs. Unlike in an audit, units, true concepts and a labeller's words share no axis."""
+"""Loading for `name_units`. Unlike in an audit, units, true concepts and a labeller's words share no axis."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -10,25 +10,19 @@ import numpy as np
 from cbm_audit.core.arrays import known_mean
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.names import unnumbered
-from cbm_audit.data.given import Activations, Column, Labels
-from cbm_audit.evidence.consensus import of_raters
+from cbm_audit.data.given import Labels
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.gather import gather
+from cbm_audit.evidence.load import join_sources, readings_of
 from cbm_audit.evidence.overlap import fitted_rows
+from cbm_audit.evidence.read_sources import ReadSources, read_sources
 from cbm_audit.evidence.reviewed import with_review
-from cbm_audit.evidence.sampling import HELD_CELLS
+from cbm_audit.evidence.sources import Sources
 from cbm_audit.evidence.views import subset, with_samples
 from cbm_audit.inputs import readers
-from cbm_audit.inputs.joins import RowJoin, concept_list
-from cbm_audit.inputs.names import respelt
-from cbm_audit.inputs.raters import as_ratings
-from cbm_audit.inputs.tables.settings import TableSettings
+from cbm_audit.inputs.joins import RowJoin
 from cbm_audit.models.concept_model import ProjectedRows
-from cbm_audit.models.importers import as_model
 from cbm_audit.naming.units import Units
 from cbm_audit.storage.review_file import AnswerFile, is_review
-
-_COLUMNS = {"classes": readers.as_classes, "groups": readers.as_groups, "split": readers.as_split_codes}
 
 
 @dataclass(frozen=True, eq=False)
@@ -53,56 +47,26 @@ class Inputs:
     vocabulary: Vocabulary | None
 
 
-@dataclass(frozen=True)
-class _Tables:
-    units: Labels
-    columns: dict[str, Column]
-    ratings: dict[str, Labels]
-    surrogate: Labels | None
-
-    def labels(self) -> list[Labels]:
-        return [table for table in (self.units, *self.ratings.values(), self.surrogate) if table]
+def _units(read: ReadSources) -> Labels:
+    """Return the scores, or else a model's, which are computed on demand."""
+    if read.model is None:
+        assert read.scores is not None
+        return read.scores
+    values: Any = ProjectedRows(read.model, read.rows.values)
+    return Labels(values, names=read.model.concept_names, origin=read.rows.origin, is_unread=True)
 
 
-def _read_tables(scores: Any, given: Mapping[str, Any], settings: TableSettings) -> _Tables:
-    opened, settings = readers.open_scores(scores, settings)
-    columns: dict[str, Column] = {}
-    for role, reader in _COLUMNS.items():
-        if given[role] is not None:
-            columns[role] = reader(given[role], settings=settings)  # type: ignore[operator]
-            settings = replace(settings, taken=tuple(columns.values()), ids=settings.ids or columns[role].ids)
-    if "split" in columns:
-        columns["split"] = readers.split_parts(columns["split"], settings)
-    units, truth = readers.as_scores(opened, settings=settings), given["truth"]
-    ratings = {} if truth is None or is_review(truth) else as_ratings(truth, None, settings)
-    surrogate = None
-    if given["surrogate"] is not None:
-        surrogate = readers.as_labels(given["surrogate"], "surrogate", settings=settings)
-        if surrogate.names is None:
-            raise InputError(
-                f"{surrogate.origin}: its columns have no names, so it can suggest none. Give a table with a heading "
-                "for each word, or an .npz with the keys 'surrogate' and 'names'."
-            )
-    read = [units, *columns.values(), *ratings.values(), surrogate]
-    settings.check_all_used(name for each in read if each for name in each.headings)
-    return _Tables(units, columns, ratings, surrogate)
-
-
-def _with_truth(evidence: Evidence, join: RowJoin, ratings: dict[str, Labels], truth: Any) -> Evidence:
-    if is_review(truth):
-        answers = AnswerFile(Path(truth))
-        names = list(dict.fromkeys(unnumbered([concept.name for concept in answers.frame().concepts])))
-        return with_review(Evidence.of(evidence.samples, names), answers)
-    if not ratings:
-        return evidence
-    first = next(iter(ratings.values()))
-    tables = {rater: respelt(table, first.names or []) for rater, table in ratings.items()}
-    names = concept_list((table.origin, table.names, table.values.shape[1]) for table in tables.values())
-    votes = {rater: join.labels(table, names) for rater, table in tables.items()}
-    return Evidence.of(evidence.samples, names, truth=of_raters(votes))
+def _with_answers(evidence: Evidence, answers: AnswerFile) -> Evidence:
+    names = list(dict.fromkeys(unnumbered([concept.name for concept in answers.frame().concepts])))
+    return with_review(Evidence.of(evidence.samples, names, notes=evidence.notes), answers)
 
 
 def _vocabulary(table: Labels, join: RowJoin) -> Vocabulary:
+    if table.names is None:
+        raise InputError(
+            f"{table.origin}: its columns have no names, so it can suggest none. Give a table with a heading for each "
+            "word, or an .npz with the keys 'surrogate' and 'names'."
+        )
     positions = join.positions(table)
     if not table.is_unread:
         positions = np.where(np.isnan(table.values).all(axis=1)[positions], -1, positions)
@@ -122,38 +86,27 @@ def _in_standard_order(inputs: Inputs) -> Inputs:
 
 
 def read_inputs(scores: Any, given: Mapping[str, Any], reading: Mapping[str, Any]) -> Inputs:
-    """`given` has the other keywords of `name_units` that are data. Each may be None."""
-    settings = replace(TableSettings.of(**reading), unread_above=HELD_CELLS)
-    model, features = None, None
-    if given["model"] is not None:
-        model, features = as_model(given["model"]), readers.as_activations(given["activations"], settings=settings)
-        model.check_fits(features)
-        codes: Any = ProjectedRows(model, features.values)
-        scores = Labels(
-            codes, features.ids, model.concept_names, features.origin, features.ids_are_index, is_unread=True
-        )
-    tables = _read_tables(scores, given, settings)
-    no_features = np.empty((tables.units.values.shape[0], 0), dtype=np.float32)
-    rows = Activations(no_features, tables.units.ids, None, tables.units.origin, tables.units.ids_are_index)
-    join = RowJoin.of(rows, [*tables.labels(), *tables.columns.values()])
-    joined = {role: replace(column, values=join.column(column), ids=None) for role, column in tables.columns.items()}
-    plain = gather(replace(rows, ids=None), **joined)  # type: ignore[arg-type]
-    evidence = _with_truth(
-        with_samples(plain, activations=replace(rows, ids=join.ids)), join, tables.ratings, given["truth"]
-    )
-    vocabulary = _vocabulary(tables.surrogate, join) if tables.surrogate else None
-    notes = [*join.notes, *plain.notes, *(note for table in tables.labels() for note in table.notes)]
-    if tables.units.reading and (left_out := tables.units.reading.left_out):
-        notes.append(f"These columns of {rows.origin} weren't taken as units: {some(left_out)}.")
-    if model and features and model.fitted:
+    """Load the sources of `name_units`. `given` has its other keywords that are data, each of which may be None."""
+    read = read_sources(Sources(scores=scores, reading=reading, **given), share_concepts=False)
+    join = read.row_join()
+    units = _units(read)
+    vocabulary = _vocabulary(read.surrogate, join) if read.surrogate else None
+    of_truth = replace(read, rows=replace(read.rows, ids=join.ids), model=None, scores=None, surrogate=None)
+    evidence = join_sources(of_truth, join)
+    if is_review(given["truth"]):
+        evidence = _with_answers(evidence, AnswerFile(Path(given["truth"])))
+    surrogates = [read.surrogate] if read.surrogate else []
+    notes = [*evidence.notes, *(note for table in (units, *surrogates) for note in table.notes)]
+    if units.reading and units.reading.left_out:
+        notes.append(f"These columns of {units.origin} weren't taken as units: {some(units.reading.left_out)}.")
+    model, features = read.model, read.rows
+    if model and model.fitted:
         was_seen = fitted_rows(model, replace(evidence.samples, activations=features))[0].any(axis=1)
         if lost := (was_seen & evidence.samples.is_test).sum():
             notes.append(
                 f"The model was fitted on {lost} of the held-out rows or their groups, so those judge no name."
             )
         evidence = with_samples(evidence, is_test=evidence.samples.is_test & ~was_seen)
-    readings = {
-        id(table.reading): table.reading for table in tables.labels() if table.reading and table is not tables.units
-    }
-    evidence = replace(evidence, notes=tuple(dict.fromkeys(notes)), readings=tuple(readings.values()))
-    return _in_standard_order(Inputs(evidence, Units.of(tables.units), vocabulary))
+    readings = (*evidence.readings, *readings_of(surrogates))
+    evidence = replace(evidence, model=model, notes=tuple(dict.fromkeys(notes)), readings=readings)
+    return _in_standard_order(Inputs(evidence, Units.of(units), vocabulary))

@@ -8,7 +8,7 @@ import numpy as np
 
 from cbm_audit.core.errors import InputError, choices, some
 from cbm_audit.core.names import id_key, name_key
-from cbm_audit.data.given import Column
+from cbm_audit.data.given import Activations, Column, Labels
 from cbm_audit.inputs.tables.words import ID_COLUMNS, SPLITS, UNKNOWN, code_key
 
 READING_OPTIONS = (
@@ -68,6 +68,12 @@ class TableSettings:
 
     def for_rows(self, ids: list[str] | None, rows: int | None) -> "TableSettings":
         return replace(self, ids=ids, rows=rows)
+
+    def after(self, *inputs: Activations | Labels | Column | None) -> "TableSettings":
+        """Return settings that expect the rows of those inputs. The first that has ids gives them."""
+        given = [each for each in inputs if each]
+        ids = self.ids or next((each.ids for each in given if each.ids), None)
+        return self.for_rows(ids, self.rows or next((each.values.shape[0] for each in given), None))
 
     def separator_of(self, column: str) -> str | None:
         """Return what the user said joins a column's values: "" for nothing, and None if they didn't say."""
