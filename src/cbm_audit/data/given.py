@@ -37,6 +37,7 @@ class Layout:
     id_column: str | None = None  # None if the rows have no ids
     long_columns: tuple[str, ...] = ()  # a long table's columns of the concept and, if it has one, the value
     rater: str | None = None  # whose rows these are, in a table of several raters
+    roles: dict[str, str] = field(default_factory=dict)  # "classes", "split" or "groups" -> the column that gave them
 
 
 @dataclass(frozen=True)
@@ -66,6 +67,7 @@ class Labels:
     is_unread: bool = False  # `values` are Rows that are too many to read, or sparse, and haven't been checked
     reading: Reading | None = None
     label_codes: dict[str, str] = field(default_factory=dict)  # to apply to unread values, once they are read
+    own_columns: dict[str, "Column"] = field(default_factory=dict)  # the table's "classes", "split" and "groups"
     headings: tuple[str, ...] = ()  # the names of all the table's columns
 
 

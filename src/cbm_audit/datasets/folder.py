@@ -142,7 +142,7 @@ def annotate(
         used.append(str(column.name))
         return join.column(replace(column, ids=matched, ids_are_index=False))
 
-    class_column = frame.find(("class", "label", "class_label"))
+    class_column = frame.find(words.ALWAYS_CLASSES)
     if settings.class_column or (class_column and not settings.list_separators.get(name_key(class_column))):
         classes = list(take(as_classes(frame, settings)))
     if _has_split(frame, settings):

@@ -10,7 +10,7 @@ import numpy as np
 
 from cbm_audit.core.arrays import is_binary, unknown
 from cbm_audit.core.errors import InputError, some
-from cbm_audit.core.groups import Groups, group_numbers
+from cbm_audit.core.groups import group_numbers
 from cbm_audit.core.names import name_key
 from cbm_audit.data.given import Activations, Column, Labels, Reading
 from cbm_audit.data.samples import Samples
@@ -18,6 +18,7 @@ from cbm_audit.data.scores import Scores, Surrogate
 from cbm_audit.evidence import sampling
 from cbm_audit.evidence.consensus import of_raters
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.own_columns import own_columns, reading_with_roles, with_rows_outside_split
 from cbm_audit.evidence.predictions import number_predictions
 from cbm_audit.evidence.read_sources import Auxiliary, ReadSources, read_sources
 from cbm_audit.evidence.reviewed import with_review
@@ -30,13 +31,14 @@ from cbm_audit.storage.review_file import AnswerFile, is_review
 
 # Which rows of a large input are held in memory: all, a sample to audit, or a sample to fit on. A fit to "truth" takes
 # the table `surrogate` as true labels too, so that table loses no row.
-Holding = Literal["all", "audit", "labeller", "truth"]
-_FITS = ("labeller", "truth")
+Holding = Literal["all", "audit", "labeller", "truth", "all to fit"]
+_FITS = ("labeller", "truth", "all to fit")
 
 
 def load(sources: Sources, hold: Holding = "all", needed_ids: Collection[str] = ()) -> Evidence:
     """Read and join the sources. The truth may be a table, several raters' tables or a review's folder.
 
+    A table of labels also gives the classes, split and groups that it holds, unless the sources name them.
     A sample of a large input always has the rows with true labels, and the `needed_ids`.
     """
     read = read_sources(sources)
@@ -67,20 +69,31 @@ def join_sources(read: ReadSources, join: RowJoin, hold: Holding = "all", needed
     inputs: list[Labels | Column] = [*read.tables(), *read.columns.values()]
     join.notes += [note for each in inputs for note in each.notes]
     concepts = _all_concepts(read)
-    population, group_notes = without_shared_groups(_population(read, join))
+    labels = read.label_tables(to_fit=hold in _FITS)
+    fitted = _labelled_rows(join, labels) if hold in _FITS and any(table.own_columns for table in labels) else None
+    own = own_columns(labels, read.columns, join, fitted)
+    columns = own | {role: replace(column, values=join.column(column)) for role, column in read.columns.items()}
+    rows = replace(read.rows, ids=join.ids) if read.scores and read.scores.ids else read.rows
+    population = _population(rows, columns, join.notes)
+    if "split" in own:
+        population, split_notes = with_rows_outside_split(population, own["split"], fitted)
+        join.notes += split_notes
+    population, group_notes = without_shared_groups(population)
     samples, size_notes = _held(population, len(concepts), read, join, hold, needed_ids)
     evidence = _with_concept_tables(Evidence.of(samples, concepts, population=population), read, join)
-    if "classes" in read.columns and read.class_concepts:
+    if "classes" in columns and read.class_concepts:
         evidence = replace(evidence, class_table=_class_table(read.class_concepts, evidence, join.notes))
     if read.auxiliary:
         evidence = replace(evidence, auxiliary=_auxiliary_set(read.auxiliary, evidence, join.notes, hold))
     notes = dict.fromkeys([*join.notes, *name_notes, *group_notes, *size_notes])
-    return replace(evidence, readings=readings_of(read.tables()), notes=tuple(notes))
+    return replace(evidence, readings=_readings(read.tables(), labels, own), notes=tuple(notes))
 
 
-def readings_of(tables: Iterable[Labels]) -> tuple[Reading, ...]:
+def _readings(tables: list[Labels], labels: list[Labels], used: Collection[str]) -> tuple[Reading, ...]:
     """Return each table's reading once. The votes behind a table of shares have one between them."""
-    return tuple({id(table.reading): table.reading for table in tables if table.reading}.values())
+    readings = {id(table.reading): table.reading for table in tables}
+    readings |= {id(table.reading): reading_with_roles(table, used) for table in labels}
+    return tuple(filter(None, readings.values()))
 
 
 def _spelt_alike(read: ReadSources) -> tuple[ReadSources, list[str]]:
@@ -124,30 +137,23 @@ def _all_concepts(read: ReadSources) -> list[str]:
     return concept_list(sources)
 
 
-def _population(read: ReadSources, join: RowJoin) -> Samples:
-    """Return every row, with its class, prediction, side of the split and group."""
-    rows = replace(read.rows, ids=join.ids) if read.scores and read.scores.ids else read.rows
+def _population(rows: Activations, columns: dict[str, Column], notes: list[str]) -> Samples:
+    """Return every row, with its class, prediction, side of the split and group. The `columns` are in its order."""
     samples = Samples.of("task", rows)
-    if classes := read.columns.get("classes"):
-        class_names, codes = readers.class_codes(join.column(classes))
+    if classes := columns.get("classes"):
+        class_names, codes = readers.class_codes(classes.values)
         samples = replace(samples, class_names=class_names, codes=codes)
-    if predictions := read.columns.get("predictions"):
-        predicted, class_names, note = number_predictions(join.column(predictions), samples.class_names, predictions)
+    if predictions := columns.get("predictions"):
+        predicted, class_names, note = number_predictions(predictions, samples.class_names)
         samples = replace(samples, predictions=predicted, class_names=class_names)
-        join.notes += [note] if note else []
-    if split := read.columns.get("split"):
-        side = join.column(split)
-        samples = replace(samples, is_train=side == "train", is_test=side == "test", has_split=True)
-    return replace(samples, groups=_numbered(join, read.columns.get("groups")))
-
-
-def _numbered(join: RowJoin, groups: Column | None) -> Groups:
-    if groups is None:
-        return None
-    names = join.column(groups)
-    if missing := sum(name is None for name in names):
-        join.notes.append(f"{missing} rows have no group in {groups.origin}; each was taken to be a group by itself.")
-    return group_numbers(names)
+        notes += [note] if note else []
+    if split := columns.get("split"):
+        samples = replace(samples, is_train=split.values == "train", is_test=split.values == "test", has_split=True)
+    if groups := columns.get("groups"):
+        if missing := sum(name is None for name in groups.values):
+            notes.append(f"{missing} rows have no group in {groups.origin}; each was taken to be a group by itself.")
+        samples = replace(samples, groups=group_numbers(groups.values))
+    return samples
 
 
 def _labelled_rows(join: RowJoin, tables: Iterable[Labels]) -> np.ndarray:
@@ -162,7 +168,7 @@ def _held(
     population: Samples, concepts: int, read: ReadSources, join: RowJoin, hold: Holding, needed_ids: Collection[str]
 ) -> tuple[Samples, list[str]]:
     """Return the rows to hold in memory, and a note if they are a sample."""
-    if hold == "all":
+    if hold in ("all", "all to fit"):
         return sampling.holding(population, np.arange(len(population)), concepts)
     surrogates = [read.surrogate] if read.surrogate else []
     labelled = _labelled_rows(join, [*read.ratings.values(), *(surrogates if hold == "truth" else [])])
@@ -264,7 +270,8 @@ def _auxiliary_set(read: Auxiliary, task: Evidence, notes: list[str], hold: Hold
         raise InputError(f"{values.origin} can only be compared with the task's activations. Give those too.")
     check_same_features(task.samples.activations, values)
     join = RowJoin.of(values, [read.labels, read.groups])
-    samples = population = Samples.of("auxiliary", values, groups=_numbered(join, read.groups))
+    columns = {"groups": replace(read.groups, values=join.column(read.groups))} if read.groups else {}
+    samples = population = replace(_population(values, columns, join.notes), name="auxiliary")
     if hold in _FITS:
         labelled = _labelled_rows(join, [read.labels] if read.labels else [])
         samples, size_notes = sampling.holding_to_fit(population, len(task.concepts), labelled)

@@ -32,11 +32,9 @@ def _highest(logits: Labels) -> Column:
     return replace(column, unnamed_outputs=None if names else max(values.shape[1], 2), headings=logits.headings)
 
 
-def number_predictions(
-    predicted: np.ndarray, class_names: list[str], given: Column
-) -> tuple[np.ndarray, list[str], str]:
+def number_predictions(given: Column, class_names: list[str]) -> tuple[np.ndarray, list[str], str]:
     """Return the (N,) codes, the class names extended by those that are only predicted, and a note on assumptions."""
-    names, codes = readers.class_codes(predicted)
+    names, codes = readers.class_codes(given.values)
     position = {name_key(name): code for code, name in enumerate(class_names)}
     note, origin = "", given.origin
     if _count_outputs(names, class_names, given):

@@ -1,6 +1,6 @@
 """Reading each of a call's sources by itself. `load` then joins them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -19,12 +19,7 @@ from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.models.importers import as_model
 from cbm_audit.storage.review_file import is_export, is_review
 
-_COLUMN_READERS: dict[str, Callable[..., Column]] = {
-    "classes": readers.as_classes,
-    "groups": readers.as_groups,
-    "split": readers.as_split_codes,
-    "predictions": read_predictions,
-}
+_COLUMN_READERS = readers.COLUMN_READERS | {"predictions": read_predictions}
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,6 +43,7 @@ class ReadSources:
     columns: dict[str, Column]  # by the name of the source: classes, groups, split and predictions
     class_concepts: Labels | None
     auxiliary: Auxiliary | None
+    truth_is_review: bool
     truth_is_export: bool  # the truth is a table of a review's answers, which lacks their weights
 
     def tables(self) -> list[Labels]:
@@ -55,6 +51,12 @@ class ReadSources:
         auxiliary = self.auxiliary.labels if self.auxiliary else None
         tables = [self.scores, self.surrogate, *self.ratings.values(), auxiliary, self.class_concepts]
         return [table for table in tables if table]
+
+    def label_tables(self, to_fit: bool) -> list[Labels]:
+        """Return the tables of true labels. A fit that was given no truth has its labels as the surrogate."""
+        if to_fit and self.surrogate and not self.ratings and not self.truth_is_review:
+            return [self.surrogate]
+        return list(self.ratings.values())
 
     def row_join(self) -> RowJoin:
         return RowJoin.of(self.rows, [self.scores, self.surrogate, *self.ratings.values(), *self.columns.values()])
@@ -88,10 +90,20 @@ def read_sources(sources: Sources, *, share_concepts: bool = True) -> ReadSource
     if "split" in columns:
         columns["split"] = readers.split_parts(columns["split"], options)
 
-    class_concepts = _read_class_concepts(sources.class_concepts, columns.get("classes"), options)
+    own_classes = next(filter(None, (table.own_columns.get("classes") for table in ratings.values())), None)
+    class_concepts = _read_class_concepts(sources.class_concepts, columns.get("classes", own_classes), options)
     auxiliary = _read_auxiliary(sources, options)
     read = ReadSources(
-        rows, model, scores, surrogate, ratings, columns, class_concepts, auxiliary, is_export(sources.truth)
+        rows,
+        model,
+        scores,
+        surrogate,
+        ratings,
+        columns,
+        class_concepts,
+        auxiliary,
+        is_review(sources.truth),
+        is_export(sources.truth),
     )
     others = [auxiliary.activations, auxiliary.groups] if auxiliary else []
     inputs = filter(None, [rows, *read.tables(), *columns.values(), *others])

@@ -1,7 +1,7 @@
 """The one way in for users' data, whether a path, an array or a DataFrame."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -26,11 +26,16 @@ from cbm_audit.inputs.tables.frame import MAX_CELLS, Frame
 from cbm_audit.inputs.tables.ids import FEW_ROWS, counts_rows
 from cbm_audit.inputs.tables.layout import arranged
 from cbm_audit.inputs.tables.nested import with_vector_spread
+from cbm_audit.inputs.tables.other_columns import own_columns
 from cbm_audit.inputs.tables.settings import TableSettings
 from cbm_audit.inputs.tables.unknown_words import words_for_unknown
 
 MAX_FEATURES = 200_000
 MAX_CONCEPTS = 50_000
+_SPLIT_FIX = (
+    "Write 'train' or 'test', or give each code's meaning with --split-code CODE=train and --split-code CODE=test "
+    "(split_codes in Python or a study)."
+)
 
 
 @dataclass(frozen=True)
@@ -130,7 +135,8 @@ def as_labels(
     kind = "truth" if binary else "labels"
     given = parsed_labels(source, role, concepts, settings)
     if isinstance(given, Frame):
-        labels = labels_from_frame(arranged(given, settings), settings, binary, concepts)
+        frame = arranged(given, settings)
+        labels = _with_own_columns(labels_from_frame(frame, settings, binary, concepts), frame, settings, concepts)
     elif isinstance(given, Array):
         labels = _labels_from_array(given, settings, kind)
     else:
@@ -148,6 +154,21 @@ def as_labels(
             f"{labels.origin}: holds shares of votes, which only the truth of an audit or a repair may. Write 1 or 0."
         )
     return labels
+
+
+def _with_own_columns(labels: Labels, frame: Frame, settings: TableSettings, concepts: list[str] | None) -> Labels:
+    """Read the table's classes, split and groups too. A code that doesn't say which side it means is unknown."""
+    assert labels.reading is not None
+    names = own_columns(frame, labels.reading.left_out, settings, set(map(name_key, concepts or [])))
+    columns = {
+        role: COLUMN_READERS[role](replace(frame, columns={name: frame.columns[name]}, notes=()), settings=settings)
+        for role, name in names.items()
+    }
+    if "split" in columns:
+        sides, unclear = _sides(columns["split"], settings)
+        note = f"In the column {sides.name!r} of {frame.origin}, {some(unclear)} was read as unknown. {_SPLIT_FIX}"
+        columns["split"] = replace(sides, notes=(note,) if unclear else ())
+    return replace(labels, own_columns=columns)
 
 
 def _labels_from_array(array: Array, settings: TableSettings, kind: str) -> Labels:
@@ -318,24 +339,32 @@ def as_classes_or_logits(source: Any, role: str, settings: TableSettings | None 
 
 
 def as_split(source: Any, settings: TableSettings | None = None) -> Column:
-    """Values are "train", "test" or None. Validation rows count as test rows."""
+    """Read each row's side: "train", "test" or None. Validation rows count as test rows."""
     return split_parts(as_split_codes(source, settings), settings)
 
 
 def as_split_codes(source: Any, settings: TableSettings | None = None) -> Column:
-    """The split as the file writes it."""
+    """Read the split as the file writes it."""
     return _as_column(source, "split", words.SPLIT_COLUMNS, settings)
 
 
 def split_parts(column: Column, settings: TableSettings | None) -> Column:
+    """Turn a split's codes into sides, and refuse a code that doesn't say which it means."""
+    sides, unclear = _sides(column, settings)
+    if unclear:
+        raise InputError(f"{column.origin}: {some(unclear)} doesn't say which rows are which. {_SPLIT_FIX}")
+    return sides
+
+
+def _sides(column: Column, settings: TableSettings | None) -> tuple[Column, list[str]]:
+    """Return the column as "train", "test" and None, and the codes whose meaning isn't known."""
     meanings = words.SPLITS | dict(settings.split_codes if settings else {})
     distinct = {value: meanings.get(name_key(value)) for value in set(column.values) - {None}}
-    if unclear := sorted(value for value, meaning in distinct.items() if meaning is None):
-        raise InputError(
-            f"{column.origin}: {some(unclear)} doesn't say which rows are which. Write 'train' or 'test', or give each "
-            "code's meaning with --split-code CODE=train and --split-code CODE=test (split_codes in Python or a study)."
-        )
-    return replace(column, values=np.array([distinct.get(value) for value in column.values], dtype=object))
+    sides = np.array([distinct.get(value) for value in column.values], dtype=object)
+    return replace(column, values=sides), sorted(value for value, meaning in distinct.items() if meaning is None)
+
+
+COLUMN_READERS: dict[str, Callable[..., Column]] = {"classes": as_classes, "groups": as_groups, "split": as_split_codes}
 
 
 def as_class_concepts(source: Any, settings: TableSettings | None = None) -> Labels:

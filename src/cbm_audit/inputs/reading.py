@@ -34,6 +34,7 @@ def concept_counts(values: np.ndarray, names: Sequence[str] | None) -> tuple[Con
 def _layout_in_words(layout: Layout) -> str:
     parts = [layout.form, f"ids in {layout.id_column!r}" if layout.id_column else "no ids"]
     parts += [f"{what} in {name!r}" for what, name in zip(("concepts", "values"), layout.long_columns, strict=False)]
+    parts += [f"{role} in {name!r}" for role, name in layout.roles.items()]
     if layout.rater:
         parts.append(f"rater {layout.rater!r}")
     return ", ".join(parts)

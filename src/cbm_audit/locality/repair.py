@@ -82,7 +82,7 @@ def repair_parts(
     old, kept, folder = None if model is None else as_model(model), cache_folder(cache), open_folder(images)
     if old and old.parts:
         raise InputError(f"{old.origin}: is part-pooled already. Give the model that it was made from, or none.")
-    places, outline = given.regions(folder, regions), given.outline(folder)
+    places, outline = given.regions(folder, regions), given.outline(folder, "all to fit")
     labelled = has_both_sides(labels_to_fit(outline, Options()).labels, _MIN_PER_SIDE)
     names = [name for name, is_labelled in zip(outline.concepts, labelled, strict=True) if is_labelled]
     own = own_regions([*names, *outline.concepts, *(old.concept_names if old else [])], places.names, region_of)

@@ -32,11 +32,11 @@ class Tables:
     def regions(self, images: ImageSet, source: Any) -> Regions:
         return regions_in(images, source, self.reading.get("id_column"))
 
-    def evidence(self, activations: Activations | None, hold: Holding = "all", **more: Any) -> Evidence:
+    def evidence(self, activations: Activations | None, hold: Holding = "all to fit", **more: Any) -> Evidence:
         return load(Sources(activations, reading=self.reading, **self.data, **more), hold)
 
-    def outline(self, images: ImageSet) -> Evidence:
-        """The tables joined to the images, so that their faults are found before any network runs."""
+    def outline(self, images: ImageSet, hold: Holding = "audit") -> Evidence:
+        """Join the tables to the images, so that their faults are found before any network runs."""
         rows = Activations(np.empty((len(images.ids), 0), dtype=np.float32), images.ids, origin=images.origin)
         data = {name: value for name, value in self.data.items() if not name.startswith("auxiliary")}
-        return load(Sources(rows, reading=self.reading, **data), "audit")
+        return load(Sources(rows, reading=self.reading, **data), hold)

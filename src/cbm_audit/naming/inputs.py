@@ -1,5 +1,6 @@
 """Loading for `name_units`. Unlike in an audit, units, true concepts and a labeller's words share no axis."""
 
+import shlex
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.names import unnumbered
 from cbm_audit.data.given import Labels
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.load import join_sources, readings_of
+from cbm_audit.evidence.load import join_sources
 from cbm_audit.evidence.overlap import fitted_rows
 from cbm_audit.evidence.read_sources import ReadSources, read_sources
 from cbm_audit.evidence.reviewed import with_review
@@ -22,7 +23,7 @@ from cbm_audit.inputs import readers
 from cbm_audit.inputs.joins import RowJoin
 from cbm_audit.models.concept_model import ProjectedRows
 from cbm_audit.naming.units import Units
-from cbm_audit.storage.review_file import AnswerFile, is_review
+from cbm_audit.storage.review_file import AnswerFile
 
 
 @dataclass(frozen=True, eq=False)
@@ -54,6 +55,16 @@ def _units(read: ReadSources) -> Labels:
         return read.scores
     values: Any = ProjectedRows(read.model, read.rows.values)
     return Labels(values, names=read.model.concept_names, origin=read.rows.origin, is_unread=True)
+
+
+def _require_test_rows(evidence: Evidence) -> None:
+    """Refuse a table whose own split leaves no row to judge a name, and name the option that switches it off."""
+    for reading in evidence.readings:
+        if (column := reading.layout.roles.get("split")) and not evidence.samples.is_test.any():
+            raise InputError(
+                f"{reading.origin}: its split has no test row, so no name could be judged. Label some, or if the units "
+                f"weren't trained on these labels, give --ignore {shlex.quote(column)}."
+            )
 
 
 def _with_answers(evidence: Evidence, answers: AnswerFile) -> Evidence:
@@ -93,7 +104,8 @@ def read_inputs(scores: Any, given: Mapping[str, Any], reading: Mapping[str, Any
     vocabulary = _vocabulary(read.surrogate, join) if read.surrogate else None
     of_truth = replace(read, rows=replace(read.rows, ids=join.ids), model=None, scores=None, surrogate=None)
     evidence = join_sources(of_truth, join)
-    if is_review(given["truth"]):
+    _require_test_rows(evidence)
+    if read.truth_is_review:
         evidence = _with_answers(evidence, AnswerFile(Path(given["truth"])))
     surrogates = [read.surrogate] if read.surrogate else []
     notes = [*evidence.notes, *(note for table in (units, *surrogates) for note in table.notes)]
@@ -107,6 +119,6 @@ def read_inputs(scores: Any, given: Mapping[str, Any], reading: Mapping[str, Any
                 f"The model was fitted on {lost} of the held-out rows or their groups, so those judge no name."
             )
         evidence = with_samples(evidence, is_test=evidence.samples.is_test & ~was_seen)
-    readings = (*evidence.readings, *readings_of(surrogates))
+    readings = (*evidence.readings, *(table.reading for table in surrogates if table.reading))
     evidence = replace(evidence, model=model, notes=tuple(dict.fromkeys(notes)), readings=readings)
     return _in_standard_order(Inputs(evidence, Units.of(units), vocabulary))

@@ -12,6 +12,7 @@ from PIL import Image
 from scipy.stats import binom
 
 from cbm_audit.core.errors import InputError, some
+from cbm_audit.core.groups import with_their_groups
 from cbm_audit.core.names import name_key
 from cbm_audit.core.seeds import generator
 from cbm_audit.core.verdict_rules import VerdictRules
@@ -21,7 +22,7 @@ from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.load import load_tables
 from cbm_audit.evidence.overlap import fitted_rows
 from cbm_audit.evidence.sources import Sources
-from cbm_audit.evidence.views import aligned
+from cbm_audit.evidence.views import aligned, with_samples
 from cbm_audit.inputs.images import load_image, thumbnail
 from cbm_audit.inputs.joins import row_number_id
 from cbm_audit.inputs.tables.layout import RATER
@@ -185,6 +186,9 @@ def label_sheet(
     _OUTPUTS.check(folder)
     sources = Sources(activations, scores, model, surrogate, truth, split=split, groups=groups, reading=reading)
     evidence = load_tables(sources, "audit")
+    if split is None:  # the truth's own split gives no side to the rows that are yet to be labelled
+        near_training = with_their_groups(evidence.samples.groups, evidence.samples.is_train)
+        evidence = with_samples(evidence, is_test=evidence.samples.is_test | ~near_training)
     if isinstance(concepts, str | os.PathLike):
         concepts = read_concept_list(Path(concepts))
     names = list(

@@ -184,6 +184,8 @@ def _without_roles(found: _Found, frame: Frame, settings: TableSettings) -> Fram
             roles.append(name)
             if words.is_yes_no(values) and key != name_key(settings.class_column):
                 found.left_out[name] = "the class, split or group; if it is a concept, rename it"
+        elif other_columns.holds_split(name, values, settings):
+            roles.append(name)
         elif key == "group" and other_columns.holds_groups(values):
             roles.append(name)
             found.left_out[name] = "the group; if it is a concept, rename it"

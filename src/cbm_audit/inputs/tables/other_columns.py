@@ -15,6 +15,7 @@ from cbm_audit.inputs.tables.settings import TableSettings
 
 MAX_CATEGORIES = 100
 MANY_TEXTS = "names or free text"
+_THE_SPLIT = "the split"
 _FEWEST_GROUPS = 10
 _REMARKS = ("note", "notes", "comment", "comments", "remark", "remarks")
 _DATE = re.compile(r"\d{1,4}([-/.])\d\d?\1\d{1,4}([ t].*)?")
@@ -36,8 +37,32 @@ def _agree(taken: np.ndarray, values: np.ndarray) -> bool:
     return len(taken) == len(values) and np.array_equal(taken[known], values[known])
 
 
+def holds_split(name: str, values: np.ndarray, settings: TableSettings) -> bool:
+    """Whether a column such as 'partition' holds only words or codes for a split. One of 1 and 0 is a concept."""
+    if name_key(name) not in words.SPLIT_COLUMNS or words.is_yes_no(values):
+        return False
+    distinct = set(map(name_key, set(texts(values)) - {None}))
+    return bool(distinct) and distinct <= {*words.SPLITS, *settings.split_codes}
+
+
+def own_columns(frame: Frame, left_out: dict[str, str], settings: TableSettings, wanted: set[str]) -> dict[str, str]:
+    """Find a table's columns of classes, split and groups, among those that were left out of its concepts.
+
+    `wanted` has the name keys of other inputs' concepts, which are never taken.
+    """
+    spare = [name for name in frame.columns if name in left_out and name_key(name) not in wanted]
+    by_key = {name_key(name): name for name in spare if not words.has_fractions(frame.columns[name])}
+    class_names = (name_key(settings.class_column),) if settings.class_column else words.ALWAYS_CLASSES
+    classes = next((by_key.pop(key) for key in class_names if key in by_key), None)
+    splits = [name for name in by_key.values() if holds_split(name, frame.columns[name], settings)]
+    splits = splits or [name for name in by_key.values() if left_out[name] == _THE_SPLIT]
+    split = by_key.get("split") or (splits[0] if len(splits) == 1 else None)
+    groups = by_key["group"] if "group" in by_key and holds_groups(frame.columns[by_key["group"]]) else None
+    return {role: name for role, name in {"classes": classes, "split": split, "groups": groups}.items() if name}
+
+
 def holds_groups(values: np.ndarray) -> bool:
-    """Many names or whole numbers. With few values, or fractions, a column named 'group' is a concept."""
+    """Whether a column has many names or whole numbers. Any other column named 'group' is a concept."""
     distinct = set(words.tokens(values)[1])
     parsed = [number for number in map(words.number, distinct) if number is not None and np.isfinite(number)]
     return len(distinct) > _FEWEST_GROUPS and all(number.is_integer() for number in parsed)
@@ -61,7 +86,7 @@ def why_text_is_no_concept(name: str, values: np.ndarray) -> str | None:
     if not plain or len(plain) < 0.2 * len(distinct):  # a few words among numbers are slips
         return None
     if plain == distinct and distinct <= words.SPLITS.keys():
-        return "the split"
+        return _THE_SPLIT
     if words.is_named_like_ids(name) or all(map(words.FILE_NAME.fullmatch, distinct)):
         return "names"
     are_sentences = is_sparse and len(distinct) == known and any(len(word.split()) > 3 for word in distinct)

@@ -11,8 +11,8 @@ from cbm_audit.storage.csv_files import unescape
 
 ID_COLUMNS = ("id", "path", "image", "filename")
 CLASS_COLUMNS = ("class", "label", "target", "y", "class_label")
-# One table can then serve as --truth, --classes and --split.
-NOT_CONCEPTS = ("class", "label", "split", "class_label")
+ALWAYS_CLASSES = ("class", "label", "class_label")  # the others may be concepts
+NOT_CONCEPTS = (*ALWAYS_CLASSES, "split")
 GROUP_COLUMNS = ("group", "groups")
 SPLIT_COLUMNS = ("split", "partition", "subset", "set")
 PREDICTION_COLUMNS = ("prediction", "predictions", "predicted", "logits")
