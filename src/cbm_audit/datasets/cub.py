@@ -9,6 +9,7 @@ import pandas as pd
 from cbm_audit.core.errors import InputError, reading
 from cbm_audit.datasets.annotations import Annotations, find_root
 from cbm_audit.datasets.dataset import ImageFiles
+from cbm_audit.inputs.tables.long import NOT_VISIBLE
 from cbm_audit.inputs.tables.text import read_text
 
 # Counted from 0.
@@ -17,7 +18,6 @@ _KOH = """1 4 6 7 10 14 15 20 21 23 25 29 30 35 36 38 40 44 45 50 51 53 54 56 57
 194 196 198 202 203 208 209 211 212 213 218 220 221 225 235 236 238 239 240 242 243 244 249 253 254 259 260 262 268 274
 277 283 289 292 293 294 298 299 304 305 308 309 310 311"""
 KOH_ATTRIBUTES = [int(number) for number in _KOH.split()]
-_NOT_VISIBLE = 1
 
 
 class Cub(ImageFiles):
@@ -70,7 +70,7 @@ def _attributes(root: Path, images: list[int], not_visible: float) -> pd.DataFra
     with reading(path, "lines of image, attribute, presence and certainty"):
         # Some lines have a sixth column; the first four are right in all.
         image, attribute, present, certainty = np.loadtxt(path, usecols=range(4), dtype=int, ndmin=2).T
-        labels = pd.Series(np.where(certainty == _NOT_VISIBLE, not_visible, present), index=[image, attribute])
+        labels = pd.Series(np.where(certainty == NOT_VISIBLE, not_visible, present), index=[image, attribute])
         return labels.unstack().reindex(index=images, columns=list(names)).set_axis(list(names.values()), axis=1)
 
 

@@ -111,7 +111,9 @@ def labels_for_images(labels: Labels, ids: list[str], concepts: list[str] | None
     if labels.names is None:
         raise InputError(f"{labels.origin}: its concepts have no names. Add a header line.")
     matched = replace(labels, ids=match_image_ids(labels.ids, ids, labels.origin))
-    return pd.DataFrame(_join(ids).labels(matched, concepts or labels.names), columns=concepts or labels.names)
+    return pd.DataFrame(
+        _join(ids).labels(matched, "labels", concepts or labels.names), columns=concepts or labels.names
+    )
 
 
 def _has_split(frame: Frame, settings: TableSettings) -> bool:

@@ -178,26 +178,14 @@ def _held(
     return sampling.holding_to_fit(population, concepts, labelled, scored, needed_ids)
 
 
-def _joined(samples: Samples, join: RowJoin, table: Labels, kind: str, concepts: list[str]) -> np.ndarray:
-    """Read the table's values for those samples, and no other row. No `concepts` means all its columns."""
-    positions = join.positions(table)[samples.positions]
-    part = readers.read_rows(table, positions[positions >= 0], kind)
-    join.notes += part.notes
-    found = select_concepts(part, concepts) if concepts else part.values
-    if len(found) == len(positions):
-        return found
-    values = np.full((len(positions), found.shape[1]), np.nan, dtype=found.dtype)
-    values[positions >= 0] = found
-    return values
-
-
 def _with_concept_tables(evidence: Evidence, read: ReadSources, join: RowJoin) -> Evidence:
-    samples, concepts = evidence.samples, evidence.concepts
+    held = evidence.samples.positions
+    concepts = evidence.concepts
     if read.surrogate:
         for truth in read.ratings.values():
             _match_categories(read.surrogate, truth, join.notes)
     if read.ratings:
-        by_rater = {rater: _joined(samples, join, own, "truth", concepts) for rater, own in read.ratings.items()}
+        by_rater = {rater: join.labels(own, "truth", concepts, held) for rater, own in read.ratings.items()}
         evidence = replace(evidence, truth=replace(of_raters(by_rater), lacks_weights=read.truth_is_export))
     if read.truth_is_export:
         join.notes.append(
@@ -205,11 +193,11 @@ def _with_concept_tables(evidence: Evidence, read: ReadSources, join: RowJoin) -
             "model, give the review's folder instead."
         )
     if read.surrogate:
-        labels = _joined(samples, join, read.surrogate, "labels", concepts)
+        labels = join.labels(read.surrogate, "labels", concepts, held)
         evidence = replace(evidence, surrogate=Surrogate.of("surrogate", labels, unknown(len(concepts)), "none"))
     if read.scores:
         # Its units come first among the concepts. They are taken by position, since two of them may share a name.
-        values = _joined(samples, join, read.scores, "scores", [])
+        values = join.labels(read.scores, "scores", [], held)
         thresholds = np.where(is_binary(values), 0.5, np.nan)
         evidence = replace(evidence, scores=Scores(read.scores.values, values, concepts[: len(thresholds)], thresholds))
     if read.model:
@@ -278,6 +266,6 @@ def _auxiliary_set(read: Auxiliary, task: Evidence, notes: list[str], hold: Hold
         join.notes += [f"{values.origin}: {note}" for note in size_notes]
     auxiliary = Evidence.of(samples, task.concepts, population=population)
     if read.labels:
-        auxiliary = with_truth(auxiliary, _joined(samples, join, read.labels, "truth", task.concepts))
+        auxiliary = with_truth(auxiliary, join.labels(read.labels, "truth", task.concepts, samples.positions))
     notes += join.notes
     return auxiliary

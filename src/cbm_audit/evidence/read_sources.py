@@ -78,7 +78,9 @@ def read_sources(sources: Sources, *, share_concepts: bool = True) -> ReadSource
     settings = replace(options.after(rows, *columns.values()), taken=tuple(columns.values()))
 
     scores = None if opened_scores is None else readers.as_scores(opened_scores, settings=settings)
-    names = (model.concept_names if model else scores and scores.names) if share_concepts else None
+    names = None
+    if share_concepts:
+        names = model.concept_names if model else scores.names if scores else None
     has_table = sources.truth is not None and not is_review(sources.truth)
     ratings = as_ratings(sources.truth, names, settings.after(scores)) if has_table else {}
     if share_concepts and not names:

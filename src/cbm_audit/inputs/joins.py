@@ -8,11 +8,12 @@ import numpy as np
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.names import name_key
 from cbm_audit.data.given import Activations, Column, Labels
+from cbm_audit.inputs.readers import read_rows
 from cbm_audit.inputs.tables.words import FILE_NAME
 
 
 def row_number_id(row: int) -> str:
-    """The id by which a table can name a row of activations that have no ids."""
+    """Return the id by which a table can name a row of activations that have no ids."""
     return f"row {row}"
 
 
@@ -22,7 +23,7 @@ def _is_shuffled_range(ids: list[str] | None) -> bool:
 
 
 def _shorter_names(row_id: str) -> set[str]:
-    """The id without its outer folders, and without an image's suffix. A bare number names no file."""
+    """Return the id without its outer folders, and without an image's suffix. A bare number names no file."""
     parts = row_id.split("/")
     tails = {"/".join(parts[start:]) for start in range(len(parts))}
     if FILE_NAME.fullmatch(row_id):
@@ -31,7 +32,7 @@ def _shorter_names(row_id: str) -> set[str]:
 
 
 def _same_files(theirs: list[str], ours: list[str]) -> dict[str, str]:
-    """Our id for each of theirs that is a longer or shorter name of the same file. Nothing if any could mean two."""
+    """Map their ids to ours where they name the same file at another length. If any could mean two, map none."""
     their_set, our_set = set(theirs), set(ours)
     pairs = [(row_id, name) for row_id in theirs for name in _shorter_names(row_id) & our_set]
     pairs += [(name, row_id) for row_id in ours for name in _shorter_names(row_id) & their_set]
@@ -50,7 +51,7 @@ class RowJoin:
 
     @classmethod
     def of(cls, activations: Activations, others: Iterable[Labels | Column | None]) -> "RowJoin":
-        """Bare activations take their ids from the full-length inputs, provided that those agree on the order."""
+        """Start a join. Bare activations take their ids from the full-length inputs, if those agree on the order."""
         join = cls(activations, activations.ids, ids_are_index=activations.ids_are_index)
         rows = activations.values.shape[0]
         full = [other for other in others if other and other.ids and len(other.ids) == rows]
@@ -70,7 +71,7 @@ class RowJoin:
         return join
 
     def positions(self, other: Labels | Column) -> np.ndarray:
-        """For each row of the activations, the row of `other`, or -1."""
+        """Return, for each row of the activations, the row of `other`, or -1."""
         rows, name = self.activations.values.shape[0], self.activations.origin
         if other.ids is None:
             if other.values.shape[0] != rows:
@@ -123,16 +124,24 @@ class RowJoin:
     def column(self, column: Column) -> np.ndarray:
         return np.array([*column.values, None], dtype=object)[self.positions(column)]
 
-    def labels(self, labels: Labels, concepts: list[str]) -> np.ndarray:
-        """(N, K) in the order of the activations and of `concepts`, NaN where `labels` says nothing."""
-        values, positions = select_concepts(labels, concepts), self.positions(labels)
-        if np.array_equal(positions, np.arange(len(values))):
-            return values
-        return np.where(positions[:, None] >= 0, values[positions], np.nan)
+    def labels(self, table: Labels, kind: str, concepts: list[str], rows: np.ndarray | None = None) -> np.ndarray:
+        """Read a table's values for those `rows` of the activations, or for all, with NaN where it says nothing.
+
+        No other row is read. The columns follow `concepts`, or if there are none, the table.
+        """
+        positions = self.positions(table) if rows is None else self.positions(table)[rows]
+        part = read_rows(table, positions[positions >= 0], kind)
+        self.notes += part.notes
+        found = select_concepts(part, concepts) if concepts else part.values
+        if len(found) == len(positions):
+            return found
+        values = np.full((len(positions), found.shape[1]), np.nan, dtype=found.dtype)
+        values[positions >= 0] = found
+        return values
 
 
 def _naming_fix(first: list[str], second: list[str]) -> str:
-    """A column of words became a concept for each word, and the other input may name the column itself."""
+    """Advise on inputs that share no concept. One may have a concept for each word of a column that the other names."""
     for names, others in ((first, second), (second, first)):
         keys, split = set(map(name_key, others)), (name.partition("=") for name in names)
         if words := sorted({word for column, _, word in split if word and name_key(column) in keys}):
@@ -144,7 +153,7 @@ def _naming_fix(first: list[str], second: list[str]) -> str:
 
 
 def concept_list(sources: Iterable[tuple[str, list[str] | None, int]]) -> list[str]:
-    """All concepts of the (origin, names, count) sources, in order of first appearance. The first may repeat names."""
+    """List the concepts of the (origin, names, count) sources as they first appear. The first may repeat names."""
     listed = list(sources)
     named = [(origin, names) for origin, names, _ in listed if names is not None]
     merged: dict[str, str] = {}

@@ -1,7 +1,7 @@
 """Which numbers may stand in a table of labels or scores."""
 
 import shlex
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 
@@ -20,6 +20,7 @@ _SLIP_SHARE = 0.02
 _SMALLEST_CODE = 9  # 9, 99 and -999 stand for "unknown"; 2 and 3 may be counts
 _CODES = [sign * (10**digits - 1) for digits in range(2, 7) for sign in (1, -1)]
 _AMONG = "stands among {}. Correct it, or if it means unknown, give --label-code {{}}=unknown"
+LABEL_KINDS = ("truth", "labels")
 NUMBER_OF = {"present": 1.0, "absent": 0.0, "unknown": np.nan}
 
 
@@ -28,7 +29,7 @@ def code_option(code: str, meaning: str) -> str:
 
 
 def with_codes_read(values: np.ndarray, codes: Mapping[str, str], kind: str) -> np.ndarray:
-    """(N, K) with the user's `label_codes` applied, NaN being the blank. `kind` is as for `value_problems`.
+    """Apply the user's `label_codes` to (N, K) values, where NaN is the blank. `kind` is as for `checked`.
 
     In a column of scores, 0 and -1 may be scores, so only larger codes for unknown apply.
     """
@@ -51,8 +52,21 @@ def _number(code: str) -> float | None:
     return float(code) if NUMBER.fullmatch(code) else None
 
 
+def checked(
+    labels: Labels, codes: Mapping[str, str], kind: str, place: Place | None = None, problems: Sequence[str] = ()
+) -> Labels:
+    """Refuse the numbers that can't stand in a table of that `kind`, together with any `problems` found earlier.
+
+    `kind` is "truth", "labels" (or a labeller's scores), "scores" or "logits".
+    """
+    if kind in LABEL_KINDS:
+        labels = _with_minus_one_as_absent(labels, codes)
+    refuse([*problems, *_value_problems(labels, place, kind)], labels.origin)
+    return labels
+
+
 def refuse(problems: list[str], origin: str) -> None:
-    """All of a table's problems in one error, a line for each fix. Each reads 'origin, place: cause. Fix.'"""
+    """Raise a table's problems as one error, with a line for each fix. Each reads 'origin, place: cause. Fix.'"""
     by_fix: dict[str, list[str]] = {}
     for problem in problems:
         by_fix.setdefault(problem.rpartition(". ")[2], []).append(problem)
@@ -65,8 +79,8 @@ def refuse(problems: list[str], origin: str) -> None:
         raise InputError("\n".join(lines))
 
 
-def with_minus_one_as_absent(labels: Labels, codes: Mapping[str, str]) -> Labels:
-    """Only where nothing else could mean absent, and no cell is empty. Categories have no say."""
+def _with_minus_one_as_absent(labels: Labels, codes: Mapping[str, str]) -> Labels:
+    """Read -1 as absent where nothing else could mean absent and no cell is empty. Categories have no say."""
     if code_key("-1") in codes:
         return labels
     names = labels.names or [""] * labels.values.shape[1]
@@ -80,9 +94,10 @@ def with_minus_one_as_absent(labels: Labels, codes: Mapping[str, str]) -> Labels
     return replace(labels, values=np.maximum(labels.values, 0), notes=[*labels.notes, note])
 
 
-def value_problems(labels: Labels, place: Place | None, kind: str) -> list[str]:
-    """The first bad cell of each column. `kind` is "truth", "labels" (or a labeller's scores), "scores" or "logits"."""
-    values, problems = labels.values, []
+def _value_problems(labels: Labels, place: Place | None, kind: str) -> list[str]:
+    """Describe the first bad cell of each column."""
+    values = labels.values
+    problems = []
     low, high = np.fmin.reduce(values, axis=0), np.fmax.reduce(values, axis=0)
     for column in np.flatnonzero((low < 0) | (high > 1) | (kind == "truth")):
         cells = np.ascontiguousarray(values[:, column])
@@ -108,7 +123,7 @@ def _suspects(cells: np.ndarray, low: float, high: float, kind: str) -> Iterator
 
 
 def votes_behind(shares: np.ndarray) -> int | None:
-    """The fewest raters whose votes could give all these shares, as written to two decimals; None if there are none."""
+    """Return the fewest raters whose votes could give all these shares, to two decimals, or None if none could."""
     distinct = np.unique(shares[~np.isnan(shares)])
     if ((distinct < 0) | (distinct > 1)).any():
         return None

@@ -1,7 +1,7 @@
 """The one way in for users' data, whether a path, an array or a DataFrame."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -16,12 +16,12 @@ from cbm_audit.core.names import name_key
 from cbm_audit.core.parallel import map_rows, take_rows
 from cbm_audit.data.given import Activations, Column, Labels, Layout, Reading
 from cbm_audit.inputs import detections
-from cbm_audit.inputs.label_values import Place, refuse, value_problems, with_codes_read, with_minus_one_as_absent
+from cbm_audit.inputs.label_values import LABEL_KINDS, Place, checked, with_codes_read
 from cbm_audit.inputs.reading import concept_counts
 from cbm_audit.inputs.sources import Array, opened, parsed
 from cbm_audit.inputs.sources import as_path as as_path
 from cbm_audit.inputs.tables import cells, words
-from cbm_audit.inputs.tables.concept_columns import labels_from_frame, scores_from_frame
+from cbm_audit.inputs.tables.concept_columns import labels_from_frame
 from cbm_audit.inputs.tables.frame import MAX_CELLS, Frame
 from cbm_audit.inputs.tables.ids import FEW_ROWS, counts_rows
 from cbm_audit.inputs.tables.layout import arranged
@@ -82,28 +82,28 @@ def as_activations(source: Any, role: str = "activations", settings: TableSettin
     if isinstance(source, Activations):
         return source
     given = opened(source, role, ("activations", "features", "values", "embeddings"), settings)
-    space, lines, frame = None, None, None
-    ids, origin = given.ids, given.origin
+    origin = given.origin
     if isinstance(given, Frame):
         frame = with_vector_spread(given)
-        values, lines = _features(frame), frame.lines
+        features = [name_key(name) for name in frame.columns] if frame.has_names else None
+        found = Activations(_features(frame), frame.ids, None, origin, frame.ids_are_index, features, frame.headings)
     else:
-        values, space = _DenseRows(given.values) if sparse.issparse(given.values) else given.values, given.space
+        rows = _DenseRows(given.values) if sparse.issparse(given.values) else given.values
+        found = Activations(rows, given.ids, given.space, origin)
+    values = found.values
     _check_matrix(values, origin, MAX_FEATURES, "features")
     if getattr(values, "dtype", np.dtype(float)).kind not in "biuf":
         raise InputError(f"{origin}: holds {values.dtype}, not real numbers. Convert it to float32.")
     with reading(origin, "an array"):
         bad = np.flatnonzero(~map_rows(_finite_rows, values))
     if len(bad):
-        where = (f"line {lines[bad[0]]}" if lines else f"row {bad[0]}") + (f" (id {ids[bad[0]]!r})" if ids else "")
+        where = given.line(bad[0]) if isinstance(given, Frame) else f"row {bad[0]}"
+        where += f" (id {given.ids[bad[0]]!r})" if given.ids else ""
         raise InputError(
             f"{origin}, {where}: holds NaN or infinity, as do {len(bad) - 1} other rows. Compute them again or drop "
             "them."
         )
-    if frame is None:
-        return Activations(values, ids, space, origin)
-    features = [name_key(name) for name in frame.columns] if frame.has_names else None
-    return Activations(values, ids, None, origin, frame.ids_are_index, features, frame.headings)
+    return found
 
 
 def parsed_labels(
@@ -134,26 +134,29 @@ def as_labels(
     settings = settings or TableSettings()
     kind = "truth" if binary else "labels"
     given = parsed_labels(source, role, concepts, settings)
-    if isinstance(given, Frame):
-        frame = arranged(given, settings)
-        labels = _with_own_columns(labels_from_frame(frame, settings, binary, concepts), frame, settings, concepts)
-    elif isinstance(given, Array):
-        labels = _labels_from_array(given, settings, kind)
+    if isinstance(given, Labels):
+        labels = given if given.is_unread else _checked(given, settings.label_codes, kind)
     else:
-        labels = given if given.is_unread else _checked(given, settings, kind)
-    _check_matrix(labels.values, labels.origin, MAX_CONCEPTS, "concepts")
+        labels = _labels_of(given, settings, kind, concepts)
     if repeated := [name for name, count in Counter(map(name_key, labels.names or [])).items() if count > 1]:
         raise InputError(
             f"{labels.origin}: more than one column gives the concept {repeated[0]!r}. Rename one, or leave it out "
             "with --ignore."
         )
-    if labels.names is not None and len(labels.names) != labels.values.shape[1]:
-        raise InputError(f"{labels.origin}: needs a different name for each of its {labels.values.shape[1]} columns.")
     if binary and not votes and has_fractions(labels.values):
         raise InputError(
             f"{labels.origin}: holds shares of votes, which only the truth of an audit or a repair may. Write 1 or 0."
         )
     return labels
+
+
+def _labels_of(given: Frame | Array, settings: TableSettings, kind: str, concepts: list[str] | None = None) -> Labels:
+    if isinstance(given, Array):
+        return _labels_from_array(given, settings, kind)
+    frame = arranged(given, settings)
+    labels = labels_from_frame(frame, settings, kind, concepts)
+    _check_matrix(labels.values, labels.origin, MAX_CONCEPTS, "concepts")
+    return _with_own_columns(labels, frame, settings, concepts) if kind in LABEL_KINDS else labels
 
 
 def _with_own_columns(labels: Labels, frame: Frame, settings: TableSettings, concepts: list[str] | None) -> Labels:
@@ -172,7 +175,7 @@ def _with_own_columns(labels: Labels, frame: Frame, settings: TableSettings, con
 
 
 def _labels_from_array(array: Array, settings: TableSettings, kind: str) -> Labels:
-    """`kind` is as for `value_problems`. A model's sparse scores stay sparse, and large scores stay where they are."""
+    """Read an array of that `kind`. A model's sparse scores stay sparse, and large scores stay where they are."""
     values, origin = array.values, array.origin
     if len(values.shape) == 1:
         values = _as_floats(values, origin)[:, None]
@@ -180,7 +183,8 @@ def _labels_from_array(array: Array, settings: TableSettings, kind: str) -> Labe
     if array.names is not None and len(array.names) != values.shape[1]:
         raise InputError(f"{origin}: needs a name for each of its {values.shape[1]} columns.")
     labels = Labels(values, array.ids, array.names, origin)
-    is_sparse, size = sparse.issparse(values), values.shape[0] * values.shape[1]
+    is_sparse = sparse.issparse(values)
+    size = values.shape[0] * values.shape[1]
     if (is_sparse and kind == "scores") or (kind in ("scores", "labels") and size > settings.unread_above):
         if is_sparse and not (values.dtype.kind in "biuf" and not np.isinf(values.data).any()):
             raise InputError(f"{origin}: holds infinite or complex numbers. Correct them.")
@@ -188,18 +192,13 @@ def _labels_from_array(array: Array, settings: TableSettings, kind: str) -> Labe
     elif is_sparse and size > MAX_CELLS:
         raise InputError(f"{origin}: has over {MAX_CELLS:,} cells. Keep only the rows and concepts to audit.")
     else:
-        labels = _checked(replace(labels, values=_as_floats(values, origin)), settings, kind)
+        labels = _checked(replace(labels, values=_as_floats(values, origin)), settings.label_codes, kind)
     return _with_reading(labels, array.layout)
 
 
-def _checked(labels: Labels, settings: TableSettings, kind: str, place: Place | None = None) -> Labels:
-    codes = settings.label_codes
+def _checked(labels: Labels, codes: Mapping[str, str], kind: str, place: Place | None = None) -> Labels:
     _check_matrix(labels.values, labels.origin, MAX_CONCEPTS, "concepts")
-    labels = replace(labels, values=with_codes_read(labels.values, codes, kind))
-    if kind in ("truth", "labels"):
-        labels = with_minus_one_as_absent(labels, codes)
-    refuse(value_problems(labels, place, kind), labels.origin)
-    return labels
+    return checked(replace(labels, values=with_codes_read(labels.values, codes, kind)), codes, kind, place)
 
 
 def _with_reading(labels: Labels, layout: Layout) -> Labels:
@@ -216,7 +215,7 @@ def _as_floats(values: Rows, origin: str) -> np.ndarray:
 
 
 def read_rows(table: Labels, rows: np.ndarray, kind: str) -> Labels:
-    """Those rows of a table that may be unread, without ids. `kind` is as for `value_problems`."""
+    """Read some rows of a table that may be unread, without ids. `kind` is as for `checked`."""
     if not table.is_unread:
         categorical = {column: known[rows] for column, known in table.categorical.items()}
         return replace(table, values=table.values[rows], ids=None, categorical=categorical)
@@ -224,8 +223,7 @@ def read_rows(table: Labels, rows: np.ndarray, kind: str) -> Labels:
     part = replace(table, values=_as_floats(taken, table.origin), ids=None, is_unread=False)
     if not len(rows):
         return part
-    settings = TableSettings(label_codes=table.label_codes)
-    return _checked(part, settings, kind, lambda row, name: f"{part.origin}, row {rows[row]}, column {name!r}")
+    return _checked(part, table.label_codes, kind, lambda row, name: f"{part.origin}, row {rows[row]}, column {name!r}")
 
 
 def _known_rows(codes: dict[str, str], block: np.ndarray) -> np.ndarray:
@@ -235,7 +233,7 @@ def _known_rows(codes: dict[str, str], block: np.ndarray) -> np.ndarray:
 
 
 def has_labels(table: Labels) -> np.ndarray:
-    """(N,) whether a row has any known value. An unread table is streamed."""
+    """Mark the rows that have any known value. An unread table is streamed."""
     with reading(table.origin, "numbers", "Give 0, 1 and NaN, or scores."):
         return map_rows(partial(_known_rows, table.label_codes if table.is_unread else {}), table.values)
 
@@ -255,11 +253,7 @@ def as_scores(source: Any, settings: TableSettings | None = None) -> Labels:
     """
     settings = settings or TableSettings()
     given = open_scores(source, settings)
-    if isinstance(given, Labels):
-        return given
-    scores = scores_from_frame(given, settings)
-    _check_matrix(scores.values, scores.origin, MAX_CONCEPTS, "concepts")
-    return scores
+    return given if isinstance(given, Labels) else _labels_of(given, settings, "scores")
 
 
 def as_table(source: Any, role: str, id_names: tuple[str, ...]) -> Frame:
@@ -301,7 +295,7 @@ def _as_column(source: Any, role: str, names: tuple[str, ...], settings: TableSe
 
 
 def as_classes(source: Any, settings: TableSettings | None = None) -> Column:
-    """'not available' and its like are unknown. One word, such as 'unknown', may well name a class."""
+    """Read each row's class. 'not available' and its like are unknown, but one word such as 'unknown' is a class."""
     chosen = settings.class_column if settings else None
     column = _as_column(source, "classes", (name_key(chosen),) if chosen else words.CLASS_COLUMNS, settings)
     unknown = {name for name in words_for_unknown(list(set(column.values) - {None})) if not name.isalpha()}
@@ -317,20 +311,18 @@ def as_groups(source: Any, role: str = "groups", settings: TableSettings | None 
 
 
 def as_classes_or_logits(source: Any, role: str, settings: TableSettings | None = None) -> Column | Labels:
-    """One class a row; or numbers with a column a class, or a single column of fractions for a binary task.
+    """Read a class for each row, or logits with a column for each class, or one column of fractions for two classes.
 
     Logits whose columns have no names, or only their numbers from 0, come with `names` None.
     """
     settings = settings or TableSettings()
     given = opened(source, role, (role, *words.PREDICTION_COLUMNS, "labels", "values"), settings)
-    if isinstance(given, Array) and tuple(given.values.shape[1:]) not in ((), (1,)):
-        return _labels_from_array(given, settings, "logits")
-    if (
-        isinstance(given, Frame)
-        and not given.find(words.PREDICTION_COLUMNS)
-        and (given.vectors or len(given.columns) > 1)
-    ):
-        return scores_from_frame(given, settings, "logits")
+    if isinstance(given, Array):
+        are_logits = tuple(given.values.shape[1:]) not in ((), (1,))
+    else:
+        are_logits = not given.find(words.PREDICTION_COLUMNS) and (bool(given.vectors) or len(given.columns) > 1)
+    if are_logits:
+        return _labels_of(given, settings, "logits")
     column = _as_column(given, role, words.PREDICTION_COLUMNS, settings)
     read = [np.nan if value is None else words.number(value) for value in column.values]
     if None not in read and has_fractions(numbers := np.array(read, dtype=float)):
@@ -380,7 +372,7 @@ def are_whole_numbers(names: Iterable[str]) -> bool:
 
 
 def class_codes(classes: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """Sorted class names (numbers in numeric order), and each row's position among them; -1 is unknown."""
+    """Return the sorted class names (numbers in numeric order), and each row's position among them; -1 is unknown."""
     distinct = set(classes) - {None}
     names = sorted(distinct, key=int) if are_whole_numbers(distinct) else sorted(distinct)
     position = {name: index for index, name in enumerate(names)}

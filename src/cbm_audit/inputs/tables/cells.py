@@ -43,7 +43,7 @@ def _may_be_thousands(mark: str, frame: Frame, column: list[str]) -> bool:
 
 
 def texts(values: np.ndarray) -> np.ndarray:
-    """Categories as text, None where unknown. Spellings that differ in case, spacing or a stop become the commonest."""
+    """Return a column as text, with None where unknown. Spellings of one category become the commonest."""
     codes, tokens = words.tokens(values)
     counts = np.bincount(codes % len(tokens), minlength=len(tokens))
     tokens = [_as_whole(token.replace(words.LINE_BREAK, " ")) for token in tokens]
@@ -55,12 +55,12 @@ def texts(values: np.ndarray) -> np.ndarray:
 
 
 def spellings(values: list[str]) -> dict[str, str | None]:
-    """Each value with what `texts` makes of it."""
+    """Map each value to what `texts` makes of it."""
     return dict(zip(values, texts(np.array(values, dtype=object)), strict=True))
 
 
 def _as_whole(token: str) -> str:
-    """3.0, and np.savetxt's 3.000e+00, are the class 3."""
+    """Write a whole number plainly: 3.0, and np.savetxt's 3.000e+00, are the class 3."""
     if _WHOLE.fullmatch(token) and (value := float(token.replace(",", "."))).is_integer():
         return str(int(value))
     return token

@@ -10,7 +10,7 @@ from cbm_audit.core.arrays import has_fractions
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.names import name_key
 from cbm_audit.data.given import Labels, Reading
-from cbm_audit.inputs.label_values import code_option, refuse, value_problems, with_codes_read, with_minus_one_as_absent
+from cbm_audit.inputs.label_values import LABEL_KINDS, checked, code_option, refuse, with_codes_read
 from cbm_audit.inputs.reading import concept_counts
 from cbm_audit.inputs.tables import other_columns, words
 from cbm_audit.inputs.tables.cells import numbers, texts
@@ -43,7 +43,7 @@ class _Found:
 
 
 def _is_categorical(values: np.ndarray) -> bool:
-    """Words make categories. A word among numbers, or among both yes and no, is a slip."""
+    """Whether a column's words are categories. A word among numbers, or among both yes and no, is an error."""
     if values.dtype.kind in "biuf":
         return False
     distinct = words.known_words(values)
@@ -62,7 +62,7 @@ def _coded_numbers(frame: Frame, name: str, settings: TableSettings, kind: str) 
 
 
 def _lists_in(frame: Frame, name: str, settings: TableSettings, wanted: set[str], why: str | None) -> Lists:
-    """`why` the column's texts would otherwise be no concept. Many different texts may be few values, combined."""
+    """Find the lists in a column, even if there is a reason `why` it is no concept: many texts may be few values."""
     values = frame.columns[name]
     is_named = name_key(name) in settings.list_separators
     if values.dtype.kind != "O" or not (why in (None, MANY_TEXTS) or is_named):
@@ -79,7 +79,7 @@ def _lists_in(frame: Frame, name: str, settings: TableSettings, wanted: set[str]
 
 
 def _is_known(frame: Frame, name: str, column: np.ndarray, settings: TableSettings) -> np.ndarray:
-    """For a column's `texts`. A blank that means absent is known to hold none of the values."""
+    """Mark which of a column's `texts` are known. A blank that means absent is known to hold none of the values."""
     return pd.notna(column) | (words.are_blank(frame.columns[name]) & (settings.label_codes.get("") == "absent"))
 
 
@@ -105,7 +105,7 @@ def _add_categories(found: _Found, frame: Frame, name: str, settings: TableSetti
 
 
 def _add_lists(found: _Found, frame: Frame, name: str, lists: Lists, settings: TableSettings, wanted: set[str]) -> None:
-    """A listed value is present and the others absent, unless the cell also lists a word for unknown."""
+    """Add a concept for each listed value. The others are absent, unless the cell also lists a word for unknown."""
     codes, tokens = words.tokens(frame.columns[name])
     pairs = [(code, value) for code, token in enumerate(tokens) for value in lists.parts.get(token, ())]
     listed = [value for _, value in pairs]
@@ -147,31 +147,45 @@ def _add_lists(found: _Found, frame: Frame, name: str, lists: Lists, settings: T
         )
 
 
-def labels_from_frame(frame: Frame, settings: TableSettings, binary: bool, wanted: list[str] | None = None) -> Labels:
-    """`wanted` are names known to be concepts. Without names, every column counts, or later ones would shift."""
-    keys, kind = set(map(name_key, wanted or [])), "truth" if binary else "labels"
+def labels_from_frame(frame: Frame, settings: TableSettings, kind: str, wanted: list[str] | None = None) -> Labels:
+    """Read a table's concepts. `kind` is as for `checked`, and `wanted` are names known to be concepts.
+
+    In a table without names every column counts, or later ones would shift.
+    """
+    keys = set(map(name_key, wanted or []))
     found = _Found()
-    frame = with_signed_lists_spread(_without_roles(found, frame, settings), settings, keys)
-    frame = with_words_read(with_concepts_spread(frame, keys, binary=binary), settings.label_codes)
-    are_ranks = not binary and other_columns.is_table_of_ranks(frame)
+    if kind in LABEL_KINDS:
+        frame = with_signed_lists_spread(_without_roles(found, frame, settings), settings, keys)
+    else:
+        frame = frame.without({name: _A_ROLE for name in frame.columns if _is_no_score(frame, name, settings)})
+    frame = with_words_read(with_concepts_spread(frame, keys, binary=kind == "truth"), settings.label_codes)
+    are_ranks = kind != "truth" and other_columns.is_table_of_ranks(frame)
     for name in frame.columns:
         try:
-            _add_labels(found, frame, name, settings, keys, kind, are_ranks)
+            _add_column(found, frame, name, settings, keys, kind, are_ranks)
         except InputError as error:
             found.problems.append(str(error))
-    if frame.has_names and not binary and not are_ranks:
+    if kind == "labels" and frame.has_names and not are_ranks:
         found.left_out |= dict.fromkeys(other_columns.odd_counts(dict(found.concepts), keys), "measurements")
         found.concepts = [(name, column) for name, column in found.concepts if name not in found.left_out]
     if not found.concepts:
         refuse(found.problems, frame.origin)
-        others = found.left_out | frame.left_out
-        listed = f" It has {some(f'{name} ({why})' for name, why in others.items())}." if others else ""
+        others = some(f"{name} ({why})" for name, why in (found.left_out | frame.left_out).items())
+        what = "labels of 1 and 0" if kind == "truth" else "labels or scores"
+        listed = f" It has {others}." if others else ""
         raise NoConceptsError(
-            f"{frame.origin}: has no column of concept labels.{listed} Give one a concept, with 1 and 0."
+            f"{frame.origin}: has no column of concepts.{listed} Give each concept a column of {what}."
         )
-    labels = with_minus_one_as_absent(_labels(frame, found), settings.label_codes)
-    refuse(found.problems + value_problems(labels, frame.place, kind), frame.origin)
-    return _with_only_presence_settled(_finished(labels, frame, found, keys), frame, settings)
+    if kind not in LABEL_KINDS:
+        found.notes += _doubts_about_whole_numbers(frame, found, are_ranks)
+    labels = checked(_labels(frame, found), settings.label_codes, kind, frame.place, found.problems)
+    labels = _finished(labels, frame, found, keys)
+    return _with_only_presence_settled(labels, frame, settings) if kind in LABEL_KINDS else labels
+
+
+def _is_no_score(frame: Frame, name: str, settings: TableSettings) -> bool:
+    has_a_role = name_key(name) in (*words.NOT_CONCEPTS, "group", "prediction")
+    return has_a_role or other_columns.serves_otherwise(name, frame.columns[name], settings)
 
 
 def _without_roles(found: _Found, frame: Frame, settings: TableSettings) -> Frame:
@@ -193,27 +207,29 @@ def _without_roles(found: _Found, frame: Frame, settings: TableSettings) -> Fram
 
 
 def _label_lists_concepts(frame: Frame, name: str, settings: TableSettings) -> bool:
-    """An image has one class, so a column 'label' of lists holds concepts, if nothing else in the table does."""
+    """Whether a column 'label' holds concepts and not the class: it lists values, and no other column has any."""
     if name_key(name) in settings.list_separators:
         return bool(settings.separator_of(name))
     is_alone = all(name_key(other) in words.NOT_CONCEPTS for other in frame.columns) and not frame.vectors
     return name_key(name) == "label" and is_alone and bool(_lists_in(frame, name, settings, set(), None).parts)
 
 
-def _add_labels(
+def _add_column(
     found: _Found, frame: Frame, name: str, settings: TableSettings, wanted: set[str], kind: str, are_ranks: bool
 ) -> None:
     values = frame.columns[name]
     why = other_columns.why_text_is_no_concept(name, values) if frame.has_names else None
-    lists = _lists_in(frame, name, settings, wanted, why)
+    lists = _lists_in(frame, name, settings, wanted, why) if kind in LABEL_KINDS else Lists()
     if lists.note:
         found.notes.append(lists.note)
     if lists.parts:
         _add_lists(found, frame, name, lists, settings, wanted)
     elif why:
         found.left_out[name] = why
-    elif _is_categorical(values):
+    elif (has_words := _is_categorical(values)) and kind in LABEL_KINDS:
         _add_categories(found, frame, name, settings)
+    elif has_words and frame.has_names:
+        found.left_out[name] = "words"
     else:
         column = _coded_numbers(frame, name, settings, kind)
         why = other_columns.why_numbers_are_no_concept(frame, name, column, kind == "truth", are_ranks)
@@ -224,7 +240,7 @@ def _add_labels(
 
 
 def _with_only_presence_settled(labels: Labels, frame: Frame, settings: TableSettings) -> Labels:
-    """A table in which nothing is absent may list only what is present."""
+    """Ask what blanks mean in a table where nothing is absent, since it may list only what is present."""
     counts = labels.reading.concepts or () if labels.reading else ()
     if "" in settings.label_codes or any(c.absent or c.scored for c in counts) or not any(c.unknown for c in counts):
         return labels
@@ -240,7 +256,7 @@ def _with_only_presence_settled(labels: Labels, frame: Frame, settings: TableSet
 
 
 def _labels(frame: Frame, found: _Found) -> Labels:
-    """Under the names that messages and --ignore use."""
+    """Stack the concepts, under the names that messages and --ignore use."""
     names = [frame.repeated.get(name, name) for name, _ in found.concepts]
     values = np.array([column for _, column in found.concepts]).T
     notes = [*frame.notes, *found.notes]
@@ -250,7 +266,7 @@ def _labels(frame: Frame, found: _Found) -> Labels:
 
 
 def _finished(labels: Labels, frame: Frame, found: _Found, wanted: set[str]) -> Labels:
-    """With the record of its reading, and without names that only number the columns."""
+    """Add the record of the reading, and drop names that only number the columns."""
     names = labels.names or []
     from_zero, from_one = ([str(start + place) for place in range(len(names))] for start in (0, 1))
     are_places = names == from_zero or (not frame.has_names and not found.categorical)
@@ -262,39 +278,6 @@ def _finished(labels: Labels, frame: Frame, found: _Found, wanted: set[str]) -> 
     return replace(
         labels, names=None if are_places or are_numbered else names, reading=reading, headings=frame.headings
     )
-
-
-def scores_from_frame(frame: Frame, settings: TableSettings, kind: str = "scores") -> Labels:
-    """Every column as numbers, but for names, counters, and the classes, split, groups and predictions."""
-    roles = [
-        name
-        for name, values in frame.columns.items()
-        if name_key(name) in (*words.NOT_CONCEPTS, "group", "prediction")
-        or other_columns.serves_otherwise(name, values, settings)
-    ]
-    frame = with_concepts_spread(frame.without(dict.fromkeys(roles, _A_ROLE)), set(), binary=False)
-    frame = with_words_read(frame, settings.label_codes)
-    found, are_ranks = _Found(), other_columns.is_table_of_ranks(frame)
-    for name, values in frame.columns.items():
-        try:
-            why = other_columns.why_text_is_no_concept(name, values) or ("words" if _is_categorical(values) else None)
-            if not (why and frame.has_names):
-                column = _coded_numbers(frame, name, settings, kind)
-                why = other_columns.why_numbers_are_no_concept(frame, name, column, False, are_ranks)
-        except InputError as error:
-            found.problems.append(str(error))
-            continue
-        if why and frame.has_names:
-            found.left_out[name] = why
-        else:
-            found.concepts.append((name, column))
-    if not found.concepts:
-        refuse(found.problems, frame.origin)
-        raise InputError(f"{frame.origin}: has no column of scores. Give one a concept.")
-    found.notes += _doubts_about_whole_numbers(frame, found, are_ranks)
-    labels = _labels(frame, found)
-    refuse(found.problems + value_problems(labels, frame.place, kind), frame.origin)
-    return _finished(labels, frame, found, set())
 
 
 def _doubts_about_whole_numbers(frame: Frame, found: _Found, are_ranks: bool) -> list[str]:

@@ -42,7 +42,7 @@ def _plain(cell: Any) -> Any:
 
 
 def _as_vectors(values: np.ndarray) -> np.ndarray | None:
-    """(rows, k), if every cell holds k numbers or is empty."""
+    """Stack a column to (rows, k), if every cell holds k numbers or is empty."""
     known = np.array([not _is_missing(cell) for cell in values])
     first = next((cell for cell in values if isinstance(cell, _SEQUENCES) and len(cell)), None)
     if first is None or any(isinstance(item, str) for item in first):
@@ -59,7 +59,7 @@ def _as_vectors(values: np.ndarray) -> np.ndarray | None:
 
 
 def _as_lists(values: np.ndarray) -> np.ndarray | None:
-    """Each cell's values as the text of a JSON list, or None if some cell holds anything else."""
+    """Return each cell's values as the text of a JSON list, or None if some cell holds anything else."""
     cells: list[str | None] = []
     for cell in values:
         if _is_missing(cell):
@@ -79,7 +79,7 @@ def _name_and_presence(entry: Any) -> tuple[str, Any] | None:
 
 
 def _as_records(values: np.ndarray) -> np.ndarray | None:
-    """Cells such as [{"name": "red", "present": true}] as {"red": true}, or None if some cell holds anything else."""
+    """Turn cells such as [{"name": "red", "present": true}] into {"red": true}; None if any cell is otherwise."""
     cells: list[list[Any]] = []
     for cell in values:
         if not (_is_missing(cell) or isinstance(cell, _SEQUENCES)):
@@ -94,7 +94,7 @@ def _as_records(values: np.ndarray) -> np.ndarray | None:
 
 
 def _fields(name: str, values: np.ndarray, taken: set[str]) -> dict[str, np.ndarray]:
-    """A column of records as a column for each field. Of an image, only its path is kept."""
+    """Spread a column of records to a column for each field. Of an image, only its path is kept."""
     records = [cell if isinstance(cell, dict) else {} for cell in values]
     keys = list(dict.fromkeys(key for record in records for key in record))
     if "path" in keys and set(keys) <= {"path", "bytes"}:
@@ -105,7 +105,7 @@ def _fields(name: str, values: np.ndarray, taken: set[str]) -> dict[str, np.ndar
 
 
 def flattened(frame: Frame) -> Frame:
-    """Every column as plain cells or as vectors. What is neither is left out."""
+    """Return every column as plain cells or as vectors. What is neither is left out."""
     columns, vectors, left_out = {}, {}, dict(frame.left_out)
     pending = list(frame.columns.items())[::-1]
     taken = set(map(name_key, frame.columns))
@@ -132,7 +132,7 @@ def flattened(frame: Frame) -> Frame:
 
 
 def with_written_vectors(frame: Frame) -> Frame:
-    """A text file holds a vector as '[0, 1, 1]' or '0 1 1'. Every cell must have the same length."""
+    """Read the vectors that a text file writes as '[0, 1, 1]' or '0 1 1'. Every cell must have the same length."""
     vectors = {}
     for name, values in frame.columns.items():
         if values.dtype.kind != "O" or not any(_WRITTEN_VECTOR.fullmatch(str(cell).strip()) for cell in values[:20]):
@@ -151,7 +151,7 @@ def with_written_vectors(frame: Frame) -> Frame:
 
 
 def with_vector_spread(frame: Frame) -> Frame:
-    """With the one column of vectors as a column for each of their places, named from 0."""
+    """Spread the one column of vectors to a column for each of their places, named from 0."""
     if len(frame.vectors) > 1:
         raise InputError(
             f"{frame.origin}: the columns {some(frame.vectors)} each hold a list of numbers. Keep one, and leave the "
@@ -164,7 +164,7 @@ def with_vector_spread(frame: Frame) -> Frame:
 
 
 def with_concepts_spread(frame: Frame, wanted: set[str], *, binary: bool) -> Frame:
-    """Concepts are either the named columns or the places of one vector, which have no names."""
+    """Choose the concepts: either the named columns, or the places of one vector, which have no names."""
     if not frame.vectors:
         return frame
     frame = _with_certainty(frame)
@@ -183,7 +183,7 @@ def with_concepts_spread(frame: Frame, wanted: set[str], *, binary: bool) -> Fra
 
 
 def _with_certainty(frame: Frame) -> Frame:
-    """Koh et al.'s records. Their class-level labels are fewer than the certainties, which then don't apply."""
+    """Apply the certainties in Koh et al.'s records. They don't apply to class-level labels, which are fewer."""
     labels, certainty = frame.vectors.get("attribute_label"), frame.vectors.get("attribute_certainty")
     if labels is None:
         return frame

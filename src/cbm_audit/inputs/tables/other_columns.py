@@ -124,7 +124,7 @@ def why_numbers_are_no_concept(
 
 
 def odd_counts(concepts: dict[str, np.ndarray], wanted: set[str]) -> list[str]:
-    """Columns of whole numbers such as ages, where most columns are labels or probabilities and the rest are those."""
+    """Find the columns of whole numbers, such as ages, in a table that otherwise holds labels or probabilities."""
     large = [name for name, column in concepts.items() if np.fmax.reduce(column) > 1]
     if len(large) > len(concepts) / 2:
         return []
@@ -141,7 +141,7 @@ def _is_named_otherwise(name: str) -> bool:
 
 
 def _holds_ranks(values: np.ndarray) -> bool:
-    """Mostly different whole numbers, or halves where ties share a rank."""
+    """Whether a column holds mostly different whole numbers, or halves where ties share a rank."""
     first = [words.number(token) for token in words.tokens(values[:100])[1]]
     if None in first or any(number is not None and (number < 0 or number % 0.5 > 0) for number in first):
         return False

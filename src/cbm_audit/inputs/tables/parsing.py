@@ -15,7 +15,7 @@ _EMPTY = ["", "NA", "nan", "NaN"]
 
 
 class _Lines(io.BufferedIOBase):
-    """Hands pandas a few lines at a time, which saves two copies of the whole file."""
+    """A stream that hands pandas a few lines at a time, which saves two copies of the whole file."""
 
     def __init__(self, lines: list[str]) -> None:
         self.remaining = iter(lines)
@@ -31,7 +31,7 @@ class _Lines(io.BufferedIOBase):
 
 
 def parse_lines(lines: list[str], width: int, delimiter: str, as_text: bool) -> tuple[list[np.ndarray], str]:
-    """The columns, and the decimal mark of those that aren't text."""
+    """Return the columns, and the decimal mark of those that aren't text."""
     if width == 1:
         return [np.array([(split_line(line, delimiter) or [""])[0] for line in lines], dtype=object)], "."
     is_large = len(lines) * width >= LARGE_CELLS
@@ -62,7 +62,7 @@ def parse_lines(lines: list[str], width: int, delimiter: str, as_text: bool) -> 
 
 
 def _plain_numbers(lines: list[str], delimiter: str) -> tuple[set[int], str]:
-    """The columns of fractions or labels, and their decimal mark. Others stay text, so that the id 007 isn't 7."""
+    """Find the columns of fractions or labels, and their decimal mark. Others stay text, so that the id 007 isn't 7."""
     columns = list(zip(*(split_line(line, delimiter) for line in lines[:LOOKED_AT]), strict=False))
     has_commas = delimiter != "," and any(re.fullmatch(r"-?0,\d+", cell) for column in columns for cell in column)
     decimal = "," if has_commas else "."

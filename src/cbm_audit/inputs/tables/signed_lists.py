@@ -24,7 +24,7 @@ def _pairs(frame: Frame) -> list[tuple[str, str]]:
 
 
 def _parts(frame: Frame, pair: tuple[str, str], settings: TableSettings, wanted: set[str]) -> Parts:
-    """Both columns are written alike, so their cells are judged together. Empty if no cell holds a list."""
+    """Split the cells of both columns, which are written alike. The result is empty if no cell holds a list."""
     tokens = dict.fromkeys(token for name in pair for token in words.tokens(frame.columns[name])[1])
     cells = [token for token in tokens if token.casefold() not in words.UNKNOWN]
     parts = find_lists(frame.origin, pair[0], cells, settings, wanted).parts
@@ -33,7 +33,7 @@ def _parts(frame: Frame, pair: tuple[str, str], settings: TableSettings, wanted:
 
 
 def _is_listed(cells: np.ndarray, parts: Parts, place: dict[str, int]) -> np.ndarray:
-    """(concepts, rows)."""
+    """Mark which concepts each cell lists, as (concepts, rows)."""
     codes, tokens = words.tokens(cells)
     listed = np.zeros((len(place), len(tokens)), dtype=bool)
     for code, token in enumerate(tokens):
@@ -56,7 +56,7 @@ def _concept_columns(frame: Frame, pair: tuple[str, str], parts: Parts) -> dict[
 
 
 def with_signed_lists_spread(frame: Frame, settings: TableSettings, wanted: set[str]) -> Frame:
-    """With a column of labels for each listed concept, which is unknown where neither list has it."""
+    """Make a column of labels for each listed concept, which is unknown where neither list has it."""
     for pair in _pairs(frame):
         is_named_already = any(key.partition("=")[0] in map(name_key, pair) for key in wanted)
         if not is_named_already and (parts := _parts(frame, pair, settings, wanted)):

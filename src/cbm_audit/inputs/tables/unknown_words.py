@@ -31,7 +31,7 @@ def _plain(token: str) -> str:
 
 
 def words_for_unknown(tokens: list[str]) -> set[str]:
-    """Those among one column's texts. Beside its opposite, as 'unclear' is beside 'clear', a word is a value."""
+    """Find a column's words for unknown. Beside its opposite, as 'unclear' is beside 'clear', a word is a value."""
     plain = {token: _plain(token) for token in tokens if not words.NUMBER.fullmatch(token)}
     found = {token for token, word in plain.items() if _UNKNOWN.fullmatch(word) or _UNKNOWN.fullmatch(word.rstrip("."))}
     others = {word for token in plain.keys() - found for word in plain[token].split()}
@@ -43,14 +43,14 @@ def words_for_unknown(tokens: list[str]) -> set[str]:
 
 
 def doubted_values(values: set[str], codes: Mapping[str, str]) -> dict[str, str]:
-    """Those that are another of the values with a question mark, such as 'red?', each with that other value."""
+    """Map each value that is another with a question mark, such as 'red?', to that other value."""
     plain = {words.category_key(value): value for value in values if "?" not in value}
     stems = {value: words.category_key(_DOUBT.sub("", value)) for value in values if "?" in value}
     return {value: plain[stem] for value, stem in stems.items() if stem in plain and words.code_key(value) not in codes}
 
 
 def with_words_read(frame: Frame, codes: Mapping[str, str]) -> Frame:
-    """With 'NA', 'present' and 'absent' for the words that mean so. Among numbers, codes are applied later."""
+    """Write 'NA', 'present' and 'absent' for the words that mean so. Among numbers, codes are applied later."""
     columns, assumed = dict(frame.columns), set()
     for name, values in frame.columns.items():
         if values.dtype.kind != "O" or name_key(name) in words.NOT_CONCEPTS:

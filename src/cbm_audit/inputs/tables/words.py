@@ -32,7 +32,7 @@ _COUNTER_NAME = re.compile(
 
 
 def number(token: str) -> float | None:
-    """NaN if the cell is unknown, and None if it is a word."""
+    """Return a cell's number: NaN if it is unknown, and None if it is a word."""
     word = token.casefold().replace("\u2212", "-").replace(" %", "%")
     if word in UNKNOWN:
         return np.nan
@@ -52,19 +52,19 @@ def is_named_like_a_counter(name: str) -> bool:
 
 
 def category_key(token: str) -> str:
-    """Spellings that differ in case, spacing, width or a final stop are one."""
+    """Return the key that spellings share if they differ only in case, spacing, width or a final stop."""
     key = name_key(unicodedata.normalize("NFKC", token))
     return key.removesuffix(".") if key[:-1].isalpha() else key
 
 
 def code_key(token: str) -> str:
-    """A cell as `label_codes` knows it: -1 and -1.0 are one code, and so are 'Maybe' and 'maybe'."""
+    """Return a cell as `label_codes` knows it: -1 and -1.0 are one code, and so are 'Maybe' and 'maybe'."""
     word = name_key(token).replace("\u2212", "-")
     return repr(number(word)) if NUMBER.fullmatch(word) else word
 
 
 def tokens(values: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    """The column as codes into its distinct texts, so that each is interpreted once."""
+    """Return a column as codes into its distinct texts, so that each is interpreted once."""
     codes, distinct = pd.factorize(values)
     return codes, [*(unescape(str(value).strip()) for value in distinct), ""]  # missing values have code -1
 
@@ -79,7 +79,7 @@ def known_words(values: np.ndarray) -> set[str]:
 
 
 def has_fractions(values: np.ndarray) -> bool:
-    """Judged by the column's first cells."""
+    """Whether a column's first cells hold a fraction."""
     return any((found := number(token)) is not None and found % 1 > 0 for token in tokens(values[:100])[1])
 
 
