@@ -12,6 +12,7 @@ from support.label_forms import FORMS, Table
 from cbm_audit import InputError
 from cbm_audit.cli.options import how_to_read
 from cbm_audit.datasets.folder import Folder
+from cbm_audit.inputs.raters import as_ratings
 from cbm_audit.inputs.readers import as_classes, as_labels, as_scores, read_rows
 from cbm_audit.inputs.reading import reading_data, reading_sentence
 from cbm_audit.inputs.tables import parsing
@@ -298,3 +299,12 @@ def test_label_studios_unopened_tasks_have_no_labels(tmp_path):
     (path := tmp_path / "export.csv").write_text("\n".join(rows))
     labels = truth(path, label_codes={"blank": "absent"})
     assert (labels.ids, labels.values.tolist()) == (["a.jpg", "c.jpg"], [[1], [0]])
+
+
+def test_the_reading_tells_a_long_tables_columns_and_each_rater():
+    table = pd.DataFrame({"image": list("aabb"), "attribute": ["fur", "lid"] * 2, "value": [0, 1, 1, 0]})
+    both = pd.concat([table.assign(rater="Ann"), table.assign(rater="Bo", value=1 - table["value"])], ignore_index=True)
+    ratings = as_ratings(both, None, TableSettings())
+    assert [labels.values.tolist() for labels in ratings.values()] == [[[0, 1], [1, 0]], [[1, 0], [0, 1]]]
+    layout = "(long table, ids in 'image', concepts in 'attribute', values in 'value', rater 'Bo')"
+    assert layout in reading_sentence(ratings["Bo"].reading)

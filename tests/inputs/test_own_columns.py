@@ -9,6 +9,7 @@ from support.loading import loaded
 
 from cbm_audit import InputError, audit, fit_model, label_sheet, name_units, repair
 from cbm_audit.data.given import Activations
+from cbm_audit.naming.inputs import read_inputs
 
 ROWS = np.arange(900)
 IDS = [f"{row}.jpg" for row in ROWS]
@@ -143,3 +144,11 @@ def test_raters_give_the_columns_together_and_where_they_differ_it_is_unknown():
         samples = loaded(FEATURES, truth=truth).samples
         assert np.flatnonzero(samples.codes < 0).tolist() == [300]
         np.testing.assert_array_equal(samples.is_test, ~IS_TRAIN)
+
+
+def test_the_inputs_of_naming_hold_the_activations_and_the_model():
+    given = dict.fromkeys(("surrogate", "split", "groups", "classes")) | {"truth": TABLE}
+    inputs = read_inputs(None, given | {"activations": FEATURES, "model": np.eye(3)}, {})
+    samples = inputs.evidence.samples
+    np.testing.assert_array_equal(samples.activations.values, FEATURES.values[samples.positions])
+    np.testing.assert_array_equal(inputs.evidence.model.directions, np.eye(3))
