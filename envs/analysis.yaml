@@ -3,7 +3,6 @@ channels:
   - conda-forge
 dependencies:
   - python=3.12
-  - charset-normalizer>=3.4
   - dask-core>=2025.1
   - distributed>=2025.1
   - filelock>=3.13

@@ -111,7 +111,9 @@ def labels_for_images(labels: Labels, ids: list[str], concepts: list[str] | None
     if labels.names is None:
         raise InputError(f"{labels.origin}: its concepts have no names. Add a header line.")
     matched = replace(labels, ids=match_image_ids(labels.ids, ids, labels.origin))
-    return pd.DataFrame(_join(ids).labels(matched, concepts or labels.names), columns=concepts or labels.names)
+    return pd.DataFrame(
+        _join(ids).labels(matched, "labels", concepts or labels.names), columns=concepts or labels.names
+    )
 
 
 def _has_split(frame: Frame, settings: TableSettings) -> bool:
@@ -135,14 +137,14 @@ def annotate(
     frame = opened(table, "labels", ("labels",), settings)
     if not isinstance(frame, Frame):
         raise InputError(f"{table}: holds arrays, not a table. Save it as CSV, with a column of image names.")
-    settings.check_all_used()
+    settings.check_all_used(frame.headings)
     matched, used = match_image_ids(frame.ids, ids, frame.origin), []
 
     def take(column: Column) -> np.ndarray:
         used.append(str(column.name))
         return join.column(replace(column, ids=matched, ids_are_index=False))
 
-    class_column = frame.find(("class", "label", "class_label"))
+    class_column = frame.find(words.ALWAYS_CLASSES)
     if settings.class_column or (class_column and not settings.list_separators.get(name_key(class_column))):
         classes = list(take(as_classes(frame, settings)))
     if _has_split(frame, settings):

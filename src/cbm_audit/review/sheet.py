@@ -14,6 +14,7 @@ from scipy.stats import binom
 
 from cbm_audit.auditing.prepare import prepare
 from cbm_audit.core.errors import InputError, some
+from cbm_audit.core.groups import with_their_groups
 from cbm_audit.core.names import name_key
 from cbm_audit.core.seeds import generator
 from cbm_audit.core.verdict_rules import VerdictRules
@@ -23,10 +24,10 @@ from cbm_audit.datasets.image_files import image_files
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.load import load_tables
 from cbm_audit.evidence.sources import Sources
-from cbm_audit.evidence.views import aligned
+from cbm_audit.evidence.views import aligned, with_samples
 from cbm_audit.inputs.images import load_image, thumbnail
 from cbm_audit.inputs.joins import row_number_id
-from cbm_audit.inputs.tables.opening import RATER
+from cbm_audit.inputs.tables.layout import RATER
 from cbm_audit.inputs.tables.words import NOT_CONCEPTS
 from cbm_audit.report import outputs, pages
 from cbm_audit.stats.intervals import Z, wilson
@@ -189,6 +190,9 @@ def label_sheet(
     _OUTPUTS.check(folder)
     sources = Sources(activations, scores, model, surrogate, truth, split=split, groups=groups, reading=reading)
     evidence = load_tables(sources, "audit")
+    if split is None:  # the truth's own split gives no side to the rows that are yet to be labelled
+        near_training = with_their_groups(evidence.samples.groups, evidence.samples.is_train)
+        evidence = with_samples(evidence, is_test=evidence.samples.is_test | ~near_training)
     if isinstance(concepts, str | os.PathLike):
         concepts = read_concept_list(Path(concepts))
     names = list(

@@ -1,193 +1,122 @@
-"""Where a table's cells are: its delimiter and its header, judged from its first lines."""
+"""Deciding how a parsed table is arranged, and applying that so that each row is one sample."""
 
-import csv
-import re
-from collections import Counter
-from dataclasses import dataclass
+from dataclasses import replace
 
-from cbm_audit.inputs.tables.words import (
-    CLASS_COLUMNS,
-    FILE_NAME,
-    GROUP_COLUMNS,
-    ID_COLUMNS,
-    NUMBER,
-    PREDICTION_COLUMNS,
-    UNKNOWN,
-    is_named_like_ids,
-    number,
-)
+import numpy as np
+import pandas as pd
 
-LOOKED_AT = 60  # lines
-_HEADINGS = {*ID_COLUMNS, *CLASS_COLUMNS, *GROUP_COLUMNS, *PREDICTION_COLUMNS, "split", "concept", "name"}
-_COMMENT = re.compile(r"#\s+(?!of )(?=[^\s,;|])|#(?=id\b)")
-_DECIMALS = re.compile(r",([2-9]|\d\d)")
-Row = list[str]
+from cbm_audit.core.errors import InputError, some
+from cbm_audit.core.names import id_key, name_key
+from cbm_audit.data.given import Layout
+from cbm_audit.inputs.tables import long, words
+from cbm_audit.inputs.tables.cells import texts
+from cbm_audit.inputs.tables.frame import Frame
+from cbm_audit.inputs.tables.ids import checked_ids, counts_rows, find_id_column, meets
+from cbm_audit.inputs.tables.settings import TableSettings
+
+IGNORED = "ignored"
+RATER = "rater"
+_INDEX = "(index)"  # as a layout's id column, the leading column that has no name
+_TOTALS = ("total", "totals", "grand total")
 
 
-@dataclass(frozen=True)
-class Layout:
-    start: int  # of the rows of data, among the lines that were looked at
-    header: Row | None
-    is_unsure: bool = False  # the header, such as a lone 0, may as well be a sample
+def arranged(frame: Frame, settings: TableSettings) -> Frame:
+    """Decide a parsed table's layout, and apply it. A blank row holds a place only if the rows join by position."""
+    if frame.is_arranged:
+        return frame
+    filled = frame.without_blank_rows()
+    layout = _find_layout(filled, settings)
+    drops_blanks = layout.id_column or frame.indexes or filled.rows == settings.rows
+    return _apply_layout(filled if drops_blanks else frame, layout, settings)
 
 
-def split_line(line: str, delimiter: str) -> Row:
-    line = " ".join(line.split()) if delimiter == " " else line
-    return [cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True))]
+def by_rater(frame: Frame, settings: TableSettings) -> dict[str, Frame]:
+    """Split a parsed table into each rater's rows. The result is empty if it has no column of raters."""
+    column = frame.find((RATER,))
+    if column is None or column in ignored_columns(frame, settings):
+        return {}
+    frame = frame.without_blank_rows()
+    names = texts(frame.columns[column])
+    if (unnamed := pd.isna(names)).any():
+        raise InputError(f"{frame.place(int(unnamed.argmax()), column)}: names no rater. Fill it in.")
+    frame = frame.without({column: "the rater"})
+    return {
+        name: replace(frame.only(np.flatnonzero(names == name)), layout=replace(frame.layout, rater=name))
+        for name in sorted(set(names))
+    }
 
 
-def find_delimiter(lines: list[str]) -> str:
-    def regularity(delimiter: str) -> int:
-        try:
-            widths = [len(split_line(line, delimiter)) for line in lines if delimiter in line]
-        except csv.Error:
-            return -1
-        return max(Counter(width for width in widths if width > 1).values(), default=0)
-
-    if "," not in lines[0] and _are_decimal_commas(lines[1:]):
-        return ";"  # any but the comma: the table has one column
-    counts = {delimiter: regularity(delimiter) for delimiter in "\t;,|"}
-    best = max(counts, key=counts.__getitem__)
-    return " " if counts[best] <= len(lines) / 2 and _is_space_separated(lines) else best
+def ignored_columns(frame: Frame, settings: TableSettings) -> list[str]:
+    keys = set(map(name_key, settings.ignore)) - {name_key(settings.id_column)}
+    return [name for name in (*frame.columns, *frame.vectors) if name_key(frame.repeated.get(name, name)) in keys]
 
 
-def _are_decimal_commas(lines: list[str]) -> bool:
-    are_numbers = all(re.fullmatch(r"-?\d+(,\d+)?", line.strip()) for line in lines)
-    return (
-        are_numbers
-        and sum(line.lstrip("-").startswith("0,") for line in lines) > 1
-        and any(map(_DECIMALS.search, lines))
-    )
+def _find_layout(frame: Frame, settings: TableSettings) -> Layout:
+    ignored = ignored_columns(frame, settings)
+    shown = _with_data(frame.without(dict.fromkeys(ignored, IGNORED)))
+    if found := long.find_columns(shown, settings):
+        long_columns = (found.concept, found.value) if found.value else (found.concept,)
+        return replace(frame.layout, form="long table", id_column=found.id, long_columns=long_columns)
+    # An ignored column may still name the rows, which must then not be joined by position.
+    known = [row_id for row_id in settings.ids or () if not row_id.isdecimal()] if ignored else []
+    with_ids = (name for name in ignored if name in frame.columns and meets(frame.columns[name], known))
+    return replace(frame.layout, id_column=_id_column(shown, settings) or next(with_ids, None))
 
 
-def _is_space_separated(lines: list[str]) -> bool:
-    """One column of names such as 'blue jay' or 'type 2' is not."""
-    rows = [split_line(line, " ") for line in lines if not _COMMENT.match(line)]
-    width = _usual([len(row) for row in rows])
-    body = [row for row in rows if len(row) == width]
-    if width < 2 or len(body) < len(rows) / 2 or (len(rows[0]) == 1 and width == 2 and not rows[0][0].isdecimal()):
-        return False
-    first, *others = zip(*(body[1:] or body), strict=True)
-    if all(map(_is_value, first)) and all(all(map(_is_value, column)) for column in others):
-        return True
-    has_values = any(all(map(_is_value, column)) for column in others)
-    are_ids = is_named_like_ids(body[0][0]) or all(map(FILE_NAME.fullmatch, first))
-    return len(set(first)) > len(first) / 2 and (has_values or are_ids)
+def _index(frame: Frame) -> np.ndarray | None:
+    """Return the unnamed column that could hold ids. pandas' default index says no more than position does."""
+    named_rows = (index for index in frame.indexes if not counts_rows(index))
+    from_one = (index for index in frame.indexes[:1] if id_key(index[0]) != "0")
+    return next(named_rows, next(from_one, None))
 
 
-def _usual(counts: list[int]) -> int:
-    return Counter(reversed(counts)).most_common(1)[0][0] if counts else 0
+def _id_column(frame: Frame, settings: TableSettings) -> str | None:
+    index = _index(frame)
+    name = find_id_column(frame, settings, has_index=index is not None and not id_key(index[0]).isdecimal())
+    if index is None or (name and settings.names_ids(name)):
+        return name
+    return name if name and (meets(frame.columns[name], settings.ids) or not meets(index, settings.ids)) else _INDEX
 
 
-def _is_value(cell: str) -> bool:
-    return number(cell) is not None
+def _apply_layout(frame: Frame, layout: Layout, settings: TableSettings) -> Frame:
+    own = [*frame.columns, *frame.vectors]
+    ignored = [name for name in ignored_columns(frame, settings) if name != layout.id_column]
+    headings = (*frame.headings, *frame.left_out, *own)
+    frame = replace(frame.without(dict.fromkeys(ignored, IGNORED)), layout=layout)
+    if layout.long_columns:
+        frame = long.pivoted(frame, settings)
+        headings += tuple(frame.columns)
+        frame = frame.without({name: IGNORED for name in ignored_columns(frame, settings) if name not in own})
+    else:
+        frame = _with_ids(frame, settings)
+    are_places = list(frame.columns) == [str(position) for position in range(len(frame.columns))]
+    return replace(_with_data(frame), has_names=frame.has_names and not are_places, headings=headings, is_arranged=True)
 
 
-def _span(row: Row) -> int:
-    return max((position + 1 for position, cell in enumerate(row) if cell), default=0)
+def _with_ids(frame: Frame, settings: TableSettings) -> Frame:
+    """Take the layout's id column out of a wide table, and with it any second names and a last row of totals."""
+    columns = dict(frame.columns)
+    name = frame.layout.id_column
+    is_index = name in (None, _INDEX)
+    raw = _index(frame) if is_index else columns.pop(str(name))
+    ids = None if raw is None else checked_ids(raw, frame.origin, frame.lines)
+    notes = frame.notes
+    if ids and not is_index and not settings.names_ids(name) and ids[0].isdecimal():
+        notes += (f"The numbers in the column {name!r} of {frame.origin} were taken to be its ids.",)
+    if ids and len(ids) > 1 and name_key(ids[-1]) in _TOTALS and ids[-1] not in (settings.ids or ()):
+        notes += (f"The last row of {frame.origin}, {ids[-1]!r}, was left out.",)
+        ids = ids[:-1]
+    # A column of labels is no second name: a concept may be called 'path'.
+    names = [key for key in columns if name_key(key) in settings.id_names and not words.is_yes_no(columns[key])]
+    frame = replace(frame, columns=columns, ids=ids, ids_are_index=is_index, notes=notes)
+    frame = frame.without(dict.fromkeys(names, "names"))
+    return frame.only(np.arange(len(ids))) if ids and len(ids) < frame.rows else frame
 
 
-def _holds_numbers(cells: list[str]) -> bool:
-    return any(map(NUMBER.fullmatch, cells)) and all(map(_is_value, cells))
-
-
-def _below(rows: list[Row], column: int) -> list[str]:
-    return [row[column] for row in rows[1:] if column < len(row)]
-
-
-def find_layout(lines: list[str], delimiter: str) -> Layout:
-    """`lines` are the file's first that aren't blank."""
-    comments = next((position for position, line in enumerate(lines) if not _COMMENT.match(line)), 0)
-    rows = [split_line(line, delimiter) for line in lines[comments:]]
-    start = _first_full_row(rows)
-    header = rows[start]
-    if not _is_sample(rows[start:]):
-        is_unsure = header == ["0"] or (header == ["0", "1"] and _is_binary(rows[start:]))
-        return Layout(comments + start + 1, header, is_unsure)
-    while start and len(rows[start - 1]) == len(header) and _is_sample(rows[start - 1 :]):
-        start -= 1  # a first sample whose last cells are empty is no title
-    if start:
-        return Layout(comments + start, _short_header(rows[start - 1], rows[start:]))
-    if comments:  # as np.savetxt writes its header, whose delimiter need not be the table's
-        text = _COMMENT.sub("", lines[comments - 1], 1)
-        for names in (split_line(text, candidate) for candidate in (",", delimiter)):
-            if len(names) == len(header):
-                return Layout(comments, names)
-    return Layout(comments, None)
-
-
-def _is_binary(rows: list[Row]) -> bool:
-    return all(cell in ("0", "1") for row in rows for cell in row)
-
-
-def _first_full_row(rows: list[Row]) -> int:
-    """The first line that names an id column; else the first that is about as full as the lines below it."""
-    spans = [_span(row) for row in rows]
-    if max(map(len, rows)) == 1:
-        return 0
-    usual = _usual(spans)
-    full = next(position for position, span in enumerate(spans) if span >= usual)
-    named = [position for position in range(min(len(rows), 20)) if _names_ids(rows[position:])]
-    for position in named:
-        if position >= full and _heads_numbers(rows[position:]):
-            return position
-    for position, row in enumerate(rows[: full + 1]):
-        headings = _HEADINGS if position == full else ID_COLUMNS
-        if spans[position] > 1 and any(cell.lower() in headings for cell in row):
-            return position
-    return next((position for position in named if position > full and _heads_ids(rows[position:])), full)
-
-
-def _names_ids(rows: list[Row]) -> bool:
-    """A sample with a cell that says 'path' or 'image' mostly has labels too."""
-    labels = [cell for cell in rows[0] if _is_value(cell) and cell.casefold() not in (*UNKNOWN, "y")]
-    return any(map(is_named_like_ids, rows[0])) and not labels
-
-
-def _heads_numbers(rows: list[Row]) -> bool:
-    return any(
-        cell and _holds_numbers(_below(rows, column)) for column, cell in enumerate(rows[0]) if not _is_value(cell)
-    )
-
-
-def _heads_ids(rows: list[Row]) -> bool:
-    return is_named_like_ids(rows[0][0]) and len({row[0] for row in rows}) == len(rows)
-
-
-def _is_sample(rows: list[Row]) -> bool:
-    """Whether the first of these rows is data like the others."""
-    row = rows[0]
-    filled = [cell for cell in row if cell]
-    numbers = [cell for cell in filled if NUMBER.fullmatch(cell)]
-    if row[0].lower() in _HEADINGS - {"y"} or (not row[0] and len(row) > 1 and numbers):
-        return False
-    if all(NUMBER.fullmatch(cell) or cell.casefold() in UNKNOWN for cell in filled) and numbers:
-        return row != [str(position) for position in range(len(row))]
-    are_fractions = sum(not cell.isdecimal() for cell in numbers) > len(row) / 2
-    if are_fractions or (any(FILE_NAME.fullmatch(cell) for cell in row[:2]) and len(rows) > 1):
-        return True
-    columns = [(cell, _below(rows, column)) for column, cell in enumerate(row)]
-    if all(cell.lower() in ("true", "false", "yes", "no") for cell in row):
-        return not any(_holds_numbers(below) for _, below in columns)
-    if len(row) == 1:
-        return row[0] in columns[0][1] and row[0].lower() not in _HEADINGS
-    if any(not _is_value(cell) and _holds_numbers(below) for cell, below in columns):
-        return False
-    if any(is_named_like_ids(cell) for cell in row):
-        return False
-    if re.search(r"\d", row[0]) and any(cell in below for cell, below in columns[1:] if not _is_value(cell)):
-        return True
-    whole = [int(cell) for cell in numbers if cell.isdecimal()]
-    counts_columns = len(whole) == len(numbers) > 1 and whole == sorted(set(whole))
-    if counts_columns and not all(cell in below for cell, below in columns if cell in numbers):
-        return False  # concepts named by number
-    return bool(numbers) and all(all(map(_is_value, below)) for cell, below in columns if cell in numbers)
-
-
-def _short_header(above: Row, rows: list[Row]) -> Row | None:
-    """CelebA and R leave the first column, of row names, without a heading. Any other short line is a title."""
-    first = [row[0] for row in rows]
-    are_names = len(set(first)) == len(first) and (not _holds_numbers(first) or all(map(str.isdecimal, first)))
-    if len(above) == len(rows[0]) - 1 and are_names and not any(map(NUMBER.fullmatch, above)):
-        return ["", *above]
-    return above if len(above) == len(rows[0]) and _span(above) > 1 and not _holds_numbers(above) else None
+def _with_data(frame: Frame) -> Frame:
+    if frame.rows and (frame.columns or frame.vectors):
+        return frame
+    if frame.left_out:
+        others = some(f"{name} ({why})" for name, why in frame.left_out.items())
+        raise InputError(f"{frame.origin}: has no data beside its ids but {others}. Give a column for each concept.")
+    raise InputError(f"{frame.origin}: has no data beside its ids. Check the delimiter and the header line.")
