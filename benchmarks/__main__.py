@@ -11,7 +11,17 @@ NAMES = (
     *("extraction", "feed", "labelling", "questions", "detector"),
     *("size", "imagenet", "streaming", "scale", "tables"),
     *("advice", "raters", "naming"),
-    *("validity", "review", "calibration", "grouped", "shift_risk", "confusions", "label_repair", "shift_repair"),
+    *(
+        "cheats",
+        "validity",
+        "review",
+        "calibration",
+        "grouped",
+        "shift_risk",
+        "confusions",
+        "label_repair",
+        "shift_repair",
+    ),
     *("locality", "locality_birds", "locality_speed"),
 )
 ON_REQUEST = ("naming_cells",)  # needs a library that no extra installs

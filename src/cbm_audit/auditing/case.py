@@ -77,6 +77,7 @@ class Case:
     seed: int
     judges: np.ndarray  # (N, K), or (N, 1) if all concepts are alike: the rows that judge each concept
     classes: np.ndarray  # (N,) as given, or else as the labels or scores show them; -1 is unknown
+    classes_are_predicted: bool  # only the scores showed them, so they can hold back a pass, but refute nothing
     class_weight: float  # from 0 if the true labels are those of images, to 1 if they are those of classes
     clusters: Groups  # (N,) the independent observations of intervals and tests. Folds go by the groups alone.
     is_fitted: np.ndarray | None = None  # (N,) the rows in the model's record, if it has one

@@ -71,9 +71,11 @@ def _runnable(sources: Sources, command: str, options: Mapping[str, Any], folder
     return f"cbm_audit.{_CALLS[command]}({', '.join(arguments)})"
 
 
-def _review(sources: Sources) -> str:
+def _review(sources: Sources, case: Case) -> str:
     """Return the command that starts a review. An input that isn't a path gets a placeholder in capitals."""
     inputs = {"images": None} | sources.given(*_TAKES["review"])
+    for table in (table for table in case.evidence.readings if table.layout.roles):  # a review takes no table of labels
+        inputs |= dict.fromkeys(table.layout.roles, table.origin)
     if "scores" in inputs:
         inputs.pop("activations", None)
     paths = {name: value if _is_path(value) else name.upper() for name, value in inputs.items()}
@@ -154,8 +156,8 @@ def next_steps(verdicts: Sequence[Verdict], case: Case, sources: Sources | None)
     return rendered
 
 
-def review_command(verdicts: Sequence[Verdict], sources: Sources | None) -> str | None:
+def review_command(verdicts: Sequence[Verdict], case: Case, sources: Sources | None) -> str | None:
     """Return the command that starts a review, if the model has no true label at all."""
     if sources and verdicts and all(verdict.step.kinds == ("start_review",) for verdict in verdicts):
-        return _review(sources)
+        return _review(sources, case)
     return None

@@ -32,32 +32,34 @@ def prepare(evidence: Evidence, rules: VerdictRules, seed: int) -> Case:
     """
     evidence = arranged(evidence)
     samples, truth = evidence.samples, evidence.truth
-    classes = samples.codes if (samples.codes >= 0).any() else _inferred_classes(evidence)
+    given = samples.codes if (samples.codes >= 0).any() else _classes_of_labels(evidence)
+    classes = _classes_of_scores(evidence) if (given < 0).all() else given
     weight = class_level_weight(truth.labels, classes[truth.rows])
     clusters = independent_clusters(classes, samples.groups, weight)
-    case = Case(evidence, rules, seed, samples.is_test[:, None], classes, weight, clusters)
+    case = Case(evidence, rules, seed, samples.is_test[:, None], classes, classes is not given, weight, clusters)
     case = with_out_of_fold_rows(_without_fitted_rows(case), rules.min_truth)
     return replace(case, evidence=with_sure_labels(case.evidence))
 
 
-def _inferred_classes(evidence: Evidence) -> np.ndarray:
-    """Return the (N,) classes that the true labels come in, or else the scores as yes or no; -1 is unknown."""
-    truth, scores = evidence.truth, evidence.scores.values
-    codes = np.full(len(evidence.samples), -1)
-    labels = truth.labels[:, truth.counts > len(truth) / 2]
-    candidates = [(truth.rows, labels, np.array(0.5))]
-    if scores.size and len(scores) > 1:
-        cuts = two_modes(np.nan_to_num(scores[:: -(-len(scores) // _ROWS_FOR_MODES)]))[0]
-        candidates.append((np.arange(len(scores)), scores, cuts))
-    for rows, values, cuts in candidates:
-        whole = ~np.isnan(values).any(axis=1)
-        if not values.size or not whole.any():
-            continue
-        found = classes_in((values > cuts)[whole], groups_of(evidence.samples.groups, rows[whole]))
-        if found is not None:
-            codes[rows[whole]] = found
-            break
+def _classes_shown(evidence: Evidence, rows: np.ndarray, values: np.ndarray, cuts: np.ndarray | float) -> np.ndarray:
+    """Return the (N,) classes that those rows' (n, J) values come in, as yes or no; -1 is unknown."""
+    codes, is_whole = np.full(len(evidence.samples), -1), ~np.isnan(values).any(axis=1)
+    if values.size and is_whole.any():
+        found = classes_in((values > cuts)[is_whole], groups_of(evidence.samples.groups, rows[is_whole]))
+        codes[rows[is_whole]] = -1 if found is None else found
     return codes
+
+
+def _classes_of_labels(evidence: Evidence) -> np.ndarray:
+    truth = evidence.truth
+    return _classes_shown(evidence, truth.rows, truth.labels[:, truth.counts > len(truth) / 2], 0.5)
+
+
+def _classes_of_scores(evidence: Evidence) -> np.ndarray:
+    """A model that looks its concepts up by class shows the classes where labels are too sparse or noisy to."""
+    scores = evidence.scores.values
+    cuts = two_modes(np.nan_to_num(scores[:: -(-len(scores) // _ROWS_FOR_MODES)]))[0] if len(scores) > 1 else np.nan
+    return _classes_shown(evidence, np.arange(len(scores)), scores, cuts)
 
 
 def _judged_by(case: Case, judges: np.ndarray, *notes: str) -> Case:

@@ -130,7 +130,7 @@ def report_on(case: Case, checks: Sequence[Check[Any]] = CHECKS, sources: Source
         "findings": [sentence for found in results.values() for sentence in found.sentences],
         "readings": [reading_data(each) | {"in_words": reading_sentence(each)} for each in evidence.readings],
         "steps": {step.in_full: asdict(step) for step in steps},
-        "next_command": review_command(verdicts, sources),
+        "next_command": review_command(verdicts, case, sources),
     }
     summary = {key: value for found in results.values() for key, value in found.summary.items()}
     skipped = {name: found.lacking for name, found in results.items() if found.lacking}

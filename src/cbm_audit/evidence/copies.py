@@ -25,13 +25,22 @@ def _are_distinctive(values: np.ndarray) -> np.ndarray:
     return (own >= 2)[inverse]
 
 
+def _are_active(values: np.ndarray) -> np.ndarray:
+    """Return the (n,) mask of the rows that aren't nearly all zeros. Sparser rows fall close by chance."""
+    return np.count_nonzero(values, axis=1) >= min(MIN_WIDTH, values.shape[1] / 2)
+
+
+def _of_active_rows(block: np.ndarray) -> np.ndarray:
+    return fingerprints_of(block) * _are_active(block)[:, None]
+
+
 def _points(values: Rows, are_scores: bool) -> tuple[np.ndarray, np.ndarray]:
     """Return the rows' fingerprints, and the mask of the rows whose closeness to another means anything."""
     if are_scores and not scipy.sparse.issparse(values):  # only their ranks may count
-        return fingerprints_of(np.nan_to_num(normal_scores(values))), _are_distinctive(values)
-    points = map_rows(fingerprints_of, values)
-    is_coarse = points.shape[1] <= MIN_WIDTH or bool((points[:1000] % 1 == 0).all())
+        return fingerprints_of(np.nan_to_num(normal_scores(values))), _are_distinctive(values) & _are_active(values)
+    points = map_rows(_of_active_rows, values.tocsr() if scipy.sparse.issparse(values) else values)
     is_active = np.asarray(points.any(axis=1))
+    is_coarse = points.shape[1] <= MIN_WIDTH or bool((points[:1000] % 1 == 0).all())
     return points, is_active & _are_distinctive(points) if is_coarse else is_active
 
 

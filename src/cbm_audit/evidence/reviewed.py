@@ -5,11 +5,14 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from cbm_audit.core.arrays import ratio
 from cbm_audit.core.errors import InputError, some
+from cbm_audit.core.groups import group_numbers
 from cbm_audit.core.names import name_key
 from cbm_audit.data.label_sample import LabelSample
+from cbm_audit.data.samples import Samples
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.stats import label_errors
 from cbm_audit.storage.review_file import AnswerFile, Draw, Draws, SamplingFrame
@@ -137,7 +140,24 @@ def _require_same_subject(evidence: Evidence, frame: SamplingFrame, answers: Ans
         )
 
 
+def _with_design(samples: Samples, frame: SamplingFrame) -> Samples:
+    """Give the samples the classes, groups and split that the review was started with, where they have none."""
+    image_of_row = pd.Index(frame.ids).get_indexer(samples.ids)
+    is_drawable = image_of_row >= 0
+    if not samples.class_names:
+        codes = np.where(is_drawable, frame.codes[image_of_row], -1)
+        samples = replace(samples, codes=codes, class_names=frame.about["class_names"])
+    if samples.groups is None and (groups := frame.about.get("groups")) is not None:
+        samples = replace(samples, groups=group_numbers(np.where(is_drawable, np.array(groups)[image_of_row], np.nan)))
+    if frame.about["has_split"] and not samples.has_split:
+        samples = replace(samples, is_train=~is_drawable, is_test=is_drawable, has_split=True)
+    return samples
+
+
 def with_review(evidence: Evidence, answers: AnswerFile) -> Evidence:
     frame = answers.frame()
     _require_same_subject(evidence, frame, answers)
-    return with_draws(evidence, frame, answers.draws(), answers.invisible())
+    samples, population = (_with_design(each, frame) for each in (evidence.samples, evidence.population))
+    return with_draws(
+        replace(evidence, samples=samples, population=population), frame, answers.draws(), answers.invisible()
+    )

@@ -211,6 +211,7 @@ def _refitted(plain: Evidence, wide: Evidence, part_of: np.ndarray, parts: PartP
         np.where(changed, 0.0, before[1]),
         space=samples.activations.space,
         fitted=(old.fitted[0].inherited(count), FittedRows.of(samples.activations, used)),
+        has_unrecorded_fit=not plain.model.records_every_fit,
         repairs=(*old.repairs, "labels", "parts"),
         parts=parts,
     )

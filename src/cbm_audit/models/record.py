@@ -24,11 +24,16 @@ class ModelRecord:
     scores_are_standardised: bool = False
     evaluation: pd.DataFrame | None = None
     fitted: tuple[FittedRows, ...] = ()  # a record for each fit or repair; none if its training rows are unknown
+    has_unrecorded_fit: bool = False  # those records are of repairs to a model that had none
     predates_records: bool = False  # it was saved here, by a release that didn't record them
     repairs: tuple[str, ...] = ()  # the kinds that it has been through
     origin: str = "the model"
     backbone: str | None = None  # as another tool's folder names it, for messages
     parts: PartPooling | None = None  # it also reads features that are pooled at parts
+
+    @property
+    def records_every_fit(self) -> bool:
+        return bool(self.fitted) and not self.has_unrecorded_fit
 
     def __post_init__(self) -> None:
         count = len(self.concept_names)

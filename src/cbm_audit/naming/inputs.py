@@ -8,20 +8,17 @@ from typing import Any
 
 import numpy as np
 
-from cbm_audit.core.arrays import known_mean
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.names import unnumbered
 from cbm_audit.data.given import Labels
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.load import join_sources
-from cbm_audit.evidence.overlap import fitted_rows
 from cbm_audit.evidence.read_sources import ReadSources, read_sources
 from cbm_audit.evidence.reviewed import with_review
 from cbm_audit.evidence.sources import Sources
-from cbm_audit.evidence.views import subset, with_samples
 from cbm_audit.inputs import readers
 from cbm_audit.inputs.joins import RowJoin
-from cbm_audit.models.concept_model import ProjectedRows
+from cbm_audit.models.concept_model import ConceptModel, ProjectedRows
 from cbm_audit.naming.units import Units
 from cbm_audit.storage.review_file import AnswerFile
 
@@ -31,7 +28,7 @@ class Vocabulary:
     """A labeller's scores for V words. A large array stays where it is."""
 
     table: Labels
-    positions: np.ndarray  # (N,) each row's in the table; -1 if the labeller didn't score it
+    positions: np.ndarray  # (N,) the row of the table for each row of the evidence; -1 if the labeller didn't score it
 
     @property
     def words(self) -> list[str]:
@@ -84,16 +81,12 @@ def _vocabulary(table: Labels, join: RowJoin) -> Vocabulary:
     return Vocabulary(table, positions)
 
 
-def _in_standard_order(inputs: Inputs) -> Inputs:
-    """By id or else by content, so that the order of a file doesn't decide which rows choose the names."""
-    evidence, values = inputs.evidence, inputs.units.values
-    if evidence.samples.activations.ids:
-        order = np.argsort(evidence.samples.ids)
-    else:
-        sums = np.asarray(values.sum(axis=1, dtype=np.float64)).astype(np.float32)
-        order = np.lexsort((evidence.samples.codes, known_mean(evidence.truth.table, axis=1), sums))
-    vocabulary = inputs.vocabulary and replace(inputs.vocabulary, positions=inputs.vocabulary.positions[order])
-    return Inputs(subset(evidence, order), inputs.units, vocabulary)
+def _fitted_as_a_whole(model: ConceptModel) -> ConceptModel:
+    """Count a row that trained any unit as fitted for all, since any unit may get any name."""
+    records = (
+        replace(each, for_concepts=each.for_concepts.max(axis=1, keepdims=True), scores=None) for each in model.fitted
+    )
+    return replace(model, fitted=tuple(records))
 
 
 def read_inputs(scores: Any, given: Mapping[str, Any], reading: Mapping[str, Any]) -> Inputs:
@@ -111,14 +104,8 @@ def read_inputs(scores: Any, given: Mapping[str, Any], reading: Mapping[str, Any
     notes = [*evidence.notes, *(note for table in (units, *surrogates) for note in table.notes)]
     if units.reading and units.reading.left_out:
         notes.append(f"These columns of {units.origin} weren't taken as units: {some(units.reading.left_out)}.")
-    model, features = read.model, read.rows
-    if model and model.fitted:
-        was_seen = fitted_rows(model, replace(evidence.samples, activations=features))[0].any(axis=1)
-        if lost := (was_seen & evidence.samples.is_test).sum():
-            notes.append(
-                f"The model was fitted on {lost} of the held-out rows or their groups, so those judge no name."
-            )
-        evidence = with_samples(evidence, is_test=evidence.samples.is_test & ~was_seen)
     readings = (*evidence.readings, *(table.reading for table in surrogates if table.reading))
-    evidence = replace(evidence, model=model, notes=tuple(dict.fromkeys(notes)), readings=readings)
-    return _in_standard_order(Inputs(evidence, Units.of(units), vocabulary))
+    evidence = replace(
+        evidence, model=read.model and _fitted_as_a_whole(read.model), notes=tuple(notes), readings=readings
+    )
+    return Inputs(evidence, Units.of(units), vocabulary)

@@ -13,7 +13,7 @@ from cbm_audit.core.errors import InputError, choices
 from cbm_audit.core.names import name_key
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.datasets.image_files import image_files
-from cbm_audit.evidence.copies import with_copies_grouped
+from cbm_audit.evidence.ordering import arranged
 from cbm_audit.inputs.reading import reading_data, reading_sentence
 from cbm_audit.inputs.tables.settings import READING_OPTIONS
 from cbm_audit.naming.from_labeller import ToReview, names_in_review, suggested_units
@@ -79,10 +79,11 @@ def name_units(
     limits = VerdictRules.of(rules)
     given = {"truth": truth, "surrogate": surrogate, "split": split, "groups": groups, "classes": classes}
     inputs = read_inputs(scores, given | {"activations": activations, "model": model}, reading)
-    case = prepare(with_copies_grouped(inputs.evidence, inputs.units.values), limits, seed)
+    case = prepare(arranged(inputs.evidence, inputs.units.values), limits, seed)
     evidence, samples = case.evidence, case.samples
-    order = pd.Index(inputs.evidence.samples.positions).get_indexer(samples.positions)
-    vocabulary = inputs.vocabulary and replace(inputs.vocabulary, positions=inputs.vocabulary.positions[order])
+    vocabulary = inputs.vocabulary and replace(
+        inputs.vocabulary, positions=inputs.vocabulary.positions[samples.positions]
+    )
     inputs = Inputs(evidence, inputs.units, vocabulary)
     ids = samples.activations.ids and [samples.ids[row] for row in np.argsort(samples.positions)]
     files = None if images is None else image_files(images, ids, samples.activations.origin)

@@ -196,6 +196,7 @@ def _new_directions(evidence: Evidence, truth: LabelSample, options: Options, se
         np.where(had_none & ~changed, np.nan, 0.0),
         space=samples.activations.space,
         fitted=tuple(records),
+        has_unrecorded_fit=bool(evidence.model and not evidence.model.records_every_fit),
         repairs=(*(evidence.model.repairs if evidence.model else ()), "labels"),
     )
     before = _scores_before(evidence, truth, start)
@@ -246,7 +247,12 @@ def _new_thresholds(evidence: Evidence, truth: LabelSample, options: Options, se
     out_of_fold = folds.out_of_fold(recentred)
     records = _records(evidence, truth.of_concepts(np.arange(units)), changed[:units], out_of_fold[:, :units], folds)
     fitted = (*_inherited(evidence, units), *records)
-    moved = replace(model.recentred(cuts[:units]), fitted=fitted, repairs=(*model.repairs, "thresholds"))
+    moved = replace(
+        model.recentred(cuts[:units]),
+        fitted=fitted,
+        has_unrecorded_fit=not model.records_every_fit,
+        repairs=(*model.repairs, "thresholds"),
+    )
     table = evaluate(moved, evidence, (before, old), truth.rows, out_of_fold, seed)
     return replace(moved, evaluation=table.assign(repaired=changed[:units]))
 

@@ -68,10 +68,11 @@ def _accuracies(before: np.ndarray, after: np.ndarray, samples: Samples) -> dict
 def with_new_head(repaired: ConceptModel, evidence: Evidence, seed: int) -> ConceptModel:
     """Fitted on the training rows' classes. Without classes it imitates the old model's head, if that has one."""
     samples, old = evidence.samples, evidence.model
-    imitates = not samples.class_names
+    imitates = not (samples.codes[samples.is_train] >= 0).any()
     if imitates and old and old.head:
         codes, names = _own_classes(old, samples)
-        samples = replace(samples, codes=codes, class_names=names)
+        is_train = samples.is_train | ~samples.is_train.any()  # an imitation spends no test row
+        samples = replace(samples, codes=codes, class_names=names, is_train=is_train)
     rows = samples.is_train & (samples.codes >= 0)
     if len(set(samples.codes[rows])) < 2:
         if imitates:

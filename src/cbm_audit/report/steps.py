@@ -49,11 +49,11 @@ STEPS = {
     "use_new_images": "Check the split, and audit it on images that it can't have been fitted on.",
     # Separability
     "give_activations": (
-        "Audit it again with the activations that the scores were computed from (--activations), so that it can be "
-        "refitted with whole classes held out."
+        "Audit it again with the backbone's activations (--activations), so that it can be refitted with whole classes "
+        "held out. The backbone itself must not have been trained on these concepts."
     ),
     "hold_out_classes": "Or " + _HOLD_OUT,
-    "give_model": "If it is a linear projection of these activations, give it as --model in the place of its scores.",
+    "give_model": "If it is a linear projection of the activations, give its unrounded logits, or the model itself.",
     "try_other_features": "Or try a backbone or layer on which the concept carries over to new classes.",
     "part_twins": "Label held-out images in which it differs from the concepts in `inseparable_from`, or merge them.",
     # More labels

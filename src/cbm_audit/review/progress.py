@@ -100,15 +100,10 @@ def _progress(case: Case, frame: SamplingFrame, draws: Draws, concept: int, labe
     wants_images = (_is_worth_more(verdict, facts) or is_early_pass) and spent < limit and has_images
 
     rival = None
-    if (
-        (name := case.result(ANSWERS).rows[concept].untried_rival)
-        and facts.ranks_well
-        and facts.is_sure
-        and not is_inseparable
-    ):
-        suspect = case.concepts.index(name)
-        if images_for_rival(draws, concept, suspect, frame.concepts[suspect].strata):
-            rival, wants_images = suspect, False
+    if facts.ranks_well and facts.is_sure and not is_inseparable:
+        suspects = map(case.concepts.index, case.result(ANSWERS).rows[concept].untried_rivals)
+        rival = next((n for n in suspects if images_for_rival(draws, concept, n, frame.concepts[n].strata)), None)
+        wants_images = wants_images and rival is None
 
     one_off = 0 if error_rate else sum(draw.purpose == "repeat" for draw in own)
     if wants_images:

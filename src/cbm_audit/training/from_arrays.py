@@ -129,7 +129,7 @@ def fit_model(
     groups: Any = None,
     **settings: Any,
 ) -> ConceptModel:
-    """Fit a projection from (N, d) `activations` to (N, K) concept `labels`, and a head if `classes` is given.
+    """Fit a projection from (N, d) `activations` to (N, K) concept `labels`, and a head if there are classes.
 
     `method` is "pcbm", "lfcbm", "vlgcbm" or "probe". `settings` are the method's and the head's, by their names in a
     study's config, and those of `audit` on how to read tables. With `split`, only training rows are fitted on.
@@ -155,10 +155,10 @@ def fit_model(
         listed = f"{len(trained.dropped)} of {len(task.concepts)} concepts were dropped: {some(trained.dropped)}"
         warnings.warn(f"{listed}. For example, {name!r}: {why}.", stacklevel=2)
     model = _cross_validated(trained.model, task, train, seed)
-    if classes is None:
-        return model
     rows = samples.is_train & (samples.codes >= 0)
     if len(set(samples.codes[rows])) < 2:
+        if classes is None:
+            return model
         raise InputError("classes: the training rows hold fewer than two classes. Give more, or leave classes out.")
     head = head_settings.fit(
         model.concept_scores(samples.activations)[rows], samples.codes[rows], len(samples.class_names)

@@ -15,6 +15,7 @@ from cbm_audit.stats.rivals import stratified_auroc
 from cbm_audit.stats.tracking import measured_label_errors
 
 _MOST_SHARED = 0.8  # of a concept's images
+_HARDLY_ANY = 0.025  # effective rows that differ, for each answer. So few would take too many answers to compare.
 
 
 @dataclass(frozen=True)
@@ -23,7 +24,8 @@ class Answers:
     balanced_accuracy: Estimate
     n_unsure: int
     n_told: int = field(metadata=INTERNAL)
-    untried_rival: str | None = field(metadata=INTERNAL)
+    untried_rivals: tuple[str, ...] = field(metadata=INTERNAL)
+    differs_within_class: bool = field(metadata=INTERNAL)  # often enough for more answers to compare
 
 
 def _is_tried(case: Case, concept: int, rival: int) -> bool:
@@ -32,25 +34,30 @@ def _is_tried(case: Case, concept: int, rival: int) -> bool:
     own, other = truth.labels[:, concept], np.nan_to_num(truth.labels[:, rival], nan=-1).astype(int)
     weights = truth.weights[:, concept] * truth.weights[:, rival]
     stratified = stratified_auroc(case.held_out.scores[:, concept], own, other, truth.groups, weights)
+    if stratified.effective_rows >= rules.min_rows_apart or holds(stratified, rules):
+        return True
     is_shared = other[~np.isnan(own)] >= 0
-    return (
-        stratified.effective_rows >= rules.min_rows_apart
-        or holds(stratified, rules)
-        or is_shared.mean() >= _MOST_SHARED
-    )
+    return is_shared.mean() >= _MOST_SHARED and stratified.effective_rows < _HARDLY_ANY * is_shared.sum()
 
 
-def _untried_rival(case: Case, concept: int, found: ScoreMetrics, candidates: np.ndarray) -> str | None:
-    """Name a concept whose answers this score ranks well too, unless the two were judged on the same images."""
+def _may_differ_within_class(case: Case, concept: int) -> bool:
+    truth = case.held_out.truth
+    scores, classes = case.held_out.scores[:, concept], case.classes[truth.rows]
+    rows = stratified_auroc(scores, truth.labels[:, concept], classes).effective_rows
+    return rows >= _HARDLY_ANY * truth.counts[concept]
+
+
+def _untried_rivals(case: Case, concept: int, found: ScoreMetrics, candidates: np.ndarray) -> tuple[str, ...]:
+    """Name the concepts whose answers this score ranks well too, but that weren't judged on enough of its images."""
     if not (found.auroc.value >= case.rules.good_auroc and len(candidates)):
-        return None
+        return ()
     truth, scores = case.held_out.truth, case.held_out.scores[:, concept]
     labels = truth.labels[:, candidates].T
     weights = truth.weights[:, candidates].T * ~np.isnan(labels + scores)
     areas = np.nan_to_num(Ranking(np.nan_to_num(scores)).auroc(labels == 1, weights), nan=0.5)
     areas = np.maximum(areas, 1 - areas)
     closest_first = candidates[np.argsort(-areas, kind="stable")][: (areas >= case.rules.good_auroc).sum()]
-    return next((case.concepts[rival] for rival in closest_first if not _is_tried(case, concept, rival)), None)
+    return tuple(case.concepts[rival] for rival in closest_first if not _is_tried(case, concept, rival))
 
 
 def _sentences(case: Case, rows: list[Answers]) -> list[str]:
@@ -85,7 +92,8 @@ def _run(case: Case) -> CheckResult[Answers]:
             found.balanced_accuracy,
             found.n_unsure,
             found.n_model_truth,
-            _untried_rival(case, concept, found, np.flatnonzero(may_be_rival[concept])),
+            _untried_rivals(case, concept, found, np.flatnonzero(may_be_rival[concept])),
+            found.auroc.value >= case.rules.good_auroc and _may_differ_within_class(case, concept),
         )
         for concept, found in enumerate(tracked)
     ]

@@ -29,13 +29,14 @@ def _outdoes_probe(case: Case, area: float, probe: Probe, count: int) -> bool:
         probe.probe_gain.among(count).high < -rules.useful_gain and probe.auroc_probe.value < rules.good_auroc
     )
     if case.samples.has_split:
-        return is_far_below and is_at_chance and probe.is_conclusive(rules) and case.evidence.model is not None
+        return is_far_below and is_at_chance and probe.is_conclusive(rules)
     return is_far_below and (probe.is_conclusive(rules) or is_at_chance or area >= _PERFECT)
 
 
 def _run(case: Case) -> CheckResult[Memorised]:
-    is_taken_at_its_word = case.samples.has_split and case.evidence.model is None
-    if case.is_cross_validated or case.is_fitted is not None or is_taken_at_its_word:
+    model = case.evidence.model
+    is_vouched_for = case.is_cross_validated or case.is_fitted is not None or case.samples.has_split
+    if model.records_every_fit if model else is_vouched_for:
         return CheckResult()
     if not (case.has(SCORES) and case.has(TRUTH) and (probes := case.result_if_possible(PROBE).rows)):
         return CheckResult()

@@ -27,7 +27,7 @@ def _scale_warning(evidence: Evidence, model: ConceptModel) -> str | None:
 def _run(case: Case) -> CheckResult[None]:
     evidence, model, warnings = case.evidence, case.evidence.model, []
     said = []
-    if not case.is_cross_validated and not (model and model.fitted):
+    if not (model and model.records_every_fit):
         if not case.samples.has_split:
             warnings.append(
                 "No split was given, so the model may have been trained on these rows, and its scores may flatter it."

@@ -21,7 +21,7 @@ from cbm_audit.stats.precision import average_precision
 from cbm_audit.stats.single_index import share_off_projection
 
 _MIN_AGREEMENT = 0.3  # the rank correlation within classes of a score and its refit
-_OFF_PROJECTION = 0.005
+_OFF_PROJECTION = 0.02
 _ROWS, _ROWS_PER_FEATURE = 3000, 2
 
 Outcome = Literal[

@@ -11,7 +11,6 @@ from cbm_audit.core.errors import some
 from cbm_audit.core.names import name_key, unnumbered
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.label_sample import LabelSample
-from cbm_audit.evidence.held_out import HeldOut
 from cbm_audit.stats.intervals import Estimate
 from cbm_audit.stats.ranks import normal_scores
 from cbm_audit.stats.rival_search import RivalSearch, RivalTest, RivalTests
@@ -19,6 +18,7 @@ from cbm_audit.stats.rivals import StratifiedAuroc, correlations
 from cbm_audit.stats.tracking import MOST_UNANSWERED
 
 CLASS, TOP_SCORES = "class", "top-scores"  # what a refit can be balanced within, besides a concept
+_NO_CLASSES = "No classes were given, so no concept was tested for reading the class."
 _NAMED = 3
 _MIN_ROWS_FOR_COMPLEMENTS = 50
 _SAME_SCORE, _SAME_SCORE_ROWS = 0.995, 2000
@@ -119,17 +119,19 @@ def _same_score_warning(scores: np.ndarray, names: list[str]) -> list[str]:
     ]
 
 
-def rivals_of(judged: HeldOut, concepts: list[str], codes: np.ndarray, rules: VerdictRules, seed: int) -> list[Rival]:
-    """Test each score against its rivals. `codes` are the classes of the judged rows."""
-    rows, varies = [Rival()] * len(concepts), _varying(judged.truth, concepts)
-    if not len(varies):
-        return rows
-    names, truth = [concepts[concept] for concept in varies], judged.truth.of_concepts(varies)
+def _rivals(case: Case, varies: np.ndarray) -> list[Rival]:
+    """Test the scores of the concepts at those positions against their rivals."""
+    judged, rules, rows = case.held_out, case.rules, [Rival()] * len(case.concepts)
+    names, truth = [case.concepts[concept] for concept in varies], judged.truth.of_concepts(varies)
     are_rivals, complements = rival_pairs(names), _complements(truth.labels)
     are_rivals[list(complements), list(complements.values())] = False
-    search = RivalSearch.of(judged.scores[:, varies], truth, codes, are_rivals, rules.min_rows_apart, seed)
-    for concept, tests in zip(varies, search.all_tests(), strict=True):
-        rows[concept] = _describe(names, tests, rules)
+    codes = case.classes[truth.rows]
+    search = RivalSearch.of(judged.scores[:, varies], truth, codes, are_rivals, rules.min_rows_apart, case.seed)
+    for concept, found in zip(varies, search.all_tests(), strict=True):
+        if case.classes_are_predicted:  # within such a class, a score's own errors are all that differs
+            tests = [test for test in found.tests if test.concept is not None]
+            found = replace(found, tests=tests, is_fixed_by_class=True)
+        rows[concept] = _describe(names, found, rules)
     for place, other in complements.items():
         rows[varies[place]] = replace(rows[varies[place]], complement_of=names[other])
     return rows
@@ -144,12 +146,12 @@ def _varying(truth: LabelSample, concepts: list[str]) -> np.ndarray:
 
 def _run(case: Case) -> CheckResult[Rival]:
     judged, varies = case.held_out, _varying(case.held_out.truth, case.concepts)
-    rows = rivals_of(judged, case.concepts, case.classes[judged.truth.rows], case.rules, case.seed)
     if not len(varies):
-        return CheckResult(rows)
+        return CheckResult([Rival()] * len(case.concepts))
+    rows = _rivals(case, varies)
     count = sum(row.inseparable_from is not None for row in rows)
     warnings = _same_score_warning(judged.scores[:, varies], [case.concepts[concept] for concept in varies])
-    return CheckResult(rows, {"n_inseparable": count}, warnings=warnings)
+    return CheckResult(rows, {"n_inseparable": count}, [_NO_CLASSES] * bool((case.classes < 0).all()), warnings)
 
 
 RIVALS = Check("rivals", (SCORES, TRUTH), _run)

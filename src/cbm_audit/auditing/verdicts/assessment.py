@@ -76,8 +76,8 @@ def score_facts(case: Case, concept: int) -> ScoreFacts | None:
 
 def _of_score(case: Case, concept: int, score: ScoreFacts, noise: Noise) -> tuple[Requirement, Requirement]:
     """Return whether the score tracks its name, and whether it is separable."""
-    answers, new_classes = case.row(ANSWERS, concept), case.row(NEW_CLASSES, concept) or NewClasses()
-    separable = requirements.separable(score, noise, new_classes, answers.untried_rival if answers else None)
+    new_classes = case.row(NEW_CLASSES, concept) or NewClasses()
+    separable = requirements.separable(score, noise, new_classes, case.row(ANSWERS, concept))
     return requirements.tracks_name(score, noise), separable
 
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from cbm_audit.auditing.checks.answers import Answers
 from cbm_audit.auditing.checks.label_noise import Noise
 from cbm_audit.auditing.checks.new_classes import NewClasses
 from cbm_audit.auditing.verdicts.facts import LabelFacts, ScoreFacts
@@ -54,21 +55,23 @@ def tracks_name(score: ScoreFacts, noise: Noise) -> Requirement:
     return Requirement.of("shown", because("tracks", auroc=auroc))
 
 
-def _confounded(score: ScoreFacts, new_classes: NewClasses, is_fixed_by_class: bool) -> Requirement:
+def _confounded(
+    score: ScoreFacts, new_classes: NewClasses, is_fixed_by_class: bool, twins: tuple[str, ...]
+) -> Requirement:
     reasons: list[Reason] = []
     steps: list[str] = []
     if is_fixed_by_class:
         why, ways = _IF_CLASS_IS_OPEN.get(new_classes.outcome, ((), ("inseparable",)))
         reasons += [because("fixed_by_class"), *(because(kind, auroc=new_classes.auroc) for kind in why)]
         steps += ways
-    if twins := score.rival.twins:
+    if twins:
         reasons.insert(1, because("also_has_twins" if is_fixed_by_class else "has_twins", twins=twins))
         steps.append("part_twins")
     step = advise(*steps, needed=score.rules.min_per_side)
     return Requirement.of("confounded", *reasons, cause="inseparable", step=step)
 
 
-def separable(score: ScoreFacts, noise: Noise, new_classes: NewClasses, untried_rival: str | None) -> Requirement:
+def separable(score: ScoreFacts, noise: Noise, new_classes: NewClasses, answers: Answers | None) -> Requirement:
     """The score still tracks its name with the class held fixed, or on new classes, and with each rival held fixed."""
     rival = score.rival
     if score.too_few:
@@ -82,10 +85,14 @@ def separable(score: ScoreFacts, noise: Noise, new_classes: NewClasses, untried_
     if not score.tracks_well:
         return Requirement.of("imprecise")
     is_class_open = rival.is_class_open and not new_classes.is_shown
-    if rival.twins or (is_class_open and rival.is_fixed_by_class):
-        return _confounded(score, new_classes, is_class_open and rival.is_fixed_by_class)
-    if untried_rival:
-        reason = because("untried_rival", rival=untried_rival)
+    untried = answers.untried_rivals if answers else ()
+    # While a review's further answers could part the two, the evidence is only thin.
+    is_fixed = is_class_open and rival.is_fixed_by_class and not (answers and answers.differs_within_class)
+    twins = tuple(twin for twin in rival.twins if twin not in untried)
+    if twins or is_fixed:
+        return _confounded(score, new_classes, is_fixed, twins)
+    if untried:
+        reason = because("untried_rival", rival=untried[0])
         return Requirement.of("imprecise", reason, cause="few_labels", step=advise("go_on", "judge_both"))
     if is_class_open:
         return Requirement.of("imprecise", because("imprecise_within_class"), cause="few_labels")
