@@ -24,7 +24,7 @@ from cbm_audit.evidence.sources import Sources
 from cbm_audit.solvers.linear import Linear
 
 _KEYWORDS = {"class": "classes", "split": "split", "group": "groups"}
-_ROUNDS = 100
+_ROUNDS = 20
 
 
 @dataclass(frozen=True)

@@ -1,4 +1,4 @@
-"""A whole audit's CPU time at CUB's shape against release 0.1.0, and with more rows, concepts or classes.
+"""A whole audit's CPU time at CUB's shape against release 0.2.0, and with more rows, concepts or classes.
 
 It also times a repair with and without unknown true labels. All data are simulated.
 """
@@ -17,7 +17,7 @@ import pandas as pd
 import cbm_audit
 from benchmarks.simulated import World
 
-EARLIER_RELEASE = "8d1c87a"
+EARLIER_RELEASE = "7456617"
 ROWS, FEATURES, CONCEPTS, CLASSES = 12_000, 512, 312, 200
 TRUE_LABELS = 500
 

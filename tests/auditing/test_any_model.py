@@ -55,7 +55,7 @@ def test_reliance_is_on_what_the_predictions_use_and_says_that_its_head_was_fitt
 
 def test_unknown_scores_are_left_out():
     report = audit(scores=SCORES.mask(RNG.random((600, 3)) < 0.2), truth=TRUTH, classes=CLASSES)
-    assert set(report.concepts["verdict"]) == {"faithful"}
+    assert report.concepts["cause"].tolist() == ["inseparable", "", ""]  # the class is 'a'
     assert (report.concepts["n_model_truth"] < 520).all()
 
 
@@ -78,7 +78,7 @@ def test_the_fields_measures_come_only_on_request():
 
 def test_copied_rows_are_warned_of_unless_groups_join_them():
     twice = {"scores": np.tile(SCORES, (2, 1)), "truth": np.tile(TRUTH, (2, 1))}
-    assert "1200 of 1200 rows examined are duplicates" in str(audit(**twice).warnings)
+    assert "1,200 rows are duplicates" in str(audit(**twice).warnings)
     assert "duplicates" not in str(audit(**twice, groups=np.arange(1200) % 600).warnings)
 
 
@@ -107,5 +107,9 @@ def test_the_command_joins_files_by_id(tmp_path, monkeypatch):
     pd.DataFrame({"prediction": CLASSES}, ids).sample(frac=1, random_state=0).to_csv("predictions.csv")
     files = "--scores scores.csv --predictions predictions.csv --truth table.csv --classes table.csv --groups table.csv"
     assert CliRunner().invoke(app, ["check", *files.split(), "--out", "out"]).exit_code == 0
-    assert pd.read_csv("out/concepts.csv")["verdict"].tolist() == ["faithful"] * 3
+    assert pd.read_csv("out/concepts.csv")["verdict"].tolist() == [
+        "at risk",
+        "faithful",
+        "faithful",
+    ]  # the class is 'a'
     assert pd.read_json("out/report.json", typ="series")["summary"].items() >= {"acc_head": 1, "n_units": 200}.items()

@@ -18,7 +18,8 @@ def verdicts(*arguments, **options):
 @pytest.mark.parametrize("seed", range(3))
 def test_the_example_gets_its_planted_verdicts(seed):
     table = audit(**example_data(seed)).concepts.set_index("concept")
-    assert table["verdict"].drop("tree").tolist() == ["faithful", "faithful", "unfaithful", "not measurable"]
+    assert table["verdict"].drop("tree").tolist() == ["at risk", "faithful", "unfaithful", "not measurable"]
+    assert table["cause"]["water"] == "inseparable"  # the class says whether there is water
     assert table.loc["tree", "verdict"] in ("unfaithful", "at risk")  # a coin's interval on 400 rows can reach 0.6
     assert "more often when 'water' is present" in table.loc["boat", "reason"]
 
@@ -114,7 +115,8 @@ def bottleneck():
 def test_an_accurate_model_with_swapped_concepts(bottleneck):
     report = audit(**bottleneck)
     table = report.concepts
-    assert table["verdict"].tolist() == ["faithful", "unfaithful", "unfaithful", "at risk"]
+    assert table["verdict"].tolist() == ["at risk", "unfaithful", "unfaithful", "at risk"]
+    assert table.loc[0, ["tracks_name", "cause"]].tolist() == ["shown", "inseparable"]  # the class fixes it
     assert "threshold is off" in table["reason"][3]
     assert table["cosine"].tolist() == pytest.approx([1, 0, 0, 1], abs=0.15)
     assert (report.summary["acc_head"], report.summary["acc_oracle"]) == pytest.approx((1, 0.5), abs=0.05)
@@ -180,7 +182,9 @@ def test_activations_alone_list_every_check_as_skipped(tmp_path):
     }
     assert report.skipped["surrogate_errors"] == "needs surrogate and truth"
     report.save(tmp_path)
-    assert (tmp_path / "concepts.csv").read_text() == "concept,verdict,reason,n_truth,cause,next_step\n"
+    assert (tmp_path / "concepts.csv").read_text() == (
+        "concept,verdict,reason,n_truth,cause,next_step,held_out,tracks_name,separable,right_place\n"
+    )
 
 
 def test_saved_files_hold_null_for_undefined(tmp_path):

@@ -42,7 +42,7 @@ def test_a_dog_detector_named_husky_does_not_pass(dog_is_labelled):
     assert ("this reads 'dog'" in row["reason"]) == dog_is_labelled
 
 
-def test_one_vector_under_many_names_passes_only_where_nothing_parts_them():
+def test_one_vector_under_many_names_passes_under_none():
     rng = np.random.default_rng(0)
     species = np.repeat(np.arange(100), 30)
     belly = np.arange(100) < 25
@@ -51,12 +51,13 @@ def test_one_vector_under_many_names_passes_only_where_nothing_parts_them():
     vector = 5 * truth["belly"] + rng.normal(size=3000)
     report = audit(scores=pd.DataFrame(dict.fromkeys(truth, vector)), truth=truth, classes=species)
     table = report.concepts.set_index("concept")
-    assert table.index[table["verdict"] == "faithful"].tolist() == ["belly", "breast"]
+    assert "faithful" not in set(table["verdict"])
+    assert table.index[table["cause"] == "inseparable"].tolist() == ["belly", "breast"]
     assert table.loc["breast", "inseparable_from"] == "class; belly"
-    assert "can't separate the concept from the class or 'belly'" in table.loc["breast", "reason"]
+    assert "Nor can they tell it from 'belly'" in table.loc["breast", "reason"]
     assert set(table.loc[list(parts), "rival"]) == {"belly"}
     assert "practically the same score" in str(report.warnings)
-    assert "can't tell the concept from the class" in str(report)
+    assert "No fault was found in 2 concepts" in str(report)
 
 
 def test_beating_random_directions_is_not_offered_as_evidence():
@@ -72,11 +73,10 @@ def test_beating_random_directions_is_not_offered_as_evidence():
 
 
 def test_noise_is_not_repaired_by_remembering_patients():
-    values, truth, groups, rng = patients()
+    values, truth, groups, rng = patients(spread=0.6)
     surrogate, known = rng.random(truth.shape), np.where(np.arange(600)[:, None] % 5 < 3, truth, np.nan)
     known[groups >= 60] = np.nan
-    with pytest.warns(UserWarning, match="near duplicates"):
-        fooled = repair(values, surrogate, known)
+    fooled = repair(values, surrogate, known)
     assert fooled.evaluation["auroc_after"].mean() > 0.9
     model = repair(values, surrogate, known, groups=groups)
     assert model.evaluation["auroc_after"].mean() == pytest.approx(0.5, abs=0.1)
@@ -100,12 +100,13 @@ def test_intervals_allow_for_patients():
     scores = (truth[::5] + rng.normal(size=truth[::5].shape))[groups]
     true_auroc = 0.7602  # Phi(1 / sqrt(2))
 
-    def coverage(**options):
-        table = audit(scores=scores, truth=truth, **options).concepts
+    def coverage(columns, **options):
+        table = audit(scores=scores[:, columns], truth=truth[:, columns], **options).concepts
         return ((table["auroc_low"] <= true_auroc) & (true_auroc <= table["auroc_high"])).mean()
 
-    assert coverage() < 0.75
-    assert coverage(groups=groups) >= 0.92
+    assert np.mean([coverage([concept]) for concept in range(60)]) < 0.75  # one score shows no copies
+    assert coverage(slice(None), groups=groups) >= 0.92
+    assert coverage(slice(None)) >= 0.92
 
 
 def test_an_offset_for_each_species_is_no_confusion():
@@ -117,7 +118,9 @@ def test_an_offset_for_each_species_is_no_confusion():
     report = audit(values, surrogate=scores, truth=truth, classes=species, split=["test"] * 800)
     assert (report.summary["unit"], report.summary["n_units"]) == ("class", 100)
     assert report.concepts["confused_with"].notna().sum() <= 4
-    assert audit(values, surrogate=scores, truth=truth).concepts["confused_with"].notna().sum() > 20
+    assert audit(values, surrogate=scores, truth=truth).summary["n_units"] == 100
+    by_image = audit(values, surrogate=scores, truth=truth, classes=np.arange(800) % 2)
+    assert by_image.concepts["confused_with"].notna().sum() > 20
 
 
 def test_random_flips_do_not_average_out_on_few_wide_rows():

@@ -64,7 +64,7 @@ def test_large_scores_and_labels_are_joined_by_id_without_being_read_whole(low_l
         predictions=pd.Series((np.arange(ROWS) >= 900) == TRUTH["a"], IDS).astype(int),
         **COMMON,
     )
-    assert report.concepts["cause"].tolist()[:3] == ["", "", "reads_concept"]
+    assert report.concepts["cause"].tolist()[:3] == ["inseparable", "", "reads_concept"]
     assert report.concepts["error"].tolist()[:3] == [0, 0, 0]
     assert "-1 was read as absent" in " ".join(report.warnings)
     assert report.summary["acc_head"] == 0.9

@@ -67,7 +67,7 @@ def test_perfect_scores_mostly_pass_with_three_raters_who_slip(prevalence):
 def test_noise_is_not_the_models_fault_and_gives_no_pass(told):
     scores, by_rater = rated(0.05, 0.1, 2, concepts=10)
     first, second = by_rater.values()
-    assert "unfaithful" in set(audit(scores=scores, truth=first).concepts["verdict"])
+    assert "faithful" not in set(audit(scores=scores, truth=first).concepts["verdict"])
     given = {"truth": {"a": first, "b": second[:200]}}
     if told == "the error rate":
         given = {"truth": first, "rules": {"label_error": 0.1}}
@@ -113,9 +113,8 @@ def test_slips_dont_make_a_perfect_score_read_the_class_and_the_next_step_clears
     assert set(zip(found["verdict"], found["cause"], strict=True)) == {("at risk", "noisy_labels")}
     assert "two more raters" in found["next_step"][0]
     again = {name: table(flip(truth.values, 0.04, rng)).where(first != usual) for name in ("second", "third")}
-    assert set(audit(scores=scores, truth={"first": first} | again, classes=classes).concepts["verdict"]) == {
-        "faithful"
-    }
+    cleared = audit(scores=scores, truth={"first": first} | again, classes=classes).concepts
+    assert set(zip(cleared["tracks_name"], cleared["cause"], strict=True)) == {("shown", "inseparable")}
 
 
 def test_slips_dont_excuse_a_score_that_misses_true_exceptions():

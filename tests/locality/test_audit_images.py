@@ -104,12 +104,14 @@ def test_a_mask_hides_the_shape_too(here):
     assert "were taken to be 'triangle shape'" in " ".join(report.warnings)
 
 
-def test_without_regions_a_corner_is_a_warning_and_changes_no_verdict(scene):
+def test_without_regions_a_corner_that_carries_the_score_keeps_it_from_a_pass(scene):
     report = audited(scene, reads_the_mark, regions=None)
-    assert result(report) == ("faithful", "", "not tested", "the top left corner")
+    assert result(report) == ("at risk", "reads_elsewhere", "not tested", "the top left corner")
     assert np.isnan(report.concepts["share_lost"][0])
     assert "Hiding the top left corner takes away much of the gap of 'red patch'" in " ".join(report.warnings)
-    assert not any("Hiding" in warning for warning in audited(scene, honest, regions=None).warnings)
+    clean = audited(scene, honest, regions=None)
+    assert not any("Hiding" in warning for warning in clean.warnings)
+    assert clean.concepts.loc[0, ["verdict", "right_place"]].tolist() == ["faithful", "shown"]
 
 
 def test_too_few_groups_leave_a_concept_untested(scene):
@@ -155,7 +157,7 @@ def test_a_region_that_the_crop_removes_is_not_tested(scene):
         return as_tensor(image.crop((0, 0, image.width // 2, image.height)))
 
     report = audited(scene, module, preprocess=left_half, regions=boxes(scene[1]["id"], patch=OTHER))
-    assert result(report) == ("faithful", "", "not tested", None)
+    assert result(report) == ("at risk", "few_labels", "not tested", None)
     assert "crops 'patch' out" in report.concepts["reason"][0]
 
 

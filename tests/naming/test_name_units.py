@@ -14,7 +14,9 @@ from sklearn.metrics import roc_auc_score
 from typer.testing import CliRunner
 
 from cbm_audit import AuditReport, InputError, Review, audit, fit_model
+from cbm_audit.auditing.prepare import prepare
 from cbm_audit.cli import naming, reviewing
+from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.evidence import sampling
 from cbm_audit.naming import inputs, search
 from cbm_audit.naming.partition import partition
@@ -104,23 +106,23 @@ def test_labels_of_test_rows_alone_are_halved():
     assert (found["verdict"], found["n_truth"], found["n_model_truth"]) == ("faithful", 600, 300)
 
 
-@pytest.mark.parametrize("role", ["groups", "classes"])
-def test_no_group_and_no_class_with_its_own_labels_both_chooses_and_judges(role):
-    members = np.arange(ROWS) // 30
-    truth = TRUTH.iloc[members].reset_index(drop=True)
-    given = dict.fromkeys(("surrogate", "split", "groups", "classes", "model")) | {"truth": truth, role: members}
-    read = inputs.read_inputs(CODES, given | {"split": SPLIT if role == "classes" else None}, {})
-    parts, members = partition(read, 0), members[read.evidence.samples.positions]
-    assert len(set(members[parts.chooses])) == len(set(members[parts.judges])) == 20
-    assert not set(members[parts.chooses]) & set(members[parts.judges])
+def test_no_group_both_chooses_and_judges():
+    groups = np.arange(ROWS) // 30
+    given = dict.fromkeys(("surrogate", "split", "classes", "model")) | {"truth": TRUTH, "groups": groups}
+    case = prepare(inputs.read_inputs(CODES, given, {}).evidence, VerdictRules(), 0)
+    parts, groups = partition(case, None), groups[case.samples.positions]
+    assert len(set(groups[parts.chooses])) == len(set(groups[parts.judges])) == 20
+    assert not set(groups[parts.chooses]) & set(groups[parts.judges])
 
 
 def test_a_search_over_class_level_labels_earns_no_pass():
     rng, classes = np.random.default_rng(0), np.arange(ROWS) // 100
     truth = pd.DataFrame((rng.random((12, 30)) < 0.5)[classes] * 1.0).add_prefix("c")
     codes = rng.normal(size=(12, 60))[classes] + 0.01 * rng.normal(size=(ROWS, 60))
-    assert (name_units(codes, truth=truth, split=SPLIT).concepts["verdict"] == "faithful").any()
-    assert not (name_units(codes, truth=truth, split=SPLIT, classes=classes).concepts["verdict"] == "faithful").any()
+    for given in ({}, {"classes": classes}):
+        units = name_units(codes, truth=truth, split=SPLIT, **given).concepts
+        assert (units["auroc"] > 0.99).any()
+        assert "faithful" not in set(units["verdict"])
 
 
 def test_rows_that_were_picked_by_score_give_no_pass():
@@ -229,7 +231,7 @@ def test_a_tie_between_twins_falls_the_same_way_in_any_order_of_columns():
     for table in (twins, twins.iloc[:, ::-1]):
         found = name_units(CODES[:, :1], truth=table)
         assert (found.concepts["concept"][0], found.concepts["inseparable_from"][0]) == ("bands", "stripes")
-        assert sorted(found.summary["carried_by"]["one unit"]) == ["bands", "stripes"]
+        assert found.concepts["cause"][0] == "inseparable"
 
 
 def test_rows_that_a_model_was_fitted_on_judge_none_of_its_units():

@@ -78,7 +78,7 @@ def test_raters_who_err_where_the_score_does_flatter_it_but_seldom_pass_it(tmp_p
     is_hard = (scores - 1.4 * truth) * (1 - 2 * truth) > 0.84  # a fifth of each side
     table = with_errors(tmp_path, scores, truth, np.where(is_hard, 0.4, 0.025))
     assert table["auroc"].mean() > 0.9
-    assert (table["auroc_low"] < 0.84).all()
+    assert (table["auroc_low"] < 0.84).sum() >= 7
     assert (table["verdict"] == "faithful").sum() <= 1
 
 

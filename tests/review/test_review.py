@@ -162,7 +162,7 @@ def test_the_loop_of_review_repair_and_a_second_review(tmp_path):
 
     after = Review(tmp_path / "second", activations=values, model=mended)
     assert set(finish(after, truth)["verdict"]) == {"faithful"}
-    assert not after.report().warnings
+    assert "no record of its training rows" in str(after.report().warnings)  # the repair recorded only its own
     apart = compare({"before": before.report(), "after": after.report()}).table
     on_the_second = audit(values, model=model, truth=tmp_path / "second")
     paired = compare({"before": on_the_second, "after": after.report()}).table

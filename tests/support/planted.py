@@ -23,9 +23,9 @@ def first_rows(truth, count):
     return np.where(np.arange(len(truth))[:, None] < count, truth, np.nan)
 
 
-def patients(count=120, images=5, concepts=10, width=256, seed=0):
+def patients(count=120, images=5, concepts=10, width=256, seed=0, spread=0.1):
     """Activations that hold only the patient, labels that are each patient's own, the groups, and the generator."""
     rng = np.random.default_rng(seed)
     groups = np.repeat(np.arange(count), images)
-    values = rng.normal(size=(count, width))[groups] + rng.normal(size=(len(groups), width)) / 10
+    values = rng.normal(size=(count, width))[groups] + rng.normal(size=(len(groups), width)) * spread
     return values, (rng.random((count, concepts)) < 0.5)[groups] * 1.0, groups, rng

@@ -14,7 +14,8 @@ def test_each_method_learns_the_concepts_from_the_training_rows_alone(method):
     poisoned = named(np.where(SPLIT[:, None] == "test", 1 - TRUTH, TRUTH))
     model = fit_model(VALUES, poisoned, method=method, classes=CLASSES, split=SPLIT)
     report = audit(VALUES, model=model, truth=named(TRUTH), classes=CLASSES, split=SPLIT)
-    assert set(report.concepts["verdict"]) == {"faithful"}
+    assert set(report.concepts["tracks_name"]) == {"shown"}
+    assert report.concepts["cause"].tolist() == ["inseparable", "", ""]  # the class fixes the first
     assert (report.summary["head"], report.summary["acc_head"] > 0.9) == ("the model's own", True)
 
 

@@ -1,6 +1,6 @@
 """What a check is, and the case that it runs on. A check names its needs, and returns a typed row a concept."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Generic, TypeVar
@@ -77,7 +77,7 @@ class Case:
     seed: int
     judges: np.ndarray  # (N, K), or (N, 1) if all concepts are alike: the rows that judge each concept
     classes: np.ndarray  # (N,) as given, or else as the labels or scores show them; -1 is unknown
-    classes_are_predicted: bool  # only the scores showed them, so they can hold back a pass, but refute nothing
+    classes_are_predicted: bool  # only the scores showed them, so they hold back a pass, but refute nothing
     class_weight: float  # from 0 if the true labels are those of images, to 1 if they are those of classes
     clusters: Groups  # (N,) the independent observations of intervals and tests. Folds go by the groups alone.
     is_fitted: np.ndarray | None = None  # (N,) the rows in the model's record, if it has one
@@ -85,6 +85,7 @@ class Case:
         default_factory=lambda: np.array(False)
     )  # the part of `judges` that has such scores
     placements: Sequence[Requirement] | None = None  # where each concept looks, if the model was run on images
+    read_their_region: Collection[int] = ()  # the concepts for which hiding showed that nothing else matters
     unfinished: Mapping[int, int] = field(default_factory=dict)  # concepts still under review, and their answers
     _results: dict[object, Any] = field(default_factory=dict, init=False)
 

@@ -7,10 +7,9 @@ import numpy as np
 from scipy.special import bdtrc
 
 from cbm_audit.auditing.case import Case
-from cbm_audit.core.arrays import padded
+from cbm_audit.core.arrays import known_mean, padded
 from cbm_audit.core.errors import some
 from cbm_audit.core.groups import groups_of
-from cbm_audit.core.thresholds import two_modes
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.scores import Scores
 from cbm_audit.evidence.consensus import with_sure_labels
@@ -22,7 +21,6 @@ from cbm_audit.stats.class_level import class_level_weight, classes_in, independ
 
 _MIN_ROWS_FOR_OWN_HEAD = 30
 _TOP_ROWS, _TOP_LEVEL = 30, 1e-4
-_ROWS_FOR_MODES = 2000
 
 
 def prepare(evidence: Evidence, rules: VerdictRules, seed: int) -> Case:
@@ -34,9 +32,10 @@ def prepare(evidence: Evidence, rules: VerdictRules, seed: int) -> Case:
     samples, truth = evidence.samples, evidence.truth
     given = samples.codes if (samples.codes >= 0).any() else _classes_of_labels(evidence)
     classes = _classes_of_scores(evidence) if (given < 0).all() else given
+    are_predicted = bool((classes != given).any())
     weight = class_level_weight(truth.labels, classes[truth.rows])
     clusters = independent_clusters(classes, samples.groups, weight)
-    case = Case(evidence, rules, seed, samples.is_test[:, None], classes, classes is not given, weight, clusters)
+    case = Case(evidence, rules, seed, samples.is_test[:, None], classes, are_predicted, weight, clusters)
     case = with_out_of_fold_rows(_without_fitted_rows(case), rules.min_truth)
     return replace(case, evidence=with_sure_labels(case.evidence))
 
@@ -58,8 +57,7 @@ def _classes_of_labels(evidence: Evidence) -> np.ndarray:
 def _classes_of_scores(evidence: Evidence) -> np.ndarray:
     """A model that looks its concepts up by class shows the classes where labels are too sparse or noisy to."""
     scores = evidence.scores.values
-    cuts = two_modes(np.nan_to_num(scores[:: -(-len(scores) // _ROWS_FOR_MODES)]))[0] if len(scores) > 1 else np.nan
-    return _classes_shown(evidence, np.arange(len(scores)), scores, cuts)
+    return _classes_shown(evidence, np.arange(len(scores)), scores, known_mean(scores, axis=0))
 
 
 def _judged_by(case: Case, judges: np.ndarray, *notes: str) -> Case:
@@ -165,7 +163,9 @@ def with_unfitted_scores(case: Case, scores: np.ndarray) -> Case:
     """Put (N, K) scores in the place of the model. None has seen its own row's true label, so every row judges."""
     evidence = replace(case.evidence, model=None, scores=Scores.of(scores, case.concepts))
     every_row = np.ones((len(scores), 1), dtype=bool)
-    unfitted = replace(case, evidence=evidence, is_fitted=None, is_out_of_fold=every_row, placements=None)
+    unfitted = replace(
+        case, evidence=evidence, is_fitted=None, is_out_of_fold=every_row, placements=None, read_their_region=()
+    )
     return _judged_by(unfitted, every_row)
 
 

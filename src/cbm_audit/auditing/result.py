@@ -86,12 +86,13 @@ class AuditReport:
         return json.loads(text, parse_constant=lambda name: None)
 
     def _pictures(self, content: dict[str, Any]) -> Pictures | None:
-        if self._case is None or self._image_files is None:
+        if self._case is None or (files := self._image_files) is None:
             return None
         shown = [row["number"] for row in audit_page.listed(content)]
-        return Pictures.of(
-            examples.top_and_bottom(self._case.evidence, shown), self._image_files, self._case.samples.ids
-        )
+        samples = self._case.samples
+        places = np.argsort(np.argsort(samples.positions))  # the case has sorted its rows, and the files are as given
+        strips = examples.top_and_bottom(self._case.evidence, shown)
+        return Pictures.of(strips, lambda row: files[places[row]], samples.ids)
 
     def save(self, directory: str | os.PathLike[str]) -> None:
         """Write concepts.csv, report.json, a self-contained report.html, and in figures/ its plots and LaTeX."""

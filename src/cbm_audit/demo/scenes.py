@@ -5,6 +5,8 @@ import pandas as pd
 from PIL import Image, ImageDraw
 
 CONCEPTS = ["red", "round", "striped", "stamped"]
+# By how many of the first three concepts an object has. No class fixes a concept, so an audit can tell the two apart.
+_CLASSES = ["plain", "simple", "fancy", "ornate"]
 _SIDE, _CELLS = 96, 3
 
 
@@ -27,14 +29,8 @@ def draw_set(count: int, agreement: float, rng: np.random.Generator) -> tuple[li
     is_red, is_round, is_striped = rng.random((3, count)) < 0.5
     is_stamped = is_striped == (rng.random(count) < agreement)
     images = [_draw(*row, rng) for row in zip(is_red, is_round, is_striped, is_stamped, strict=True)]
-    words = zip(
-        np.where(is_striped, "striped", "plain"),
-        np.where(is_red, "red", "blue"),
-        np.where(is_round, "disc", "square"),
-        strict=True,
-    )
     labels = pd.DataFrame(np.column_stack([is_red, is_round, is_striped, is_stamped]).astype(int), columns=CONCEPTS)
-    labels.insert(0, "class", [" ".join(name) for name in words])
+    labels.insert(0, "class", np.array(_CLASSES)[labels[CONCEPTS[:3]].sum(axis=1)])
     return images, labels
 
 

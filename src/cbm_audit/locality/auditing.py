@@ -117,7 +117,9 @@ def audit_images(
     report = audit_with_hiding(case, tested, checks, _for_commands(evidence, given, images, model), repair)
     shown = [report_maps(report.concepts, maps, scorer, folder, judges, patches, own, kept)] if maps > 0 else []
     return replace(
-        report, _image_files=image_files(images, rows.ids, rows.origin), _sections=(*report._sections, *shown)
+        report,
+        _image_files=image_files(images, evidence.samples.activations.ids, rows.origin),
+        _sections=(*report._sections, *shown),
     )
 
 

@@ -188,4 +188,9 @@ def audit_with_hiding(
         found = CheckResult(lacking="needs true labels for held-out images, with any regions", warnings=[_NOT_TESTED])
         untested = Requirement.of("imprecise", because("not_hidden"), cause="few_labels", step=advise("hide_in_more"))
         placements = [untested] * len(case.concepts)
-    return report_on(replace(case, placements=placements), [*checks, Check(NAME, (), lambda _: found)], sources)
+    exclusive = [concept for concept, finding in enumerate(tested.findings if tested else ()) if finding.is_exclusive]
+    return report_on(
+        replace(case, placements=placements, read_their_region=exclusive),
+        [*checks, Check(NAME, (), lambda _: found)],
+        sources,
+    )

@@ -45,6 +45,7 @@ class Finding:
     share: Estimate = field(default_factory=Estimate)
     control: Control | None = None  # the area that costs most, measured on other images than chose it
     relies_on: Area | None = None
+    is_exclusive: bool = False  # its region carries most of the score, and every other area is shown to carry little
     by_area: dict[str, float] = field(default_factory=dict)  # the share lost to each control, on all its images
 
 
@@ -138,7 +139,8 @@ def with_region(hidden: Hidden, geometry: Geometry, own: int, least: int, rng: n
     if share.value < needed:
         reason = f"{said}, which leaves open whether it reaches the {needed:.0%} that a pass needs."
         return replace(found, outcome="unclear", reason=reason)
-    return found
+    matters_alone = bool(controls) and all(control.share.high < _NOTABLE for control in controls)
+    return replace(found, is_exclusive=matters_alone and share.value >= MIN_SHARE)
 
 
 def without_region(hidden: Hidden, geometry: Geometry, least: int, rng: np.random.Generator) -> Finding:

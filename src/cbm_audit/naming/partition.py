@@ -1,4 +1,4 @@
-"""Which rows choose the names, and which judge them. No row, group or independent observation does both."""
+"""Which rows choose the names, and which judge them. No row or group does both."""
 
 from dataclasses import dataclass
 
@@ -21,25 +21,22 @@ class Partition:
 
 
 def partition(case: Case, vocabulary: Vocabulary | None) -> Partition:
-    """Training rows choose and test rows judge, where that keeps observations whole and leaves enough to choose from.
+    """Training rows choose and test rows judge, where that leaves enough to choose from.
 
-    Otherwise a random half of the observations chooses too, and the test rows of the other half judge.
+    Otherwise a random half of the groups chooses too, and the test rows of the other half judge.
     """
-    samples, clusters, is_labelled = case.samples, case.clusters, case.truth.is_labelled
+    samples, is_labelled = case.samples, case.truth.is_labelled
     is_scored = vocabulary.positions >= 0 if vocabulary else np.zeros(len(samples), dtype=bool)
-    is_class_level = clusters is not samples.groups
-    training = samples.is_train & ~with_their_groups(clusters, samples.is_test)
+    training = samples.is_train & ~with_their_groups(samples.groups, samples.is_test)
     has_enough = all(
         (training & known).sum() >= min((samples.is_test & known).sum() / 2, _ENOUGH_TO_CHOOSE)
         for known in (is_labelled, is_scored)
     )
-    if training.any() and has_enough and not is_class_level:
+    if training.any() and has_enough:
         how = "by the split" if samples.has_split else "by whether the model was fitted on them"
         return Partition(training, samples.is_test, how)
     strata = is_labelled + 2 * is_scored + 4 * samples.is_test
-    is_first = fold_numbers(strata, 2, generator("naming halves", case.seed), clusters) == 0
+    is_first = fold_numbers(strata, 2, generator("naming halves", case.seed), samples.groups) == 0
     chooses = training | (is_first & (samples.is_train | samples.is_test))
-    how = "at random" if clusters is None else "at random, with groups kept whole"
-    if is_class_level:
-        how = "by class or part of a class, since true labels are largely shared within classes"
+    how = "at random" if samples.groups is None else "at random, with groups kept whole"
     return Partition(chooses, samples.is_test & ~is_first, how)

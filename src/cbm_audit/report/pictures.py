@@ -1,5 +1,6 @@
 """The example images of a page. Each is stored in it once, so that the page opens from a copied folder."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -20,10 +21,10 @@ class Pictures:
     uris: dict[int, str]
 
     @classmethod
-    def of(cls, shown: dict[int, Strips], files: list[Path], ids: list[str]) -> "Pictures":
+    def of(cls, shown: dict[int, Strips], file_of: Callable[[int], Path], ids: list[str]) -> "Pictures":
         rows = sorted({row for strips in shown.values() for strip in strips.values() for row, _ in strip})
         side = min(_LARGEST, max(_SMALLEST, int((_PIXELS / max(len(rows), 1)) ** 0.5)))
-        uris = parallel_map(partial(_uri, side=side), [files[row] for row in rows])
+        uris = parallel_map(partial(_uri, side=side), list(map(file_of, rows)))
         return cls(shown, {row: ids[row] for row in rows}, dict(zip(rows, uris, strict=True)))
 
 

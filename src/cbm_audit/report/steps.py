@@ -48,6 +48,7 @@ STEPS = {
     ),
     "use_new_images": "Check the split, and audit it on images that it can't have been fitted on.",
     # Separability
+    "give_classes": "Its scores come in a few patterns, as a classifier's would. Audit it again with the classes.",
     "give_activations": (
         "Audit it again with the backbone's activations (--activations), so that it can be refitted with whole classes "
         "held out. The backbone itself must not have been trained on these concepts."
@@ -87,7 +88,8 @@ STEPS = {
         "`cbm-audit repair-parts` does so, given a torch backbone and regions for about 50 training images."
     ),
     "earlier_layer": f"{_NO_EXPLANATION} of that region. Try `part_layer` with an earlier layer.",
-    "hide_in_more": "Give regions and true labels for more held-out images, and raise `max_images` to use them.",
+    "hide_in_more": "Give true labels, and regions that the preprocessing keeps, for more held-out images. Raise "
+    "`max_images` to use them.",
     "remove_mark": f"{_NO_EXPLANATION}. Look for a mark, a frame or a caption there, and fit it again without that.",
     # Names of units
     "drop_name": "Don't present the unit under this name. Its top images may show a better one.",

@@ -15,23 +15,21 @@ from cbm_audit.storage.review_file import Answer, Draw
 View = int | str  # a grid's number, or an answer: every image that was given it
 
 
-def _listed(number: int, name: str, found: Progress) -> dict[str, Any]:
-    """A verdict that is still open isn't shown, so that it can't sway the answers."""
-    verdict = None if found.has_work else found.verdict
-    return {
-        "number": number,
-        "name": name,
-        "state": found.state,
-        "answered": found.answered,
-        "verdict": verdict and verdict.grade,
-        "reason": verdict and reasons.in_words(verdict),
-    }
+def _listed(number: int, name: str, found: Progress, reported: tuple[str, str] | None) -> dict[str, Any]:
+    """Describe a concept for the page. A verdict that is still open isn't shown, so that it can't sway the answers."""
+    verdict, reason = None, None
+    if found.verdict and not found.has_work:
+        verdict, reason = reported or (found.verdict.grade, reasons.in_words(found.verdict))
+    about = {"number": number, "name": name, "state": found.state, "answered": found.answered}
+    return about | {"verdict": verdict, "reason": reason}
 
 
 def _standing(asking: Asking, results: Results) -> dict[str, Any]:
-    progress = asking.progress()
+    progress, reported = asking.progress(), results.verdicts()
     return {
-        "concepts": [_listed(number, asking.frame.concepts[number].name, found) for number, found in progress.items()],
+        "concepts": [
+            _listed(n, asking.frame.concepts[n].name, found, reported.get(n)) for n, found in progress.items()
+        ],
         "cost": cost_in_words(progress),
         "done": not asking.open_concepts(),
         "hasReport": (results.folder / REPORT).exists(),
@@ -116,11 +114,11 @@ def _add_answering(app: Flask, asking: Asking, files: list[Path], results: Resul
         return {}
 
 
-def _add_results(app: Flask, results: Results) -> None:
+def _add_results(app: Flask, asking: Asking, results: Results) -> None:
     @app.post("/report")
     def write_report() -> dict[str, Any]:
         results.save()
-        return {}
+        return _standing(asking, results)
 
     @app.get(f"/{REPORT}")
     def report() -> Response:
@@ -154,5 +152,5 @@ def create_app(asking: Asking, files: list[Path], results: Results, rater: str) 
         return [{"answer": answer, "time": time} for who, answer, time in asking.file.history(draw) if who == rater]
 
     _add_answering(app, asking, files, results, rater)
-    _add_results(app, results)
+    _add_results(app, asking, results)
     return app

@@ -100,8 +100,9 @@ def _progress(case: Case, frame: SamplingFrame, draws: Draws, concept: int, labe
     wants_images = (_is_worth_more(verdict, facts) or is_early_pass) and spent < limit and has_images
 
     rival = None
-    if facts.ranks_well and facts.is_sure and not is_inseparable:
-        suspects = map(case.concepts.index, case.result(ANSWERS).rows[concept].untried_rivals)
+    untried = case.result(ANSWERS).rows[concept].untried_rivals
+    if facts.ranks_well and facts.is_sure and set(facts.rival.twins) <= set(untried):
+        suspects = map(case.concepts.index, untried)
         rival = next((n for n in suspects if images_for_rival(draws, concept, n, frame.concepts[n].strata)), None)
         wants_images = wants_images and rival is None
 

@@ -3,6 +3,7 @@
 from pathlib import Path
 from threading import Lock
 
+from cbm_audit.auditing.result import AuditReport
 from cbm_audit.report import outputs
 from cbm_audit.review.session import Review
 from cbm_audit.storage.csv_files import write_csv
@@ -22,23 +23,33 @@ class Results:
     def __init__(self, review: Review, folder: Path) -> None:
         self._review, self.folder = review, folder
         self._saved_at: object = None
-        self._summary, self._saving = "", Lock()
+        self._report: AuditReport | None = None
+        self._saving = Lock()
+
+    def _answers(self) -> object:
+        return self._review._file.draws(), self._review._file.invisible()
 
     def save(self) -> None:
-        """Unless no answer has changed since the last time."""
+        """Write the report and the answers, unless no answer has changed since the last time."""
         with self._saving:
-            answers = self._review._file.draws(), self._review._file.invisible()
+            answers = self._answers()
             if answers == self._saved_at and all((self.folder / name).exists() for name in (REPORT, ANSWERS)):
                 return
             check_folder(self.folder)
             write_csv(self._review.answers(), self.folder / ANSWERS)
-            report = self._review.report()
-            report.save(self.folder)
-            self._saved_at, self._summary = answers, str(report)
+            self._report = self._review.report()
+            self._report.save(self.folder)
+            self._saved_at = answers
+
+    def verdicts(self) -> dict[int, tuple[str, str]]:
+        """Return each concept's verdict and reason in the report, if that is current. It uses the activations too."""
+        if self._report is None or self._saved_at != self._answers():
+            return {}
+        return {row.Index: (row.verdict, row.reason) for row in self._report.concepts.itertuples()}
 
     def in_words(self) -> str:
         return (
-            f"{self._summary}\nThe report is {self.folder / REPORT}\nThe answers are in {self.folder / ANSWERS}. Its "
-            f"images were drawn by score, so to judge a model, give --truth the folder {self.folder}, which has their "
-            "weights."
+            f"{self._report}\nThe report is {self.folder / REPORT}\nThe answers are in {self.folder / ANSWERS}. "
+            f"Its images were drawn by score, so to judge a model, give --truth the folder {self.folder}, which has "
+            "their weights."
         )

@@ -29,11 +29,11 @@ def test_200_labelled_images_give_verdicts():
     report = audited(*concepts_in_features(rows=200)[:2])
     assert set(report.concepts["verdict"]) == {"faithful"}
     assert set(report.concepts["n_model_truth"]) == {200}
-    assert "Only 40 test images" in report.warnings[0]
+    assert "Only 40 test rows" in report.warnings[0]
 
 
 def test_no_refit_scores_its_own_rows_or_their_groups():
-    values, truth, groups, _ = patients(count=100, concepts=4)
+    values, truth, groups, _ = patients(count=100, concepts=4, spread=0.6)
     assert audited(values, truth).concepts["auroc"].mean() > 0.9
     assert audited(values, truth, groups).concepts["auroc"].mean() == pytest.approx(0.5, abs=0.1)
 

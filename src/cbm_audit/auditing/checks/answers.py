@@ -6,7 +6,7 @@ import numpy as np
 
 from cbm_audit.auditing.case import Case, Check, CheckResult
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS, ScoreMetrics
-from cbm_audit.auditing.checks.rivals import holds, rival_pairs
+from cbm_audit.auditing.checks.rivals import RIVALS, holds, rival_pairs
 from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.report.wording import counted
 from cbm_audit.stats.intervals import Estimate
@@ -14,7 +14,7 @@ from cbm_audit.stats.ranks import Ranking
 from cbm_audit.stats.rivals import stratified_auroc
 from cbm_audit.stats.tracking import measured_label_errors
 
-_MOST_SHARED = 0.8  # of a concept's images
+_MOST_SHARED, _ENOUGH_SHARED = 0.8, 48  # of a concept's images: a share, or a number
 _HARDLY_ANY = 0.025  # effective rows that differ, for each answer. So few would take too many answers to compare.
 
 
@@ -37,18 +37,19 @@ def _is_tried(case: Case, concept: int, rival: int) -> bool:
     if stratified.effective_rows >= rules.min_rows_apart or holds(stratified, rules):
         return True
     is_shared = other[~np.isnan(own)] >= 0
-    return is_shared.mean() >= _MOST_SHARED and stratified.effective_rows < _HARDLY_ANY * is_shared.sum()
+    has_enough = is_shared.mean() >= _MOST_SHARED or is_shared.sum() >= _ENOUGH_SHARED
+    return has_enough and stratified.effective_rows < _HARDLY_ANY * is_shared.sum()
 
 
 def _may_differ_within_class(case: Case, concept: int) -> bool:
     truth = case.held_out.truth
     scores, classes = case.held_out.scores[:, concept], case.classes[truth.rows]
     rows = stratified_auroc(scores, truth.labels[:, concept], classes).effective_rows
-    return rows >= _HARDLY_ANY * truth.counts[concept]
+    return rows >= _HARDLY_ANY * truth.counts[concept] and not case.classes_are_predicted
 
 
 def _untried_rivals(case: Case, concept: int, found: ScoreMetrics, candidates: np.ndarray) -> tuple[str, ...]:
-    """Name the concepts whose answers this score ranks well too, but that weren't judged on enough of its images."""
+    """Name the concepts that this score may read instead, and that weren't judged on enough of its images to tell."""
     if not (found.auroc.value >= case.rules.good_auroc and len(candidates)):
         return ()
     truth, scores = case.held_out.truth, case.held_out.scores[:, concept]
@@ -57,7 +58,13 @@ def _untried_rivals(case: Case, concept: int, found: ScoreMetrics, candidates: n
     areas = np.nan_to_num(Ranking(np.nan_to_num(scores)).auroc(labels == 1, weights), nan=0.5)
     areas = np.maximum(areas, 1 - areas)
     closest_first = candidates[np.argsort(-areas, kind="stable")][: (areas >= case.rules.good_auroc).sum()]
-    return tuple(case.concepts[rival] for rival in closest_first if not _is_tried(case, concept, rival))
+    row = case.result(RIVALS).rows[concept]
+    suspects = dict.fromkeys([*(case.concepts[rival] for rival in closest_first), *row.twins])
+    return tuple(
+        name
+        for name in suspects
+        if name != row.complement_of and not _is_tried(case, concept, case.concepts.index(name))
+    )
 
 
 def _sentences(case: Case, rows: list[Answers]) -> list[str]:

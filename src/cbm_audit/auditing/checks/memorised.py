@@ -17,6 +17,10 @@ class Memorised:
     held_out: Requirement | None = field(default=None, metadata=INTERNAL)  # None if nothing speaks against it
 
 
+def _is_too_perfect(case: Case, area: float, probe: Probe) -> bool:
+    return area >= _PERFECT and probe.auroc_probe.value < case.rules.good_auroc
+
+
 def _outdoes_probe(case: Case, area: float, probe: Probe, count: int) -> bool:
     """Tell whether a score does far better than a cross-validated probe could on these activations.
 
@@ -24,13 +28,12 @@ def _outdoes_probe(case: Case, area: float, probe: Probe, count: int) -> bool:
     chance, or the score be perfect. A split is believed unless the model reads activations that hold nothing.
     """
     rules = case.rules
-    is_at_chance = probe.auroc_probe.value < rules.chance_agreement
-    is_far_below = (
-        probe.probe_gain.among(count).high < -rules.useful_gain and probe.auroc_probe.value < rules.good_auroc
-    )
+    found, gain = probe.auroc_probe.value, probe.probe_gain
+    is_at_chance, is_conclusive = found < rules.chance_agreement, probe.is_conclusive(rules)
+    is_far_below = found < rules.good_auroc and gain.among(count).high < -rules.useful_gain
     if case.samples.has_split:
-        return is_far_below and is_at_chance and probe.is_conclusive(rules)
-    return is_far_below and (probe.is_conclusive(rules) or is_at_chance or area >= _PERFECT)
+        return is_far_below and is_at_chance and is_conclusive
+    return (_is_too_perfect(case, area, probe) and gain.high < 0) or (is_far_below and (is_conclusive or is_at_chance))
 
 
 def _run(case: Case) -> CheckResult[Memorised]:
@@ -43,15 +46,22 @@ def _run(case: Case) -> CheckResult[Memorised]:
     areas = [row.auroc.value for row in case.result(MODEL_CONCEPTS).rows]
     tracking = [concept for concept, area in enumerate(areas) if area >= case.rules.good_auroc]
     suspects = [k for k in tracking if _outdoes_probe(case, areas[k], probes[k], len(tracking))]
+    hints = [
+        k
+        for k in tracking
+        if k in suspects or (not case.samples.has_split and _is_too_perfect(case, areas[k], probes[k]))
+    ]
+    if len(hints) >= max(_SHARE_OF_CONCEPTS * len(tracking), 2):
+        suspects = tracking
     if not suspects:
         return CheckResult()
     step = advise("use_new_images" if case.samples.has_split else "give_split")
     rows = [Memorised()] * len(areas)
-    for concept in tracking if len(suspects) >= _SHARE_OF_CONCEPTS * len(tracking) else suspects:
+    for concept in suspects:
         reason = because("looks_fitted", auroc=areas[concept], probe=probes[concept].auroc_probe.value)
         rows[concept] = Memorised(Requirement.of("unmeasured", reason, cause="few_labels", step=step))
     warning = (
-        f"The scores look fitted on these rows: {len(suspects)} of the {len(tracking)} that track their names do far "
+        f"The scores look fitted on these rows: {len(hints)} of the {len(tracking)} that track their names do far "
         "better than a cross-validated probe on the same activations."
     )
     return CheckResult(rows, warnings=[warning])

@@ -1,4 +1,4 @@
-"""Whether a concept carries over to classes that no fit saw. That tells it from the class where the class fixes it."""
+"""Telling a concept from a class that fixes it: it carries over to classes that no fit saw, or reads its own region."""
 
 from dataclasses import dataclass, field
 from typing import Literal
@@ -11,7 +11,7 @@ from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
 from cbm_audit.auditing.checks.probe import cross_fitted_scores, probe_scores
 from cbm_audit.auditing.checks.rivals import RIVALS
 from cbm_audit.auditing.columns import INTERNAL
-from cbm_audit.core.arrays import known_mean
+from cbm_audit.core.arrays import known_mean, padded
 from cbm_audit.core.groups import effective_groups, group_numbers, merge_groups
 from cbm_audit.core.names import name_key
 from cbm_audit.core.seeds import at_most, generator
@@ -25,7 +25,16 @@ _OFF_PROJECTION = 0.02
 _ROWS, _ROWS_PER_FEATURE = 3000, 2
 
 Outcome = Literal[
-    "", "test_classes", "refit", "few_classes", "no_activations", "falls_short", "disagrees", "not_linear"
+    "",
+    "test_classes",
+    "refit",
+    "region",
+    "no_classes",
+    "few_classes",
+    "no_activations",
+    "falls_short",
+    "disagrees",
+    "not_linear",
 ]
 
 
@@ -41,7 +50,7 @@ class NewClasses:
 
     @property
     def is_shown(self) -> bool:
-        return self.outcome in ("test_classes", "refit")
+        return self.outcome in ("test_classes", "refit", "region")
 
 
 def _whole_classes(case: Case) -> np.ndarray:
@@ -49,10 +58,18 @@ def _whole_classes(case: Case) -> np.ndarray:
     return merge_groups(group_numbers(np.where(case.classes < 0, np.nan, case.classes)), case.samples.groups)
 
 
+def _labels(case: Case) -> np.ndarray:
+    """Return the (N, K) labels of rows with a class. Where labels are class-level, a few stand for a whole class."""
+    labels = np.where(case.classes[:, None] >= 0, case.truth.table, np.nan)
+    if case.class_weight < 1:
+        return labels
+    usual = pd.DataFrame(labels).groupby(case.classes).transform("mean").round().to_numpy(np.float32)
+    return np.where(np.isnan(labels), usual, labels)
+
+
 def _refits(case: Case) -> np.ndarray:
     """Return (N, K) scores of probes that never saw their row's class."""
-    labels = np.where(case.classes[:, None] >= 0, case.truth.table, np.nan)
-    return cross_fitted_scores(case, labels, case.once(_whole_classes))
+    return cross_fitted_scores(case, case.once(_labels), case.once(_whole_classes))
 
 
 def _of_unseen_class(case: Case) -> np.ndarray:
@@ -61,7 +78,7 @@ def _of_unseen_class(case: Case) -> np.ndarray:
     seen = samples.is_train & samples.has_split
     if case.is_fitted is not None:
         seen = (seen | case.is_fitted) & case.is_fitted.any()  # rows that were fitted elsewhere have unknown classes
-    if not seen.any() or (case.classes[seen] < 0).any() or len(samples) < len(case.evidence.population):
+    if not seen.any() or (samples.codes[seen] < 0).any() or len(samples) < len(case.evidence.population):
         return np.zeros(len(samples), dtype=bool)
     of_head = set(map(name_key, model.class_names or ())) if model else set()
     known = [code for code, name in enumerate(samples.class_names) if name_key(name) in of_head]
@@ -69,13 +86,16 @@ def _of_unseen_class(case: Case) -> np.ndarray:
 
 
 def _measured(case: Case, scores: np.ndarray) -> list[tuple[bool, bool, Estimate]]:
-    """For (n, K) scores of the judging rows: whether enough classes have them, whether they track, and their AUROC."""
-    truth, rules = case.held_out.truth, case.rules
-    classes = case.once(_whole_classes)[truth.rows]
-    scores = np.where(case.classes[truth.rows, None] >= 0, scores, np.nan)
-    present, absent = sides(scores, truth.labels)
-    areas = estimates(auroc_with_interval(scores, truth.labels, classes, truth.weights))
-    precisions = average_precision(scores, truth.labels, weights=truth.weights)[0]
+    """Return for (N, K) scores whether enough classes judge each, whether it tracks its name, and its AUROC."""
+    rows, rules = np.flatnonzero(case.samples.is_test), case.rules
+    classes = case.once(_whole_classes)[rows]
+    labels = np.where(case.judges, case.once(_labels), np.nan)[rows]
+    weights = np.ones(labels.shape)
+    if case.class_weight < 1:
+        weights[np.searchsorted(rows, case.held_out.truth.rows)] = case.held_out.truth.weights
+    present, absent = sides(scores[rows], labels)
+    areas = estimates(auroc_with_interval(scores[rows], labels, classes, weights))
+    precisions = average_precision(scores[rows], labels, weights=weights)[0]
     found = []
     for concept, area in enumerate(areas):
         has_classes = (
@@ -109,7 +129,7 @@ def _are_projections(case: Case, concepts: list[int]) -> np.ndarray:
 
 def _by_refit(case: Case, concepts: list[int]) -> dict[int, NewClasses]:
     """The refit must track the concept on classes that it never saw, and be the same kind of score as the model's."""
-    measured = _measured(case, case.once(_refits)[case.held_out.truth.rows])
+    measured = _measured(case, case.once(_refits))
     tracking = [concept for concept in concepts if measured[concept][1]]
     outcomes: dict[int, Outcome] = dict.fromkeys(concepts, "falls_short")
     for concept, is_projection in zip(tracking, _are_projections(case, tracking), strict=True):
@@ -126,11 +146,15 @@ def _run(case: Case) -> CheckResult[NewClasses]:
     rows = [NewClasses()] * len(case.concepts)
     if not needed:
         return CheckResult(rows)
-    judged, to_refit = case.held_out, []
-    on_all = _measured(case, judged.scores)
-    on_unseen = _measured(case, np.where(_of_unseen_class(case)[judged.truth.rows, None], judged.scores, np.nan))
+    scores, to_refit = padded(case.evidence.scores.values, len(case.concepts)), []
+    on_all = _measured(case, scores)
+    on_unseen = _measured(case, np.where(_of_unseen_class(case)[:, None], scores, np.nan))
     for concept in needed:
-        if on_unseen[concept][1]:
+        if concept in case.read_their_region:
+            rows[concept] = NewClasses("region")
+        elif case.classes_are_predicted:
+            rows[concept] = NewClasses("no_classes")
+        elif on_unseen[concept][1]:
             rows[concept] = NewClasses("test_classes", on_unseen[concept][2])
         elif not on_all[concept][0]:
             rows[concept] = NewClasses("few_classes")

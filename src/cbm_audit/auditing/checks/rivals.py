@@ -1,6 +1,5 @@
 """Whether the score still tracks its name with a rival held fixed: the class, or another concept."""
 
-from collections import defaultdict
 from dataclasses import dataclass, field, replace
 
 import numpy as np
@@ -20,7 +19,7 @@ from cbm_audit.stats.tracking import MOST_UNANSWERED
 CLASS, TOP_SCORES = "class", "top-scores"  # what a refit can be balanced within, besides a concept
 _NO_CLASSES = "No classes were given, so no concept was tested for reading the class."
 _NAMED = 3
-_MIN_ROWS_FOR_COMPLEMENTS = 50
+_MIN_ROWS_FOR_COMPLEMENTS = 48  # two rounds of a review
 _SAME_SCORE, _SAME_SCORE_ROWS = 0.995, 2000
 
 
@@ -54,14 +53,13 @@ def rival_pairs(concepts: list[str]) -> np.ndarray:
 
 
 def _complements(labels: np.ndarray) -> dict[int, int]:
-    """The pairs of (n, K) columns that always say the opposite of each other, and have no third that says either."""
-    alike: dict[bytes, list[int]] = defaultdict(list)
-    for concept, column in enumerate(labels.T):
-        known = ~np.isnan(column)
-        if known.sum() >= _MIN_ROWS_FOR_COMPLEMENTS:
-            alike[np.where(known, column == column[known][0], -1).astype(np.int8).tobytes()].append(concept)
-    pairs = [pair for pair in alike.values() if len(pair) == 2 and np.nanmax(labels[:, pair].sum(axis=1)) == 1]
-    return {one: other for pair in pairs for one, other in (pair, pair[::-1])}
+    """Pair the (n, K) columns that always say the opposite of each other, and have no third that says either."""
+    signs = np.nan_to_num(2 * labels - 1).astype(np.float32)
+    agreement, shared = signs.T @ signs, np.abs(signs).T @ np.abs(signs)
+    are_alike = (np.abs(agreement) == shared) & (shared >= _MIN_ROWS_FOR_COMPLEMENTS)
+    np.fill_diagonal(are_alike, False)
+    has_one = are_alike.sum(axis=1) == 1
+    return dict(np.argwhere(are_alike & (agreement < 0) & has_one & has_one[:, None]).tolist())
 
 
 def holds(stratified: StratifiedAuroc, rules: VerdictRules) -> bool:
@@ -128,9 +126,9 @@ def _rivals(case: Case, varies: np.ndarray) -> list[Rival]:
     codes = case.classes[truth.rows]
     search = RivalSearch.of(judged.scores[:, varies], truth, codes, are_rivals, rules.min_rows_apart, case.seed)
     for concept, found in zip(varies, search.all_tests(), strict=True):
-        if case.classes_are_predicted:  # within such a class, a score's own errors are all that differs
+        if case.classes_are_predicted:  # within those, only the score's own errors differ, which settles nothing
             tests = [test for test in found.tests if test.concept is not None]
-            found = replace(found, tests=tests, is_fixed_by_class=True)
+            found = replace(found, tests=tests, within_class=StratifiedAuroc(Estimate(), 0), is_fixed_by_class=True)
         rows[concept] = _describe(names, found, rules)
     for place, other in complements.items():
         rows[varies[place]] = replace(rows[varies[place]], complement_of=names[other])

@@ -10,6 +10,7 @@ from cbm_audit.data.verdict import Reason, Requirement, advise, because
 
 # For each way in which new classes left the class open: why, if that needs saying, and what can settle it.
 _IF_CLASS_IS_OPEN: dict[str, tuple[tuple[str, ...], tuple[str, ...]]] = {
+    "no_classes": ((), ("give_classes",)),
     "no_activations": ((), ("give_activations", "hold_out_classes")),
     "falls_short": (("refit_falls_short",), ("inseparable", "try_other_features")),
     "disagrees": (("refit_disagrees",), ("inseparable", "hold_out_classes")),
@@ -103,8 +104,7 @@ def separable(score: ScoreFacts, noise: Noise, new_classes: NewClasses, answers:
         rival.rival
     )
     if new_classes.is_shown:
-        kind = "holds_by_refit" if new_classes.outcome == "refit" else "holds_on_test_classes"
-        reasons.append(because(kind, auroc=new_classes.auroc.value))
+        reasons.append(because(f"holds_by_{new_classes.outcome}", auroc=new_classes.auroc.value))
     return Requirement.of("shown", *reasons)
 
 

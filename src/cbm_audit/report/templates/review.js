@@ -153,12 +153,17 @@ function toggleCloser(x = 0.5, y = 0.5) {
 async function writeReport() {
   byId("writing").hidden = false;
   byId("results").hidden = true;
-  await post("report").finally(() => { byId("writing").hidden = true; });
+  const reported = await post("report").finally(() => { byId("writing").hidden = true; });
+  if (!grid && JSON.stringify(reported.concepts) !== JSON.stringify(standing.concepts)) {
+    standing = reported;
+    showSummary();
+    showStanding();
+  }
   byId("results").hidden = false;
   if (document.activeElement.matches("#done h1")) byId("report").focus();
 }
 
-function showDone() {
+function showSummary() {
   const counts = {};
   byId("summary").replaceChildren(...standing.concepts.map(concept => {
     const item = element("li"), badge = badgeOf(concept), kind = concept.verdict ? badge.textContent : "open";
@@ -167,6 +172,10 @@ function showDone() {
     return item;
   }));
   byId("tally").textContent = Object.entries(counts).map(([kind, count]) => `${count} ${kind}`).join("; ") + ".";
+}
+
+function showDone() {
+  showSummary();
   byId("grid").replaceChildren();
   showStanding();
   scrollTo(0, 0);
