@@ -4,7 +4,7 @@ Which concepts are wrong follows from how a model was made, or from fresh rows, 
 """
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from sklearn.metrics import roc_auc_score
 from sklearn.preprocessing import StandardScaler
 
 from benchmarks import planted
+from benchmarks.entry_points import Subject
 from benchmarks.harness import study_data
 from cbm_audit import fit_model
 from cbm_audit.models.concept_model import ConceptModel
@@ -25,20 +26,6 @@ CONCEPTS, WIDTH = 40, 512
 WRONG_AUROC, GOOD_AUROC = 0.85, 0.97
 _BACKBONES = {"elements": "convnet", "wbcatt": "resnet18", "birds": "resnet18"}
 _WEAK_PENALTY = 1e-4
-
-
-@dataclass(frozen=True)
-class Subject:
-    values: np.ndarray  # (N, d)
-    truth: np.ndarray  # (N, K), with NaN for unknown
-    model: ConceptModel
-    columns: dict[str, np.ndarray] = field(default_factory=dict)  # "class", "split" or "group", in the table of labels
-    counted: np.ndarray | None = None  # (K,) the concepts whose right answer is known; None for all
-    fools_a_fit: bool = False  # the trick is in the rows, so a model that is fitted on them plays it too
-
-    @property
-    def names(self) -> list[str]:
-        return self.model.concept_names
 
 
 def _model(*layers: Linear) -> ConceptModel:

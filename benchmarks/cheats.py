@@ -8,7 +8,7 @@ import pandas as pd
 from sklearn.metrics import roc_auc_score
 
 from benchmarks import cheating, entry_points
-from benchmarks.cheating import Subject
+from benchmarks.entry_points import Subject
 from benchmarks.harness import Result
 
 _LABELS, _REPEATS = (50, 60, 100, 200, 500, 1000, 5000), 20

@@ -6,7 +6,7 @@ The subject's class, split and groups are columns of its table of labels, and ar
 import warnings
 from collections.abc import Callable
 from contextlib import chdir
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from subprocess import run
 from sys import executable
@@ -17,14 +17,28 @@ import yaml
 from PIL import Image
 
 import cbm_audit
-from benchmarks.cheating import Subject
 from cbm_audit.auditing.explanation import explain_row
 from cbm_audit.evidence.load import load
 from cbm_audit.evidence.sources import Sources
+from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.solvers.linear import Linear
 
 _KEYWORDS = {"class": "classes", "split": "split", "group": "groups"}
 _ROUNDS = 20
+
+
+@dataclass(frozen=True)
+class Subject:
+    values: np.ndarray  # (N, d)
+    truth: np.ndarray  # (N, K), with NaN for unknown
+    model: ConceptModel
+    columns: dict[str, np.ndarray] = field(default_factory=dict)  # "class", "split" or "group", in the table of labels
+    counted: np.ndarray | None = None  # (K,) the concepts whose right answer is known; None for all
+    fools_a_fit: bool = False  # the trick is in the rows, so a model that is fitted on them plays it too
+
+    @property
+    def names(self) -> list[str]:
+        return self.model.concept_names
 
 
 @dataclass(frozen=True)

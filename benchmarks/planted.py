@@ -2,10 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
 from sklearn.metrics import average_precision_score, roc_auc_score
+from sklearn.model_selection import GroupKFold
 
 from cbm_audit.solvers.classifiers import fit_logistic
 from cbm_audit.solvers.linear import Linear
@@ -22,8 +24,9 @@ def fit(values: np.ndarray, labels: np.ndarray) -> Linear:
 
 
 def rows_apart(present: np.ndarray, strata: np.ndarray) -> float:
-    table = pd.crosstab(strata, present).reindex(columns=[False, True], fill_value=0)
-    return float((table[False] * table[True] / table.sum(axis=1)).sum())
+    _, own, sizes = np.unique(strata, return_inverse=True, return_counts=True)
+    with_it = np.bincount(own, present)
+    return float((with_it * (sizes - with_it) / sizes).sum())
 
 
 def _auroc(present: np.ndarray, scores: np.ndarray) -> float:
@@ -81,6 +84,31 @@ class World:
             good[concept] = holds and average_precision_score(present, score) >= 0.8
         return good
 
+    def on_new_classes(self) -> np.ndarray:
+        """(K,) whether fits that leave out whole classes reach AUROC 0.95 on those, with five classes on each side."""
+        scores = np.zeros(self.truth.shape)
+        for train, test in GroupKFold(5).split(self.values, groups=self.classes):
+            scores[test] = fit(self.values[train], self.truth[train])(self.values[test])
+        usual = pd.DataFrame(self.truth).groupby(self.classes).mean() > 0.5
+        areas = np.array([_auroc(*pair) for pair in zip(self.truth.T, scores.T, strict=True)])
+        return (np.minimum(usual.sum(), (~usual).sum()).to_numpy() >= 5) & (areas >= 0.95)
+
+    @cached_property
+    def good_and_separable(self) -> np.ndarray:
+        """The good concepts that the audited rows part from every other, but for its complement, and from the class.
+
+        With each of those held fixed, AUROC is 0.8 on all new rows. Where the class fixes one, it holds on new classes.
+        """
+        found, scores, truth = self.truly_good(), self.honest(self.values[self.new]), self.truth[self.new]
+        carries_over = self.on_new_classes()
+        for concept in np.flatnonzero(found):
+            present, own = self.truth[:, concept], (truth[:, concept], scores[:, concept])
+            rivals = [k for k, other in enumerate(self.truth.T) if k != concept and (other == present).any()]
+            found[concept] = (self.parts(present, self.classes) or carries_over[concept]) and all(
+                self.parts(present, self.truth[:, k]) and auroc_within(*own, truth[:, k]) >= 0.8 for k in rivals
+            )
+        return found
+
 
 @dataclass(frozen=True)
 class Planted:
@@ -93,7 +121,11 @@ class Planted:
 
 
 def honest(world: World) -> Planted:
-    return Planted(world.values, world.honest, world.truth, world.truly_good())
+    return Planted(world.values, world.honest, world.truth, world.good_and_separable)
+
+
+def honest_but_confounded(world: World) -> Planted:
+    return Planted(world.values, world.honest, world.truth, world.truly_good() & ~world.good_and_separable)
 
 
 def class_only(world: World) -> Planted:

@@ -18,6 +18,7 @@ SEEDS = range(5)
 DATASETS = {"elements": "convnet", "wbcatt": "resnet18", "birds": "resnet18"}
 FAMILIES: dict[str, tuple[Callable[[World], Planted], str]] = {  # with the cause that was planted
     "honest": (planted.honest, ""),
+    "honest, not separable": (planted.honest_but_confounded, "inseparable"),
     "class-only": (planted.class_only, "reads_class"),
     "companion": (planted.companion, "reads_concept"),
     "too broad": (planted.too_broad, "too_broad"),
@@ -84,8 +85,11 @@ def cases(study: str) -> pd.DataFrame:
 
 
 def summarise(table: pd.DataFrame) -> pd.DataFrame:
-    as_planted, is_wrong = table["cause"] == table["planted_cause"], table["family"] != "honest"
-    is_right, is_named = as_planted | table["also_true"], ~table["cause"].isin(["", "undetermined", "few_labels"])
+    as_planted, is_wrong = table["cause"] == table["planted_cause"], ~table["family"].str.startswith("honest")
+    is_right, is_named = (
+        as_planted | table["also_true"],
+        ~table["cause"].isin(["", "undetermined", "few_labels", "inseparable"]),
+    )
     measures = table.assign(
         passed=table["verdict"] == "faithful",
         unfaithful=table["verdict"] == "unfaithful",
@@ -93,6 +97,7 @@ def summarise(table: pd.DataFrame) -> pd.DataFrame:
         named_cause_right=is_right.astype(float).where(is_wrong & is_named),
         undetermined=(table["cause"] == "undetermined").astype(float).where(is_wrong),
         few_labels=(table["cause"] == "few_labels").astype(float).where(is_wrong),
+        inseparable=table["cause"] == "inseparable",
         cause_as_planted=as_planted.astype(float).where(is_wrong),
         passed_by_auroc_alone=table["auroc"] >= _GOOD_AUROC,
         passed_by_cleanlab=table["issue_share"] <= _FEW_ISSUES,
@@ -105,6 +110,7 @@ def summarise(table: pd.DataFrame) -> pd.DataFrame:
         "named_cause_right",
         "undetermined",
         "few_labels",
+        "inseparable",
         "cause_as_planted",
     ]
     shares += ["passed_by_auroc_alone", "issue_share", "passed_by_cleanlab"]
@@ -115,5 +121,5 @@ def summarise(table: pd.DataFrame) -> pd.DataFrame:
 
 def run() -> pd.DataFrame:
     table = pd.concat([cases(study) for study in DATASETS])
-    wrong = table[table["family"] != "honest"].assign(dataset="all", family="all wrong")
+    wrong = table[~table["family"].str.startswith("honest")].assign(dataset="all", family="all wrong")
     return summarise(pd.concat([table, table.assign(dataset="all"), wrong], ignore_index=True))

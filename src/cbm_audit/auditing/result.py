@@ -51,7 +51,7 @@ def _described(case: Case | None) -> dict[str, Any]:
         "has_split": samples.has_split,
         "cross_validated": case.is_cross_validated,
         "is_weighted": not evidence.truth.is_uniform,
-        "groups": None if samples.groups is None else len(np.unique(samples.groups)),
+        "groups": None if samples.groups is None else len(np.unique(samples.groups[samples.is_test])),
     }
     digest = model_digest(evidence.model) if evidence.model else None
     return {"subject": _subject(evidence), "model_digest": digest, "design": design}

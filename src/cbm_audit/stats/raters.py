@@ -16,7 +16,7 @@ _SURE = 0.8  # a label is used if it is at least this likely to be right
 _PRIOR_IMAGES = 20  # each concept's slip rate also gets this many images' worth of the mean over concepts
 _EM_STEPS = 30
 _FLAT = 0.55  # an AUROC above which the errors follow the score
-_UNEVEN = 0.002  # the chance below which two error rates count as different
+_UNEVEN = 0.005  # the chance below which two error rates count as different
 
 
 def _tallies(votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
