@@ -15,7 +15,7 @@ from typer.testing import CliRunner
 from cbm_audit.cli import app
 from cbm_audit.core.verdict_rules import VerdictRules
 
-PAGES = [studies.ROOT / "README.md", *sorted((studies.ROOT / "docs").glob("*.md"))]
+PAGES = [studies.ROOT / "README.md", studies.ROOT / "CHANGELOG.md", *sorted((studies.ROOT / "docs").glob("*.md"))]
 
 
 def run_python(code):

@@ -40,7 +40,7 @@ def tracks_name(score: ScoreFacts, noise: Noise) -> Requirement:
         return _unless_noise(noise.could_explain, because("poor", auroc=auroc))
     if score.is_mostly_wrong:
         return _unless_noise(noise.could_explain, _false_alarms(score))
-    if score.too_few_clusters and score.could_still_pass and not score.threshold_is_shown_off:
+    if score.too_few_clusters and score.could_still_pass and not (score.threshold_is_shown_off or score.is_too_broad):
         return Requirement.of("unmeasured", score.too_few_clusters, cause="few_labels")
     if not auroc.value >= rules.good_auroc:
         return Requirement.of("below", because("loose", auroc=auroc))
