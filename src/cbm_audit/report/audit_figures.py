@@ -26,13 +26,13 @@ class _Panel:
     column: str
     label: str
     good: str | None = None  # the rule that a pass needs
-    bad: str | None = None  # the rule that makes a whole interval beyond it fail
+    bad: str | None = None  # the rule that its interval must clear
 
 
 _AUROC = (
-    _Panel("auroc", "AUROC", "good_auroc", "bad_auroc"),
-    _Panel("average_precision", "Average precision", "good_average_precision", "bad_average_precision"),
-    _Panel("auroc_apart", "Stratified AUROC", "good_auroc_apart"),
+    _Panel("auroc", "AUROC", "good_auroc", "lowest_auroc"),
+    _Panel("average_precision", "Average precision", "good_average_precision", "lowest_average_precision"),
+    _Panel("auroc_apart", "Stratified AUROC", "good_auroc_apart", "chance_agreement"),
 )
 _INTERVALS = {
     "auroc": ("Scores against the true labels", _AUROC),

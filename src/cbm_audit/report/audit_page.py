@@ -35,7 +35,8 @@ def _plots(content: Content, figures: Path | None) -> dict[str, str]:
 
     rows = wording.most_urgent_first(content)
     curve = pd.DataFrame(content["interventions"]) if content["interventions"] else None
-    return plots(pd.DataFrame(rows).infer_objects(), curve, content["rules"], figures)
+    floors = dict(zip(("lowest_auroc", "lowest_average_precision"), methods.floors(content), strict=True))
+    return plots(pd.DataFrame(rows).infer_objects(), curve, content["rules"] | floors, figures)
 
 
 def view(content: Content, pictures: Pictures | None = None, figures: Path | None = None, key: str = "c") -> Content:

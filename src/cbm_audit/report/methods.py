@@ -46,15 +46,20 @@ def _rows(content: Content) -> list[str]:
     return found
 
 
+def floors(content: Content) -> tuple[float, float]:
+    """Return the lower limits of AUROC and average precision that a pass needed in this audit."""
+    return VerdictRules(**content["rules"]).floors(of_review=bool(content.get("design", {}).get("is_weighted")))
+
+
 def _rules(content: Content) -> list[str]:
     rules, found = content["rules"], []
     if _has(content, "auroc") or _has(content, "projection_auroc"):
         of_review = bool(content.get("design", {}).get("is_weighted"))
         images = "" if of_review else f"at least {rules['min_truth']:g} labelled images, "
-        floors = VerdictRules(**rules).floors(of_review=of_review)
+        lowest = floors(content)
         found.append(
             f"A pass needed {images}an AUROC of {rules['good_auroc']:g} and an average precision of "
-            f"{rules['good_average_precision']:g}, with 95% intervals above {floors[0]:g} and {floors[1]:g}; a concept "
+            f"{rules['good_average_precision']:g}, with 95% intervals above {lowest[0]:g} and {lowest[1]:g}; a concept "
             f"with either interval wholly below {rules['bad_auroc']:g} or {rules['bad_average_precision']:g}, "
             "respectively, was unfaithful."
         )

@@ -9,7 +9,7 @@ CAUSES = {
     "reads_class": "Reads the class",
     "reads_concept": "Reads another concept",
     "reads_elsewhere": "Looks elsewhere in the image",
-    "inseparable": "Can't be told apart; no fault found",
+    "inseparable": "Inseparable; no fault found",
     "noisy_labels": "Noisy true labels",
     "backbone": "Missing from the backbone",
     "projection": "Poorly fitted",

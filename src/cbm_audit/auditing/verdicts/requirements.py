@@ -83,8 +83,9 @@ def separable(score: ScoreFacts, noise: Noise, new_classes: NewClasses, answers:
         return _unless_noise(noise.errors_apart, loses)
     if score.reads_its_rival or (score.loses_to_rival and score.tracks_well):
         return Requirement.of("below", loses)
-    if not score.tracks_well:
-        return Requirement.of("imprecise")
+    if not score.tracks_well:  # then its rivals aren't worth a reason or a step
+        holds = rival.rival and not (rival.is_class_open or rival.twins or rival.open_rival)
+        return Requirement.of("shown" if holds else "imprecise")
     is_class_open = rival.is_class_open and not new_classes.is_shown
     untried = answers.untried_rivals if answers else ()
     # While a review's further answers could part the two, the evidence is only thin.
