@@ -16,7 +16,9 @@ dependencies:
   - pandas>=2.2.2
   - pillow>=11
   - pyarrow>=16
+  - pycocotools>=2.0.10
   - pydantic>=2.9
+  - pyyaml>=6
   - safetensors>=0.4
   - scikit-learn>=1.6
   - scipy>=1.14

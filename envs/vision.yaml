@@ -19,8 +19,10 @@ dependencies:
   - pip
   - protobuf>=4.25
   - pyarrow>=16
+  - pycocotools>=2.0.10
   - pydantic>=2.9
   - pytorch>=2.6
+  - pyyaml>=6
   - safetensors>=0.4
   - scikit-learn>=1.6
   - scipy>=1.14

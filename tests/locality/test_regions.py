@@ -53,7 +53,7 @@ def test_coco_gives_boxes_polygons_and_visible_keypoints(images, here):
         "categories": [{"id": 1, "name": "bird", "keypoints": ["beak", "tail"]}, {"id": 2, "name": "nest"}],
         "annotations": [
             {"image_id": 7, "category_id": 1, "bbox": [10, 4, 20, 8], "keypoints": [12, 5, 2, 0, 0, 0]},
-            {"image_id": 7, "category_id": 2, "segmentation": [[10, 4, 30, 4, 20, 12]]},
+            {"image_id": 7, "category_id": 2, "segmentation": [[10, 4, 30, 4, 30, 12, 10, 12]]},
         ],
     }
     (here / "coco.json").write_text(json.dumps(content))
@@ -62,7 +62,7 @@ def test_coco_gives_boxes_polygons_and_visible_keypoints(images, here):
     }
     content["images"][0] |= {"width": 20, "height": 40}
     (here / "coco.json").write_text(json.dumps(content))
-    with pytest.raises(InputError, match="is 20 x 40, but a viewer shows it as 40 x 20"):
+    with pytest.raises(InputError, match="is 20 x 40, but a viewer shows the image as 40 x 20"):
         regions_in(images, "coco.json")
 
 
@@ -85,7 +85,7 @@ def test_masks_are_found_by_stem_and_must_fit_their_image(images, here):
     assert list(found) == ["sub/b.jpg"]
     np.testing.assert_array_equal(rasters.draw(found["sub/b.jpg"]["wing"], (40, 20)), rasters.draw([BOX], (40, 20)))
     Image.fromarray(box_mask().T).save("masks/wing/sub/b.png")
-    with pytest.raises(InputError, match="b.png: is 20 x 40, but a viewer shows its image as 40 x 20"):
+    with pytest.raises(InputError, match="b.png: is 20 x 40, but a viewer shows the image as 40 x 20"):
         regions_in(images, "masks")
 
 
@@ -113,12 +113,12 @@ def test_masks_in_any_mode_but_not_label_maps(here):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ({"x": 12, "y": 30}, r"'wing' of 'sub/b.jpg', at \(12, 30\), lies outside the image, which is 40 x 20"),
+        ({"x": 12, "y": 30}, r"outside their image .* 'wing' of 'sub/b.jpg', at \(12, 30\) in an image of 40 x 20"),
         ({"x": 0.3, "y": 0.9}, "between 0 and 1"),
         ({"x": 12, "y": 5, "id": "c.jpg"}, "'c.jpg' is not among the images"),
         ({"x": 12, "y": None}, "column 'y': has no finite number"),
         ({"x": 12, "y": 5, "width": 3, "height": 3}, "may be a box's corner"),
-        ({"x0": 10, "y0": 4, "x1": 8, "y1": 12}, "empty box"),
+        ({"x0": 10, "y0": 4, "x1": 8, "y1": 12}, "edges are reversed"),
         ({"left": 3}, "has no coordinates"),
     ],
 )

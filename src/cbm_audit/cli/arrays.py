@@ -35,6 +35,7 @@ def check(
     images: options.Images = None,
     scorer: from_images.Scorer = None,
     image_options: from_images.ImageOptions,
+    region_options: from_images.RegionOptions,
     reading: options.Reading,
     measure: Annotated[list[str] | None, options.name_option("Also report ois, ctl, icl or nec. Repeatable.")] = None,
     rule: Annotated[
@@ -67,10 +68,10 @@ def check(
     outputs.AUDIT.check(out, inputs)
     keywords: dict[str, Any] = inputs | reading | {"seed": seed, "rules": _rules(rule or []), "measures": measure or ()}
     if scorer is None and image_options["backbone"] is None:
-        from_images.refuse_unused(image_options)
+        from_images.refuse_unused(image_options | region_options)
         report = cbm_audit.audit(**keywords)
     else:
-        report = from_images.audit(out, scorer, **keywords, **image_options)
+        report = from_images.audit(out, scorer, **keywords, **image_options, **region_options)
     report.save(out)
     print(report._summary(f"The report is {out / 'report.html'}"))
     if fail_on_unfaithful and (report.concepts["verdict"] == "unfaithful").any():

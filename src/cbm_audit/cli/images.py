@@ -16,7 +16,9 @@ from cbm_audit.core.errors import InputError, first_line
 _BACKBONE = typer.Option(
     metavar="NAME", help="A model of timm or transformers, open_clip:MODEL/TAG, or module:function.", show_default=False
 )
-_REGIONS = options.file_option("Points or boxes in a table, a folder of masks, COCO JSON, or CUB's files.")
+_REGIONS = options.file_option("A table, masks, COCO, YOLO, VOC, CVAT, LabelMe, Label Studio or CUB.")
+_REGION_UNITS = options.name_option("Of the regions: pixels, fractions, percent, stretched or WIDTHxHEIGHT.")
+_MASK_VALUE = typer.Option("--mask-value", metavar="REGION=VALUES", help="A region's values in masks. Repeatable.")
 _IMAGES = typer.Option(metavar="DIR", help="The folder of images.", show_default=False)
 
 Backbone = Annotated[str | None, _BACKBONE]
@@ -44,6 +46,20 @@ def _imported(name: str) -> Any:
         ) from error
 
 
+def _region_options(
+    region_units: Annotated[str | None, _REGION_UNITS] = None,
+    box_format: Annotated[str | None, options.name_option("A box's four numbers: xyxy, xywh or cxcywh.")] = None,
+    mask_values: Annotated[list[str] | None, _MASK_VALUE] = None,
+) -> dict[str, Any]:
+    values = options.pairs(mask_values, "--mask-value", "REGION=VALUES", "disc=0,128")
+    if len(values) < len(mask_values or ()):
+        raise InputError("--mask-value names a region twice. List its values together, as in disc=0,128.")
+    return {"region_units": region_units, "box_format": box_format, "mask_values": values}
+
+
+RegionOptions = Annotated[dict[str, Any], options.Group(_region_options)]
+
+
 def _image_options(
     concepts: Annotated[Path | None, options.file_option("The names of the scorer's outputs, one a line.")] = None,
     backbone: Backbone = None,
@@ -62,7 +78,8 @@ ImageOptions = Annotated[dict[str, Any], options.Group(_image_options)]
 
 def refuse_unused(image_options: dict[str, Any]) -> None:
     """Refuse the options that mean nothing to an audit of arrays."""
-    if unused := [name for name in ("concepts", "regions", "region_of", "pooling") if image_options[name]]:
+    names = ("concepts", "regions", "region_of", "pooling", *_region_options())
+    if unused := [name.replace("mask_values", "mask_value") for name in names if image_options[name]]:
         raise InputError(f"--{unused[0].replace('_', '-')} needs the model itself. Give --scorer or --backbone.")
 
 
@@ -118,6 +135,7 @@ def repair_parts(
     regions: Annotated[Path, _REGIONS],
     out: options.Out,
     region_of: RegionOf = None,
+    region_options: RegionOptions,
     model: options.Model = None,
     rows: options.Rows,
     layer: Layer = "output",
@@ -131,6 +149,6 @@ def repair_parts(
     Regions for about 50 training images are enough. Writes model.safetensors and evaluation.csv.
     """
     network: dict[str, Any] = {"layer": layer, "pooling": pooling, "part_layer": part_layer, "cache": out / _CACHE}
-    repair = partial(cbm_audit.repair_parts, images, backbone, seed=seed, **network, **reading)
+    repair = partial(cbm_audit.repair_parts, images, backbone, seed=seed, **network, **reading, **region_options)
     file = save_repair(repair, out, model=model, truth=truth, regions=regions, region_of=region_of, **rows)
     print(f"The model is {file}. Audit it with `cbm-audit check --images`.")

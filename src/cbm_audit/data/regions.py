@@ -27,6 +27,7 @@ class Mask:
 
     origin: str
     read: Callable[[], np.ndarray]  # (height, width) booleans
+    may_be_inverted: bool = False  # nothing says that its bright pixels are the region
 
 
 Shape = Point | Box | Mask
@@ -36,7 +37,7 @@ Shape = Point | Box | Mask
 class Regions:
     shapes: dict[str, dict[str, list[Shape]]]  # image id -> region -> its places in that image
     origin: str = "regions"
-    stated_sizes: dict[str, Size] = field(default_factory=dict)  # where the file says how large its images are
+    notes: list[str] = field(default_factory=list)  # what was left out, clipped or scaled, for the report
 
     @property
     def names(self) -> list[str]:

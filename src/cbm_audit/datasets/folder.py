@@ -69,28 +69,35 @@ def _from_folders(ids: list[str]) -> tuple[list[str | None], list[str | None]]:
     return (classes if len(set(classes) - {None}) > 1 else [None] * len(ids)), split
 
 
+def fitting_images(names: list[str], ids: list[str]) -> list[set[str]]:
+    """Return the images that each name fits: as their id, a longer path, a shorter one, or their stem."""
+    exact = {id_key(name) for name in ids}
+    fits: dict[str, set[str]] = {}
+    for name in () if exact.issuperset(names) else exact:  # this index is many times the size of the ids
+        parts = name.split("/")
+        for ending in {"/".join(parts[start:]) for start in range(len(parts))} | {PurePosixPath(name).stem}:
+            fits.setdefault(ending, set()).add(name)
+    found = []
+    for name in names:
+        parts = name.split("/")
+        longer = next((tail for start in range(len(parts)) if (tail := "/".join(parts[start:])) in exact), None)
+        found.append({longer} if longer else fits.get(name, set()))
+    return found
+
+
 def match_image_ids(table_ids: list[str] | None, ids: list[str], origin: str) -> list[str]:
     """A table may name an image by a longer path, a shorter one or its stem, as long as only one image fits."""
     if table_ids is None:
         raise InputError(f"{origin}: has no column of image names. Add one, or name it as `id_column`.")
-    exact = {id_key(name) for name in ids}
-    fits: dict[str, set[str]] = {}
-    for name in () if exact.issuperset(table_ids) else exact:  # this index is many times the size of the ids
-        parts = name.split("/")
-        for ending in {"/".join(parts[start:]) for start in range(len(parts))} | {PurePosixPath(name).stem}:
-            fits.setdefault(ending, set()).add(name)
     matched = []
-    for row_id in table_ids:
-        parts = row_id.split("/")
-        longer = next((tail for start in range(len(parts)) if (tail := "/".join(parts[start:])) in exact), None)
-        found = {longer} if longer else fits.get(row_id, set())
+    for row_id, found in zip(table_ids, fitting_images(table_ids, ids), strict=True):
         if len(found) != 1:
             cause = f"fits several images ({some(sorted(found), 3)})" if found else "is not among the images"
             raise InputError(
                 f"{origin}: {row_id!r} {cause}. Write its path within the image folder, or its id in the "
                 f"activations, like {ids[0]!r}."
             )
-        matched.append(found.pop())
+        matched.extend(found)
     if repeated := [name for name, count in Counter(matched).items() if count > 1]:
         raise InputError(f"{origin}: several rows name the image {some(repeated)}. Keep one row an image.")
     return matched

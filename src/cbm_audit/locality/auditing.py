@@ -73,14 +73,15 @@ def audit_images(
             that gives (n, K) scores, with `preprocess`; or a concept model or its path, with `backbone`.
         backbone: as for `extract`, as are `preprocess`, `layer`, `pooling`, `device` and `batch_size`.
         concepts: the names of a function's or module's K outputs, or a file of them.
-        regions: a table of points or boxes, a folder of masks, COCO JSON, or CUB's files.
+        regions: a table, a folder of masks, or an annotation tool's export (docs/regions.md).
         region_of: each concept's region or regions. Any other concept takes those that its name mentions.
         cache: a folder in which a network's passes are kept, and resumed. A plain function's never are.
         max_images: how many images with regions are hidden in.
         point_radius: of the disc that hides a point, as a share of the image's shorter side.
         maps: for how many concepts the report shows maps.
         activations: the backbone's, if you have extracted them already.
-        tables: `truth`, `split`, `groups`, `classes` and the other keywords of `audit`.
+        tables: `truth`, `split`, `groups`, `classes` and the other keywords of `audit`; and `region_units`,
+            `box_format` and `mask_values`, for regions that leave those open.
     """
     limits, checks, given = VerdictRules.of(rules), requested_checks(measures), Tables.of(tables)
     settings, kept = HidingSettings(max_images, point_radius, seed), cache_folder(cache)
@@ -195,7 +196,7 @@ def _notes(
     own: list[tuple[str, ...]],
     cache: Path | None,
 ) -> list[str]:
-    notes = []
+    notes = [*places.notes] if places else []
     if evidence.model is None and not (names or reader.columns):
         notes.append(f"The model's outputs were taken to be {some(evidence.scores.names)}, in that order.")
     if places and not any(own):
@@ -220,4 +221,4 @@ def _repair_action(sources: dict[str, Any], given: Tables) -> Action | None:
     if not all(isinstance(value, str | os.PathLike) for value in inputs.values()):
         return None
     reading = {name: value for name, value in given.reading.items() if value}
-    return Action("repair-parts", inputs | reading)
+    return Action("repair-parts", inputs | reading | given.region_options.given())

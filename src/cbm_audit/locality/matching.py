@@ -1,96 +1,90 @@
-"""Joining regions to the images and to the concepts, and refusing those that can't be right."""
+"""Joining regions to the images and to the concepts."""
 
 import hashlib
 import re
-from collections import Counter
+from collections import Counter, defaultdict
 from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
 
-from cbm_audit.core.errors import InputError, choices
-from cbm_audit.core.names import name_key
-from cbm_audit.data.regions import Box, Mask, Point, Regions, Shape, Size
-from cbm_audit.datasets.folder import match_image_ids
-from cbm_audit.inputs.regions import as_regions
+from cbm_audit.core.errors import InputError, choices, some
+from cbm_audit.core.names import id_key, name_key
+from cbm_audit.data.regions import Box, Point, Regions, Shape
+from cbm_audit.datasets.folder import fitting_images
+from cbm_audit.inputs.regions import as_marks
+from cbm_audit.inputs.regions.marks import Marks, RegionOptions
 from cbm_audit.inputs.regions.table import as_region_of
 from cbm_audit.locality.folder import ImageSet
+from cbm_audit.locality.placing import place
 
-_OVERHANG = 0.03  # of the image's side: detectors and annotators overshoot its edge a little
 _SIDES = {"left", "right"}
-_IN_PIXELS = "Give pixels of the image as a viewer shows it."
 
 
-def regions_in(images: ImageSet, source: Any, id_column: str | None = None) -> Regions:
-    """The regions under the images' own ids, each checked against its image. Empty masks are left out."""
-    given = as_regions(source, id_column)
-    _refuse_fractions(given)
-    size_of, joined = dict(zip(images.ids, images.sizes, strict=True)), Regions({}, given.origin)
-    for written, image in zip(given.shapes, _image_ids(given, images.ids), strict=True):
-        size = size_of[image]
-        if given.stated_sizes.get(written, size) != size:
-            raise InputError(
-                f"{given.origin}: says that {written!r} is {_by(given.stated_sizes[written])}, but a viewer shows it "
-                f"as {_by(size)}. Give regions for the images as they are now, after any EXIF rotation."
-            )
-        for region, shapes in given.shapes[written].items():
-            for shape in shapes:
-                if _is_there(shape, size, f"{given.origin}: the region {region!r} of {written!r}"):
-                    joined.add(image, region, shape)
-    if not joined.shapes:
-        raise InputError(f"{given.origin}: every mask is empty. Mark each region in white on black.")
-    return joined
-
-
-def _by(size: Size) -> str:
-    return f"{size[0]} x {size[1]}"
-
-
-def _image_ids(regions: Regions, ids: list[str]) -> list[str]:
-    """A mask's file is named as its image, but may have another suffix."""
-    stems = Counter(_without_suffix(name) for name in ids)
-    by_stem = {stem: name for name in ids if stems[stem := _without_suffix(name)] == 1}
-    known, names = set(ids), []
-    for name, shapes in regions.shapes.items():
-        if name not in known and isinstance(next(iter(shapes.values()))[0], Mask):
-            stem = _without_suffix(name)
-            name = by_stem.get(stem) or by_stem.get(_without_suffix(stem)) or stem
-        names.append(name)
-    distinct = list(dict.fromkeys(names))
-    matched = dict(zip(distinct, match_image_ids(distinct, ids, regions.origin), strict=True))
-    return [matched[name] for name in names]
-
-
-def _without_suffix(name: str) -> str:
-    return name.removesuffix(PurePosixPath(name).suffix)
-
-
-def _refuse_fractions(regions: Regions) -> None:
-    shapes = (shape for named in regions.shapes.values() for places in named.values() for shape in places)
-    largest = max((max(shape) for shape in shapes if not isinstance(shape, Mask)), default=np.inf)
-    if largest <= 1 + _OVERHANG:
-        raise InputError(
-            f"{regions.origin}: its coordinates lie between 0 and 1, like shares of the image's sides. {_IN_PIXELS}"
+def regions_in(
+    images: ImageSet, source: Any, id_column: str | None = None, options: RegionOptions | None = None
+) -> Regions:
+    """Return the regions of these images, under their ids and in their pixels. Other images' regions are counted."""
+    options = options or RegionOptions()
+    marks = as_marks(source, images.ids, options, id_column)
+    size_of = dict(zip(images.ids, images.sizes, strict=True))
+    matched = image_ids(marks, images.ids)
+    regions = place(marks, {written: (image, size_of[image]) for written, image in matched.items()}, options)
+    if others := [written for written in marks.shapes if written not in matched]:
+        regions.notes.append(
+            f"{marks.origin}: the regions of images that aren't in {images.origin} were left out ({len(others)} of "
+            f"{len(marks.shapes)} images, such as {others[0]!r})."
         )
+    return regions
 
 
-def _is_there(shape: Shape, size: Size, subject: str) -> bool:
-    if isinstance(shape, Mask):
-        pixels = shape.read()
-        if pixels.shape[::-1] != size:
+def image_ids(marks: Marks, ids: list[str]) -> dict[str, str]:
+    """Return the id of each image that `marks` names, if it is among `ids`."""
+    names = list(marks.shapes)
+    fits = _fitting_stems(names, ids) if marks.is_named_by_files else fitting_images(names, ids)
+    matched = {}
+    for name, found in zip(names, fits, strict=True):
+        if len(found) > 1:
             raise InputError(
-                f"{shape.origin}: is {_by(pixels.shape[::-1])}, but a viewer shows its image as {_by(size)}. Save the "
-                "mask at that size."
+                f"{marks.origin}: {name!r} fits several images ({some(sorted(found), 3)}). Name it by its path within "
+                "the image folder."
             )
-        return bool(pixels.any())
-    numbers = ", ".join(f"{number:g}" for number in shape)
-    if isinstance(shape, Box) and not (shape.x0 < shape.x1 and shape.y0 < shape.y1):
-        raise InputError(f"{subject} is the empty box ({numbers}). Give its left, top, right and bottom edges.")
-    shares = np.reshape(shape, (-1, 2)) / size
-    is_beside = isinstance(shape, Box) and ((shares[0] >= 1).any() or (shares[1] <= 0).any())
-    if is_beside or not (np.abs(shares - 0.5) <= 0.5 + _OVERHANG).all():
-        raise InputError(f"{subject}, at ({numbers}), lies outside the image, which is {_by(size)}. {_IN_PIXELS}")
-    return True
+        if found:
+            matched[name] = min(found)
+    if not matched:
+        raise InputError(
+            f"{marks.origin}: {names[0]!r} is not among the images, and nor is any other that it names. Name each by "
+            f"its path within the image folder, like {ids[0]!r}."
+        )
+    # One image's masks may differ in their suffix, but two folders mean two images.
+    spellings = {
+        (image, PurePosixPath(name).parent if marks.is_named_by_files else name) for name, image in matched.items()
+    }
+    image, count = Counter(image for image, _ in spellings).most_common(1)[0]
+    if count > 1:
+        raise InputError(
+            f"{marks.origin}: {some([name for name in matched if matched[name] == image], 3)} all fit the image "
+            f"{image!r}. Keep the regions of one, or give the folder of images from a level higher."
+        )
+    return matched
+
+
+def _fitting_stems(files: list[str], ids: list[str]) -> list[set[str]]:
+    """Return the images that each file is named after, with a suffix in the place of the image's or after it."""
+    by_stem = defaultdict(set)
+    for name in map(id_key, ids):
+        by_stem[_any_suffix(name)].add(name)
+    known = set(map(id_key, ids))
+    swapped = fitting_images([_any_suffix(file) for file in files], list(by_stem))
+    appended = fitting_images([_any_suffix(file).removesuffix(".*") for file in files], ids)
+    return [
+        {file} if file in known else {name for stem in stems for name in by_stem[stem]} or others
+        for file, stems, others in zip(files, swapped, appended, strict=True)
+    ]
+
+
+def _any_suffix(name: str) -> str:
+    return name.removesuffix(PurePosixPath(name).suffix) + ".*"
 
 
 def shape_digest(shape: Shape) -> Any:

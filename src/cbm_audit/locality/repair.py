@@ -101,7 +101,7 @@ def repair_parts(
     width = features.values.shape[1] - pooled.finders.size
     usual = replace(features, values=map_rows(lambda block: block[:, :width], features.values), space=reader.space)
     plain = with_copies_grouped(given.evidence(usual, model=old))
-    notes = cautions(plain, Options())
+    notes = [*places.notes, *cautions(plain, Options())]
     if old and any(len(set(record.match(usual).entries)) < len(record.ids) for record in old.fitted):
         notes.append(
             f"{old.origin} was also fitted on images outside {folder.origin}. The result has no record of those, so "

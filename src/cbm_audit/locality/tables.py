@@ -1,6 +1,6 @@
 """The inputs that `audit_images` and `repair_parts` share with `audit`."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from cbm_audit.data.regions import Regions
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.load import Holding, load
 from cbm_audit.evidence.sources import Sources
+from cbm_audit.inputs.regions.marks import RegionOptions
 from cbm_audit.inputs.tables.settings import READING_OPTIONS
 from cbm_audit.locality.folder import ImageSet
 from cbm_audit.locality.matching import regions_in
@@ -20,17 +21,22 @@ from cbm_audit.locality.matching import regions_in
 class Tables:
     data: dict[str, Any]
     reading: dict[str, Any]
+    region_options: RegionOptions = field(default_factory=RegionOptions)
 
     @classmethod
     def of(cls, keywords: dict[str, Any]) -> "Tables":
-        known = [name for name in (*vars(Sources()), *READING_OPTIONS) if name not in ("scores", "reading")]
+        for_regions = vars(RegionOptions())
+        known = [
+            name for name in (*vars(Sources()), *READING_OPTIONS, *for_regions) if name not in ("scores", "reading")
+        ]
         if unknown := [name for name in keywords if name not in known]:
             raise InputError(f"There is no keyword {unknown[0]!r}. {choices(unknown[0], known)}")
         reading = {name: value for name, value in keywords.items() if name in READING_OPTIONS}
-        return cls({name: value for name, value in keywords.items() if name not in reading}, reading)
+        data = {name: value for name, value in keywords.items() if name not in (*reading, *for_regions)}
+        return cls(data, reading, RegionOptions(**{name: keywords.get(name) for name in for_regions}))
 
     def regions(self, images: ImageSet, source: Any) -> Regions:
-        return regions_in(images, source, self.reading.get("id_column"))
+        return regions_in(images, source, self.reading.get("id_column"), self.region_options)
 
     def evidence(self, activations: Activations | None, hold: Holding = "all to fit", **more: Any) -> Evidence:
         return load(Sources(activations, reading=self.reading, **self.data, **more), hold)

@@ -3,8 +3,8 @@
 from pathlib import Path
 
 from cbm_audit.core.errors import reading
-from cbm_audit.core.names import id_key
-from cbm_audit.data.regions import Box, Point, Regions
+from cbm_audit.data.regions import Point
+from cbm_audit.inputs.regions.marks import Marks, box
 from cbm_audit.inputs.tables.text import read_text
 
 _PARTS, _BOXES = "part_locs.txt", "bounding_boxes.txt"
@@ -21,17 +21,16 @@ def _lines(path: Path, splits: int = -1) -> list[list[str]]:
     return [line.strip().split(maxsplit=splits) for line in read_text(path).split("\n") if line.strip()]
 
 
-def read_regions(path: Path) -> Regions:
-    regions, folder = Regions({}, str(path)), path.absolute().parent
+def read_regions(path: Path) -> Marks:
+    regions, folder = Marks(str(path)), path.absolute().parent
     with reading(path, "a file of CUB-200-2011", "Keep it in the dataset's folder, as it was published."):
         if path.name == _BOXES:
             images = dict(_lines(folder / "images.txt", 1))
             for image, *numbers in _lines(path):
-                x, y, width, height = map(float, numbers)
-                regions.add(id_key(images[image]), "bird", Box(x, y, x + width, y + height))
+                regions.add(images[image], "bird", box(numbers, "xywh"))
             return regions
         images, parts = dict(_lines(folder.parent / "images.txt", 1)), dict(_lines(folder / "parts.txt", 1))
         for image, part, across, down, visible in _lines(path):
             if float(visible):
-                regions.add(id_key(images[image]), parts[part], Point(float(across), float(down)))
+                regions.add(images[image], parts[part], Point(float(across), float(down)))
     return regions

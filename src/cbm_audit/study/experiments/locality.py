@@ -16,14 +16,14 @@ from cbm_audit.core.errors import InputError
 from cbm_audit.core.names import name_key
 from cbm_audit.core.settings import LocalPath
 from cbm_audit.core.verdict_rules import VerdictRules
-from cbm_audit.datasets.folder import match_image_ids
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.views import with_model
-from cbm_audit.inputs.regions import as_regions
+from cbm_audit.inputs.regions import as_marks
+from cbm_audit.inputs.regions.marks import RegionOptions
 from cbm_audit.locality.areas import MAX_IMAGES, POINT_RADIUS, Geometry
 from cbm_audit.locality.check import Judges, audit_with_hiding, judge_hiding
 from cbm_audit.locality.gaps import share_of_gap
-from cbm_audit.locality.matching import own_regions
+from cbm_audit.locality.matching import image_ids, own_regions
 from cbm_audit.report import style
 from cbm_audit.storage.store import Store, open_store
 from cbm_audit.study.experiments.experiment import Needs, OnModels, Saved, Tables
@@ -41,6 +41,9 @@ class Locality(OnModels):
     kind: Literal["locality"]
     regions: LocalPath | None = None
     region_of: LocalPath | dict[str, str | list[str]] | None = None
+    region_units: str | None = None
+    box_format: str | None = None
+    mask_values: dict[str, int | str | list[int | str]] | None = None
     images: Annotated[int, Field(ge=20, strict=True)] = MAX_IMAGES
     point_radius: Annotated[float, Field(ge=0.01, le=0.5)] = POINT_RADIUS
     rules: dict[str, float] = Field(default_factory=dict)
@@ -57,10 +60,14 @@ class Locality(OnModels):
     def needs(self, task: str) -> Needs:
         return replace(super().needs(task), hidden=True)
 
+    def region_options(self) -> RegionOptions:
+        return RegionOptions(self.region_units, self.box_format, self.mask_values)
+
     def misfits(self) -> Iterator[str]:
         yield from super().misfits()
         try:
             VerdictRules.of(self.rules, "rules")
+            self.region_options()
         except InputError as error:
             yield str(error)
         if self.region_of and not self.regions:
@@ -70,10 +77,10 @@ class Locality(OnModels):
         if not (data.task.truth.is_labelled & data.task.samples.is_test).any():
             raise InputError("The hiding test needs true labels for test images. Add them, or drop the experiment.")
         if self.regions:
-            regions = as_regions(self.regions)
-            own_regions(data.task.concepts, regions.names, self.region_of)
-            if self.regions.is_file():  # masks are matched by stem, once their sizes can be checked too
-                match_image_ids(list(regions.shapes), data.task.population.ids, regions.origin)
+            ids = data.task.population.ids
+            marks = as_marks(self.regions, ids, self.region_options())
+            own_regions(data.task.concepts, marks.names, self.region_of)
+            image_ids(marks, ids)
 
     def run(self, data: StudyData, folder: Path) -> Tables:
         assert data.hidden is not None
@@ -113,7 +120,7 @@ class Locality(OnModels):
 def _audited(evidence: Evidence, store: Store, rules: VerdictRules, seed: int, folder: Path) -> pd.DataFrame:
     assert evidence.model is not None
     details, ids = store.details, evidence.samples.ids
-    case = prepare(evidence, rules, seed)
+    case = prepare(replace(evidence, notes=(*evidence.notes, *details.get("notes", ()))), rules, seed)
     geometry, row_of = Geometry.from_json(details["geometry"]), {name: row for row, name in enumerate(ids)}
     rows = np.array([row_of[name] for name in details["images"]])
     hidden, changed = np.split(evidence.model.project(store.read()), [geometry.sizes.size])

@@ -63,7 +63,7 @@ def hide_regions(
     pictures, known = _with_sizes(open_images(images, folder)), Annotations.load(truth)
     concepts, region_of, regions = list(known.concepts.columns), experiment.region_of, None
     if experiment.regions:
-        regions = regions_in(pictures, experiment.regions)
+        regions = regions_in(pictures, experiment.regions, options=experiment.region_options())
     elif scenes:
         regions = elements.regions(scenes.domain, scenes.seed, scenes.images, scenes.size)
         region_of = dict.fromkeys(concepts, elements.OBJECT) if regions.names == [elements.OBJECT] else region_of
@@ -97,5 +97,6 @@ def hide_regions(
         regions={concept: list(names) for concept, names in zip(concepts, own, strict=True)},
         geometry=patches.geometry().as_json(),
         counterfactuals=list(elements.CONCEPTS) if changed else [],
+        **({"notes": regions.notes} if regions and regions.notes else {}),
         **arithmetic.details,
     )
