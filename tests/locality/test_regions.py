@@ -12,7 +12,7 @@ from cbm_audit.data.regions import Box, Point
 from cbm_audit.inputs.regions.masks import read_mask
 from cbm_audit.locality import rasters
 from cbm_audit.locality.folder import open_folder
-from cbm_audit.locality.matching import own_regions, regions_in
+from cbm_audit.locality.matching import own_regions, regions_in, suggestions
 
 BOX = Box(10, 4, 30, 12)
 
@@ -136,7 +136,11 @@ def test_a_concept_takes_the_regions_that_its_name_mentions(here):
         "torn left wing": ("left wing",),
         "upper tail color": ("upper tail",),
         "black background": (),
-        "cone bill": (),
+        "cone bill": ("beak",),
+        "long-billed": ("beak",),
+        "red-winged": wings,
+        "a bill as long as the tail": ("tail",),
+        "billowing": (),
     }
     assert own_regions(list(expected), regions, None) == list(expected.values())
     (here / "of.csv").write_text("concept,region\nCone bill,Beak\nCone bill,back\nlongWings,\n")
@@ -145,6 +149,30 @@ def test_a_concept_takes_the_regions_that_its_name_mentions(here):
         own_regions(["cone bill"], regions, {"cone bill": "beek"})
     with pytest.raises(InputError, match="there is no concept 'bill'"):
         own_regions(["cone bill"], regions, {"bill": "beak"})
+
+
+def test_synonyms_and_other_forms_of_a_word():
+    regions = ["abdomen", "eye", "foot", "leg", "nose", "nucleus"]
+    concepts = ["white-bellied", "red-eyed", "webbed feet", "long-legged", "blunt-nosed", "nuclear shape"]
+    assert own_regions(concepts, regions, None) == [(region,) for region in regions]
+    assert own_regions(concepts, regions, None, synonyms=False) == [()] * 6
+
+
+@pytest.mark.parametrize(
+    ("regions", "stated", "expected"),
+    [
+        (["crown", "left leg", "wing"], None, {"black head": ["crown"], "webbed feet": ["left leg"]}),
+        (["crown", "left leg"], {"black head": []}, {"black head": [], "webbed feet": ["left leg"]}),
+        (["bird"], None, {"black head": ["bird"], "webbed feet": ["bird"], "blue wing": ["bird"]}),
+    ],
+)
+def test_the_suggested_file_can_be_given_as_it_is(here, regions, stated, expected):
+    concepts = ["black head", "webbed feet", "blue wing"]
+    [note] = suggestions(concepts, regions, own_regions(concepts, regions, stated), stated)
+    (here / "region_of.json").write_text(note.partition("--region-of: ")[2])
+    own = own_regions(concepts, regions, "region_of.json")
+    assert own[: len(expected)] == [tuple(names) for names in expected.values()]
+    assert suggestions(concepts, regions, own, "region_of.json") == []
 
 
 @pytest.mark.parametrize(

@@ -29,7 +29,7 @@ from cbm_audit.locality.check import Judges, audit_with_hiding, judge_hiding
 from cbm_audit.locality.extraction import activations_of
 from cbm_audit.locality.folder import ImageSet, open_folder
 from cbm_audit.locality.maps import Scorer
-from cbm_audit.locality.matching import own_regions
+from cbm_audit.locality.matching import own_regions, suggestions
 from cbm_audit.locality.passes import Passes, cache_folder, is_stale, run_passes
 from cbm_audit.locality.readers import Reader, as_reader, first_outputs
 from cbm_audit.locality.repair import MIN_MARKED
@@ -100,7 +100,9 @@ def audit_images(
         scorer = Scorer(as_reader(model, "model", **options))
         evidence = given.evidence(None, "audit", scores=_scores(folder, scorer.reader, names, kept))
     own = own_regions(evidence.concepts, places.names if places else [], region_of)
-    notes = _notes(evidence, scorer.reader, names, places, own, kept)
+    notes = _notes(evidence, scorer.reader, names, kept)
+    if places:
+        notes += [*places.notes, *suggestions(evidence.concepts, places.names, own, region_of)]
     case = prepare(with_thresholds(replace(evidence, notes=(*evidence.notes, *notes)), thresholds), limits, seed)
 
     rows = case.samples.activations
@@ -188,19 +190,10 @@ def _scores(folder: ImageSet, reader: Reader, names: list[str] | None, cache: Pa
     return Labels(run_passes(reader, Passes.of(folder), cache), folder.ids, names, f"{reader.name} on {folder.origin}")
 
 
-def _notes(
-    evidence: Evidence,
-    reader: Reader,
-    names: list[str] | None,
-    places: Regions | None,
-    own: list[tuple[str, ...]],
-    cache: Path | None,
-) -> list[str]:
-    notes = [*places.notes] if places else []
+def _notes(evidence: Evidence, reader: Reader, names: list[str] | None, cache: Path | None) -> list[str]:
+    notes = []
     if evidence.model is None and not (names or reader.columns):
         notes.append(f"The model's outputs were taken to be {some(evidence.scores.names)}, in that order.")
-    if places and not any(own):
-        notes.append(f"No concept's name mentions a region ({some(places.names)}). Match them with region_of.")
     if cache and reader.identity is None:
         notes.append("Nothing was cached, since a plain function can change unnoticed. A torch module is cached.")
     return notes

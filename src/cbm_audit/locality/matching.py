@@ -1,8 +1,10 @@
 """Joining regions to the images and to the concepts."""
 
+import difflib
 import hashlib
-import re
+import json
 from collections import Counter, defaultdict
+from collections.abc import Callable
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -16,9 +18,12 @@ from cbm_audit.inputs.regions import as_marks
 from cbm_audit.inputs.regions.marks import Marks, RegionOptions
 from cbm_audit.inputs.regions.table import as_region_of
 from cbm_audit.locality.folder import ImageSet
+from cbm_audit.locality.part_words import related_words, usual_words, words
 from cbm_audit.locality.placing import place
 
 _SIDES = {"left", "right"}
+_SIMILAR = 0.9  # difflib's ratio for two spellings of one word; "black" and "back" have 0.89
+_MAX_SUGGESTED = 20
 
 
 def regions_in(
@@ -93,28 +98,28 @@ def shape_digest(shape: Shape) -> Any:
     return hashlib.sha256(np.packbits(shape.read()).tobytes()).hexdigest()
 
 
-def _words(name: str) -> list[str]:
-    """In lower case and without a plural's s, so that "hasWings" mentions "wing"."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
-    return [word.removesuffix("s") for word in re.findall(r"[^\W_]+", name_key(spaced))]
-
-
-def _mentioned(concept: str, regions: list[str]) -> tuple[str, ...]:
-    """The regions named in the concept, unless only within a longer one's name. "wing" names both wings."""
-    words = _words(concept)
+def _mentioned(concept: str, regions: list[str], split: Callable[[str], list[str]]) -> tuple[str, ...]:
+    """Return the regions named in a concept, unless only within a longer one's name. "wing" names both wings."""
+    said = split(concept)
     spans = {}
     for region in regions:
-        phrase = _words(region)
-        if _SIDES.isdisjoint(words):
+        phrase = split(region)
+        if _SIDES.isdisjoint(said):
             phrase = [word for word in phrase if word not in _SIDES]
-        starts = [start for start in range(len(words)) if phrase and words[start : start + len(phrase)] == phrase]
+        starts = [start for start in range(len(said)) if phrase and said[start : start + len(phrase)] == phrase]
         if starts:
             spans[region] = {start + offset for start in starts for offset in range(len(phrase))}
     return tuple(region for region, span in spans.items() if not any(span < other for other in spans.values()))
 
 
-def own_regions(concepts: list[str], regions: list[str], region_of: Any) -> list[tuple[str, ...]]:
-    """Each concept's regions: those that `region_of` gives it, or else those that its name mentions."""
+def own_regions(
+    concepts: list[str], regions: list[str], region_of: Any, *, synonyms: bool = True
+) -> list[tuple[str, ...]]:
+    """Return each concept's regions: from `region_of`, or those that its name mentions, or mentions by a synonym."""
+
+    def named(concept: str) -> tuple[str, ...]:
+        return _mentioned(concept, regions, words) or (_mentioned(concept, regions, usual_words) if synonyms else ())
+
     concept_keys, region_by_key = set(map(name_key, concepts)), {name_key(name): name for name in regions}
     stated = {}
     for concept, names in ({} if region_of is None else as_region_of(region_of)).items():
@@ -124,4 +129,32 @@ def own_regions(concepts: list[str], regions: list[str], region_of: Any) -> list
         if unknown:
             raise InputError(f"region_of: no image has the region {unknown[0]!r}. {choices(unknown[0], regions)}")
         stated[name_key(concept)] = tuple(sorted({region_by_key[name_key(name)] for name in names}))
-    return [stated.get(name_key(concept), _mentioned(concept, regions)) for concept in concepts]
+    return [stated.get(name_key(concept), named(concept)) for concept in concepts]
+
+
+def _likely(concept: str, regions: list[str]) -> list[str]:
+    """Return the regions that share a word with a concept, or nearly, or that are parts related to its words."""
+    said = related_words(concept) - _SIDES
+    return [
+        region
+        for region in regions
+        if any(difflib.get_close_matches(word, said, cutoff=_SIMILAR) for word in usual_words(region) if len(word) > 2)
+    ]
+
+
+def suggestions(concepts: list[str], regions: list[str], own: list[tuple[str, ...]], region_of: Any) -> list[str]:
+    """Return a note with a `region_of` file to edit, if a concept lacks a likely region or none has any."""
+    stated = {} if region_of is None else as_region_of(region_of)
+    settled = set(map(name_key, stated))
+    lacking = [name for name, found in zip(concepts, own, strict=True) if not found and name_key(name) not in settled]
+    likely = {name: found for name in lacking if (found := _likely(name, regions))}
+    if not any(own) and not likely:
+        likely = {name: regions if len(regions) == 1 else [] for name in lacking}
+    if not likely:
+        return []
+    shown = dict(list(likely.items())[:_MAX_SUGGESTED])
+    return [
+        f"No region is named by {len(lacking)} of the {len(concepts)} concepts. The regions are {some(regions, 20)}. "
+        f"Check these guesses for {len(shown)}, save them as region_of.json, and give that to --region-of: "
+        + json.dumps(stated | shown, ensure_ascii=False)
+    ]

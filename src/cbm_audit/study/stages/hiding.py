@@ -67,7 +67,8 @@ def hide_regions(
     elif scenes:
         regions = elements.regions(scenes.domain, scenes.seed, scenes.images, scenes.size)
         region_of = dict.fromkeys(concepts, elements.OBJECT) if regions.names == [elements.OBJECT] else region_of
-    own = own_regions(concepts, regions.names if regions else [], region_of)
+    # Matching by synonyms would change what a stored result holds, and so needs a new revision of the rule.
+    own = own_regions(concepts, regions.names if regions else [], region_of, synonyms=False)
     is_test = (known.rows["split"].reindex(pictures.ids) == "test").to_numpy()
     labels = np.where(is_test[:, None], known.concepts.reindex(pictures.ids).to_numpy(float), np.nan)
 
