@@ -253,6 +253,16 @@ def test_label_studios_brush_is_refused():
         read(label_studio("a.jpg", {"rle": [0, 1], "brushlabels": ["wing"]}))
 
 
+def test_a_region_needs_a_name():
+    with pytest.raises(InputError, match="a region of 'a.jpg' has no name"):
+        read(label_studio("a.jpg", {"x": 10, "y": 10, "keypointlabels": [" "]}))
+
+
+def test_label_studios_percent_is_not_applied_twice():
+    with pytest.raises(InputError, match="states its own units"):
+        read(label_studio("a.jpg", {"x": 10, "y": 10, "keypointlabels": ["eye"]}), region_units="percent")
+
+
 @pytest.mark.parametrize(
     ("columns", "row", "options"),
     [

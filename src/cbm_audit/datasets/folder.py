@@ -89,7 +89,7 @@ def match_image_ids(table_ids: list[str] | None, ids: list[str], origin: str) ->
     """A table may name an image by a longer path, a shorter one or its stem, as long as only one image fits."""
     if table_ids is None:
         raise InputError(f"{origin}: has no column of image names. Add one, or name it as `id_column`.")
-    matched = []
+    matched: list[str] = []
     for row_id, found in zip(table_ids, fitting_images(table_ids, ids), strict=True):
         if len(found) != 1:
             cause = f"fits several images ({some(sorted(found), 3)})" if found else "is not among the images"

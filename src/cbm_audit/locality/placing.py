@@ -82,13 +82,13 @@ class _Placer:
 
     @property
     def units(self) -> str | None:
-        return "fractions" if self.marks.units == "fractions" else self.options.region_units
+        return self.options.region_units or self.marks.units
 
     def check_units(self, images: dict[str, tuple[str, Size]]) -> None:
         """Refuse coordinates that are all so small that they may be in another unit."""
         marks = (mark for written in images for found in self.marks.shapes[written].values() for mark in found)
         corners = [_corners(mark) for mark in marks if not isinstance(mark, Mask)]
-        if not corners or self.units in ("pixels", "fractions"):
+        if not corners or self.units == "fractions" or self.options.region_units == "pixels":
             return
         numbers = np.concatenate(corners)
         if 0 < numbers.max() <= 1 + _OVERHANG:
@@ -99,8 +99,8 @@ class _Placer:
         side = np.median([max(self.marks.sizes.get(written, size)) for written, (_, size) in images.items()])
         limit = 100 * (1 + _OVERHANG)
         # Whole numbers are seldom percentages, and a centred object in a small image stays below 100 pixels.
-        is_larger = side > (limit if (numbers % 1).any() else 150)
-        if self.marks.units is None and self.units is None and numbers.max() <= limit and is_larger:
+        is_larger = side > (limit if (numbers != numbers.round()).any() else 150)
+        if self.units is None and numbers.max() <= limit and is_larger:
             raise InputError(
                 f"{self.marks.origin}: no coordinate is above {numbers.max():g} in images of {side:g} pixels, so they "
                 "may be in percent. Give --region-units percent, or --region-units pixels."
@@ -163,11 +163,12 @@ class _Placer:
                     f"{region!r} are, so white may be the background. Give --mask-value '{region}=0' if the region is "
                     f"black, or '{region}=255' if it is white."
                 )
-        kinds = [_REVERSED, _OUTSIDE] if self.units == "pixels" else [_REVERSED, _OUTSIDE, _CLIPPED]
+        is_confirmed = self.options.region_units in ("pixels", *WHOLE_SIDE)
+        kinds = [_REVERSED, _OUTSIDE] if is_confirmed else [_REVERSED, _OUTSIDE, _CLIPPED]
         count = sum(len(self.faults[kind]) for kind in kinds)
         if count > max(_FEW * total, min(2, total // 4)):
             kind = max(kinds, key=lambda kind: len(self.faults[kind]))
-            clip = " To clip them as they are, give --region-units pixels." if kind == _CLIPPED else ""
+            clip = " To have them clipped, confirm the unit: pixels, fractions or percent." if kind == _CLIPPED else ""
             raise InputError(
                 f"{self.marks.origin}: has {kind} ({len(self.faults[kind])} of {total}), such as "
                 f"{self.faults[kind][0]}. {_CONVENTION}{clip}"

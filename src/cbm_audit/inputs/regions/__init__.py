@@ -14,7 +14,7 @@ from cbm_audit.core.errors import InputError, reading
 from cbm_audit.data.regions import Regions
 from cbm_audit.inputs.readers import as_path
 from cbm_audit.inputs.regions import coco, cub, cvat, label_studio, labelme, masks, table, voc, yolo
-from cbm_audit.inputs.regions.marks import Marks, RegionOptions
+from cbm_audit.inputs.regions.marks import WHOLE_SIDE, Marks, RegionOptions
 from cbm_audit.inputs.tables.text import read_text
 
 _FILE_AN_IMAGE = {".json": re.compile(r'"shapes"\s*:'), ".xml": re.compile(r"<annotation[\s>]"), ".txt": yolo.LINE}
@@ -54,6 +54,8 @@ def _read_json(path: Path, ids: list[str], options: RegionOptions) -> Marks:
     with reading(path, "JSON"):
         content = json.loads(read_text(path))
     if isinstance(content, list):
+        if options.region_units in WHOLE_SIDE or options.size:
+            raise InputError(f"{path}: an export of Label Studio states its own units. Leave out --region-units.")
         return label_studio.read_regions(path, content, ids)
     if isinstance(content, dict) and "shapes" in content:
         return _read_each(labelme.read_file, path.parent, [path.name])

@@ -13,7 +13,7 @@ from cbm_audit.inputs.images import is_image
 from cbm_audit.inputs.regions.marks import Mark, Marks, box, polygon, turned
 
 _UPLOAD = re.compile(r".*/\d+/[0-9a-f]{8}-(?=[^/]+$)")
-_FIX = "Export the project as JSON, and not as JSON-MIN."
+_FIX = "A JSON list must be the full export of a project, and not JSON-MIN. Save other lists of regions as CSV."
 
 
 def read_regions(path: Path, tasks: list[Any], ids: list[str]) -> Marks:

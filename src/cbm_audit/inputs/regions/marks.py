@@ -91,6 +91,8 @@ class Marks:
         return sorted({name for regions in self.shapes.values() for name in regions})
 
     def add(self, image: str, region: str, mark: Mark) -> None:
+        if not (region and region.strip()):
+            raise InputError(f"{self.origin}: a region of {image!r} has no name. Name it, or remove it.")
         self.shapes.setdefault(id_key(image), {}).setdefault(region.strip(), []).append(mark)
 
     def state_size(self, image: str, width: Any, height: Any) -> None:

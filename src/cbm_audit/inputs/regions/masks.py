@@ -118,5 +118,6 @@ def _has_plateaus(levels: np.ndarray) -> bool:
 
 def _values_in(image: Image.Image) -> list[str]:
     if len(image.getbands()) == 1:
-        return [str(level) for level in np.unique(image)]
-    return [f"#{bytes(colour).hex()}" for colour in np.unique(np.reshape(image.convert("RGB"), (-1, 3)), axis=0)]
+        return [str(level) for level in np.unique(np.asarray(image))]
+    colours = np.unique(np.asarray(image.convert("RGB")).reshape(-1, 3), axis=0)
+    return [f"#{bytes(colour).hex()}" for colour in colours]

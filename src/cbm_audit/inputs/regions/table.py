@@ -130,7 +130,8 @@ def _boxes(frame: Frame, box_format: str | None) -> tuple[np.ndarray | None, str
         if not (meaning := box_format or implied):
             raise InputError(
                 f"{frame.origin}: its x and y may be a box's corner or its centre. Give --box-format xywh for the top "
-                "left corner and the size, cxcywh for the centre and the size, or xyxy for two corners."
+                "left corner and the size, cxcywh for the centre and the size, or xyxy for two corners. If they are "
+                "points, name the size image_width and image_height."
             )
         if (angle := frame.find(("rotation", "angle", "theta"))) and np.nan_to_num(_numbers(frame, angle)).any():
             raise InputError(
