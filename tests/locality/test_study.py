@@ -60,6 +60,14 @@ def test_bad_regions_stop_the_study_before_any_network(config, here):
         studies.run_here(config, until="check_study")
 
 
+def test_a_study_reads_regions_by_its_options_and_reports_what_it_left_out(config, here):
+    ids = [f"task-{number:06}" for number in range(140)]
+    pd.DataFrame({"id": ids, "region": "red", "x": 10, "y": 10, "w": 80, "h": 80}).to_csv("boxes.csv", index=False)
+    config["experiments"]["where"] |= {"regions": "boxes.csv", "box_format": "xywh", "region_units": "percent"}
+    root = studies.run_here(config)
+    assert "left out (10 of 140 images" in (root / "experiments/where/pcbm/report.html").read_text()
+
+
 def test_elements_masks_cover_each_object_and_a_counterfactual_changes_one_concept():
     scene, regions = elements.scene("near_some", 0, 0), elements.regions("near_some", 0, 1, 64)
     for concept, masks in regions.shapes["near_some-000000"].items():
