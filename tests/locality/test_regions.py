@@ -12,7 +12,7 @@ from cbm_audit.data.regions import Box, Point
 from cbm_audit.inputs.regions.masks import read_mask
 from cbm_audit.locality import rasters
 from cbm_audit.locality.folder import open_folder
-from cbm_audit.locality.matching import own_regions, regions_in
+from cbm_audit.locality.matching import own_regions, regions_in, suggestions
 
 BOX = Box(10, 4, 30, 12)
 
@@ -53,7 +53,7 @@ def test_coco_gives_boxes_polygons_and_visible_keypoints(images, here):
         "categories": [{"id": 1, "name": "bird", "keypoints": ["beak", "tail"]}, {"id": 2, "name": "nest"}],
         "annotations": [
             {"image_id": 7, "category_id": 1, "bbox": [10, 4, 20, 8], "keypoints": [12, 5, 2, 0, 0, 0]},
-            {"image_id": 7, "category_id": 2, "segmentation": [[10, 4, 30, 4, 20, 12]]},
+            {"image_id": 7, "category_id": 2, "segmentation": [[10, 4, 30, 4, 30, 12, 10, 12]]},
         ],
     }
     (here / "coco.json").write_text(json.dumps(content))
@@ -62,7 +62,7 @@ def test_coco_gives_boxes_polygons_and_visible_keypoints(images, here):
     }
     content["images"][0] |= {"width": 20, "height": 40}
     (here / "coco.json").write_text(json.dumps(content))
-    with pytest.raises(InputError, match="is 20 x 40, but a viewer shows it as 40 x 20"):
+    with pytest.raises(InputError, match="is 20 x 40, but a viewer shows the image as 40 x 20"):
         regions_in(images, "coco.json")
 
 
@@ -85,7 +85,7 @@ def test_masks_are_found_by_stem_and_must_fit_their_image(images, here):
     assert list(found) == ["sub/b.jpg"]
     np.testing.assert_array_equal(rasters.draw(found["sub/b.jpg"]["wing"], (40, 20)), rasters.draw([BOX], (40, 20)))
     Image.fromarray(box_mask().T).save("masks/wing/sub/b.png")
-    with pytest.raises(InputError, match="b.png: is 20 x 40, but a viewer shows its image as 40 x 20"):
+    with pytest.raises(InputError, match="b.png: is 20 x 40, but a viewer shows the image as 40 x 20"):
         regions_in(images, "masks")
 
 
@@ -113,12 +113,12 @@ def test_masks_in_any_mode_but_not_label_maps(here):
 @pytest.mark.parametrize(
     ("row", "message"),
     [
-        ({"x": 12, "y": 30}, r"'wing' of 'sub/b.jpg', at \(12, 30\), lies outside the image, which is 40 x 20"),
+        ({"x": 12, "y": 30}, r"outside their image .* 'wing' of 'sub/b.jpg', at \(12, 30\) in an image of 40 x 20"),
         ({"x": 0.3, "y": 0.9}, "between 0 and 1"),
         ({"x": 12, "y": 5, "id": "c.jpg"}, "'c.jpg' is not among the images"),
         ({"x": 12, "y": None}, "column 'y': has no finite number"),
         ({"x": 12, "y": 5, "width": 3, "height": 3}, "may be a box's corner"),
-        ({"x0": 10, "y0": 4, "x1": 8, "y1": 12}, "empty box"),
+        ({"x0": 10, "y0": 4, "x1": 8, "y1": 12}, "edges are reversed"),
         ({"left": 3}, "has no coordinates"),
     ],
 )
@@ -136,7 +136,11 @@ def test_a_concept_takes_the_regions_that_its_name_mentions(here):
         "torn left wing": ("left wing",),
         "upper tail color": ("upper tail",),
         "black background": (),
-        "cone bill": (),
+        "cone bill": ("beak",),
+        "long-billed": ("beak",),
+        "red-winged": wings,
+        "a bill as long as the tail": ("tail",),
+        "billowing": (),
     }
     assert own_regions(list(expected), regions, None) == list(expected.values())
     (here / "of.csv").write_text("concept,region\nCone bill,Beak\nCone bill,back\nlongWings,\n")
@@ -145,6 +149,30 @@ def test_a_concept_takes_the_regions_that_its_name_mentions(here):
         own_regions(["cone bill"], regions, {"cone bill": "beek"})
     with pytest.raises(InputError, match="there is no concept 'bill'"):
         own_regions(["cone bill"], regions, {"bill": "beak"})
+
+
+def test_synonyms_and_other_forms_of_a_word():
+    regions = ["abdomen", "eye", "foot", "leg", "nose", "nucleus"]
+    concepts = ["white-bellied", "red-eyed", "webbed feet", "long-legged", "blunt-nosed", "nuclear shape"]
+    assert own_regions(concepts, regions, None) == [(region,) for region in regions]
+    assert own_regions(concepts, regions, None, synonyms=False) == [()] * 6
+
+
+@pytest.mark.parametrize(
+    ("regions", "stated", "expected"),
+    [
+        (["crown", "left leg", "wing"], None, {"black head": ["crown"], "webbed feet": ["left leg"]}),
+        (["crown", "left leg"], {"black head": []}, {"black head": [], "webbed feet": ["left leg"]}),
+        (["bird"], None, {"black head": ["bird"], "webbed feet": ["bird"], "blue wing": ["bird"]}),
+    ],
+)
+def test_the_suggested_file_can_be_given_as_it_is(here, regions, stated, expected):
+    concepts = ["black head", "webbed feet", "blue wing"]
+    [note] = suggestions(concepts, regions, own_regions(concepts, regions, stated), stated)
+    (here / "region_of.json").write_text(note.partition("--region-of: ")[2])
+    own = own_regions(concepts, regions, "region_of.json")
+    assert own[: len(expected)] == [tuple(names) for names in expected.values()]
+    assert suggestions(concepts, regions, own, "region_of.json") == []
 
 
 @pytest.mark.parametrize(

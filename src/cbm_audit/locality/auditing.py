@@ -29,7 +29,7 @@ from cbm_audit.locality.check import Judges, audit_with_hiding, judge_hiding
 from cbm_audit.locality.extraction import activations_of
 from cbm_audit.locality.folder import ImageSet, open_folder
 from cbm_audit.locality.maps import Scorer
-from cbm_audit.locality.matching import own_regions
+from cbm_audit.locality.matching import own_regions, suggestions
 from cbm_audit.locality.passes import Passes, cache_folder, is_stale, run_passes
 from cbm_audit.locality.readers import Reader, as_reader, first_outputs
 from cbm_audit.locality.repair import MIN_MARKED
@@ -73,14 +73,15 @@ def audit_images(
             that gives (n, K) scores, with `preprocess`; or a concept model or its path, with `backbone`.
         backbone: as for `extract`, as are `preprocess`, `layer`, `pooling`, `device` and `batch_size`.
         concepts: the names of a function's or module's K outputs, or a file of them.
-        regions: a table of points or boxes, a folder of masks, COCO JSON, or CUB's files.
+        regions: a table, a folder of masks, or an annotation tool's export (docs/regions.md).
         region_of: each concept's region or regions. Any other concept takes those that its name mentions.
         cache: a folder in which a network's passes are kept, and resumed. A plain function's never are.
         max_images: how many images with regions are hidden in.
         point_radius: of the disc that hides a point, as a share of the image's shorter side.
         maps: for how many concepts the report shows maps.
         activations: the backbone's, if you have extracted them already.
-        tables: `truth`, `split`, `groups`, `classes` and the other keywords of `audit`.
+        tables: `truth`, `split`, `groups`, `classes` and the other keywords of `audit`; and `region_units`,
+            `box_format` and `mask_values`, for regions that leave those open.
     """
     limits, checks, given = VerdictRules.of(rules), requested_checks(measures), Tables.of(tables)
     settings, kept = HidingSettings(max_images, point_radius, seed), cache_folder(cache)
@@ -99,7 +100,9 @@ def audit_images(
         scorer = Scorer(as_reader(model, "model", **options))
         evidence = given.evidence(None, "audit", scores=_scores(folder, scorer.reader, names, kept))
     own = own_regions(evidence.concepts, places.names if places else [], region_of)
-    notes = _notes(evidence, scorer.reader, names, places, own, kept)
+    notes = _notes(evidence, scorer.reader, names, kept)
+    if places:
+        notes += [*places.notes, *suggestions(evidence.concepts, places.names, own, region_of)]
     case = prepare(with_thresholds(replace(evidence, notes=(*evidence.notes, *notes)), thresholds), limits, seed)
 
     rows = case.samples.activations
@@ -187,19 +190,10 @@ def _scores(folder: ImageSet, reader: Reader, names: list[str] | None, cache: Pa
     return Labels(run_passes(reader, Passes.of(folder), cache), folder.ids, names, f"{reader.name} on {folder.origin}")
 
 
-def _notes(
-    evidence: Evidence,
-    reader: Reader,
-    names: list[str] | None,
-    places: Regions | None,
-    own: list[tuple[str, ...]],
-    cache: Path | None,
-) -> list[str]:
+def _notes(evidence: Evidence, reader: Reader, names: list[str] | None, cache: Path | None) -> list[str]:
     notes = []
     if evidence.model is None and not (names or reader.columns):
         notes.append(f"The model's outputs were taken to be {some(evidence.scores.names)}, in that order.")
-    if places and not any(own):
-        notes.append(f"No concept's name mentions a region ({some(places.names)}). Match them with region_of.")
     if cache and reader.identity is None:
         notes.append("Nothing was cached, since a plain function can change unnoticed. A torch module is cached.")
     return notes
@@ -220,4 +214,4 @@ def _repair_action(sources: dict[str, Any], given: Tables) -> Action | None:
     if not all(isinstance(value, str | os.PathLike) for value in inputs.values()):
         return None
     reading = {name: value for name, value in given.reading.items() if value}
-    return Action("repair-parts", inputs | reading)
+    return Action("repair-parts", inputs | reading | given.region_options.given())

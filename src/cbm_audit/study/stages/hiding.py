@@ -63,11 +63,12 @@ def hide_regions(
     pictures, known = _with_sizes(open_images(images, folder)), Annotations.load(truth)
     concepts, region_of, regions = list(known.concepts.columns), experiment.region_of, None
     if experiment.regions:
-        regions = regions_in(pictures, experiment.regions)
+        regions = regions_in(pictures, experiment.regions, options=experiment.region_options())
     elif scenes:
         regions = elements.regions(scenes.domain, scenes.seed, scenes.images, scenes.size)
         region_of = dict.fromkeys(concepts, elements.OBJECT) if regions.names == [elements.OBJECT] else region_of
-    own = own_regions(concepts, regions.names if regions else [], region_of)
+    # Matching by synonyms would change what a stored result holds, and so needs a new revision of the rule.
+    own = own_regions(concepts, regions.names if regions else [], region_of, synonyms=False)
     is_test = (known.rows["split"].reindex(pictures.ids) == "test").to_numpy()
     labels = np.where(is_test[:, None], known.concepts.reindex(pictures.ids).to_numpy(float), np.nan)
 
@@ -97,5 +98,6 @@ def hide_regions(
         regions={concept: list(names) for concept, names in zip(concepts, own, strict=True)},
         geometry=patches.geometry().as_json(),
         counterfactuals=list(elements.CONCEPTS) if changed else [],
+        **({"notes": regions.notes} if regions and regions.notes else {}),
         **arithmetic.details,
     )
