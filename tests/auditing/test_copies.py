@@ -93,3 +93,15 @@ def test_a_repair_claims_no_gain_on_the_old_models_training_rows():
     assert table["auroc_after"][1:].tolist() == pytest.approx(table["auroc_before"][1:].tolist())
     assert table["auroc_after"].max() < 0.6
     assert table["acc_head_after"].isna().all()
+
+
+def test_more_copies_than_neighbours_share_a_fold():
+    values = np.repeat(NOISE[:60], 40, axis=0) + 0.03 * RNG.normal(size=(2400, 512))
+    evaluation = fit_model(values, np.repeat(COINS[:60], 40, axis=0), method="probe").evaluation
+    assert evaluation["auroc"].mean() < 0.7
+
+
+def test_training_rows_are_known_after_normalising():
+    model = fit_model(NOISE, COINS, method="probe")
+    report = audit(NOISE / np.linalg.norm(NOISE, axis=1, keepdims=True), model=model, truth=COINS)
+    assert set(report.concepts["verdict"]) == {"not measurable"}

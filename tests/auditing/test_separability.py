@@ -103,3 +103,26 @@ def test_a_projection_is_recognised_on_any_scale():
     assert shares[3] > 0.5
     assert np.isnan(shares[4])
     assert np.isnan(share_off_projection(VALUES[:200], scores[:200], CLASSES[:200])).all()
+
+
+EXACT_LOOKUP = TRUTH + 0.1 * RNG.normal(size=TRUTH.shape)
+
+
+@pytest.mark.parametrize(
+    "classes", [np.where(SPLIT == "train", CLASSES, None), CLASSES % 2], ids=["training rows only", "coarse"]
+)
+def test_classes_that_are_given_in_part_are_completed_from_the_labels(classes):
+    report = audit(scores=EXACT_LOOKUP, truth=TRUTH, classes=classes, split=SPLIT)
+    assert set(report.concepts["cause"]) == {"inseparable"}
+
+
+def test_a_few_training_rows_do_not_make_the_other_classes_new():
+    rows = np.r_[0:3, 1000:2000]
+    scores, truth = (table.iloc[rows].reset_index(drop=True) for table in (EXACT_LOOKUP, TRUTH))
+    assert not passes(audit(scores=scores, truth=truth, classes=CLASSES[rows], split=SPLIT[rows]))
+
+
+def test_classes_are_found_in_a_dozen_concepts_and_their_negations():
+    labels = TABLE[CLASSES, :12] > 0
+    found = classes_in(np.hstack([labels, ~labels]), None)
+    assert found.max() + 1 == len(np.unique(labels, axis=0))

@@ -20,7 +20,9 @@ def config(here):
     ids, truth = [f"pot {row}" for row in range(900)], (rng.random((900, 4)) < 0.5).astype(int)
     np.savez("pots.npz", ids=ids, activations=np.hstack([6 * truth, np.zeros((900, 2))]) + rng.normal(size=(900, 6)))
     table = pd.DataFrame(truth, pd.Index(ids, name="id"), names)
-    table.assign(**{"class": truth[:, 0] + 2 * truth[:, 1]}).sample(frac=1, random_state=0).to_csv("labels.csv")
+    table.assign(**{"class": truth[:, 0] + truth[:, 2] + truth[:, 3]}).sample(frac=1, random_state=0).to_csv(
+        "labels.csv"
+    )
     (table * [0.8, 0.8, 0.1, 0.1] + rng.random((900, 4)) / 20).to_csv("scores.csv")
     return {
         "study": "pots",

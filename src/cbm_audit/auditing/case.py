@@ -101,6 +101,10 @@ class Case:
     def is_cross_validated(self) -> bool:
         return bool(self.is_out_of_fold.any())
 
+    @property
+    def classes_are_inferred(self) -> bool:
+        return not np.array_equal(self.classes, self.samples.codes)
+
     @cached_property
     def truth(self) -> LabelSample:
         """Every true label, also those that can't judge the model."""

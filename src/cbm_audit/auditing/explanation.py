@@ -58,6 +58,8 @@ def _saved_audit(folder: Path, model: ConceptModel) -> dict[str, Any]:
         raise InputError(f"{file}: is the audit of another model than {model.origin}. Give that model's own audit.")
     if content.get("model_digest") is None:
         content["warnings"].append(f"{file} doesn't record its model's weights, so it was matched by names alone.")
+    if "separable" not in content["concepts"][0]:
+        content["warnings"].append(f"{file} is from a release in which a pass needed less evidence. Audit again.")
     return content
 
 

@@ -30,14 +30,30 @@ def prepare(evidence: Evidence, rules: VerdictRules, seed: int) -> Case:
     """
     evidence = arranged(evidence)
     samples, truth = evidence.samples, evidence.truth
-    given = samples.codes if (samples.codes >= 0).any() else _classes_of_labels(evidence)
-    classes = _classes_of_scores(evidence) if (given < 0).all() else given
-    are_predicted = bool((classes != given).any())
+    classes, are_predicted = _classes(evidence)
     weight = class_level_weight(truth.labels, classes[truth.rows])
     clusters = independent_clusters(classes, samples.groups, weight)
     case = Case(evidence, rules, seed, samples.is_test[:, None], classes, are_predicted, weight, clusters)
     case = with_out_of_fold_rows(_without_fitted_rows(case), rules.min_truth)
     return replace(case, evidence=with_sure_labels(case.evidence))
+
+
+def _classes(evidence: Evidence) -> tuple[np.ndarray, bool]:
+    """Return the (N,) classes to test against, and whether only the scores showed them.
+
+    They are the given ones, unless most judging rows lack them, or the true labels come in finer classes.
+    """
+    given, truth = evidence.samples.codes, evidence.truth
+    judging = truth.is_labelled & evidence.samples.is_test
+    are_given = (given[judging] >= 0).mean() >= 0.5 if judging.any() else (given >= 0).any()
+    if are_given and class_level_weight(truth.labels, given[truth.rows]) == 1:
+        return given, False
+    of_labels = _classes_of_labels(evidence)
+    if of_labels.max() > (given.max() if are_given else -1):
+        return of_labels, False
+    if not are_given and (of_scores := _classes_of_scores(evidence)).max() >= 0:
+        return of_scores, True
+    return given, False
 
 
 def _classes_shown(evidence: Evidence, rows: np.ndarray, values: np.ndarray, cuts: np.ndarray | float) -> np.ndarray:

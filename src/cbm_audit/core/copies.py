@@ -13,6 +13,8 @@ _GAP = 0.6  # a copy is at most this share of the way to the next row that isn't
 _NEAR = 0.4  # and at most this share of the usual distance between two rows
 _EXACT = 1e-6  # of that distance
 _FALSE_DISCOVERIES = 0.05
+_MANY = 0.2
+_TIGHT, _EVEN = 0.08, 1.1  # a cloud of copies: its radius as a share of the usual distance, and its growth
 
 
 def _signs(name: bytes, rows: int, columns: int) -> np.ndarray:
@@ -56,6 +58,17 @@ def _before_a_gap(distances: np.ndarray, usual: float) -> np.ndarray:
     return ((chances <= level) * np.arange(1, neighbours)).max(axis=1)
 
 
+def _are_all_copies(distances: np.ndarray, usual: float) -> np.ndarray:
+    """Return the (n,) mask of the rows with more copies than neighbours, so that no gap shows.
+
+    All neighbours are then very near, and about equally so, as noise in many dimensions leaves them. A few such rows
+    may be the dense middle of a cluster, so they must be many.
+    """
+    last, middle = distances[:, -1], distances[:, distances.shape[1] // 2 - 1]
+    is_cloud = (last < _TIGHT * usual) & (last < _EVEN * middle)
+    return is_cloud & (is_cloud.mean() >= _MANY)
+
+
 def find_copies(
     queries: np.ndarray, reference: np.ndarray, own_rows: np.ndarray | None = None
 ) -> tuple[np.ndarray, np.ndarray]:
@@ -77,5 +90,6 @@ def find_copies(
     copies = (distances <= _EXACT * usual).sum(axis=1)
     if reference.shape[1] >= MIN_WIDTH and count == _NEIGHBOURS:
         copies = np.maximum(copies, _before_a_gap(distances.astype(float), usual))
+        copies[_are_all_copies(distances, usual)] = count
     rows, places = np.nonzero(np.arange(count) < copies[:, None])
     return rows, nearest[rows, places]

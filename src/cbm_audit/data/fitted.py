@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import scipy
 
+from cbm_audit.core.arrays import ratio
 from cbm_audit.core.copies import MIN_WIDTH, find_copies, fingerprints_of, usual_distance
 from cbm_audit.core.parallel import map_rows
 from cbm_audit.core.seeds import derive_seed
@@ -112,11 +113,15 @@ class FittedRows:
         return Matches(size, rows[order], entries[order])
 
     def _within(self, fingerprints: np.ndarray, tolerance: float) -> tuple[np.ndarray, np.ndarray]:
-        """Return the pairs of a row and an entry that differ by at most that share of the row's length."""
-        points = fingerprints[:, :MIN_WIDTH]  # a tree is slow on more
-        tree = scipy.spatial.KDTree(self.fingerprints[:, :MIN_WIDTH])
-        near = tree.query_ball_point(points, tolerance * np.linalg.norm(points, axis=1))
-        rows = np.repeat(np.arange(len(points)), [len(entries) for entries in near])
+        """Return the pairs of a row and an entry that differ by at most that share of the row's length.
+
+        Where there are enough features only directions count, so that a row is known after it was normalised.
+        """
+        points, entries = fingerprints[:, :MIN_WIDTH], self.fingerprints[:, :MIN_WIDTH]  # a tree is slow on more
+        if points.shape[1] == MIN_WIDTH:
+            points, entries = _directions(points), _directions(entries)
+        near = scipy.spatial.KDTree(entries).query_ball_point(points, tolerance * np.linalg.norm(points, axis=1))
+        rows = np.repeat(np.arange(len(points)), list(map(len, near)))
         return rows, np.concatenate([np.empty(0, dtype=int), *filter(None, near)])
 
     def _are_the_same_images(self, fingerprints: np.ndarray, entries: np.ndarray) -> bool:
@@ -125,6 +130,10 @@ class FittedRows:
             return False
         usual = usual_distance(self.fingerprints)
         return bool(np.median(np.linalg.norm(fingerprints - self.fingerprints[entries], axis=1)) <= _SAME_IMAGE * usual)
+
+
+def _directions(points: np.ndarray) -> np.ndarray:
+    return np.nan_to_num(ratio(points, np.linalg.norm(points, axis=1, keepdims=True)))
 
 
 def _equal_pairs(keys: np.ndarray, recorded: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -75,7 +75,7 @@ REASONS = {
     "has_twins": _NO_FAULT + " {twins}, which nearly always comes with it or never does.",
     "also_has_twins": "Nor can they tell it from {twins}.",
     "holds_by_region": "It reads its own region and little else, which tells it from the class.",
-    "holds_by_test_classes": "On test classes that no fit saw, it has AUROC {auroc:.2f}.",
+    "holds_by_test_classes": "On the test classes that have no training row, it has AUROC {auroc:.2f}.",
     "holds_by_refit": "It agrees with a refit that has AUROC {auroc:.2f} on classes held out of its training.",
     "refit_falls_short": "A refit with whole classes held out doesn't settle it: on those it has AUROC {auroc}.",
     "refit_disagrees": "A refit with whole classes held out doesn't settle it, since the two scores disagree.",

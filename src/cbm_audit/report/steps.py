@@ -4,11 +4,6 @@ from cbm_audit.core.errors import some
 from cbm_audit.data.verdict import Step
 
 _NO_EXPLANATION = "Don't offer it as an explanation"
-_HOLD_OUT = (
-    "fit your model again without some classes, at least {needed:.0f} with the concept and {needed:.0f} without it, "
-    "and audit it with a split whose test rows are those classes."
-)
-
 STEPS = {
     # For each cause, where no remedy was shown to help
     "": "Nothing is needed for images like these.",
@@ -53,7 +48,10 @@ STEPS = {
         "Audit it again with the backbone's activations (--activations), so that it can be refitted with whole classes "
         "held out. The backbone itself must not have been trained on these concepts."
     ),
-    "hold_out_classes": "Or " + _HOLD_OUT,
+    "hold_out_classes": (
+        "Or fit your model again without a dozen or more classes that have the concept, and as many that lack it. "
+        "Audit it on all rows with their classes, and a split whose test rows are those classes."
+    ),
     "give_model": "If it is a linear projection of the activations, give its unrounded logits, or the model itself.",
     "try_other_features": "Or try a backbone or layer on which the concept carries over to new classes.",
     "part_twins": "Label held-out images in which it differs from the concepts in `inseparable_from`, or merge them.",
@@ -70,7 +68,8 @@ STEPS = {
     ),
     "judge_disagreements": (
         "Judge again the {count:,} images on which label and score disagree, such as {images}. Mix them with as many "
-        "others, hide the scores and the first labels, and correct the table."
+        "others, hide the scores and the first labels, and correct the table. If next to none changes, say so with "
+        "the rule `label_error=0.001`."
     ),
     # Reviews
     "start_review": "Judge a few of its images in a review, or give true labels.",

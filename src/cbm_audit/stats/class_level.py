@@ -9,9 +9,9 @@ from cbm_audit.core.groups import Groups, group_numbers, merge_groups
 MIN_CLASSES = 10  # fewer are the task's design and not a sample of anything, so no interval could be built on them
 _NONE_BELOW, _FULL_ABOVE = 0.3, 0.9
 _FAR_MORE_OFTEN = 20  # than chance, for two rows to share all their labels
-_MIN_GAP = (
-    3  # concepts in which two classes typically differ. Images' own labels have neighbours that differ in 1 or 2.
-)
+# The concepts in which two classes typically differ. Images' own labels have neighbours that differ in 1 or 2.
+_MIN_GAP = 3
+_MOST_ALONE = 0.01  # the share of rows with a vector of their own, up to which closer vectors are classes too
 _MIN_COVERED = 0.25
 _GOLDEN = (np.sqrt(5) - 1) / 2
 
@@ -24,6 +24,9 @@ def classes_in(vectors: np.ndarray, groups: Groups) -> np.ndarray | None:
     """
     from sklearn.neighbors import NearestNeighbors  # slow to import
 
+    # A concept that repeats or negates another says nothing new.
+    columns = {column.tobytes(): k for k, column in enumerate(np.packbits(vectors ^ vectors[0], axis=0).T)}
+    vectors = vectors[:, list(columns.values())]
     _, first, vector_of_row = np.unique(np.packbits(vectors, axis=1), axis=0, return_index=True, return_inverse=True)
     members = np.arange(len(vectors)) if groups is None else groups
     sizes = pd.Series(members).groupby(vector_of_row).nunique().to_numpy()
@@ -34,7 +37,8 @@ def classes_in(vectors: np.ndarray, groups: Groups) -> np.ndarray | None:
     distinct = vectors[first].astype(np.float32)
     search = NearestNeighbors(n_neighbors=1, algorithm="brute", metric="sqeuclidean").fit(distinct[shared])
     gap = np.median(np.repeat(search.kneighbors()[0][:, 0], sizes[shared]))
-    if gap < _MIN_GAP:
+    is_closed_set = len(shared) >= MIN_CLASSES and (sizes == 1).sum() <= _MOST_ALONE * sizes.sum()
+    if gap < _MIN_GAP and not is_closed_set:
         return None
     distances, nearest = (part[:, 0] for part in search.kneighbors(distinct))
     is_covered = distances < gap / 2

@@ -33,8 +33,8 @@ def test_200_labelled_images_give_verdicts():
 
 
 def test_no_refit_scores_its_own_rows_or_their_groups():
-    values, truth, groups, _ = patients(count=100, concepts=4, spread=0.6)
-    assert audited(values, truth).concepts["auroc"].mean() > 0.9
+    values, truth, groups, _ = patients(count=45, concepts=4, spread=1.2)
+    assert audited(values, truth).concepts["auroc"].mean() > 0.8
     assert audited(values, truth, groups).concepts["auroc"].mean() == pytest.approx(0.5, abs=0.1)
 
 

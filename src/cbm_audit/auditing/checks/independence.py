@@ -2,21 +2,21 @@
 
 import numpy as np
 
-from cbm_audit.auditing.case import CLASSES, Case, Check, CheckResult
+from cbm_audit.auditing.case import Case, Check, CheckResult
 
 
 def _run(case: Case) -> CheckResult[None]:
     said = []
-    if (case.classes >= 0).any() and not case.has(CLASSES):
+    if case.classes_are_inferred:
         said.append(
-            f"No classes were given, but the rows come in {case.classes.max() + 1:,} sets that share all their labels "
-            "or predictions far more often than chance. Those sets were taken as the classes."
+            f"The rows come in {case.classes.max() + 1:,} sets that share all their labels or predictions far more "
+            "often than chance. No classes as fine were given, so those sets were taken as the classes."
         )
     if case.clusters is None:
         return CheckResult(sentences=said)
-    count, unit = len(np.unique(case.clusters)), "class"
+    count, unit = len(np.unique(case.clusters[case.classes >= 0])), "class"
     if case.clusters is case.samples.groups:
-        unit = "group"
+        count, unit = len(np.unique(case.clusters)), "group"
         said.append(f"The rows come in {count:,} groups, and intervals, tests and folds respect them.")
     elif case.class_weight == 1:
         said.append(

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from cbm_audit.auditing.case import SCORES, TRUTH, Case, Check, CheckResult
+from cbm_audit.auditing.case import Case, Check, CheckResult
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
 from cbm_audit.auditing.checks.probe import PROBE, Probe
 from cbm_audit.auditing.columns import INTERNAL
@@ -41,10 +41,10 @@ def _run(case: Case) -> CheckResult[Memorised]:
     is_vouched_for = case.is_cross_validated or case.is_fitted is not None or case.samples.has_split
     if model.records_every_fit if model else is_vouched_for:
         return CheckResult()
-    if not (case.has(SCORES) and case.has(TRUTH) and (probes := case.result_if_possible(PROBE).rows)):
-        return CheckResult()
-    areas = [row.auroc.value for row in case.result(MODEL_CONCEPTS).rows]
+    areas = [row.auroc.value for row in case.result_if_possible(MODEL_CONCEPTS).rows]
     tracking = [concept for concept, area in enumerate(areas) if area >= case.rules.good_auroc]
+    if not (tracking and (probes := case.result_if_possible(PROBE).rows)):
+        return CheckResult()
     suspects = [k for k in tracking if _outdoes_probe(case, areas[k], probes[k], len(tracking))]
     hints = [
         k

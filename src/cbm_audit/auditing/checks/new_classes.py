@@ -22,6 +22,7 @@ from cbm_audit.stats.single_index import share_off_projection
 
 _MIN_AGREEMENT = 0.3  # the rank correlation within classes of a score and its refit
 _OFF_PROJECTION = 0.02
+_MOST_MISSING = 0.02
 _ROWS, _ROWS_PER_FEATURE = 3000, 2
 
 Outcome = Literal[
@@ -72,13 +73,26 @@ def _refits(case: Case) -> np.ndarray:
     return cross_fitted_scores(case, case.once(_labels), case.once(_whole_classes))
 
 
-def _of_unseen_class(case: Case) -> np.ndarray:
-    """Return the (N,) mask of the rows whose class is known to have had no part in the model's fit."""
+def _training_rows(case: Case) -> np.ndarray | None:
+    """Return the (N,) mask of the rows that trained the model, or None if the input seems to hold only some of them."""
     samples, model = case.samples, case.evidence.model
     seen = samples.is_train & samples.has_split
-    if case.is_fitted is not None:
-        seen = (seen | case.is_fitted) & case.is_fitted.any()  # rows that were fitted elsewhere have unknown classes
-    if not seen.any() or (samples.codes[seen] < 0).any() or len(samples) < len(case.evidence.population):
+    if model and case.is_fitted is not None:
+        recorded = max(record.for_concepts.any(axis=1).sum() for record in model.fitted)
+        if case.is_fitted.sum() < (1 - _MOST_MISSING) * recorded:
+            return None
+        seen = seen | case.is_fitted
+    sizes = np.unique(case.classes[seen], return_counts=True)[1]
+    # The share of rows that are alone in their class estimates that of the classes not listed (Good, 1953).
+    lists_all = seen.sum() >= case.rules.min_truth and (sizes == 1).sum() <= _MOST_MISSING * seen.sum()
+    return seen if lists_all and len(sizes) >= 2 * case.rules.min_per_side else None
+
+
+def _of_unseen_class(case: Case) -> np.ndarray:
+    """Return the (N,) mask of the rows whose class is known to have had no part in the model's fit."""
+    samples, model, seen = case.samples, case.evidence.model, _training_rows(case)
+    is_partial = len(samples) < len(case.evidence.population)
+    if seen is None or is_partial or case.classes_are_inferred or (samples.codes[seen] < 0).any():
         return np.zeros(len(samples), dtype=bool)
     of_head = set(map(name_key, model.class_names or ())) if model else set()
     known = [code for code, name in enumerate(samples.class_names) if name_key(name) in of_head]

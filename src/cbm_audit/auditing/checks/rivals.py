@@ -17,7 +17,7 @@ from cbm_audit.stats.rivals import StratifiedAuroc, correlations
 from cbm_audit.stats.tracking import MOST_UNANSWERED
 
 CLASS, TOP_SCORES = "class", "top-scores"  # what a refit can be balanced within, besides a concept
-_NO_CLASSES = "No classes were given, so no concept was tested for reading the class."
+_NO_CLASSES = "No classes were given for the judging rows, so no concept was tested for reading the class."
 _NAMED = 3
 _MIN_ROWS_FOR_COMPLEMENTS = 48  # two rounds of a review
 _SAME_SCORE, _SAME_SCORE_ROWS = 0.995, 2000
@@ -59,7 +59,8 @@ def _complements(labels: np.ndarray) -> dict[int, int]:
     are_alike = (np.abs(agreement) == shared) & (shared >= _MIN_ROWS_FOR_COMPLEMENTS)
     np.fill_diagonal(are_alike, False)
     has_one = are_alike.sum(axis=1) == 1
-    return dict(np.argwhere(are_alike & (agreement < 0) & has_one & has_one[:, None]).tolist())
+    pairs = np.argwhere(are_alike & (agreement < 0) & has_one & has_one[:, None])
+    return {int(concept): int(other) for concept, other in pairs}
 
 
 def holds(stratified: StratifiedAuroc, rules: VerdictRules) -> bool:
@@ -149,7 +150,8 @@ def _run(case: Case) -> CheckResult[Rival]:
     rows = _rivals(case, varies)
     count = sum(row.inseparable_from is not None for row in rows)
     warnings = _same_score_warning(judged.scores[:, varies], [case.concepts[concept] for concept in varies])
-    return CheckResult(rows, {"n_inseparable": count}, [_NO_CLASSES] * bool((case.classes < 0).all()), warnings)
+    lacks_classes = bool((case.classes[judged.truth.rows] < 0).all())
+    return CheckResult(rows, {"n_inseparable": count}, [_NO_CLASSES] * lacks_classes, warnings)
 
 
 RIVALS = Check("rivals", (SCORES, TRUTH), _run)

@@ -56,9 +56,7 @@ def tracks_name(score: ScoreFacts, noise: Noise) -> Requirement:
     return Requirement.of("shown", because("tracks", auroc=auroc))
 
 
-def _confounded(
-    score: ScoreFacts, new_classes: NewClasses, is_fixed_by_class: bool, twins: tuple[str, ...]
-) -> Requirement:
+def _confounded(new_classes: NewClasses, is_fixed_by_class: bool, twins: tuple[str, ...]) -> Requirement:
     reasons: list[Reason] = []
     steps: list[str] = []
     if is_fixed_by_class:
@@ -68,8 +66,7 @@ def _confounded(
     if twins:
         reasons.insert(1, because("also_has_twins" if is_fixed_by_class else "has_twins", twins=twins))
         steps.append("part_twins")
-    step = advise(*steps, needed=score.rules.min_per_side)
-    return Requirement.of("confounded", *reasons, cause="inseparable", step=step)
+    return Requirement.of("confounded", *reasons, cause="inseparable", step=advise(*steps))
 
 
 def separable(score: ScoreFacts, noise: Noise, new_classes: NewClasses, answers: Answers | None) -> Requirement:
@@ -92,7 +89,7 @@ def separable(score: ScoreFacts, noise: Noise, new_classes: NewClasses, answers:
     is_fixed = is_class_open and rival.is_fixed_by_class and not (answers and answers.differs_within_class)
     twins = tuple(twin for twin in rival.twins if twin not in untried)
     if twins or is_fixed:
-        return _confounded(score, new_classes, is_fixed, twins)
+        return _confounded(new_classes, is_fixed, twins)
     if untried:
         reason = because("untried_rival", rival=untried[0])
         return Requirement.of("imprecise", reason, cause="few_labels", step=advise("go_on", "judge_both"))
