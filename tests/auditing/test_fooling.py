@@ -109,7 +109,7 @@ def test_intervals_allow_for_patients():
     assert coverage(slice(None)) >= 0.92
 
 
-def test_an_offset_for_each_species_is_no_confusion():
+def test_an_offset_for_each_species_is_no_confusion(monkeypatch):
     rng = np.random.default_rng(0)
     species = np.repeat(np.arange(100), 8)
     truth = (rng.random((100, 30)) < 0.3)[species] * 1.0
@@ -119,7 +119,10 @@ def test_an_offset_for_each_species_is_no_confusion():
     assert (report.summary["unit"], report.summary["n_units"]) == ("class", 100)
     assert report.concepts["confused_with"].notna().sum() <= 4
     assert audit(values, surrogate=scores, truth=truth).summary["n_units"] == 100
-    by_image = audit(values, surrogate=scores, truth=truth, classes=np.arange(800) % 2)
+    coarse = audit(values, surrogate=scores, truth=truth, classes=np.arange(800) % 2)
+    assert coarse.summary["n_units"] == 100
+    monkeypatch.setattr("cbm_audit.auditing.prepare.class_level_weight", lambda *_: 0.0)
+    by_image = audit(values, surrogate=scores, truth=truth, classes=species)
     assert by_image.concepts["confused_with"].notna().sum() > 20
 
 

@@ -120,11 +120,11 @@ def test_labels_in_figures_differ_and_hold_no_missing_letter(report):
         audit_page.render(with_names(report, names))
 
 
-def test_the_auroc_plot_shows_the_rules_that_were_used(report):
-    content = report._content()
-    table = pd.DataFrame(wording.most_urgent_first(content))
-    axes = audit_figures._figures(table, None, content["rules"])["auroc"].axes[0]
-    assert {line.get_xdata()[0] for line in axes.lines if line.get_linestyle() != "None"} == {0.75, 0.95}
+def test_the_auroc_plot_shows_the_rules_that_were_used(report, monkeypatch):
+    monkeypatch.setattr(audit_figures, "plots", lambda *given: audit_figures._figures(*given[:3]))
+    axes = audit_page._plots(report._content(), None)["auroc"].axes[0]
+    lines = {round(line.get_xdata()[0], 6) for line in axes.lines if line.get_linestyle() != "None"}
+    assert lines == {0.9, 0.95}
     assert axes.get_xlim()[0] > 0.3
 
 

@@ -191,8 +191,10 @@ def label_sheet(
     sources = Sources(activations, scores, model, surrogate, truth, split=split, groups=groups, reading=reading)
     evidence = load_tables(sources, "audit")
     if split is None:  # the truth's own split gives no side to the rows that are yet to be labelled
-        near_training = with_their_groups(evidence.samples.groups, evidence.samples.is_train)
-        evidence = with_samples(evidence, is_test=evidence.samples.is_test | ~near_training)
+        population = evidence.population
+        could_judge = population.is_test | ~with_their_groups(population.groups, population.is_train)
+        evidence = with_samples(evidence, is_test=could_judge[evidence.samples.positions])
+        evidence = replace(evidence, population=replace(population, is_test=could_judge))
     if isinstance(concepts, str | os.PathLike):
         concepts = read_concept_list(Path(concepts))
     names = list(
