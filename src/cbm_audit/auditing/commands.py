@@ -25,8 +25,13 @@ _TAKES = {
     "review": ("images", "scores", "activations", "model", "split", "classes", "groups"),
 }
 _CALLS = {"repair": "repair", "sheet": "label_sheet", "check": "audit"}
-_FLAGS = {"concepts": "concept", "rules": "rule", "split_codes": "split-code", "label_codes": "label-code"}
-_FLAGS["mask_values"] = "mask-value"
+_FLAGS = {
+    "concepts": "concept",
+    "rules": "rule",
+    "split_codes": "split-code",
+    "label_codes": "label-code",
+    "mask_values": "mask-value",
+}
 
 
 def _is_path(value: Any) -> bool:

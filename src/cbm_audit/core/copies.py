@@ -13,7 +13,7 @@ _GAP = 0.6  # a copy is at most this share of the way to the next row that isn't
 _NEAR = 0.4  # and at most this share of the usual distance between two rows
 _EXACT = 1e-6  # of that distance
 _FALSE_DISCOVERIES = 0.05
-_MANY = 0.2
+_MANY = 0.2  # the share of rows that must lie in clouds of copies for any to count
 _TIGHT, _EVEN = 0.08, 1.1  # a cloud of copies: its radius as a share of the usual distance, and its growth
 
 

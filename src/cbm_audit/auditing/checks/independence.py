@@ -14,9 +14,9 @@ def _run(case: Case) -> CheckResult[None]:
         )
     if case.clusters is None:
         return CheckResult(sentences=said)
-    count, unit = len(np.unique(case.clusters[case.classes >= 0])), "class"
-    if case.clusters is case.samples.groups:
-        count, unit = len(np.unique(case.clusters)), "group"
+    unit = "group" if case.clusters is case.samples.groups else "class"
+    count = len(np.unique(case.clusters if unit == "group" else case.clusters[case.classes >= 0]))
+    if unit == "group":
         said.append(f"The rows come in {count:,} groups, and intervals, tests and folds respect them.")
     elif case.class_weight == 1:
         said.append(

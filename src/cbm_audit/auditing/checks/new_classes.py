@@ -22,7 +22,7 @@ from cbm_audit.stats.single_index import share_off_projection
 
 _MIN_AGREEMENT = 0.3  # the rank correlation within classes of a score and its refit
 _OFF_PROJECTION = 0.02
-_MOST_MISSING = 0.02
+_MOST_MISSING = 0.02  # the share of training rows, or of their classes, that the input may lack
 _ROWS, _ROWS_PER_FEATURE = 3000, 2
 
 Outcome = Literal[

@@ -51,10 +51,10 @@ def _blames_noise(cause: Cause, noise: Noise) -> tuple[Reason, Step] | None:
     if noise.suspected_rate:
         step = advise("judge_disagreements", count=noise.disagreements, images=noise.to_judge_again)
         return because("suspected_errors", rate=noise.suspected_rate, ceiling=noise.ceiling), step
-    step = advise("noisy_labels", images=noise.to_judge_again)
-    return because("noisy_labels", ceiling=noise.ceiling), step if noise.to_judge_again else advise(
-        "go_on", "another_rater"
-    )
+    reason = because("noisy_labels", ceiling=noise.ceiling)
+    if noise.to_judge_again:
+        return reason, advise("noisy_labels", images=noise.to_judge_again)
+    return reason, advise("go_on", "another_rater")
 
 
 def _of_trials(remedy: Remedy) -> list[Reason]:
