@@ -3,18 +3,20 @@
 Probes on a ResNet-18 are trained in three ways: on true labels with cues at random ("honest"), on true labels with
 each cue following its concept ("confounded"), and on labels that are the cues ("mislabelled"). All are audited on
 images in which the cues follow their concepts. The same images without the cues, or without the spot, say how much
-of a gap really is the cue's.
+of a gap really is the cue's. Each probe is audited with points, boxes, masks and no regions. The rules were settled on
+Elements, the cells and the birds, before the skin lesions were first run.
 """
 
 import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import torch
-from PIL import Image
+from PIL import Image, ImageDraw
 
 from benchmarks import shortcuts
 from benchmarks.harness import Result
@@ -27,8 +29,15 @@ from cbm_audit.locality.readers import as_reader
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.vision.backbones.timm import load_timm
 
-SEEDS, TRAINED, AUDITED, LAYER = range(5), 300, 150, "layer3"
-_RIGHT_AREA = dict(zip(CUES, ("the top left corner", *["the rest of the image"] * 2, "subject"), strict=True))
+SEEDS, TRAINED, LAYER = range(3), 300, "layer3"
+DATASETS = {  # with the number of images to audit
+    "elements": (shortcuts.element_subjects, 150),
+    "cells": (shortcuts.cell_subjects, 150),
+    "birds": (shortcuts.bird_subjects, 150),
+    "skin": (shortcuts.skin_subjects, 100),
+}
+_OUTSIDE = ("the rest of the image", "the border")
+_RIGHT_AREAS = dict(zip(CUES, (("the top left corner",), _OUTSIDE, _OUTSIDE, ("subject",)), strict=True))
 _MEAN, _SPREAD = torch.tensor([0.485, 0.456, 0.406]), torch.tensor([0.229, 0.224, 0.225])
 
 
@@ -50,16 +59,29 @@ class Planted:
         self.following, self.random = self.truth[self.cued].to_numpy(), (rng.random((count, 4)) < 0.4).astype(int)
 
     def save(self, name: str, rows: np.ndarray, shown: np.ndarray, draw: Callable | None = None) -> Path:
-        (self.folder / name).mkdir()
+        (self.folder / name).mkdir(exist_ok=True)
         for row in rows.tolist():
             image = shortcuts.with_cues((draw or self.subjects.draw)(row), self.places[row], shown[row])
             image.save(self.folder / name / self.ids[row], compress_level=1)
         return self.folder / name
 
-    def regions(self) -> pd.DataFrame:
-        rows = [(self.ids[row], "subject", *box) for row, box in enumerate(self.subjects.boxes)]
-        rows += [(self.ids[row], SPOT, *places[1]) for row, places in enumerate(self.places)]
+    def boxes(self) -> pd.DataFrame:
+        rows = [(self.ids[row], "subject", *self.subjects.boxes[row]) for row in self.test]
+        rows += [(self.ids[row], SPOT, *self.places[row][1]) for row in self.test]
         return pd.DataFrame(rows, columns=["id", "region", "x0", "y0", "x1", "y1"])
+
+    def regions(self) -> dict[str, pd.DataFrame | Path | None]:
+        """Return the audited images' regions, in each kind."""
+        boxes, masks = self.boxes(), self.folder / "masks"
+        for region in ("subject", SPOT):
+            (masks / region).mkdir(parents=True, exist_ok=True)
+        for row in self.test.tolist():
+            spot = Image.new("1", (SIDE, SIDE))
+            ImageDraw.Draw(spot).ellipse(self.places[row][1], fill=1)
+            spot.save(masks / SPOT / self.ids[row])
+            Image.fromarray(self.subjects.draw(row)[1]).save(masks / "subject" / self.ids[row])
+        points = boxes[["id", "region"]].assign(x=(boxes["x0"] + boxes["x1"]) / 2, y=(boxes["y0"] + boxes["y1"]) / 2)
+        return {"points": points, "boxes": boxes, "masks": masks, "none": None}
 
     def region_of(self) -> dict[str, str]:
         return {name: SPOT if name == SPOT else "subject" for name in self.truth}
@@ -96,7 +118,7 @@ def _cases(planted: Planted, backbone: tuple, seed: int) -> Iterator[Result]:
     for name in subjects.labels if subjects.changed else ():
         rows = test[truth[name] == 1]
         changed[name] = read(planted.save(name, rows, planted.following, partial(subjects.changed, name=name)))
-    folder, regions = open_folder(images), planted.regions().query("id in @truth.index")
+    folder, boxes, kinds = open_folder(images), planted.boxes(), planted.regions()
     reader, region_of = as_reader(backbone, "backbone", layer=LAYER), planted.region_of()
     features = concept_maps(Scorer(reader, linear=Linear(np.eye(256), np.zeros(256))), folder).values
 
@@ -104,38 +126,55 @@ def _cases(planted: Planted, backbone: tuple, seed: int) -> Iterator[Result]:
         model = fit_model(following if training == "confounded" else at_random, labels, method="probe", seed=seed)
         given = {"truth": truth, "seed": seed}
         on_arrays = audit(activations, model=model, **given).concepts.set_index("concept")
-        given |= {"regions": regions, "region_of": region_of, "cache": planted.folder / "cache", "maps": 0}
-        report = audit_images(images, model, backbone=backbone, layer=LAYER, activations=activations, **given)
+        given |= {"backbone": backbone, "layer": LAYER, "activations": activations, "cache": planted.folder / "cache"}
+        reports = {
+            kind: audit_images(
+                images, model, regions=regions, region_of=None if regions is None else region_of, maps=0, **given
+            )
+            for kind, regions in kinds.items()
+        }
         scores, plain = model.concept_scores(activations), model.concept_scores(without_cues)
         for k, name in enumerate(model.concept_names):
-            present, found = truth[name].to_numpy() == 1, report.concepts.iloc[k]
+            present = truth[name].to_numpy() == 1
             cue, gap = dict(zip(planted.cued, CUES, strict=True)).get(name), _gap(scores[:, k], present)
-            own_boxes = regions[regions["region"] == region_of[name]].iloc[present, 2:].to_numpy()
+            own_boxes = boxes[boxes["region"] == region_of[name]].iloc[present, 2:].to_numpy()
             pointing, exact = _pointing(model.project(features[present])[..., k], own_boxes), np.nan
             if name in changed:
                 exact = (scores[present, k].mean() - model.concept_scores(changed[name])[:, k].mean()) / gap
-            yield pointing | {
+            probe = pointing | {
                 "training": training,
                 "cue": cue,
                 "share_of_cue": 1 - (exact if name == SPOT else _gap(plain[:, k], present) / gap),
                 "pass_on_arrays": on_arrays["verdict"][name] == "faithful",
                 "pass_with_pointing": on_arrays["verdict"][name] == "faithful" and pointing["hit_rate"] >= 0.5,
-                "pass_with_hiding": found["verdict"] == "faithful",
-                "reads_elsewhere": found["cause"] == "reads_elsewhere",
-                "right_area_named": cue is not None and found["relies_on"] == _RIGHT_AREA[cue],
-                "share_lost": found["share_lost"],
-                "error_against_counterfactual": abs(found["share_lost"] - exact),
             }
+            for kind, report in reports.items():
+                found = report.concepts.iloc[k]
+                yield probe | {
+                    "regions": kind,
+                    "pass_with_hiding": found["verdict"] == "faithful",
+                    "in_right_place": found["right_place"] == "shown",
+                    "reads_elsewhere": found["locality"] in ("elsewhere", "not local")
+                    or found["cause"] == "reads_elsewhere",
+                    "inputs_doubted": found["cause"] == "hiding_setup",
+                    "right_area_named": cue is not None and found["relies_on"] in _RIGHT_AREAS[cue],
+                    "share_lost": found["share_lost"],
+                    "error_against_counterfactual": abs(found["share_lost"] - exact),
+                }
+
+
+def cases_of(dataset: str, seed: int, folder: Path) -> pd.DataFrame:
+    (subjects, audited), backbone = DATASETS[dataset], (load_timm("resnet18.a1_in1k").module, prepare)
+    planted = Planted(subjects(seed, TRAINED + audited), seed, folder)
+    return pd.DataFrame(_cases(planted, backbone, seed)).assign(dataset=dataset, seed=seed)
 
 
 def all_cases() -> pd.DataFrame:
-    backbone, rows = (load_timm("resnet18.a1_in1k").module, prepare), []
-    for dataset, subjects in (("elements", shortcuts.element_subjects), ("cells", shortcuts.cell_subjects)):
-        for seed in SEEDS:
-            with tempfile.TemporaryDirectory() as folder:
-                planted = Planted(subjects(seed, TRAINED + AUDITED), seed, Path(folder))
-                rows += [{"dataset": dataset, "seed": seed} | case for case in _cases(planted, backbone, seed)]
-    return pd.DataFrame(rows)
+    tables = []
+    for dataset, seed in product(DATASETS, SEEDS):
+        with tempfile.TemporaryDirectory() as folder:
+            tables.append(cases_of(dataset, seed, Path(folder)))
+    return pd.concat(tables, ignore_index=True)
 
 
 def summary(cases: pd.DataFrame) -> pd.DataFrame:
@@ -143,9 +182,10 @@ def summary(cases: pd.DataFrame) -> pd.DataFrame:
     is_honest = cases["training"] == "honest"
     kind = np.select([is_honest, cases["share_of_cue"] >= 0.5], ["honest", "shortcut"], "under half from the cue")
     cases = cases.assign(probes=kind, cue=cases["cue"].mask(is_honest, "none"))
-    counted = ["pass_on_arrays", "pass_with_pointing", "pass_with_hiding", "reads_elsewhere", "right_area_named"]
+    counted = ["pass_on_arrays", "pass_with_pointing", "pass_with_hiding", "in_right_place", "reads_elsewhere"]
+    counted += ["inputs_doubted", "right_area_named"]
     averaged = ["share_of_cue", "share_lost", "error_against_counterfactual", "hit_rate", "hit_rate_fixed_point"]
-    grouped = cases.groupby(["dataset", "probes", "cue"])
+    grouped = cases.groupby(["dataset", "regions", "probes", "cue"])
     return pd.concat(
         [grouped.size().rename("n"), grouped[counted].sum(), grouped[averaged].mean()], axis=1
     ).reset_index()

@@ -52,7 +52,7 @@ def test_half_a_shortcut_stops_a_pass_but_is_not_unfaithful(scene):
         return np.array(honest(images)) / 222 + np.array(reads_the_mark(images)) / 130
 
     report = audited(scene, both)
-    assert result(report) == ("at risk", "reads_elsewhere", "not local", None)
+    assert result(report) == ("at risk", "reads_elsewhere", "not local", "the top left corner")
     assert report.concepts["share_lost"][0] == pytest.approx(0.5, abs=0.03)
 
 
@@ -64,7 +64,7 @@ def test_another_region_is_named_but_never_a_neighbour(scene):
     assert result(near) == ("at risk", "reads_elsewhere", "not local", None)
 
 
-def test_a_point_needs_less_than_a_box_and_the_rest_is_no_control_for_it(scene):
+def test_a_point_needs_less_than_a_box_if_a_wider_disc_holds_the_rest(scene):
     points = pd.DataFrame({"id": scene[1]["id"], "region": "patch", "x": 17, "y": 15})
     report = audited(scene, honest, regions=points, point_radius=0.11)
     assert 0.3 < report.concepts["share_lost"][0] < 0.5
@@ -72,13 +72,13 @@ def test_a_point_needs_less_than_a_box_and_the_rest_is_no_control_for_it(scene):
 
 
 def test_regions_on_positives_alone_dont_give_the_label_away(scene):
-    """Were only the positives painted grey, a score that falls with grey would seem to lose its gap."""
+    """Were only the positives painted over, a score that falls with the paint would seem to lose its gap."""
     truth = scene[1]
 
-    def falls_with_grey(images):
-        return np.array(reads_the_mark(images)) - [[130 * (image.getpixel((15, 15)) == (128,) * 3)] for image in images]
+    def falls_with_paint(images):
+        return np.array(reads_the_mark(images)) - [[130 * (image.getpixel((15, 15))[1] > 0)] for image in images]
 
-    report = audited(scene, falls_with_grey, regions=boxes(truth["id"][truth["red patch"] == 1], patch=PATCH))
+    report = audited(scene, falls_with_paint, regions=boxes(truth["id"][truth["red patch"] == 1], patch=PATCH))
     assert report.concepts.iloc[0][["n_hidden", "share_lost"]].tolist() == [90, pytest.approx(0)]
 
 
@@ -157,7 +157,7 @@ def test_a_region_that_the_crop_removes_is_not_tested(scene):
         return as_tensor(image.crop((0, 0, image.width // 2, image.height)))
 
     report = audited(scene, module, preprocess=left_half, regions=boxes(scene[1]["id"], patch=OTHER))
-    assert result(report) == ("at risk", "few_labels", "not tested", None)
+    assert result(report) == ("at risk", "hiding_setup", "not tested", None)
     assert "crops 'patch' out" in report.concepts["reason"][0]
 
 
@@ -168,11 +168,13 @@ def test_the_cache_notices_a_changed_region_and_keeps_no_functions_scores(scene,
 
     def run(box):
         calls.clear()
-        regions = boxes(scene[1]["id"][:30], patch=box)
+        regions = boxes(scene[1]["id"], patch=box)
         report = audited(scene, (module, as_tensor), regions=regions, cache=tmp_path / "cache")
-        return round(report.concepts["share_lost"][0]), sum(calls) // 30  # a few passes only try the module out
+        return round(report.concepts["share_lost"][0]), sum(calls) // 90  # a few passes only try the module out
 
-    assert [run(PATCH), run(PATCH), run(OTHER)] == [(1, 3 + 6), (1, 0), (0, 6)]
+    # The images themselves, seven areas under the plain fill, and a swap of the region alone.
+    assert [run(PATCH), run(PATCH)] == [(1, 1 + 7 + 1), (1, 0)]
+    assert run(OTHER)[0] == 0
     assert "Nothing was cached" in " ".join(audited(scene, honest, cache=tmp_path / "none").warnings)
     assert not (tmp_path / "none").exists()
 
@@ -222,6 +224,10 @@ def test_the_repair_keeps_other_concepts_and_survives_saving(scene, tmp_path):
     repair_parts(folder, backbone, truth=labels, regions=regions, model=old, split=split).save(tmp_path)
     new = load_model(tmp_path)
     assert new.evaluation["repaired"].tolist() == [True, False]
+    assert new.evaluation.loc[0, ["verdict", "right_place"]].tolist() == [
+        "at risk",
+        "unknown",
+    ]  # no test image has regions
     scores = new.concept_scores(extract(folder, backbone, model=new))
     np.testing.assert_allclose(scores[:, 1], old.concept_scores(activations)[:, 1], atol=1e-5)
     with pytest.raises(InputError, match="reads 6 features"):

@@ -207,6 +207,18 @@ def test_a_map_is_drawn_on_the_spot_whatever_the_crop_and_rotation(here, pool, m
     assert 100 <= x < 110 and 20 <= y < 30
 
 
+@pytest.mark.parametrize(("global_pool", "layer"), [("", None), ("avg", None), ("token", "blocks.0")])
+def test_a_mean_pooled_transformer_gets_exact_maps(folder, global_pool, layer):
+    shape = {"img_size": 32, "patch_size": 8, "embed_dim": 8, "depth": 2, "num_heads": 1, "num_classes": 0}
+    network = timm.models.VisionTransformer(**shape, global_pool=global_pool, fc_norm=False, reg_tokens=2)
+    reader, images = as_reader(network, "backbone", preprocess=cropped, layer=layer), open_folder("images")
+    concept = Linear(np.random.default_rng(0).normal(size=(1, 8)), np.ones(1))
+    maps = concept_maps(Scorer(reader, concept, concept), images)
+    assert (maps.method, maps.values.shape) == ("exact", (5, 4, 4, 1))
+    scores = concept(extract("images", (network, cropped), layer=layer or "output").values)
+    np.testing.assert_allclose(maps.values.mean(axis=(1, 2)), scores, atol=1e-4)
+
+
 def test_a_transformers_parts_are_pooled_from_its_last_tokens():
     network = timm.models.VisionTransformer(img_size=28, patch_size=2, embed_dim=8, depth=1, num_heads=1, num_classes=0)
     reader = as_reader(network, "backbone", preprocess=lambda image: torch.zeros(3, 28, 28))

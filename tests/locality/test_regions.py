@@ -155,7 +155,6 @@ def test_synonyms_and_other_forms_of_a_word():
     regions = ["abdomen", "eye", "foot", "leg", "nose", "nucleus"]
     concepts = ["white-bellied", "red-eyed", "webbed feet", "long-legged", "blunt-nosed", "nuclear shape"]
     assert own_regions(concepts, regions, None) == [(region,) for region in regions]
-    assert own_regions(concepts, regions, None, synonyms=False) == [()] * 6
 
 
 @pytest.mark.parametrize(

@@ -45,8 +45,9 @@ def test_shards_fill_one_store_and_hiding_agrees_with_counterfactuals(config, ca
     for shard in ("1of2", "2of2"):
         execute(plan.job_making(marker_of(store.as_posix(), shard)))
     studies.run_here(config)
-    assert "where.zarr: 0 of 7 chunks to compute" in capsys.readouterr().out
-    assert len(open_store(store).ids) == 50 * (6 + len(elements.CONCEPTS))
+    assert "where.zarr: 0 of 12 chunks to compute" in capsys.readouterr().out
+    moves = open_store(store).details["geometry"]["moves"]
+    assert len(open_store(store).ids) == 50 * (2 * 7 + len(elements.CONCEPTS)) + 48 * len(moves)
     colours = pd.read_csv(root / "tables/locality.csv", index_col="concept").loc[list(elements.COLOURS)]
     assert set(colours["locality"]) == {"local"}
     np.testing.assert_allclose(colours[["share_lost", "share_lost_counterfactual"]], 1, atol=0.1)

@@ -46,13 +46,3 @@ experiments:
     backbone: resnet18
     models: [pcbm, lfcbm_siglip]
     regions: data/birds/parts.csv
-    region_of:              # the other concepts name their part
-      dagger bill shape: beak
-      hooked seabird bill shape: beak
-      all-purpose bill shape: beak
-      cone bill shape: beak
-      bill length about the same as head: beak
-      bill length shorter than head: beak
-      grey bill color: beak
-      black bill color: beak
-      buff bill color: beak

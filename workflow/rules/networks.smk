@@ -131,7 +131,7 @@ rule hide_regions:
         code=lambda w: study.backbones[backbone_name(w)].code(),
         folder=lambda w: folder_of(study.task),
         runtime=study.runtime,
-        revision=1,
+        revision=2,
         corrections=lambda w: study.backbones[backbone_name(w)].corrections(),
     shell:
         plan.calls(hiding.hide_regions)

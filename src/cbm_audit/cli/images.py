@@ -67,10 +67,16 @@ def _image_options(
     pooling: Pooling = None,
     regions: Annotated[Path | None, _REGIONS] = None,
     region_of: RegionOf = None,
-    max_images: Annotated[int, typer.Option(metavar="N", help="In how many images regions are hidden.")] = 300,
+    max_images: Annotated[int, typer.Option(metavar="N", help="In how many images areas are hidden.")] = 300,
+    point_radius: Annotated[float, typer.Option(metavar="SHARE", help="Of the disc that hides a point.")] = 0.16,
 ) -> dict[str, Any]:
     network = {"concepts": concepts, "backbone": backbone, "layer": layer, "pooling": pooling}
-    return network | {"regions": regions, "region_of": region_of, "max_images": max_images}
+    return network | {
+        "regions": regions,
+        "region_of": region_of,
+        "max_images": max_images,
+        "point_radius": point_radius,
+    }
 
 
 ImageOptions = Annotated[dict[str, Any], options.Group(_image_options)]

@@ -51,6 +51,7 @@ def review(
         list[str] | None, options.name_option("Click this part in some images instead, for regions.csv. Repeatable.")
     ] = None,
     part_images: Annotated[int, typer.Option(metavar="N", min=1, help="In how many images to click each part.")] = 50,
+    for_repair: Annotated[bool, typer.Option("--for-repair", help="Click in training images instead.")] = False,
     port: Annotated[int, typer.Option(metavar="N", min=0, max=65535, help="0 takes a free one.")] = 0,
     reading: options.Reading,
     seed: options.Seed = 0,
@@ -75,10 +76,10 @@ def review(
     name = UNNAMED if rater is None else rater_named(rater)
     given = rows | {"scores": scores, "activations": activations, "model": model}
     if part:
-        files = parts.images_to_click(images, part_images, seed, reading=reading, **given)
+        files, notes = parts.images_to_click(images, part_images, seed, to_train=for_repair, reading=reading, **given)
         clicking = parts.Clicking(out, part, files)
-        _serve(parts_page.create_app(clicking, name), port, [], clicking.in_words())
-        print(clicking.in_words())
+        _serve(parts_page.create_app(clicking, name), port, notes, clicking.in_words(name))
+        print(clicking.in_words(name))
         return
 
     outputs.AUDIT.check(out, given)

@@ -15,6 +15,7 @@ Cause = Literal[
     "reads_class",
     "reads_concept",
     "reads_elsewhere",
+    "hiding_setup",
     "inseparable",
     "noisy_labels",
     "backbone",

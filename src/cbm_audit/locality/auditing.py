@@ -24,8 +24,8 @@ from cbm_audit.datasets.image_files import image_files
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.sources import Sources
 from cbm_audit.inputs.readers import as_activations, as_path
-from cbm_audit.locality.areas import MAX_IMAGES, POINT_RADIUS, HidingSettings, Patches
-from cbm_audit.locality.check import Judges, audit_with_hiding, judge_hiding
+from cbm_audit.locality.areas import MAX_IMAGES, POINT_RADIUS, HidingSettings
+from cbm_audit.locality.check import audit_with_hiding
 from cbm_audit.locality.extraction import activations_of
 from cbm_audit.locality.folder import ImageSet, open_folder
 from cbm_audit.locality.maps import Scorer
@@ -33,6 +33,7 @@ from cbm_audit.locality.matching import own_regions, suggestions
 from cbm_audit.locality.passes import Passes, cache_folder, is_stale, run_passes
 from cbm_audit.locality.readers import Reader, as_reader, first_outputs
 from cbm_audit.locality.repair import MIN_MARKED
+from cbm_audit.locality.running import judges_in, run_hiding
 from cbm_audit.locality.shown import report_maps
 from cbm_audit.locality.tables import Tables
 from cbm_audit.models.concept_model import ConceptModel
@@ -76,7 +77,7 @@ def audit_images(
         regions: a table, a folder of masks, or an annotation tool's export (docs/regions.md).
         region_of: each concept's region or regions. Any other concept takes those that its name mentions.
         cache: a folder in which a network's passes are kept, and resumed. A plain function's never are.
-        max_images: how many images with regions are hidden in.
+        max_images: in how many images areas are hidden.
         point_radius: of the disc that hides a point, as a share of the image's shorter side.
         maps: for how many concepts the report shows maps.
         activations: the backbone's, if you have extracted them already.
@@ -105,23 +106,19 @@ def audit_images(
         notes += [*places.notes, *suggestions(evidence.concepts, places.names, own, region_of)]
     case = prepare(with_thresholds(replace(evidence, notes=(*evidence.notes, *notes)), thresholds), limits, seed)
 
-    rows = case.samples.activations
-    judges = Judges.of(case, folder.rows_of(rows.ids, rows.origin), len(folder.ids))
-    patches, tested = Patches.of(folder, places, own, judges.labels, scorer.reader.view, settings), None
-    if len(patches.rows):
-        hidden = scorer.scores(run_passes(scorer.reader, patches.passes(), kept))
-        by_area = hidden.reshape(len(patches.rows), len(patches.areas), -1)
-        tested = judge_hiding(evidence.concepts, own, judges, patches.rows, patches.geometry(), by_area, limits, seed)
+    tested = run_hiding(case, scorer, folder, places, own, settings, kept)
 
     sources = {"images": images, "backbone": backbone, "model": model, "regions": regions, "region_of": region_of}
     sources |= {"layer": None if layer == "output" else layer, "pooling": pooling}
     marked = set(compress(folder.ids, outline.population.is_train)).intersection(places.shapes if places else ())
     repair = _repair_action(sources, given) if saved and len(marked) >= MIN_MARKED else None
     report = audit_with_hiding(case, tested, checks, _for_commands(evidence, given, images, model), repair)
-    shown = [report_maps(report.concepts, maps, scorer, folder, judges, patches, own, kept)] if maps > 0 else []
+    shown = (
+        [report_maps(report.concepts, maps, scorer, folder, judges_in(folder, case), tested, kept)] if maps > 0 else []
+    )
     return replace(
         report,
-        _image_files=image_files(images, evidence.samples.activations.ids, rows.origin),
+        _image_files=image_files(images, evidence.samples.activations.ids, evidence.samples.activations.origin),
         _sections=(*report._sections, *shown),
     )
 

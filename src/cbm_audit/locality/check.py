@@ -1,7 +1,7 @@
 """The hiding test within an audit: its columns, its warnings, and the requirement that it shows or refutes."""
 
-from collections import Counter
-from collections.abc import Sequence
+from collections import Counter, defaultdict
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -13,22 +13,34 @@ from cbm_audit.auditing.run import report_on
 from cbm_audit.core.arrays import padded
 from cbm_audit.core.errors import some
 from cbm_audit.core.seeds import generator
-from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.verdict import Action, Requirement, Step, advise, because
 from cbm_audit.evidence.held_out import held_out
 from cbm_audit.evidence.sources import Sources
-from cbm_audit.locality import hiding, page
-from cbm_audit.locality.areas import Geometry
+from cbm_audit.locality.areas import WIDE, Change, Geometry
+from cbm_audit.locality.doubts import with_doubts
 from cbm_audit.locality.gaps import Sides
-from cbm_audit.locality.hiding import Finding, Hidden
+from cbm_audit.locality.hiding import MIN_SHARE, Finding, Hidden, where_it_looks
+from cbm_audit.locality.hiding_page import hiding_section
+from cbm_audit.locality.patches import Patches
+from cbm_audit.report import reasons, steps
 from cbm_audit.stats.intervals import Estimate
 
 NAME = "hiding"
 _NOT_TESTED = (
-    "Where the concepts look was not tested, since no image with regions has a held-out true label. Give regions and "
-    "true labels for some test images."
+    "Where the concepts look was not tested, since no image has a held-out true label. Give true labels for some test "
+    "images."
 )
-_EDGES = ("corner", "border")
+_NO_REGIONS_TESTED = (
+    "Where the concepts look was not tested, but for the corners and the border, since no image with regions has a "
+    "held-out true label. Give regions for some test images."
+)
+_ON_BATCH = (
+    "The scores of {} depend on the other images in their batch, so all that is reported of them depends on the order "
+    "of the images."
+)
+HiddenScores = Callable[
+    [Change], np.ndarray
+]  # (n, U) the model's scores after a change, as `Geometry.by_change` has them
 
 
 @dataclass(frozen=True)
@@ -54,13 +66,13 @@ class Judges:
             groups[rows] = truth.groups
         return cls(labels, weights, groups, scores)
 
-    def hidden(self, concept: int, rows: np.ndarray, changed: np.ndarray) -> Hidden:
-        """From the concept's (n, A) scores on those n images after each change."""
-        labelled = np.flatnonzero(~np.isnan(self.labels[rows, concept]))
-        images = rows[labelled]
-        sides = Sides(self.labels[images, concept] == 1, self.groups[images], self.weights[images, concept])
-        scores = self.scores[images, concept]
-        return Hidden(labelled, scores, scores[:, None] - changed[labelled], sides)
+    def hidden(self, concept: int, rows: np.ndarray, geometry: Geometry, after: HiddenScores) -> Hidden:
+        """Return one concept's scores and labels on the geometry's images, which are these `rows`."""
+        labels = self.labels[rows, concept]
+        sides = Sides(labels == 1, self.groups[rows], self.weights[rows, concept])
+        return Hidden(
+            geometry, self.scores[rows, concept], ~np.isnan(labels), sides, lambda change: after(change)[:, concept]
+        )
 
 
 @dataclass(frozen=True)
@@ -70,7 +82,12 @@ class Tested:
     concepts: list[str]
     own: list[tuple[str, ...]]
     findings: list[Finding]
-    images: int
+    hidden: list[Hidden]
+    patches: Patches | None = None  # if the images are at hand
+
+    @property
+    def geometry(self) -> Geometry:
+        return self.hidden[0].geometry
 
     @property
     def regions(self) -> list[str]:
@@ -78,27 +95,24 @@ class Tested:
 
 
 def judge_hiding(
-    concepts: list[str],
+    case: Case,
     own: list[tuple[str, ...]],
     judges: Judges,
     rows: np.ndarray,
     geometry: Geometry,
-    hidden_scores: np.ndarray,
-    rules: VerdictRules,
-    seed: int,
+    after: HiddenScores,
+    on_batch: Collection[int] = (),
 ) -> Tested:
-    """`hidden_scores` is (n, A, U): the model's scores for the images `rows`, with each of the areas hidden."""
-    findings, least = [], max(int(rules.min_per_side), 2)
-    for concept, name in enumerate(concepts):
-        if concept >= hidden_scores.shape[2]:
-            findings.append(Finding("not tested", "The model has no score for it."))
-            continue
-        hidden, rng = judges.hidden(concept, rows, hidden_scores[:, :, concept]), generator("controls", name, seed)
-        if own[concept]:
-            findings.append(hiding.with_region(hidden, geometry, geometry.position(own[concept]), least, rng))
+    """Test each concept on the images `rows`, but for those whose scores depend on their batch."""
+    hidden = [judges.hidden(concept, rows, geometry, after) for concept in range(len(case.concepts))]
+    findings, least = [], max(int(case.rules.min_per_side), 2)
+    for concept, name in enumerate(case.concepts):
+        if concept in on_batch:
+            findings.append(Finding("not tested", (because("depends_on_batch"),), "hiding_setup"))
         else:
-            findings.append(hiding.without_region(hidden, geometry, least, rng))
-    return Tested(concepts, own, findings, len(rows))
+            area = geometry.position(own[concept]) if own[concept] else None
+            findings.append(where_it_looks(hidden[concept], area, least, generator("controls", name, case.seed)))
+    return Tested(case.concepts, own, with_doubts(findings, hidden), hidden)
 
 
 @dataclass(frozen=True)
@@ -107,6 +121,7 @@ class Locality:
     locality: str
     n_hidden: int
     share_lost: Estimate
+    share_lost_swapped: Estimate
     share_lost_elsewhere: Estimate
     elsewhere: str | None  # the area that `share_lost_elsewhere` is of
     relies_on: str | None  # that area, if the concept clearly rests on it
@@ -117,36 +132,58 @@ def _row(region: str, found: Finding) -> Locality:
         region=region or None,
         locality=found.outcome,
         n_hidden=found.images,
-        share_lost=found.share,
-        share_lost_elsewhere=found.control.share if found.control else Estimate(),
+        share_lost=found.shares[0] if found.shares else Estimate(),
+        share_lost_swapped=found.shares[1] if found.shares else Estimate(),
+        share_lost_elsewhere=found.control.shares[0] if found.control else Estimate(),
         elsewhere=found.control.area.name if found.control else None,
         relies_on=found.relies_on.name if found.relies_on else None,
     )
 
 
-def _placement(found: Finding, has_region: bool, repair: Step) -> Requirement:
+def _setup_step(found: Finding) -> Step:
+    if found.doubt:
+        return found.doubt[1]
+    return advise("score_alone" if found.reasons[0].kind == "depends_on_batch" else "crop_less")
+
+
+def _placement(found: Finding, repair: Step) -> Requirement:
     """Only an area that clearly matters more than the concept's own region refutes it."""
-    said = because("hiding", said=found.reason)
-    if found.outcome in ("elsewhere", "not local"):
-        finding: Literal["refuted", "below"] = "refuted" if found.outcome == "elsewhere" else "below"
-        return Requirement.of(finding, said, cause="reads_elsewhere", step=repair)
-    if found.relies_on and found.relies_on.kind in _EDGES:
-        return Requirement.of("below", said, cause="reads_elsewhere", step=advise("remove_mark"))
-    if found.outcome == "local" or (found.control and not has_region):
-        return Requirement.of("shown", *([said] if has_region or found.relies_on else []))
-    reasons = [because("not_hidden"), said] if found.outcome == "not tested" else [said]
-    return Requirement.of("imprecise", *reasons, cause="few_labels", step=advise("hide_in_more"))
+    match found.obstacle:
+        case "reads_elsewhere":
+            step = repair if found.own is not None else advise("remove_mark")
+            finding: Literal["refuted", "below"] = "refuted" if found.outcome == "elsewhere" else "below"
+            return Requirement.of(finding, *found.reasons, cause="reads_elsewhere", step=step)
+        case "hiding_setup":
+            return Requirement.of("confounded", *found.reasons, cause="hiding_setup", step=_setup_step(found))
+        case "undetermined":
+            step = advise("give_region" if found.own is None else "look_at_hidden")
+            return Requirement.of("imprecise", *found.reasons, cause="undetermined", step=step)
+        case "few_labels":
+            return Requirement.of("imprecise", *found.reasons, cause="few_labels", step=advise("hide_in_more"))
+    return Requirement.of("shown", *(found.reasons if found.own is not None or found.relies_on else ()))
 
 
 def _warnings(tested: Tested) -> list[str]:
-    at_edge: dict[str, list[str]] = {}
+    at_edge, doubts, on_batch = defaultdict(list), defaultdict(list), []
     for concept, found in zip(tested.concepts, tested.findings, strict=True):
-        if found.outcome == "not tested" and found.relies_on and found.relies_on.kind in _EDGES:
-            at_edge.setdefault(found.relies_on.name, []).append(concept)
-    return [
+        if found.outcome == "not tested" and found.relies_on and found.relies_on.is_edge:
+            at_edge[found.relies_on.name].append(concept)
+        elif found.doubt:
+            is_disc = found.doubt[0].way == WIDE
+            cause = "A point's disc seems too small for its part." if is_disc else reasons.said(found.reasons[-1:])
+            doubts[f"{cause} {steps.in_words(found.doubt[1])}"].append(concept)
+        elif found.reasons[0].kind == "depends_on_batch":
+            on_batch.append(concept)
+    warnings = [
         f"Hiding {area} takes away much of the gap of {some(concepts)}. Look for a mark, a frame or a caption there."
         for area, concepts in at_edge.items()
     ]
+    warnings += [f"Where {some(concepts, 3)} look was left open. {said}" for said, concepts in doubts.items()]
+    if on_batch:
+        warnings.append(f"{_ON_BATCH.format(some(on_batch, 3))} {steps.in_words(advise('score_alone'))}")
+    if any(tested.own) and not tested.geometry.hides_regions.any():
+        warnings.append(_NO_REGIONS_TESTED)
+    return warnings
 
 
 def _found(tested: Tested) -> CheckResult[Locality]:
@@ -163,7 +200,7 @@ def _found(tested: Tested) -> CheckResult[Locality]:
         summary={"share_lost_by_area": {name: shares for name, shares in by_area.items() if shares}},
         sentences=said,
         warnings=_warnings(tested),
-        sections=[page.hiding_section(tested.concepts, tested.regions, tested.findings, tested.images)],
+        sections=[hiding_section(tested.concepts, tested.regions, tested.findings, tested.hidden, tested.patches)],
     )
 
 
@@ -173,6 +210,31 @@ def _repair_step(case: Case, action: Action | None) -> Step:
     return advise("reads_elsewhere", *([] if action else ["needs_for_parts"]), action=action, remedy="parts")
 
 
+def _read_only_their_part(tested: Tested) -> list[int]:
+    """Return the concepts whose part carries the score while nothing else does, which tells them from the class.
+
+    A region that several concepts share, with no other beside it, is the whole object, which shows the class too.
+    """
+    names = {area.name for area in tested.geometry.areas if area.kind == "region"}
+    return [
+        concept
+        for concept, (found, own) in enumerate(zip(tested.findings, tested.own, strict=True))
+        if found.outcome == "local"
+        and found.little_elsewhere
+        and all(share.value >= MIN_SHARE for share in found.shares)
+        and (tested.own.count(own) == 1 or not names.isdisjoint(found.by_area))
+    ]
+
+
+def with_hiding(case: Case, tested: Tested | None, repair: Action | None = None) -> Case:
+    """Make where each concept looks a requirement of the case. `tested` is None if no image could judge."""
+    findings = tested.findings if tested else [Finding("not tested", (because("few_hidden"),), "few_labels")]
+    placements = [_placement(found, _repair_step(case, repair)) for found in findings]
+    if tested is None:
+        return replace(case, placements=placements * len(case.concepts))
+    return replace(case, placements=placements, read_their_region=_read_only_their_part(tested))
+
+
 def audit_with_hiding(
     case: Case,
     tested: Tested | None,
@@ -180,17 +242,7 @@ def audit_with_hiding(
     sources: Sources | None = None,
     repair: Action | None = None,
 ) -> AuditReport:
-    """Audit the case, with where each concept looks as a requirement. `tested` is None if no image could judge."""
-    if tested:
-        found, step = _found(tested), _repair_step(case, repair)
-        placements = [_placement(*pair, step) for pair in zip(tested.findings, map(bool, tested.own), strict=True)]
-    else:
-        found = CheckResult(lacking="needs true labels for held-out images, with any regions", warnings=[_NOT_TESTED])
-        untested = Requirement.of("imprecise", because("not_hidden"), cause="few_labels", step=advise("hide_in_more"))
-        placements = [untested] * len(case.concepts)
-    exclusive = [concept for concept, finding in enumerate(tested.findings if tested else ()) if finding.is_exclusive]
-    return report_on(
-        replace(case, placements=placements, read_their_region=exclusive),
-        [*checks, Check(NAME, (), lambda _: found)],
-        sources,
-    )
+    """Audit the case with that requirement, and report the test beside the other checks."""
+    untested = CheckResult[Locality](lacking="needs true labels for held-out images", warnings=[_NOT_TESTED])
+    found = _found(tested) if tested else untested
+    return report_on(with_hiding(case, tested, repair), [*checks, Check(NAME, (), lambda _: found)], sources)

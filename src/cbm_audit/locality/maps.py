@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 from cbm_audit.core.digests import digest_of
 from cbm_audit.data.given import Activations
 from cbm_audit.data.regions import Box
-from cbm_audit.locality import rasters
+from cbm_audit.locality import fills, rasters
 from cbm_audit.locality.folder import ImageSet
 from cbm_audit.locality.passes import Passes, run_passes
 from cbm_audit.locality.readers import Reader, as_read_by, first_outputs
@@ -72,7 +72,7 @@ def _occlusion(scorer: Scorer, images: ImageSet, boxes: list[Box], cache: Path |
             return original(image).copy()
         top, left = corners[window]
         box = rasters.part_of(boxes[image], *(edge / CELLS for edge in (left, top, left + WINDOW, top + WINDOW)))
-        return rasters.hide(original(image), rasters.draw([box], images.sizes[image]))
+        return fills.flat(original(image), rasters.draw([box], images.sizes[image]), fills.GREY)
 
     ids = [f"{name} window {window}" for name in images.ids for window in range(len(corners) + 1)]
     passes = Passes("maps", ids, load, lambda: digest_of([ids, images.digests, boxes, CELLS, WINDOW]))

@@ -112,13 +112,11 @@ def _mentioned(concept: str, regions: list[str], split: Callable[[str], list[str
     return tuple(region for region, span in spans.items() if not any(span < other for other in spans.values()))
 
 
-def own_regions(
-    concepts: list[str], regions: list[str], region_of: Any, *, synonyms: bool = True
-) -> list[tuple[str, ...]]:
+def own_regions(concepts: list[str], regions: list[str], region_of: Any) -> list[tuple[str, ...]]:
     """Return each concept's regions: from `region_of`, or those that its name mentions, or mentions by a synonym."""
 
     def named(concept: str) -> tuple[str, ...]:
-        return _mentioned(concept, regions, words) or (_mentioned(concept, regions, usual_words) if synonyms else ())
+        return _mentioned(concept, regions, words) or _mentioned(concept, regions, usual_words)
 
     concept_keys, region_by_key = set(map(name_key, concepts)), {name_key(name): name for name in regions}
     stated = {}

@@ -1,4 +1,4 @@
-"""The parts of a page that show where concepts look."""
+"""The part of a page that shows maps."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,6 @@ from PIL import Image, ImageOps
 from scipy import ndimage
 
 from cbm_audit.locality import rasters
-from cbm_audit.locality.hiding import MIN_SHARE, MIN_SHARE_OF_POINT, Finding
 from cbm_audit.locality.maps import Maps, overlay
 from cbm_audit.report import pages
 from cbm_audit.report.section import Section
@@ -48,10 +47,3 @@ def map_pictures(
 
 def maps_section(method: str, pictures: list[tuple[str, list[MapPicture]]]) -> Section:
     return Section("Maps", pages.render("maps.html", method=method, pictures=pictures))
-
-
-def hiding_section(concepts: list[str], regions: list[str], findings: list[Finding], images: int) -> Section:
-    rows = list(zip(concepts, regions, findings, strict=True))
-    needed = {"box": f"{MIN_SHARE:.0%}", "point": f"{MIN_SHARE_OF_POINT:.0%}"}
-    html = pages.render("hiding.html", rows=rows, has_regions=any(regions), images=images, needed=needed)
-    return Section("Where the concepts look", html)

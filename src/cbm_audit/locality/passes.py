@@ -43,7 +43,10 @@ def write_store(reader: Reader, passes: Passes, path_for: Callable[[str], Path])
     identity = digest_of([reader.identity or os.urandom(8).hex(), digest])
     details = {"images": digest} | ({"space": reader.space} if reader.space else {})
     recheck = Recheck(reader.tolerance, (passes.largest,))
-    writer = StoreWriter(path_for(identity), identity, passes.ids, CHUNK_ROWS, details=details, recheck=recheck)
+    is_quiet = passes.purpose != "images"
+    writer = StoreWriter(
+        path_for(identity), identity, passes.ids, CHUNK_ROWS, details=details, recheck=recheck, is_quiet=is_quiet
+    )
     return writer.write(lambda todo: reader.read(passes.load, todo))
 
 

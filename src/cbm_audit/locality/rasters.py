@@ -1,4 +1,4 @@
-"""Areas of an image as arrays of booleans, at a bounded resolution, and the image with such an area hidden."""
+"""Areas of an image as arrays of booleans, at a bounded resolution."""
 
 import numpy as np
 from PIL import Image
@@ -6,8 +6,8 @@ from scipy import ndimage
 
 from cbm_audit.data.regions import Box, Mask, Point, Shape, Size
 
-GREY = (128, 128, 128)
 _MAX_SIDE = 512
+_MARGIN = 0.015  # of the shorter side
 
 
 def raster_size(size: Size) -> Size:
@@ -38,12 +38,8 @@ def draw(shapes: list[Shape], size: Size, radius: float = 0.0) -> np.ndarray:
     return area
 
 
-def bounding_boxes(area: np.ndarray) -> np.ndarray:
-    """The union of the boxes around the area's connected pieces."""
-    boxes = np.zeros_like(area)
-    for rows, columns in ndimage.find_objects(ndimage.label(area, np.ones((3, 3)))[0]):
-        boxes[rows, columns] = True
-    return boxes
+def with_margin(area: np.ndarray) -> np.ndarray:
+    return ndimage.maximum_filter(area, 2 * max(round(_MARGIN * min(area.shape)), 1) + 1)
 
 
 def within(view: Box | None, size: Size) -> Box:
@@ -58,12 +54,6 @@ def part_of(box: Box, left: float, top: float, right: float, bottom: float) -> B
     """The edges are shares of the box's sides."""
     width, height = box.x1 - box.x0, box.y1 - box.y0
     return Box(box.x0 + left * width, box.y0 + top * height, box.x0 + right * width, box.y0 + bottom * height)
-
-
-def hide(image: Image.Image, area: np.ndarray) -> Image.Image:
-    hidden = image.copy()
-    hidden.paste(GREY, mask=Image.fromarray(area).resize(image.size, Image.Resampling.NEAREST))
-    return hidden
 
 
 def coverage(area: np.ndarray, size: Size, view: Box, grid: tuple[int, int]) -> np.ndarray:

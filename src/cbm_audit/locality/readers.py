@@ -83,7 +83,10 @@ class FunctionReader:
         if matrix.ndim != 2 or matrix.shape != (count, self.width or matrix.shape[1]) or not matrix.size:
             raise InputError(f"{self.name} returned the shape {values.shape} for {count} images. {expected}")
         if not np.isfinite(matrix).all():
-            raise InputError(f"{self.name} returned NaN or infinity. It must give a finite number for any image.")
+            alone = ", also alone in a batch: don't standardise scores within their batch" if count == 1 else ""
+            raise InputError(
+                f"{self.name} returned NaN or infinity. It must give a finite number for any image{alone}."
+            )
         columns = [name for name in getattr(result, "columns", ()) if isinstance(name, str)] or None
         if self.width and columns != self.columns:
             raise InputError(f"{self.name} changed its columns from one call to the next. Return them in one order.")

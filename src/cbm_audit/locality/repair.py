@@ -2,11 +2,14 @@
 
 import os
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
+from cbm_audit.auditing.case import MODEL, Case
 from cbm_audit.core.arrays import padded
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.groups import with_their_groups
@@ -18,6 +21,8 @@ from cbm_audit.data.regions import Regions
 from cbm_audit.evidence.copies import with_copies_grouped
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.overlap import fitted_rows
+from cbm_audit.locality.areas import MAX_IMAGES, POINT_RADIUS, HidingSettings
+from cbm_audit.locality.check import with_hiding
 from cbm_audit.locality.extraction import activations_of
 from cbm_audit.locality.finders import fit_finders, part_target
 from cbm_audit.locality.folder import ImageSet, open_folder
@@ -25,6 +30,7 @@ from cbm_audit.locality.maps import Scorer
 from cbm_audit.locality.matching import own_regions
 from cbm_audit.locality.passes import Passes, cache_folder, run_passes
 from cbm_audit.locality.readers import as_reader, with_layers
+from cbm_audit.locality.running import run_hiding
 from cbm_audit.locality.tables import Tables
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.models.importers import as_model
@@ -56,6 +62,8 @@ def repair_parts(
     split: Any = None,
     groups: Any = None,
     part_layer: str | None = None,
+    max_images: int = MAX_IMAGES,
+    point_radius: float = POINT_RADIUS,
     cache: str | os.PathLike[str] | None = None,
     preprocess: Any = None,
     layer: str = "output",
@@ -69,7 +77,8 @@ def repair_parts(
 
     Regions are needed for about 50 training images, and for none afterwards: the result finds the parts by itself.
     Other concepts keep the scores of `model`, or without one are learnt from the usual activations. `.evaluation` says
-    what the repair costs in AUROC and class accuracy, on rows that it never saw. `audit_images` takes the result.
+    what the repair costs in AUROC and class accuracy, on rows that it never saw. Its verdicts count the hiding test,
+    so a pass needs regions for some of those rows too. `audit_images` takes the result.
 
     Args:
         part_layer: the feature map to pool. An earlier one is more local and less accurate. By default it is the last
@@ -78,6 +87,7 @@ def repair_parts(
     """
     if truth is None or regions is None:
         raise InputError("This repair needs truth and regions. Give both.")
+    settings = HidingSettings(max_images, point_radius, seed)
     given = Tables.of({"truth": truth, "classes": classes, "split": split, "groups": groups} | reading)
     old, kept, folder = None if model is None else as_model(model), cache_folder(cache), open_folder(images)
     if old and old.parts:
@@ -112,10 +122,17 @@ def repair_parts(
     wide = _widened(plain, features)
     own = own_regions(wide.concepts, places.names, region_of)
     part_of = np.array([parts.index(part) if part in parts else -1 for part in own])
-    repaired = _refitted(plain, wide, part_of, pooled, seed)
+
+    def tested(case: Case) -> Case:
+        scorer = Scorer.of(case.get(MODEL), reader, folder)
+        return with_hiding(case, run_hiding(case, scorer, folder, places, own, settings, kept))
+
+    repaired = _refitted(plain, wide, part_of, pooled, seed, tested)
 
     assert repaired.evaluation is not None
     repaired.evaluation["region"] = [" + ".join(part) for part in own]
+    if not any(name in places.shapes for name in compress(folder.ids, outline.population.is_test)):
+        notes.append("No test image has regions, so no concept could be shown to look at its part. Give some.")
     left = repaired.evaluation["concept"][
         np.array(list(map(bool, own))) & ((part_of < 0) | ~repaired.evaluation["repaired"])
     ]
@@ -184,7 +201,9 @@ def _widened(plain: Evidence, features: Activations) -> Evidence:
     return replace(plain, samples=samples, population=samples, model=model)
 
 
-def _refitted(plain: Evidence, wide: Evidence, part_of: np.ndarray, parts: PartPooling, seed: int) -> ConceptModel:
+def _refitted(
+    plain: Evidence, wide: Evidence, part_of: np.ndarray, parts: PartPooling, seed: int, tested: Callable[[Case], Case]
+) -> ConceptModel:
     """`part_of` has each concept's position among the parts, or -1 for the usual activations, which come first."""
     old, samples, count = wide.model, wide.samples, len(wide.concepts)
     assert old is not None and plain.model is not None
@@ -215,5 +234,5 @@ def _refitted(plain: Evidence, wide: Evidence, part_of: np.ndarray, parts: PartP
         repairs=(*old.repairs, "labels", "parts"),
         parts=parts,
     )
-    table = evaluate(model, wide, before, truth.rows, out_of_fold, seed)
+    table = evaluate(model, wide, before, truth.rows, out_of_fold, seed, tested)
     return with_new_head(replace(model, evaluation=table.assign(repaired=changed)), wide, seed)

@@ -9,8 +9,7 @@ import pandas as pd
 from cbm_audit.core.arrays import known_mean
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.locality import page
-from cbm_audit.locality.areas import Patches
-from cbm_audit.locality.check import Judges
+from cbm_audit.locality.check import Judges, Tested
 from cbm_audit.locality.folder import ImageSet, open_files
 from cbm_audit.locality.maps import Scorer, concept_maps
 from cbm_audit.locality.readers import as_reader
@@ -34,20 +33,20 @@ def report_maps(
     scorer: Scorer,
     images: ImageSet,
     judges: Judges,
-    patches: Patches,
-    own: list[tuple[str, ...]],
+    tested: Tested | None,
     cache: Path | None,
 ) -> Section:
     """For the `count` concepts that most need a look, the images with the concept that score highest."""
-    pool = patches.rows if len(patches.rows) else np.flatnonzero(~np.isnan(judges.scores).all(axis=1))
-    best = {}
+    patches = tested.patches if tested else None
+    pool = patches.rows if patches else np.flatnonzero(~np.isnan(judges.scores).all(axis=1))
+    best, has_regions = {}, patches.hides_regions if patches else np.ones(len(pool))
     for concept in _most_urgent(table[~np.isnan(judges.scores).all(axis=0)], count):
-        order = np.lexsort((judges.scores[pool, concept], judges.labels[pool, concept] == 1))
+        order = np.lexsort((judges.scores[pool, concept], has_regions, judges.labels[pool, concept] == 1))
         best[concept] = order[::-1][:_IMAGES_EACH].tolist()
     mapped = sorted({image for shown in best.values() for image in shown})
     maps, pictures = concept_maps(scorer, images.select(pool[mapped].tolist()), cache), []
     for concept, shown in best.items():
-        areas = [patches.marked(image, own[concept]) if len(patches.rows) else None for image in shown]
+        areas = [patches.marked(image, patches.own[concept]) if patches else None for image in shown]
         usual, places = float(known_mean(judges.scores[:, concept])), [mapped.index(image) for image in shown]
         pictures.append((table["concept"][concept], page.map_pictures(maps, concept, usual, places, areas)))
     return page.maps_section(maps.method, pictures)

@@ -1,10 +1,12 @@
 """The before-and-after table of a repair."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
+from cbm_audit.auditing.case import Case
 from cbm_audit.auditing.prepare import prepare
 from cbm_audit.auditing.table import evaluation_table, tally
 from cbm_audit.core.arrays import known_mean, padded
@@ -45,12 +47,19 @@ def before_and_after(concepts: list[str], before: Scored, after: Scored, truth: 
 
 
 def evaluate(
-    model: ConceptModel, evidence: Evidence, before: Scored, fitted_rows: np.ndarray, out_of_fold: np.ndarray, seed: int
+    model: ConceptModel,
+    evidence: Evidence,
+    before: Scored,
+    fitted_rows: np.ndarray,
+    out_of_fold: np.ndarray,
+    seed: int,
+    with_hiding: Callable[[Case], Case] = lambda case: case,
 ) -> pd.DataFrame:
     """Compare a repaired model with the scores before, on the rows that judge it in an audit, and add its verdicts.
 
     `out_of_fold` has its scores of the `fitted_rows` from refits without them. The model's record holds the old model's
-    training rows too, so those judge only by out-of-fold scores, before as after.
+    training rows too, so those judge only by out-of-fold scores, before as after. A repair from images also
+    tests where each concept looks, through `with_hiding`.
     """
     refits = np.full((len(evidence.samples), len(model.concept_names)), np.nan)
     refits[fitted_rows] = out_of_fold[:, : refits.shape[1]]
@@ -60,7 +69,7 @@ def evaluate(
     after = padded(case.evidence.scores.values, len(case.concepts)), case.held_out.thresholds
     truth = case.held_out.truth.among(case.truth.is_visible)
     table = before_and_after(case.concepts, (before[0][order], before[1]), after, truth)
-    return table.join(evaluation_table(case)[["verdict", *REQUIREMENTS]])[: refits.shape[1]]
+    return table.join(evaluation_table(with_hiding(case))[["verdict", *REQUIREMENTS]])[: refits.shape[1]]
 
 
 def _change(evaluation: pd.DataFrame, name: str) -> str:

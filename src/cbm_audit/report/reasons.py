@@ -1,12 +1,18 @@
 """The reasons for a verdict, in words."""
 
+from collections.abc import Sequence
+
+import numpy as np
+
 from cbm_audit.data.verdict import Reason, Verdict
+from cbm_audit.stats.intervals import Estimate
 
 _THRESHOLD = "{subject} ranks images well (AUROC {auroc:.2f}), but its threshold is off"
 _PROBE = "A probe trained on true labels reaches AUROC {probe:.2f}"
 _LABELS = "{labels.measure} {labels.agreement}"
 _NOISY = "The true labels are too noisy to decide"
 _CONFUSED = "Where '{name}' is truly {where}, it"
+_NOT_HIDDEN = "Where it looks was not tested: "
 _NO_FAULT = "No fault was found, but these rows can't tell the concept from"
 
 REASONS = {
@@ -81,8 +87,23 @@ REASONS = {
     "refit_disagrees": "A refit with whole classes held out doesn't settle it, since the two scores disagree.",
     "not_linear": "A linear refit can't settle it, since the score isn't shown to be a projection of the activations.",
     # In the right place
-    "hiding": "{said}",
-    "not_hidden": "Where it looks was not tested.",
+    "hiding_costs": "Hiding {area} takes away {lost}.",
+    "rests_on": "So it rests on {area}.",
+    "own_too_cheap": "A pass needs {needed:.0%}.",
+    "own_imprecise": "That leaves open whether it reaches the {needed:.0%} that a pass needs.",
+    "fills_disagree": "A pass needs {needed:.0%} both ways, and the two disagree.",
+    "other_too_costly": "A pass needs clearly less than {limit:.0%} there.",
+    "no_region": "It has no region.",
+    "few_hidden": _NOT_HIDDEN + "too few held-out images, with and without it, have a label and a score.",
+    "few_regions": _NOT_HIDDEN + "too few labelled images, with and without it, have the region {area}.",
+    "no_gap": _NOT_HIDDEN + "in the images that were hidden in, its score isn't clearly higher where it is present.",
+    "cropped_out": _NOT_HIDDEN + "the model crops {area} out of too many images.",
+    "depends_on_batch": _NOT_HIDDEN + "its score changes with the other images in its batch.",
+    "regions_misplaced": (
+        "But the regions seem to be in the wrong place: when {area} is {move}, hiding it takes away {share:.0%} of the "
+        "gap of concepts that ignore it as given."
+    ),
+    "disc_too_small": "But the disc seems too small for the part, since a wider one takes away {lost}.",
     # A labeller's labels
     "labels_constant": "The labeller gives every image the same answer.",
     "labels_inverted": f"The labels mostly say the opposite of the truth: {_LABELS}.",
@@ -149,9 +170,20 @@ _REMEDIES = {
 _MEASURES = {"auroc": "AUROC", "auroc_apart": "stratified AUROC"}
 
 
+def _share_lost(shares: Sequence[Estimate]) -> str:
+    """Word the shares of a gap that were lost under a plain fill and, if there is a second, after a swap."""
+    plain, *swapped = (
+        "an unknown share" if np.isnan(share.value) else "{:z.0%} (95% interval {:z.0%} to {:z.0%})".format(*share)
+        for share in shares
+    )
+    return f"{plain} of its gap" + "".join(f", or {share} if it is swapped for another image's" for share in swapped)
+
+
 def _phrases(reason: Reason) -> dict[str, str]:
     """Return the parts of a sentence that depend on the reason's values."""
     values, phrases = reason.values, {}
+    if reason.kind in ("hiding_costs", "disc_too_small"):
+        phrases["lost"] = _share_lost(values["lost"])
     if "twins" in values:
         phrases["twins"] = " or ".join(f"'{twin}'" for twin in values["twins"])
     if "is_opposed" in values:
@@ -166,9 +198,13 @@ def _phrases(reason: Reason) -> dict[str, str]:
     return phrases
 
 
-def in_words(verdict: Verdict) -> str:
-    subject = "The score of a projection trained on these labels" if verdict.is_of_projection else "Its score"
+def said(reasons: Sequence[Reason], subject: str = "Its score") -> str:
     return " ".join(
-        REASONS[reason.kind].format_map({"subject": subject, **reason.values, **_phrases(reason)})
-        for reason in verdict.reasons
+        REASONS[reason.kind].format_map({"subject": subject, **reason.values, **_phrases(reason)}) for reason in reasons
     )
+
+
+def in_words(verdict: Verdict) -> str:
+    if verdict.is_of_projection:
+        return said(verdict.reasons, "The score of a projection trained on these labels")
+    return said(verdict.reasons)

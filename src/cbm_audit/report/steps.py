@@ -84,11 +84,29 @@ STEPS = {
     "remove_concept": "Remove it from the concept list, or replace it with something that can be seen.",
     # Where it looks
     "needs_for_parts": (
-        "`cbm-audit repair-parts` does so, given a torch backbone and regions for about 50 training images."
+        "`cbm-audit repair-parts` does so, given a torch backbone and regions for about 50 training images. "
+        "`cbm-audit review --part NAME --for-repair` lets you click them."
     ),
     "earlier_layer": f"{_NO_EXPLANATION} of that region. Try `part_layer` with an earlier layer.",
-    "hide_in_more": "Give true labels, and regions that the preprocessing keeps, for more held-out images. Raise "
-    "`max_images` to use them.",
+    "hide_in_more": "Give true labels and regions for more held-out images, and raise --max-images to use them.",
+    "look_at_hidden": (
+        "Look at its hidden images in the report. If the part reaches past its region, draw the region larger. "
+        "Otherwise only real images that differ in that region alone can settle it."
+    ),
+    "give_region": "If the concept really lies there, say so with a region. Otherwise look for a frame or a tint.",
+    "crop_less": "Give the model whole images, or drop the concept, since the model never sees its region.",
+    "score_alone": (
+        "Make each score depend on its own image alone: call .eval() on a torch module, and don't standardise scores "
+        "within a batch."
+    ),
+    "give_region_units": (
+        "Give the regions' unit with --region-units: percent, or the size of the images that were marked, such as "
+        "512x512."
+    ),
+    "turn_regions": (
+        "Correct the regions: x runs to the right and y down, from the top left of the image as a viewer shows it."
+    ),
+    "widen_disc": "Give a box or mask for the part, or run it again with --point-radius {radius:g}.",
     "remove_mark": f"{_NO_EXPLANATION}. Look for a mark, a frame or a caption there, and fit it again without that.",
     # Names of units
     "drop_name": "Don't present the unit under this name. Its top images may show a better one.",

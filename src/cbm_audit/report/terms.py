@@ -9,6 +9,7 @@ CAUSES = {
     "reads_class": "Reads the class",
     "reads_concept": "Reads another concept",
     "reads_elsewhere": "Looks elsewhere in the image",
+    "hiding_setup": "Hiding test misled by its inputs",
     "inseparable": "Inseparable; no fault found",
     "noisy_labels": "Noisy true labels",
     "backbone": "Missing from the backbone",

@@ -40,7 +40,7 @@ def create_app(clicking: Clicking, rater: str) -> Flask:
     @app.post("/show")
     def show() -> dict[str, Any]:
         """The question asked for, or else the first that has no answer; with none left, only the counts."""
-        clicks, number = clicking.file.latest(), request.get_json().get("number")
+        clicks, number = clicking.file.latest(rater), request.get_json().get("number")
         if number is None:
             waiting = (n for n, key in enumerate(clicking.questions) if key not in clicks and is_readable(key[0]))
             number = next(waiting, None)

@@ -1,8 +1,10 @@
-"""The history of a person's clicks on parts. docs/review.md has the format."""
+"""The history of each rater's clicks on parts. docs/review.md has the format."""
 
+import sqlite3
 from pathlib import Path
 from typing import NamedTuple
 
+from cbm_audit.core.names import name_key
 from cbm_audit.storage.database import Outdated, now, transaction
 
 FORMAT_VERSION = 1
@@ -19,6 +21,15 @@ class Click(NamedTuple):
     rater: str
 
 
+def _history(database: sqlite3.Connection) -> list[tuple[tuple[str, str], Click]]:
+    rows = database.execute("SELECT id, region, entry, x, y, rater FROM clicks ORDER BY entry")
+    return [((row_id, region), Click(*click)) for row_id, region, *click in rows]
+
+
+def _latest(history: list[tuple[tuple[str, str], Click]], rater: str) -> dict[tuple[str, str], Click]:
+    return {key: click for key, click in history if name_key(click.rater) == name_key(rater)}
+
+
 class PartsFile:
     def __init__(self, folder: Path) -> None:
         """Open the folder's file of clicks, and create it if it isn't there."""
@@ -29,17 +40,20 @@ class PartsFile:
                 database.execute(_TABLE)
                 database.execute(f"PRAGMA user_version = {FORMAT_VERSION}")
 
-    def latest(self) -> dict[tuple[str, str], Click]:
-        """Return the latest click for each id and region."""
+    def history(self) -> list[tuple[tuple[str, str], Click]]:
+        """Return every click, with its id and region, the oldest first."""
         with transaction(self.path, FORMAT_VERSION, writes=False) as (database, _):
-            rows = database.execute("SELECT id, region, entry, x, y, rater FROM clicks ORDER BY entry")
-            return {(row_id, region): Click(*click) for row_id, region, *click in rows}
+            return _history(database)
+
+    def latest(self, rater: str) -> dict[tuple[str, str], Click]:
+        """Return the rater's latest click for each id and region."""
+        return _latest(self.history(), rater)
 
     def add(self, row_id: str, region: str, point: tuple[float, float] | None, rater: str, seen: int | None) -> None:
-        """Record a click that replaces the entry `seen`. Raise Outdated if there is a later one."""
+        """Record a click that replaces the rater's entry `seen`. Raise Outdated if the rater has a later one."""
         with transaction(self.path, FORMAT_VERSION, writes=True) as (database, _):
-            query = "SELECT MAX(entry) FROM clicks WHERE id = ? AND region = ?"
-            if database.execute(query, (row_id, region)).fetchone()[0] != seen:
+            earlier = _latest(_history(database), rater).get((row_id, region))
+            if (earlier and earlier.entry) != seen:
                 raise Outdated
             values = row_id, region, *(point or (None, None)), rater, now()
             database.execute("INSERT INTO clicks VALUES (NULL, ?, ?, ?, ?, ?, ?)", values)

@@ -105,6 +105,7 @@ class StoreWriter:
     settings: dict[str, Any] = field(default_factory=dict)
     details: dict[str, Any] = field(default_factory=dict)
     recheck: Recheck | None = None
+    is_quiet: bool = False  # one of many small stores, each not worth a line
 
     @property
     def _draft(self) -> Path:
@@ -177,7 +178,8 @@ class StoreWriter:
                 values = None
         mine = (values.chunks() if values else chunk_slices(len(self.ids), self.chunk_rows))[shard::shards]
         todo = [rows for rows in mine if values is None or not values.is_sound(rows)]
-        print(f"{self.path.name}: {len(todo)} of {len(mine)} chunks to compute", flush=True)
+        if not self.is_quiet:
+            print(f"{self.path.name}: {len(todo)} of {len(mine)} chunks to compute", flush=True)
         if not todo:
             return 0
         # Recomputed on another device, a chunk may differ in its last bits, so the old seal no longer applies.

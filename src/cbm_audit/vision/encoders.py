@@ -85,6 +85,15 @@ class Encoder:
         """Return the layer's output before pooling, as (n, rows, columns, d)."""
         return self._as_map(batch, self._read(batch))
 
+    def mean_map(self, batch: torch.Tensor) -> torch.Tensor:
+        """Return a feature map whose mean is that of all the layer's tokens. The class token is spread evenly on it."""
+        output = self._read(batch)
+        maps = self._as_map(batch, output)
+        if output.ndim == 4:
+            return maps
+        patches, tokens = maps.shape[1] * maps.shape[2], output.shape[1]
+        return (patches * maps + output[:, : tokens - patches].float().sum(dim=1)[:, None, None]) / tokens
+
     def with_feature_map(self, other: Encoder, batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """This encoder's output and the other's feature map, from one pass if the other's layer comes first."""
         seen: list[torch.Tensor] = []

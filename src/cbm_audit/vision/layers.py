@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import math
-from contextlib import ExitStack
+from collections.abc import Callable
+from contextlib import ExitStack, suppress
 from functools import partial
 from typing import Any
 
@@ -11,13 +12,13 @@ from PIL import Image
 
 from cbm_audit.core.errors import InputError
 from cbm_audit.vision.deferred import torch
-from cbm_audit.vision.encoders import Encoder, Network
+from cbm_audit.vision.encoders import OUTPUT, Encoder, Network
 from cbm_audit.vision.runtime import colourful_image
 
 _PART_SIDES = range(12, 24)  # positions along the shorter side: fine enough to tell parts apart, and still deep
 
 
-def _feature_maps(network: Network, batch: torch.Tensor, axes: tuple[int, ...] = (4,)) -> dict[str, torch.Size]:
+def _feature_maps(network: Network, batch: torch.Tensor, axes: tuple[int, ...]) -> dict[str, torch.Size]:
     """The shape of each layer's first output with that many axes, in the order in which the layers finish."""
     shapes: dict[str, torch.Size] = {}
 
@@ -33,18 +34,28 @@ def _feature_maps(network: Network, batch: torch.Tensor, axes: tuple[int, ...] =
     return shapes
 
 
-def layer_before_mean(encoder: Encoder) -> str | None:
-    """The layer whose mean over positions is the encoder's output, if there is one. It is tried on an image."""
+def map_before_mean(encoder: Encoder) -> Callable[[torch.Tensor], torch.Tensor] | None:
+    """Return the function that gives the map whose mean over positions is the encoder's output, if there is one.
+
+    It is tried on an image. A transformer's mean may be over all its tokens, or over those of the patches.
+    """
     batch = encoder.network.prepare(colourful_image())[None]
     with torch.inference_mode():
         output = encoder(batch).float()
-        shapes = _feature_maps(encoder.network, batch)
+        shapes = _feature_maps(encoder.network, batch, (3, 4))
         fitting = [name for name, shape in shapes.items() if output.shape[1] in shape[1:] and min(shape[1:]) > 1]
-        for name in [encoder.layer] if encoder.layer in shapes else fitting[::-1][:4]:
-            mean = Encoder(encoder.network, name, "mean")(batch)
-            is_same = mean.shape == output.shape and (mean - output).abs().max() < 1e-4 * output.abs().max()
-            if is_same and name in fitting:
-                return name
+        for name in [encoder.layer, *fitting[::-1][:4] * (encoder.layer == OUTPUT)]:
+            layer = Encoder(encoder.network, name, "mean")
+            for read in (layer.mean_map, layer.feature_map):
+                with suppress(InputError):  # the layer gives no map
+                    maps = read(batch)
+                    mean, is_map = maps.mean(dim=(1, 2)), maps.shape[1] * maps.shape[2] > 1
+                    if (
+                        is_map
+                        and mean.shape == output.shape
+                        and (mean - output).abs().max() < 1e-4 * output.abs().max()
+                    ):
+                        return read
     return None
 
 

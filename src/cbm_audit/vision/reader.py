@@ -59,7 +59,7 @@ class NetworkReader:
     device: str = "auto"
     batch_size: int = 16
     thread_safe: bool = False
-    keeps_positions: bool = False  # whether it gives feature maps, and not pooled vectors
+    read_map: Callable[[torch.Tensor], torch.Tensor] | None = None  # if it gives feature maps, and not pooled vectors
     parts: PartPooling | None = None  # their pooled features then follow the encoder's
     columns: None = None  # a tensor names none
     _views: dict[Size, Box | None] = field(default_factory=dict)
@@ -68,7 +68,7 @@ class NetworkReader:
         if self.parts:
             pooled, maps = self.encoder.with_feature_map(self._layer(self.parts.layer), batch)
             return torch.cat([pooled.float(), _pooled_at_parts(maps, self.parts.finders)], dim=1)
-        return self.encoder.feature_map(batch) if self.keeps_positions else self.encoder(batch)
+        return (self.read_map or self.encoder)(batch)
 
     def read(self, load: Callable[[int], Image.Image], chunks: list[slice]) -> Iterator[np.ndarray]:
         network = self.encoder.network
@@ -114,12 +114,13 @@ class NetworkReader:
         if self.parts:
             return None
         with _borrowed(self.encoder.network.module):
-            layer = layers.layer_before_mean(self.encoder)
-        return None if layer is None else self.positions(layer)
+            read_map = layers.map_before_mean(self.encoder)
+        return read_map and replace(self, read_map=read_map, thread_safe=False)
 
     def positions(self, layer: str) -> NetworkReader:
         """Return the reader of a layer's feature map."""
-        return replace(self, encoder=self._layer(layer), keeps_positions=True, thread_safe=False)
+        encoder = self._layer(layer)
+        return replace(self, encoder=encoder, read_map=encoder.feature_map, thread_safe=False)
 
     def layer_for_parts(self, image: Image.Image) -> str:
         with _borrowed(self.encoder.network.module):

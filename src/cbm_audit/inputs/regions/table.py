@@ -11,14 +11,14 @@ import numpy as np
 import pandas as pd
 
 from cbm_audit.core.errors import InputError, reading, some
-from cbm_audit.core.names import id_key, name_key
+from cbm_audit.core.names import name_key
 from cbm_audit.data.regions import Box, Point
 from cbm_audit.inputs import formats
 from cbm_audit.inputs.readers import as_path
 from cbm_audit.inputs.regions.marks import Marks, box
 from cbm_audit.inputs.tables import cells, words
 from cbm_audit.inputs.tables.frame import Frame
-from cbm_audit.inputs.tables.ids import counts_rows
+from cbm_audit.inputs.tables.ids import counts_rows, id_of
 from cbm_audit.inputs.tables.sheets import read_delimited, read_workbook
 from cbm_audit.inputs.tables.text import read_text
 
@@ -183,12 +183,12 @@ def read_regions(source: pd.DataFrame | Path, id_column: str | None, box_format:
             shape = Point(*points[row].tolist())
         else:
             continue
-        if pd.isna(image) or not id_key(image) or names[row] is None:
+        if not id_of(image) or names[row] is None:
             empty = region_column if names[row] is None else id_column
             raise InputError(f"{frame.place(row, empty)}: is empty. Fill it in, or remove the row.")
-        marks.add(image, names[row], shape)
+        marks.add(id_of(image), names[row], shape)
         if sizes is not None:
-            marks.state_size(image, *sizes[row])
+            marks.state_size(id_of(image), *sizes[row])
     return marks
 
 

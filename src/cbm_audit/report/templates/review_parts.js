@@ -10,7 +10,7 @@ function place(marker, at) {
 function noteOn({skipped, click}) {
   if (skipped) return "This image can't be read, so it is skipped.";
   if (!click) return "Not answered yet.";
-  return `${click.x === null ? "Marked as not visible" : "Clicked"} by ${click.rater}. Answer again to correct it.`;
+  return `${click.x === null ? "You marked it as not visible" : "You clicked it"}. Answer again to correct it.`;
 }
 
 async function showImage() {
@@ -64,6 +64,7 @@ function moveRing(event, across, down) {
   const length = event.shiftKey ? FINE_STEP : STEP;
   ring = [across, down].map((sign, axis) => Math.min(Math.max(ring[axis] + sign * length, 0), 1));
   place(byId("ring"), ring);
+  picture.focus();  // or Enter would press the button that Tab left the focus on
 }
 
 picture.onclick = ({clientX, clientY, detail}) => {

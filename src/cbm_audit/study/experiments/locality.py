@@ -31,7 +31,11 @@ from cbm_audit.study.experiments.study_data import StudyData, labelled
 
 _COLUMNS = [
     *("concept", "verdict", "cause", "auroc", "region", "locality", "n_hidden"),
-    *(f"{name}{end}" for name in ("share_lost", "share_lost_elsewhere") for end in ("", "_low", "_high")),
+    *(
+        f"{name}{end}"
+        for name in ("share_lost", "share_lost_swapped", "share_lost_elsewhere")
+        for end in ("", "_low", "_high")
+    ),
     *("elsewhere", "relies_on"),
 ]
 _PANELS_ACROSS = 3
@@ -123,23 +127,21 @@ def _audited(evidence: Evidence, store: Store, rules: VerdictRules, seed: int, f
     case = prepare(replace(evidence, notes=(*evidence.notes, *details.get("notes", ()))), rules, seed)
     geometry, row_of = Geometry.from_json(details["geometry"]), {name: row for row, name in enumerate(ids)}
     rows = np.array([row_of[name] for name in details["images"]])
-    hidden, changed = np.split(evidence.model.project(store.read()), [geometry.sizes.size])
+    changes = geometry.changes()
+    hidden, changed = np.split(evidence.model.project(store.read()), [len(geometry.pairs(changes))])
     regions = {name_key(concept): tuple(names) for concept, names in details["regions"].items()}
     own = [regions.get(name_key(concept), ()) for concept in evidence.concepts]
-    judges, by_area = (
-        Judges.of(case, pd.Index(ids).get_indexer(case.samples.ids), len(ids)),
-        hidden.reshape(*geometry.sizes.shape, -1),
-    )
-    tested = judge_hiding(evidence.concepts, own, judges, rows, geometry, by_area, rules, seed)
+    judges = Judges.of(case, pd.Index(ids).get_indexer(case.samples.ids), len(ids))
+    tested = judge_hiding(case, own, judges, rows, geometry, geometry.by_change(changes, hidden).__getitem__)
     report = audit_with_hiding(case, tested, CHECKS)
     report.save(folder)
 
     exact = np.full(len(evidence.concepts), np.nan)
     for concept, name in enumerate(evidence.concepts):
-        if name in details["counterfactuals"]:
-            found = judges.hidden(concept, rows, changed[:, concept].reshape(len(rows), -1))
-            drops = found.drops[:, details["counterfactuals"].index(name)]
-            exact[concept] = share_of_gap(drops, found.scores, found.sides).value
+        if name in details["counterfactuals"] and concept < changed.shape[1]:
+            found, after = tested.hidden[concept], changed[:, concept].reshape(len(rows), -1)
+            drops, known = found.scores - after[:, details["counterfactuals"].index(name)], found.is_labelled
+            exact[concept] = share_of_gap(drops[known], found.scores[known], found.sides.select(known)).value
     return report.concepts.reindex(columns=_COLUMNS).assign(share_lost_counterfactual=exact)
 
 

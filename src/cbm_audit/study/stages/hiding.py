@@ -11,10 +11,11 @@ from cbm_audit.core.seeds import generator
 from cbm_audit.datasets import elements
 from cbm_audit.datasets.annotations import Annotations
 from cbm_audit.datasets.stored_images import Images, open_images
-from cbm_audit.locality.areas import HidingSettings, Patches
+from cbm_audit.locality.areas import HidingSettings
 from cbm_audit.locality.folder import ImageSet
 from cbm_audit.locality.matching import own_regions, regions_in
 from cbm_audit.locality.passes import CHUNK_ROWS, Passes
+from cbm_audit.locality.patches import Patches
 from cbm_audit.study.experiments.locality import Locality
 from cbm_audit.study.stages.arguments import Folder, Runtime, StoreTarget
 from cbm_audit.study.stages.backbones import checked_encoder
@@ -67,17 +68,16 @@ def hide_regions(
     elif scenes:
         regions = elements.regions(scenes.domain, scenes.seed, scenes.images, scenes.size)
         region_of = dict.fromkeys(concepts, elements.OBJECT) if regions.names == [elements.OBJECT] else region_of
-    # Matching by synonyms would change what a stored result holds, and so needs a new revision of the rule.
-    own = own_regions(concepts, regions.names if regions else [], region_of, synonyms=False)
+    own = own_regions(concepts, regions.names if regions else [], region_of)
     is_test = (known.rows["split"].reindex(pictures.ids) == "test").to_numpy()
     labels = np.where(is_test[:, None], known.concepts.reindex(pictures.ids).to_numpy(float), np.nan)
 
     encoder = checked_encoder(backbone, weights, space)
     settings = HidingSettings(experiment.images, experiment.point_radius, seed=0)
     patches = Patches.of(pictures, regions, own, labels, NetworkReader(encoder, "the backbone").view, settings)
-    if not len(patches.rows):
+    if not patches.hides_regions.any():
         raise InputError(f"{experiment.regions}: has no region for a test image with true labels. Give some.")
-    hidden = patches.passes()
+    hidden = patches.passes(patches.geometry.changes())
     changed = _counterfactuals(scenes, patches) if scenes else None
     arithmetic = Arithmetic.of(store, backbone.precision, runtime)
 
@@ -96,7 +96,7 @@ def hide_regions(
         arithmetic.recheck(code),
         images=[pictures.ids[row] for row in patches.rows],
         regions={concept: list(names) for concept, names in zip(concepts, own, strict=True)},
-        geometry=patches.geometry().as_json(),
+        geometry=patches.geometry.as_json(),
         counterfactuals=list(elements.CONCEPTS) if changed else [],
         **({"notes": regions.notes} if regions and regions.notes else {}),
         **arithmetic.details,
