@@ -35,8 +35,8 @@ from cbm_audit.locality.tables import Tables
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.models.importers import as_model
 from cbm_audit.models.parts import PartPooling
-from cbm_audit.repairs import refit
-from cbm_audit.repairs.base_scores import trusted_scores
+from cbm_audit.remedies import refit
+from cbm_audit.remedies.base_scores import trusted_scores
 from cbm_audit.repairs.evaluation import evaluate, losses
 from cbm_audit.repairs.from_arrays import cautions
 from cbm_audit.repairs.labels import Options, labels_to_fit, repair_concepts, repair_folds

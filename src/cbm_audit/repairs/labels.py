@@ -18,8 +18,8 @@ from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.ordering import arranged
 from cbm_audit.models.concept_model import ConceptModel
-from cbm_audit.repairs import refit
-from cbm_audit.repairs.base_scores import BaseScores, from_labeller, from_model, trusted_scores
+from cbm_audit.remedies import refit
+from cbm_audit.remedies.base_scores import BaseScores, from_labeller, from_model, trusted_scores
 from cbm_audit.repairs.evaluation import evaluate
 from cbm_audit.repairs.new_head import with_new_head
 from cbm_audit.solvers.basis import spread_of

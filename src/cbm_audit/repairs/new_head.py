@@ -14,7 +14,7 @@ from cbm_audit.data.samples import Samples
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.overlap import fitted_held_rows
 from cbm_audit.models.concept_model import ConceptModel
-from cbm_audit.repairs.base_scores import trained_on_truth
+from cbm_audit.remedies.base_scores import trained_on_truth
 from cbm_audit.solvers.elastic_net import fit_elastic_net, predict
 from cbm_audit.stats.intervals import Z, design_effect
 from cbm_audit.training.head_settings import with_fitted_head

@@ -8,7 +8,7 @@ import numpy as np
 from cbm_audit.core.folds import Folds
 from cbm_audit.core.parallel import run_all
 from cbm_audit.data.label_sample import LabelSample
-from cbm_audit.repairs.base_scores import BaseScores, midpoints
+from cbm_audit.remedies.base_scores import BaseScores, midpoints
 from cbm_audit.solvers import balanced
 from cbm_audit.solvers.basis import Basis, spread_of
 from cbm_audit.solvers.blending import blend_weights, cross_fitted_blend
