@@ -16,6 +16,7 @@ dependencies:
   - pandas>=2.2.2
   - pillow>=11
   - pyarrow>=16
+  - platformdirs>=4
   - pycocotools>=2.0.10
   - pydantic>=2.9
   - pyyaml>=6

@@ -19,6 +19,7 @@ dependencies:
   - pip
   - protobuf>=4.25
   - pyarrow>=16
+  - platformdirs>=4
   - pycocotools>=2.0.10
   - pydantic>=2.9
   - pytorch>=2.6

@@ -2,7 +2,8 @@
 
 import re
 import shlex
-from dataclasses import replace
+import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -83,7 +84,7 @@ def test_nothing_is_advised_and_no_backbone_blamed_where_the_labels_show_nothing
     assert roc_auc_score(truth[1000:], with_more) > found["auroc"].mean() + 0.05
     assert "backbone" not in set(found["cause"])
     unsettled = found[(found["cause"] == "undetermined") & (found["remedy"] == "")]
-    assert len(unsettled) >= 7 and unsettled["next_step"].str.contains(r"about [\d,]+ more images.*label_sheet").all()
+    assert len(unsettled) >= 7 and unsettled["next_step"].str.contains(r"Label more images.*label_sheet").all()
 
     rng = np.random.default_rng(1)
     noise = audit(values[:400], scores=rng.normal(size=(400, 40)), truth=rng.random((400, 40)) < 0.4).concepts
@@ -182,6 +183,9 @@ def test_the_audit_and_the_shift_repair_agree_on_a_turned_direction():
     source, target = values[:300], values[300:, ::-1]
     model = fit_model(source, truth[:300], method="pcbm")
     names = {"activations": target[:600], "truth": truth[300:900], "model": model}
+    outside = audit(**names, auxiliary=source, auxiliary_labels=truth[:300]).concepts.iloc[0]
+    assert (outside["remedy"], "Give a split" in outside["next_step"]) == ("", True)
+    names["split"] = np.repeat(["train", "test"], 300)
     row = audit(**names, auxiliary=source, auxiliary_labels=truth[:300]).concepts.iloc[0]
     assert (row["cause"], row["remedy"]) == ("shift", "new_site")
     assert row["auroc_auxiliary"] == pytest.approx(model.evaluation["auroc"][0])  # not of its training rows
@@ -296,11 +300,12 @@ def test_every_command_that_is_printed_runs(here):
         )
         commands = set(pd.read_csv(f"audit{number}/concepts.csv")["next_step"].str.extract("`(.*)`")[0].dropna())
         assert commands == set(re.findall(r"^ +(cbm-audit .*)$", said, re.MULTILINE))
+        assert len(re.findall(r"^ +cbm-audit repair", said, re.MULTILINE)) <= 1 and "--all-labels" not in said
         for command in commands:
             assert CliRunner().invoke(app, shlex.split(command)[1:], catch_exceptions=False).exit_code == 0
         ran += [shlex.split(command)[-1].partition(".")[0] for command in commands]
-    assert set(ran) == {"repaired", "repaired-balanced", "repaired-thresholds", "sheet", "audit-tuned"}
-    after = load_model("repaired-thresholds").concept_scores(values[900:])[:, 1] > 0
+    assert set(ran) == {"repaired", "sheet", "audit-tuned"}
+    after = load_model("repaired").concept_scores(values[900:])[:, 1] > 0
     assert balanced_accuracy_score(others[900:, 0], after) > 0.95
 
 
@@ -324,27 +329,69 @@ def test_a_concept_with_blanks_is_not_sent_for_new_images():
     assert "new images" in audit(scores=scores[:20], truth=truth[:20]).concepts["next_step"][1]
 
 
-def test_few_test_rows_get_advice_from_the_cross_validated_training_rows():
+def test_the_repair_also_takes_refits_whose_gain_is_too_uncertain_to_promise():
     values, truth, rng = concepts_in_features(rows=3000, width=200, count=10, strength=0.15)
     labels, split = flip(truth[:800], 0.15, rng), np.repeat(["test", "train"], [100, 700])
     names = {"activations": values[:800], "truth": named(labels), "split": split}
     model = fit_model(values[:800], named(labels), method="pcbm", split=split, examples=15)
-    found, unrecorded = (audit(**names, model=each).concepts for each in (model, replace(model, fitted=())))
-    assert found["verdict"].tolist() == unrecorded["verdict"].tolist()
-    assert (found["remedy"] != "").sum() >= max(8, (unrecorded["remedy"] != "").sum() + 2)
+    found = audit(**names, model=model).concepts
+    assert 0 < (found["remedy"] != "").sum() < 8
     repaired = follow(found["next_step"][found["remedy"] != ""].iloc[0], model=model, **names)
     before, after = (
         roc_auc_score(truth[800:], m.concept_scores(values[800:]), average=None) for m in (model, repaired)
     )
-    assert (after > before).all()
+    assert (after > before + 0.01).sum() >= 8 and (after > before - 1e-6).all()
 
 
-def test_two_different_repairs_are_never_sent_to_one_folder(here):
+def test_one_repair_applies_different_remedies_and_shows_the_gains_that_were_promised():
     rng = np.random.default_rng(0)
-    rivals = rng.random((1500, 2)) < 0.5
-    own = rng.random((1500, 2)) < np.where(rivals, 0.92, 0.08)
-    np.save("a.npy", rng.normal(size=(1500, 4)) + np.column_stack([6 * rivals, 1.5 * own]))
-    named(np.column_stack([own, rivals]) * 1.0).to_csv("t.csv", index=False)
-    linear(np.eye(4)[[0, 1, 0, 1]]).save("m.safetensors")
-    steps = audit("a.npy", model="m.safetensors", truth="t.csv").concepts["next_step"][:2]
-    assert steps.str.extract(r"--out (\S+)`")[0].tolist() == ["repaired-balanced", "repaired-balanced.2"]
+    rivals, others = rng.random((2, 3000, 2)) < 0.5
+    own = rng.random((3000, 2)) < np.where(rivals, 0.92, 0.08)
+    values = rng.normal(size=(3000, 7)) + np.column_stack([6 * rivals, 1.5 * own, 4 * others, np.zeros(3000)])
+    model = linear(np.eye(7)[[0, 1, 0, 1, 6, 5]], thresholds=[3, 3, 3, 3, 0, 6])
+    truth = named(np.column_stack([own, rivals, others]) * 1.0)
+    names = {"activations": values, "model": model, "truth": truth, "split": np.repeat(["train", "test"], 1500)}
+    promised = audit(**names).concepts
+    assert promised["remedy"].tolist() == ["balance", "balance", "", "", "refit", "threshold"]
+    (call,) = set(promised["next_step"].str.extract("`(cbm_audit.repair.*)`")[0].dropna())
+    with warnings.catch_warnings(action="error"):
+        shown = follow(f"`{call}`", **names).evaluation
+    has_remedy = promised["remedy"] != ""
+    assert shown["repaired"].tolist() == has_remedy.tolist()
+    assert shown["remedy_measure"][has_remedy].tolist() == promised["remedy_measure"][has_remedy].tolist()
+    np.testing.assert_allclose(shown["remedy_gain"][has_remedy], promised["remedy_gain"][has_remedy], atol=1e-6)
+    assert set(shown["outcome"][has_remedy]) == {"gain"}
+
+
+def test_without_training_labels_the_advice_is_to_label_some_and_that_leads_to_a_repair(here):
+    values, truth, _ = concepts_in_features(rows=900, width=8, count=1, strength=2)
+    ids = pd.Index([f"i{row}" for row in range(900)], name="id")
+    np.savez("a.npz", activations=values, ids=list(ids))
+    pd.DataFrame({"split": np.repeat(["test", "train"], [300, 600]), "species": np.arange(900) % 2}, ids).to_csv(
+        "m.csv"
+    )
+    labels = named(truth).set_axis(ids)
+    labels[:300].to_csv("t.csv")
+    linear(np.eye(8)[[7]]).save("m.safetensors")
+    given = {"model": "m.safetensors", "split": "m.csv", "classes": "m.csv", "class_column": "species"}
+    command = audit("a.npz", truth="t.csv", **given).concepts["next_step"][0].split("`")[1]
+    assert CliRunner().invoke(app, shlex.split(command)[1:], catch_exceptions=False).exit_code == 0
+    sheet = pd.read_csv("sheet/labels.csv", index_col="id")
+    assert sheet.index[sheet.iloc[:, 0].isna()].isin(ids[300:]).all()
+    assert audit("a.npz", truth=labels.loc[sheet.index], **given).concepts["remedy"][0] == "refit"
+
+
+def test_a_fit_and_a_repair_take_raters_and_a_rate_of_errors():
+    values, truth, rng = concepts_in_features(rows=2000, width=8, count=1, strength=4, prevalence=0.08)
+    raters = {name: named(flip(truth, 0.1, rng)) for name in "abc"}
+    long = pd.concat(table.assign(rater=name).rename_axis("id").reset_index() for name, table in raters.items())
+    for make in (
+        partial(fit_model, values, method="probe"),
+        lambda labels, **more: repair(values, None, labels, **more),
+    ):
+        assert make(raters["a"]).evaluation["verdict"][0] == "unfaithful"
+        assert make(raters["a"], label_error=0.1).evaluation["verdict"][0] == "at risk"
+        for several in (raters, long):
+            model = make(several)
+            assert model.evaluation["verdict"][0] != "unfaithful"
+            assert roc_auc_score(truth, model.concept_scores(values)) > 0.99

@@ -2,9 +2,9 @@
 
 import os
 import shlex
-from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from numbers import Real
 from pathlib import Path
 from typing import Any
 
@@ -19,8 +19,8 @@ from cbm_audit.storage.atomic import numbered_names
 
 # Which of an audit's inputs each command takes.
 _TAKES = {
-    "repair": ("activations", "truth", "model", "scores", "surrogate", "classes", "split", "groups"),
-    "sheet": ("activations", "scores", "model", "surrogate", "truth", "split", "groups", "images"),
+    "repair": ("activations", "truth", "model", "scores", "surrogate", "classes", "split", "groups", "thresholds"),
+    "sheet": ("activations", "scores", "model", "surrogate", "truth", "classes", "split", "groups", "images"),
     "check": ("activations", "scores", "truth", "classes", "predictions", "split", "groups", "images"),
     "review": ("images", "scores", "activations", "model", "split", "classes", "groups"),
 }
@@ -39,7 +39,8 @@ def _is_path(value: Any) -> bool:
 
 
 def _is_on_disk(value: Any) -> bool:
-    return all(map(_is_path, value.values())) if names_raters(value) else _is_path(value)
+    """Whether an input can be written on a command line."""
+    return all(map(_is_path, value.values())) if names_raters(value) else _is_path(value) or isinstance(value, Real)
 
 
 def _words(keyword: str, value: Any) -> list[str]:
@@ -86,7 +87,7 @@ def _review(sources: Sources, case: Case) -> str:
         inputs.pop("activations", None)
     paths = {name: value if _is_path(value) else name.upper() for name, value in inputs.items()}
     reading = {name: value for name, value in sources.reading.items() if value}
-    return command_line("review", paths | reading | {"out": "review"})
+    return command_line("review", paths | reading | {"out": _out("review", set())})
 
 
 def _out(name: str, taken: set[Path]) -> str:
@@ -97,8 +98,9 @@ def _out(name: str, taken: set[Path]) -> str:
 
 
 def _sheet(action: Action, case: Case, sources: Sources, taken: set[Path]) -> str:
-    """Return the command that draws rows to label, or nothing if every held-out row is labelled already."""
-    options, is_free = dict(action.options), case.judges.all(axis=1)
+    """Return the command that draws rows to label, or nothing if all that it could draw are labelled already."""
+    options = dict(action.options)
+    is_free = case.samples.is_train if options.get("for_repair") else case.judges.all(axis=1)
     if not case.truth.is_uniform or case.truth.lacks_weights:  # a review's answers can't join a table
         options["truth"] = None
     if "truth" not in options:
@@ -107,32 +109,26 @@ def _sheet(action: Action, case: Case, sources: Sources, taken: set[Path]) -> st
     return _runnable(sources, "sheet", options, _out("sheet", taken)) if options["budget"] else ""
 
 
-def _repair(action: Action, concepts: list[str], case: Case, sources: Sources, taken: set[Path]) -> str:
-    options, samples, truth = dict(action.options), case.samples, case.truth
-    if "only_thresholds" in options and case.evidence.model is None:
-        can_tune = truth.is_uniform and samples.is_train[truth.rows].sum() >= samples.is_test[truth.rows].sum()
-        tuned = {"thresholds": "tuned", "rules": case.rules.changes}
-        return _runnable(sources, "check", tuned, _out("audit-tuned", taken)) if can_tune else ""
-    folder = "repaired"
-    if "only_thresholds" in options:
-        options |= {"concepts": concepts, "surrogate": None}
-        folder = "repaired-thresholds"
-    elif "balance_within" in options:
-        options["concepts"] = concepts
-        folder = "repaired-balanced"
-    return _runnable(sources, "repair", options, _out(folder, taken))
-
-
-def _command(action: Action | None, concepts: list[str], case: Case, sources: Sources | None, taken: set[Path]) -> str:
+def _command(action: Action | None, case: Case, sources: Sources | None, taken: set[Path]) -> str:
     if action and action.command == "repair-parts":  # it has its own inputs
         return command_line(action.command, {**action.options, "out": _out("repaired-parts", taken)})
     if action is None or sources is None:
         return ""
-    return (
-        _sheet(action, case, sources, taken)
-        if action.command == "sheet"
-        else _repair(action, concepts, case, sources, taken)
-    )
+    if action.command == "sheet":
+        return _sheet(action, case, sources, taken)
+    settings = {"rules": case.rules.changes, "seed": case.seed}
+    if action.command == "check":
+        return _runnable(sources, "check", {"thresholds": "tuned"} | settings, _out("audit-tuned", taken))
+    return _runnable(sources, "repair", {"best_remedies": True} | settings, _out("repaired", taken))
+
+
+def _with_one_repair(actions: list[Action | None], seed: int) -> list[Action | None]:
+    """Where some concepts need the repair at parts, let that apply the others' remedies too."""
+    parts = next((action for action in actions if action and action.command == "repair-parts"), None)
+    if parts is None or Action("repair") not in actions:
+        return actions
+    both = Action(parts.command, {**parts.options, "best_remedies": True} | ({"seed": seed} if seed else {}))
+    return [both if action in (parts, Action("repair")) else action for action in actions]
 
 
 @dataclass(frozen=True)
@@ -147,17 +143,17 @@ class NextStep:
 
 def next_steps(verdicts: Sequence[Verdict], case: Case, sources: Sources | None) -> list[NextStep]:
     """Render each verdict's step. Concepts with the same action share one command."""
-    sharing: dict[str, set[str]] = defaultdict(set)
-    for concept, verdict in zip(case.concepts, verdicts, strict=True):
-        sharing[repr(verdict.step.action)].add(concept)
-    actions = {repr(verdict.step.action): verdict.step.action for verdict in verdicts}
-    taken: set[Path] = set()
-    commands = {key: _command(action, sorted(sharing[key]), case, sources, taken) for key, action in actions.items()}
-    rendered = []
-    for verdict, has_blank in zip(verdicts, (np.isnan(case.truth.table) & case.judges).any(axis=0), strict=True):
-        step, command = verdict.step, commands[repr(verdict.step.action)]
-        if sources and not command and step.action and step.action.command == "sheet":
-            step = replace(step, kinds=(*step.kinds, "fill_blanks" if has_blank else "new_images"))
+    actions, taken = _with_one_repair([verdict.step.action for verdict in verdicts], case.seed), set[Path]()
+    distinct = {repr(action): action for action in actions}
+    commands = {key: _command(action, case, sources, taken) for key, action in distinct.items()}
+    rendered, has_blanks = [], (np.isnan(case.truth.table) & case.judges).any(axis=0)
+    for verdict, action, has_blank in zip(verdicts, actions, has_blanks, strict=True):
+        step, command = verdict.step, commands[repr(action)]
+        if sources and not command and action and action.command == "sheet":
+            instead = "no_training_rows" if action.options.get("for_repair") else "new_images"
+            step = replace(
+                step, kinds=(*step.kinds, "fill_blanks" if has_blank and instead == "new_images" else instead)
+            )
         rendered.append(NextStep(steps.in_words(step), command))
     return rendered
 

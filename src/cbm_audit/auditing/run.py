@@ -89,6 +89,7 @@ def audit(
         auxiliary_labels=auxiliary_labels,
         auxiliary_groups=auxiliary_groups,
         images=images,
+        thresholds=thresholds,
         reading=reading,
     )
     evidence = load(sources, "audit")

@@ -8,14 +8,6 @@ import typer
 import cbm_audit
 from cbm_audit.cli import images as from_images
 from cbm_audit.cli import options
-from cbm_audit.core.errors import InputError
-
-
-def _rules(settings: list[str]) -> dict[str, float]:
-    try:
-        return {name.strip(): float(value) for name, value in (setting.split("=") for setting in settings)}
-    except ValueError:
-        raise InputError(f"--rule got {settings}. Write NAME=NUMBER, as in --rule good_auroc=0.95.") from None
 
 
 @options.with_groups
@@ -38,9 +30,7 @@ def check(
     region_options: from_images.RegionOptions,
     reading: options.Reading,
     measure: Annotated[list[str] | None, options.name_option("Also report ois, ctl, icl or nec. Repeatable.")] = None,
-    rule: Annotated[
-        list[str] | None, typer.Option(metavar="NAME=NUMBER", help="Change a verdict rule. Repeatable.")
-    ] = None,
+    rules: options.Rules,
     seed: options.Seed = 0,
     fail_on_unfaithful: Annotated[
         bool, typer.Option("--fail-on-unfaithful", help="Exit with 1 if any concept is.")
@@ -66,7 +56,7 @@ def check(
         **auxiliary,
     }
     outputs.AUDIT.check(out, inputs)
-    keywords: dict[str, Any] = inputs | reading | {"seed": seed, "rules": _rules(rule or []), "measures": measure or ()}
+    keywords: dict[str, Any] = inputs | reading | {"seed": seed, "rules": rules, "measures": measure or ()}
     if scorer is None and image_options["backbone"] is None:
         from_images.refuse_unused(image_options | region_options)
         report = cbm_audit.audit(**keywords)
@@ -93,8 +83,8 @@ def sheet(
         Path | None, options.file_option("Concept names, one a line. By default, those of the other inputs.")
     ] = None,
     images: options.Images = None,
-    split: options.Split = None,
-    groups: options.Groups = None,
+    rows: options.Rows,
+    for_repair: Annotated[bool, typer.Option("--for-repair", help="Draw training rows instead.")] = False,
     reading: options.Reading,
     seed: options.Seed = 0,
 ) -> None:
@@ -104,7 +94,9 @@ def sheet(
     says what size of error that many labels can detect.
     """
     labelled = options.truth_or_raters(truth, rater)
-    given = reading | {"scores": scores, "surrogate": surrogate, "truth": labelled, "split": split, "groups": groups}
+    given: dict[str, Any] = (
+        reading | rows | {"scores": scores, "surrogate": surrogate, "truth": labelled, "for_repair": for_repair}
+    )
     print(
         cbm_audit.label_sheet(activations, concepts, out, budget=budget, images=images, model=model, seed=seed, **given)
     )

@@ -147,6 +147,7 @@ def repair_parts(
     layer: Layer = "output",
     pooling: Pooling = None,
     part_layer: Annotated[str | None, options.name_option("The feature map to pool at parts.")] = None,
+    best_remedies: options.BestRemedies = False,
     reading: options.Reading,
     seed: options.Seed = 0,
 ) -> None:
@@ -155,6 +156,7 @@ def repair_parts(
     Regions for about 50 training images are enough. Writes model.safetensors and evaluation.csv.
     """
     network: dict[str, Any] = {"layer": layer, "pooling": pooling, "part_layer": part_layer, "cache": out / _CACHE}
+    network["best_remedies"] = best_remedies
     repair = partial(cbm_audit.repair_parts, images, backbone, seed=seed, **network, **reading, **region_options)
     file = save_repair(repair, out, model=model, truth=truth, regions=regions, region_of=region_of, **rows)
     print(f"The model is {file}. Audit it with `cbm-audit check --images`.")

@@ -14,7 +14,9 @@ from cbm_audit.core.errors import InputError, some
 def fit(
     *,
     activations: options.Activations,
-    labels: Annotated[Path, options.file_option("Concept labels, or a labeller's scores.")],
+    labels: Annotated[Path | None, options.file_option("Concept labels, or a labeller's scores.")] = None,
+    rater: options.Raters = None,
+    label_error: options.LabelError = 0,
     method: Annotated[str, typer.Option(metavar="NAME", help="pcbm, lfcbm, vlgcbm or probe.", show_default=False)],
     out: options.Out,
     rows: options.Rows,
@@ -33,11 +35,13 @@ def fit(
     from cbm_audit.models.concept_model import save_result
     from cbm_audit.models.model_file import FILE_NAME, FIT_OUTPUTS
 
-    FIT_OUTPUTS.check(out, labels, rows)
+    if (tables := options.truth_or_raters(labels, rater)) is None:
+        raise InputError("Give --labels, or --rater NAME=FILE for each rater.")
+    FIT_OUTPUTS.check(out, tables, rows)
     given = options.pairs(setting, "--set", "NAME=VALUE", "examples=200")
     settings = {name.strip().replace("-", "_"): value for name, value in given.items()}
-    keywords: dict[str, Any] = settings | rows | reading | {"method": method, "seed": seed}
-    model = cbm_audit.fit_model(activations, labels, **keywords)
+    keywords: dict[str, Any] = settings | rows | reading | {"method": method, "seed": seed, "label_error": label_error}
+    model = cbm_audit.fit_model(activations, tables, **keywords)
     save_result(model, out, FIT_OUTPUTS)
     head = " and a head" if model.head else ""
     print(f"Fitted {len(model.concept_names)} concepts{head}. The model is {out / FILE_NAME}")

@@ -176,6 +176,20 @@ def _auxiliary_set(
     return {"auxiliary": auxiliary, "auxiliary_labels": auxiliary_labels, "auxiliary_groups": auxiliary_groups}
 
 
+def _rules(
+    rule: Annotated[
+        list[str] | None, typer.Option(metavar="NAME=NUMBER", help="Change a verdict rule. Repeatable.")
+    ] = None,
+) -> dict[str, float]:
+    try:
+        return {name.strip(): float(value) for name, value in (setting.split("=") for setting in rule or ())}
+    except ValueError:
+        raise InputError(f"--rule got {rule}. Write NAME=NUMBER, as in --rule good_auroc=0.95.") from None
+
+
+LabelError = Annotated[float, typer.Option(metavar="SHARE", help="Of the true labels that are wrong, if known.")]
+BestRemedies = Annotated[bool, typer.Option("--best-remedies", help="Give each concept the remedy that check advises.")]
+Rules = Annotated[dict[str, float], Group(_rules)]
 Truth = Annotated[Any, Group(truth_or_raters)]
 # Each of these is a dict of keywords for the public functions.
 Reading = Annotated[dict[str, Any], Group(how_to_read)]

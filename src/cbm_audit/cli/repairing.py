@@ -50,6 +50,9 @@ def repair(
     balance_within: Annotated[str | None, typer.Option(metavar="WHAT", help=_BALANCE)] = None,
     only_thresholds: Annotated[bool, typer.Option("--only-thresholds", help="Keep the model's directions.")] = False,
     all_labels: Annotated[bool, typer.Option("--all-labels", help="Fit on the labels of test rows too.")] = False,
+    best_remedies: options.BestRemedies = False,
+    rules: options.Rules,
+    label_error: options.LabelError = 0,
     reading: options.Reading,
     seed: options.Seed = 0,
 ) -> None:
@@ -64,17 +67,20 @@ def repair(
         "balance_within": balance_within,
         "only_thresholds": only_thresholds,
         "all_labels": all_labels,
+        "best_remedies": best_remedies,
     }
     given = rows | auxiliary | {"model": model, "truth": truth, "surrogate": surrogate, "scores": scores}
     if model and auxiliary["auxiliary"] and not (truth and surrogate) and not any(how.values()):
         call = partial(cbm_audit.repair_shift, target=activations, seed=seed, **reading)
         unused = {name: given.pop(name) for name in ("surrogate", "classes", "scores")}
+        unused |= {"thresholds": thresholds, "rule": rules, "label_error": label_error}
     elif truth:
+        how |= {"thresholds": thresholds, "rules": rules, "label_error": label_error}
         call = partial(cbm_audit.repair, activations, seed=seed, **how, **reading)
         unused = {name: given.pop(name) for name in auxiliary}
     else:
         raise InputError("Nothing to repair with. Give --truth, or for shift --model and --auxiliary.")
-    for name, value in (unused | {"class_concepts": class_concepts, "thresholds": thresholds}).items():
+    for name, value in (unused | {"class_concepts": class_concepts}).items():
         if value:
             print(f"Warning: This kind of repair doesn't use --{name.replace('_', '-')}.")
     file = save_repair(call, out, **given)

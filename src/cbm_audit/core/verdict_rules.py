@@ -45,7 +45,8 @@ class VerdictRules:
         return {name: value for name, (value, default) in values.items() if value != default}
 
     @classmethod
-    def of(cls, changes: Mapping[str, float] | None, origin: str = "rules") -> "VerdictRules":
+    def of(cls, changes: Mapping[str, float] | None, origin: str = "rules", label_error: float = 0) -> "VerdictRules":
+        changes = {**(changes or {}), "label_error": label_error} if label_error else changes
         names = [field.name for field in fields(cls)]
         for name, value in (changes or {}).items():
             if name not in names:

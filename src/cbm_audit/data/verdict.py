@@ -54,7 +54,7 @@ def because(kind: str, /, **values: Any) -> Reason:
 class Action:
     """The command that carries out a step. The user's own inputs are added when it is printed."""
 
-    command: Literal["repair", "repair-parts", "sheet"]
+    command: Literal["repair", "repair-parts", "sheet", "check"]
     options: Mapping[str, Any] = field(default_factory=dict)
 
 

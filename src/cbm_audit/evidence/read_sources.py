@@ -13,7 +13,7 @@ from cbm_audit.evidence.predictions import read_predictions
 from cbm_audit.evidence.sources import Sources
 from cbm_audit.inputs import readers
 from cbm_audit.inputs.joins import RowJoin
-from cbm_audit.inputs.raters import as_ratings
+from cbm_audit.inputs.raters import as_labels_to_fit, as_ratings
 from cbm_audit.inputs.tables.settings import TableSettings
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.models.importers import as_model
@@ -89,6 +89,8 @@ def read_sources(sources: Sources, *, share_concepts: bool = True) -> ReadSource
     if sources.surrogate is not None:
         after_truth = settings.after(scores, *ratings.values())
         surrogate = readers.as_labels(sources.surrogate, "surrogate", concepts=names, settings=after_truth)
+    if sources.labels is not None:
+        ratings, surrogate = as_labels_to_fit(sources.labels, settings)
     if "split" in columns:
         columns["split"] = readers.split_parts(columns["split"], options)
 

@@ -41,12 +41,25 @@ def _by_vote(labels: Labels) -> dict[str, Labels]:
     }
 
 
-def as_ratings(source: Any, concepts: list[str] | None, settings: TableSettings) -> dict[str, Labels]:
-    """Read each rater's labels, by name."""
+def _by_rater(
+    source: Any, role: str, concepts: list[str] | None, settings: TableSettings
+) -> tuple[dict[str, Labels], Any]:
+    """Return each rater's labels if the source names raters, and the source as parsed."""
     read = partial(as_labels, binary=True, concepts=concepts, settings=settings)
     if names_raters(source):
-        return {str(name): read(table, f"truth of {name}") for name, table in source.items()}
-    given = parsed_labels(source, "truth", concepts, settings)
-    if isinstance(given, Frame) and (frames := by_rater(given, settings)):
-        return {name: read(frame, "truth") for name, frame in frames.items()}
-    return _by_vote(read(given, "truth", votes=True))
+        return {str(name): read(table, f"{role} of {name}") for name, table in source.items()}, None
+    given = parsed_labels(source, role, concepts, settings)
+    frames = by_rater(given, settings) if isinstance(given, Frame) else {}
+    return {name: read(frame, role) for name, frame in frames.items()}, given
+
+
+def as_ratings(source: Any, concepts: list[str] | None, settings: TableSettings) -> dict[str, Labels]:
+    """Read each rater's labels, by name."""
+    raters, given = _by_rater(source, "truth", concepts, settings)
+    return raters or _by_vote(as_labels(given, "truth", binary=True, concepts=concepts, settings=settings, votes=True))
+
+
+def as_labels_to_fit(source: Any, settings: TableSettings) -> tuple[dict[str, Labels], Labels | None]:
+    """Read a fit's labels: either each rater's, or else one table, which may hold a labeller's scores."""
+    raters, given = _by_rater(source, "labels", None, settings)
+    return raters, None if raters else as_labels(given, "labels", settings=settings)

@@ -112,7 +112,7 @@ def audit_images(
     sources |= {"layer": None if layer == "output" else layer, "pooling": pooling}
     marked = set(compress(folder.ids, outline.population.is_train)).intersection(places.shapes if places else ())
     repair = _repair_action(sources, given) if saved and len(marked) >= MIN_MARKED else None
-    report = audit_with_hiding(case, tested, checks, _for_commands(evidence, given, images, model), repair)
+    report = audit_with_hiding(case, tested, checks, _for_commands(evidence, given, images, model, thresholds), repair)
     shown = (
         [report_maps(report.concepts, maps, scorer, folder, judges_in(folder, case), tested, kept)] if maps > 0 else []
     )
@@ -196,12 +196,12 @@ def _notes(evidence: Evidence, reader: Reader, names: list[str] | None, cache: P
     return notes
 
 
-def _for_commands(evidence: Evidence, given: Tables, images: Any, model: Any) -> Sources | None:
-    """Commands on arrays can only be printed if the activations are in a file, and would drop a model's parts."""
+def _for_commands(evidence: Evidence, given: Tables, images: Any, model: Any, thresholds: Any) -> Sources | None:
+    """Commands on arrays can only be printed if the activations are in a file."""
     store = Path(evidence.samples.activations.origin)
-    if evidence.model is None or evidence.model.parts or not store.exists():
+    if evidence.model is None or not store.exists():
         return None
-    return Sources(store, model=model, images=images, reading=given.reading, **given.data)
+    return Sources(store, model=model, images=images, thresholds=thresholds, reading=given.reading, **given.data)
 
 
 def _repair_action(sources: dict[str, Any], given: Tables) -> Action | None:

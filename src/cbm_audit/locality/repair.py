@@ -10,17 +10,17 @@ from typing import Any
 import numpy as np
 
 from cbm_audit.auditing.case import MODEL, Case
-from cbm_audit.core.arrays import padded
 from cbm_audit.core.errors import InputError, some
-from cbm_audit.core.groups import with_their_groups
 from cbm_audit.core.parallel import map_rows
 from cbm_audit.core.seeds import sample_by_id
+from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.fitted import FittedRows
 from cbm_audit.data.given import Activations
 from cbm_audit.data.regions import Regions
 from cbm_audit.evidence.copies import with_copies_grouped
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.evidence.overlap import fitted_rows
+from cbm_audit.evidence.overlap import cross_validated_scores, fitted_rows
+from cbm_audit.evidence.views import scores_of
 from cbm_audit.locality.areas import MAX_IMAGES, POINT_RADIUS, HidingSettings
 from cbm_audit.locality.check import with_hiding
 from cbm_audit.locality.extraction import activations_of
@@ -35,12 +35,10 @@ from cbm_audit.locality.tables import Tables
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.models.importers import as_model
 from cbm_audit.models.parts import PartPooling
-from cbm_audit.remedies import refit
-from cbm_audit.remedies.base_scores import trusted_scores
-from cbm_audit.repairs.evaluation import evaluate, losses
+from cbm_audit.remedies.refitter import Fix, Refitter, labels_to_fit
+from cbm_audit.repairs.evaluation import losses
 from cbm_audit.repairs.from_arrays import cautions
-from cbm_audit.repairs.labels import Options, labels_to_fit, repair_concepts, repair_folds
-from cbm_audit.repairs.new_head import with_new_head
+from cbm_audit.repairs.labels import Options, Plan, apply_plan, repair_concepts
 from cbm_audit.solvers.classifiers import has_both_sides
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.vision.reader import NetworkReader
@@ -62,6 +60,7 @@ def repair_parts(
     split: Any = None,
     groups: Any = None,
     part_layer: str | None = None,
+    best_remedies: bool = False,
     max_images: int = MAX_IMAGES,
     point_radius: float = POINT_RADIUS,
     cache: str | os.PathLike[str] | None = None,
@@ -83,6 +82,7 @@ def repair_parts(
     Args:
         part_layer: the feature map to pool. An earlier one is more local and less accurate. By default it is the last
             with 12 to 23 positions a side.
+        best_remedies: also give the other concepts the remedies that an audit advises, as `repair` does.
         Others are as for `audit_images`.
     """
     if truth is None or regions is None:
@@ -93,7 +93,7 @@ def repair_parts(
     if old and old.parts:
         raise InputError(f"{old.origin}: is part-pooled already. Give the model that it was made from, or none.")
     places, outline = given.regions(folder, regions), given.outline(folder, "all to fit")
-    labelled = has_both_sides(labels_to_fit(outline, Options()).labels, _MIN_PER_SIDE)
+    labelled = has_both_sides(labels_to_fit(outline).labels, _MIN_PER_SIDE)
     names = [name for name, is_labelled in zip(outline.concepts, labelled, strict=True) if is_labelled]
     own = own_regions([*names, *outline.concepts, *(old.concept_names if old else [])], places.names, region_of)
     wanted = sorted(set(filter(None, own[: len(names)])))
@@ -117,17 +117,17 @@ def repair_parts(
             f"{old.origin} was also fitted on images outside {folder.origin}. The result has no record of those, so "
             "don't audit it on them."
         )
-    if old is None or old.directions is None:
-        plain = with_copies_grouped(given.evidence(usual, model=repair_concepts(plain, seed)))
-    wide = _widened(plain, features)
-    own = own_regions(wide.concepts, places.names, region_of)
+    first = None
+    if best_remedies or old is None or old.directions is None:
+        first = repair_concepts(plain, seed, Options(best_remedies=best_remedies))
+    own = own_regions(plain.concepts, places.names, region_of)
     part_of = np.array([parts.index(part) if part in parts else -1 for part in own])
 
     def tested(case: Case) -> Case:
         scorer = Scorer.of(case.get(MODEL), reader, folder)
         return with_hiding(case, run_hiding(case, scorer, folder, places, own, settings, kept))
 
-    repaired = _refitted(plain, wide, part_of, pooled, seed, tested)
+    repaired = _at_parts(plain, first, features, part_of, pooled, seed, tested)
 
     assert repaired.evaluation is not None
     repaired.evaluation["region"] = [" + ".join(part) for part in own]
@@ -182,57 +182,48 @@ def _find_parts(positions: NetworkReader, images: ImageSet, places: Regions, par
     return PartPooling(positions.encoder.layer, fit_finders(maps.reshape(count, -1, width), targets))
 
 
-def _widened(plain: Evidence, features: Activations) -> Evidence:
-    """The same evidence and model on the wider activations. The model's record is written anew, in their terms."""
-    old, samples = plain.model, replace(plain.samples, activations=features)
-    assert old is not None
+def _widened(model: ConceptModel, plain: Evidence, features: Activations, parts: PartPooling) -> Evidence:
+    """Return the evidence with that model on the wider activations. Its record is written anew, in their terms."""
+    samples = replace(plain.samples, activations=features)
 
     def wider(layer: Linear) -> Linear:
         return Linear(np.pad(layer.weights, ((0, 0), (0, samples.width - plain.samples.width))), layer.bias)
 
-    record = FittedRows.of(features, *fitted_rows(old, plain.samples))
+    for_concepts, for_head = fitted_rows(model, plain.samples)
+    record, rows = FittedRows.of(features, for_concepts, for_head), for_concepts.any(axis=1) | for_head
+    folds = np.zeros(rows.sum(), dtype=int)  # the scores of rows whose folds split a group are unknown already
+    record = replace(record, scores=cross_validated_scores(model, plain.samples)[rows], folds=folds)
     model = replace(
-        old,
-        layers=(wider(old.layers[0]),),
-        residual=old.residual and wider(old.residual),
+        model,
+        layers=(wider(model.layers[0]),),
+        residual=model.residual and wider(model.residual),
         space=features.space,
         fitted=(record,),
-    )
-    return replace(plain, samples=samples, population=samples, model=model)
-
-
-def _refitted(
-    plain: Evidence, wide: Evidence, part_of: np.ndarray, parts: PartPooling, seed: int, tested: Callable[[Case], Case]
-) -> ConceptModel:
-    """`part_of` has each concept's position among the parts, or -1 for the usual activations, which come first."""
-    old, samples, count = wide.model, wide.samples, len(wide.concepts)
-    assert old is not None and plain.model is not None
-    truth, missing = labels_to_fit(wide, Options()), count - len(old.concept_names)
-    is_new = np.arange(count) >= len(old.concept_names)
-    changed = ((part_of >= 0) | is_new) & has_both_sides(truth.labels, _MIN_PER_SIDE)
-    folds = repair_folds(truth, seed)
-    before = padded(trusted_scores(plain.model, plain)[0], count), padded(old.thresholds, count)
-    weights, bias = np.pad(old.layers[0].weights, ((0, missing), (0, 0))), np.pad(old.layers[0].bias, (0, missing))
-    values, out_of_fold = samples.read(truth.rows), before[0][truth.rows]
-    edges = [0, *range(plain.samples.width, samples.width + 1, parts.finders.shape[1])]
-    weights[changed] = 0
-    for part in np.unique(part_of[changed]):
-        concepts, block = np.flatnonzero(changed & (part_of == part)), slice(edges[part + 1], edges[part + 2])
-        no_model = np.zeros(len(concepts), dtype=bool)
-        found = refit.combined(values[:, block], truth.of_concepts(concepts), folds, None, None, no_model)
-        weights[concepts, block], bias[concepts] = found.layer.weights, found.layer.bias
-        out_of_fold[:, concepts] = found.out_of_fold
-
-    used = with_their_groups(samples.groups, ~np.isnan(truth.table) & changed)
-    model = ConceptModel(
-        wide.concepts,
-        (Linear(weights, bias),),
-        np.where(changed, 0.0, before[1]),
-        space=samples.activations.space,
-        fitted=(old.fitted[0].inherited(count), FittedRows.of(samples.activations, used)),
-        has_unrecorded_fit=not plain.model.records_every_fit,
-        repairs=(*old.repairs, "labels", "parts"),
+        has_unrecorded_fit=not model.records_every_fit,
+        repairs=(*model.repairs, "parts"),
         parts=parts,
     )
-    table = evaluate(model, wide, before, truth.rows, out_of_fold, seed, tested)
-    return with_new_head(replace(model, evaluation=table.assign(repaired=changed)), wide, seed)
+    wide = replace(plain, samples=samples, population=samples, model=model, surrogate=None)
+    return replace(wide, scores=scores_of(model, wide))
+
+
+def _at_parts(
+    plain: Evidence,
+    first: ConceptModel | None,
+    features: Activations,
+    part_of: np.ndarray,
+    parts: PartPooling,
+    seed: int,
+    tested: Callable[[Case], Case],
+) -> ConceptModel:
+    """Fit each concept at its part, whose position `part_of` has, or -1. The others are those of `first`, if given."""
+    start = first or plain.model
+    assert start is not None
+    wide, truth = _widened(start, plain, features, parts), labels_to_fit(plain)
+    blocks = parts.blocks(wide.samples.width)
+    refitter = replace(Refitter.of(wide, truth, seed), blocks=[blocks[part + 1] for part in part_of])
+    concepts = np.flatnonzero((part_of >= 0) & has_both_sides(truth.labels, _MIN_PER_SIDE)).tolist()
+    before = Refitter.of(
+        plain if plain.model else replace(plain, model=start, scores=scores_of(start, plain)), truth, seed
+    )
+    return apply_plan(refitter, Plan(dict.fromkeys(concepts, Fix()), before=before.before), VerdictRules(), tested)

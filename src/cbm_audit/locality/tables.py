@@ -27,7 +27,9 @@ class Tables:
     def of(cls, keywords: dict[str, Any]) -> "Tables":
         for_regions = vars(RegionOptions())
         known = [
-            name for name in (*vars(Sources()), *READING_OPTIONS, *for_regions) if name not in ("scores", "reading")
+            name
+            for name in (*vars(Sources()), *READING_OPTIONS, *for_regions)
+            if name not in ("scores", "reading", "thresholds", "labels")
         ]
         if unknown := [name for name in keywords if name not in known]:
             raise InputError(f"There is no keyword {unknown[0]!r}. {choices(unknown[0], known)}")

@@ -21,6 +21,7 @@ Model = TypeVar("Model", bound=ModelRecord)
 FILE_NAME = "model.safetensors"
 
 FORMAT_VERSION = 3
+_TABLES = ("evaluation", "options", "price")
 _STORED_AS = {"fingerprints": "prints"}  # the fields of a record whose key in the file differs
 
 
@@ -63,8 +64,10 @@ def write_model(model: ModelRecord, path: Path) -> None:
         "has_unrecorded_fit": model.has_unrecorded_fit,
         "part_layer": model.parts.layer if model.parts else None,
         "fitted": [{"from_labeller": record.from_labeller} for record in model.fitted],
-        "evaluation": None if model.evaluation is None else model.evaluation.to_dict("list"),
+        "features": model.features,
+        "extraction": model.extraction,
     }
+    about |= {name: None if (table := getattr(model, name)) is None else table.to_dict("list") for name in _TABLES}
     text = json.dumps(about)
     write_bytes(path, save(arrays, metadata={"cbm_audit": text, "checksum": _checksum(text, arrays)}))
 
@@ -126,7 +129,9 @@ def read_model(path: Path, model_type: type[Model]) -> Model:
             residual=parts.get("residual"),
             space=about["space"],
             scores_are_standardised=about["scores_are_standardised"],
-            evaluation=None if about["evaluation"] is None else pd.DataFrame(about["evaluation"]),
+            features=about.get("features"),
+            extraction=about.get("extraction"),
+            **{name: None if about.get(name) is None else pd.DataFrame(about[name]) for name in _TABLES},
             fitted=_records(about, arrays) if about["format_version"] > 1 else _records_of_format_1(about),
             has_unrecorded_fit=about.get("has_unrecorded_fit", False),
             predates_records=about["format_version"] == 1,

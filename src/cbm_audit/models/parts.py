@@ -1,6 +1,7 @@
 """What a part-pooled model reads beside its backbone's usual activations."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -17,3 +18,8 @@ class PartPooling:
 
     layer: str
     finders: np.ndarray  # (P, d), the f of each part
+
+    def blocks(self, width: int) -> list[tuple[int, int]]:
+        """Return the ranges that the usual features, and then each part's, take up among `width` activations."""
+        edges = [0, *range(width - self.finders.size, width + 1, self.finders.shape[1])]
+        return list(pairwise(edges))

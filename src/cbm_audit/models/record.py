@@ -30,6 +30,10 @@ class ModelRecord:
     origin: str = "the model"
     backbone: str | None = None  # as another tool's folder names it, for messages
     parts: PartPooling | None = None  # it also reads features that are pooled at parts
+    features: str | None = None  # the name of the features that `build` chose
+    extraction: dict[str, str] | None = None  # the settings of the backbone that gives those, if it has a name
+    options: pd.DataFrame | None = None  # all the features that it tried
+    price: pd.DataFrame | None = None  # class accuracy with and without its bottleneck
 
     @property
     def records_every_fit(self) -> bool:

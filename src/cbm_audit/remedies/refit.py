@@ -1,12 +1,10 @@
 """New directions from true labels and whatever else there is. n labelled rows, d features, K concepts."""
 
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
 from cbm_audit.core.folds import Folds
-from cbm_audit.core.parallel import run_all
 from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.remedies.base_scores import BaseScores, midpoints
 from cbm_audit.solvers import balanced
@@ -27,6 +25,17 @@ class Refit:
     layer: Linear
     out_of_fold: np.ndarray  # (n, K) each row's score from a refit without its fold
     labeller_share: np.ndarray  # (K, K) how much of each of the labeller's projections is in each score
+
+    def of_concept(self, concept: int) -> "Refit":
+        own = np.array([concept])
+        return Refit(self.layer.select(own), self.out_of_fold[:, own], self.labeller_share[:, own])
+
+
+def joined(refits: list[Refit]) -> Refit:
+    """Set several refits' concepts side by side."""
+    layer = Linear(np.vstack([each.layer.weights for each in refits]), np.hstack([each.layer.bias for each in refits]))
+    out_of_fold = np.hstack([each.out_of_fold for each in refits])
+    return Refit(layer, out_of_fold, np.hstack([each.labeller_share for each in refits]))
 
 
 def _centred(layer: Linear, out_of_fold: np.ndarray, truth: LabelSample, folds: Folds) -> tuple[Linear, np.ndarray]:
@@ -98,16 +107,8 @@ def combined(
     return Refit(*_centred(layer, cross_fitted_blend(scores, truth.labels, folds, _CAUTION), truth, folds), share)
 
 
-def balanced_within(values: np.ndarray, truth: LabelSample, folds: Folds, strata: dict[int, np.ndarray]) -> Refit:
-    """For those concepts, a probe on rows that are balanced within their (n,) strata. The others get 0."""
-    basis, count = Basis.of(values).leading(balanced.AXES), truth.labels.shape[1]
-    layer = Linear.zeros(count, basis.rows.shape[1])
-    out_of_fold = np.zeros(truth.labels.shape)
-    calls = (partial(balanced.fit_balanced, basis.rows, truth.labels[:, k], own, folds) for k, own in strata.items())
-    for concept, fitted in zip(strata, run_all(calls), strict=True):
-        layer.weights[[concept]] = fitted.layer.weights
-        layer.bias[[concept]] = fitted.layer.bias
-        out_of_fold[:, [concept]] = np.nan_to_num(fitted.out_of_fold)
-    return Refit(
-        *_centred(basis.as_layer(layer.weights.T, layer.bias), out_of_fold, truth, folds), np.zeros((count, count))
-    )
+def balanced_within(basis: Basis, truth: LabelSample, folds: Folds, strata: np.ndarray) -> Refit:
+    """Fit a probe for the sample's one concept, on rows that are balanced within their (n,) strata."""
+    fitted = balanced.fit_balanced(basis.rows, truth.labels[:, 0], strata, folds)
+    layer = basis.as_layer(fitted.layer.weights.T, fitted.layer.bias)
+    return Refit(*_centred(layer, np.nan_to_num(fitted.out_of_fold), truth, folds), np.zeros((1, 1)))

@@ -1,7 +1,7 @@
 """The before-and-after table of a repair."""
 
-from collections.abc import Callable
-from dataclasses import replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -9,6 +9,7 @@ import pandas as pd
 from cbm_audit.auditing.case import Case
 from cbm_audit.auditing.prepare import prepare
 from cbm_audit.auditing.table import evaluation_table, tally
+from cbm_audit.auditing.trials import Aim, gain_in
 from cbm_audit.core.arrays import known_mean, padded
 from cbm_audit.core.errors import some
 from cbm_audit.core.thresholds import presence
@@ -18,10 +19,12 @@ from cbm_audit.data.verdict import REQUIREMENTS
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.views import scores_of
 from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.remedies.refitter import Scored
+from cbm_audit.report import terms
+from cbm_audit.report.wording import counted
 from cbm_audit.stats.agreement import auroc, auroc_gain, with_interval
-from cbm_audit.stats.intervals import estimates
+from cbm_audit.stats.intervals import Estimate, estimates
 
-Scored = tuple[np.ndarray, np.ndarray]  # scores (N, K), and thresholds (K,)
 GAIN, LOSS, NO_GAIN, NOT_MEASURED = "gain", "loss", "no gain shown", "not measured"
 _SAME_DECISIONS = 0.9
 
@@ -46,36 +49,60 @@ def before_and_after(concepts: list[str], before: Scored, after: Scored, truth: 
     return pd.DataFrame({"concept": concepts, "outcome": outcome, "n_truth": truth.counts, **columns})
 
 
+@dataclass(frozen=True)
+class Comparison:
+    """What a repaired model is compared with, and by which measures."""
+
+    before: Scored
+    out_of_fold: np.ndarray  # (N, U) its scores from refits without each row that it was fitted on; else NaN
+    aims: Mapping[int, Aim] = field(default_factory=dict)
+
+
+def _with_aims(table: pd.DataFrame, aims: Mapping[int, Aim], case: Case, before: Scored) -> pd.DataFrame:
+    """Add the gain in the measure that each remedy was to raise, as the audit measured it. That decides the outcome."""
+    after, gains = case.evidence.scores.values, [Estimate()] * len(table)
+    for concept, aim in aims.items():
+        gains[concept] = gain_in(aim, case, concept, before[0][:, concept], before[1][concept], after[:, concept])
+    columns = with_interval("remedy_gain", tuple(np.transpose(gains)))
+    is_gain, is_loss = columns["remedy_gain_low"] > 0, columns["remedy_gain_high"] < 0
+    outcome = np.select([np.isnan(columns["remedy_gain"]), is_gain, is_loss], [table["outcome"], GAIN, LOSS], NO_GAIN)
+    measures = [aims[concept].measure if concept in aims else None for concept in range(len(table))]
+    return table.assign(outcome=outcome, remedy_measure=measures, **columns)
+
+
 def evaluate(
     model: ConceptModel,
     evidence: Evidence,
-    before: Scored,
-    fitted_rows: np.ndarray,
-    out_of_fold: np.ndarray,
+    comparison: Comparison,
+    rules: VerdictRules,
     seed: int,
     with_hiding: Callable[[Case], Case] = lambda case: case,
 ) -> pd.DataFrame:
     """Compare a repaired model with the scores before, on the rows that judge it in an audit, and add its verdicts.
 
-    `out_of_fold` has its scores of the `fitted_rows` from refits without them. The model's record holds the old model's
-    training rows too, so those judge only by out-of-fold scores, before as after. A repair from images also
-    tests where each concept looks, through `with_hiding`.
+    The model's record holds the old model's training rows too, so those judge only by out-of-fold scores, before as
+    after. A repair from images also tests where each concept looks, through `with_hiding`.
     """
-    refits = np.full((len(evidence.samples), len(model.concept_names)), np.nan)
-    refits[fitted_rows] = out_of_fold[:, : refits.shape[1]]
-    scores = replace(scores_of(model, evidence), out_of_fold=refits)
-    case = prepare(replace(evidence, model=model, scores=scores), VerdictRules(), seed)
+    scores = replace(scores_of(model, evidence), out_of_fold=comparison.out_of_fold)
+    case = prepare(replace(evidence, model=model, scores=scores), rules, seed)
     order = pd.Index(evidence.samples.positions).get_indexer(case.samples.positions)
+    before = comparison.before[0][order], comparison.before[1]
     after = padded(case.evidence.scores.values, len(case.concepts)), case.held_out.thresholds
-    truth = case.held_out.truth.among(case.truth.is_visible)
-    table = before_and_after(case.concepts, (before[0][order], before[1]), after, truth)
-    return table.join(evaluation_table(with_hiding(case))[["verdict", *REQUIREMENTS]])[: refits.shape[1]]
+    table = before_and_after(case.concepts, before, after, case.held_out.truth.among(case.truth.is_visible))
+    table = _with_aims(table, comparison.aims, case, before) if comparison.aims else table
+    return table.join(evaluation_table(with_hiding(case))[["verdict", *REQUIREMENTS]])[: len(model.concept_names)]
+
+
+def _gain(evaluation: pd.DataFrame, name: str) -> str:
+    """Word the interval of the mean gain. The mean of the limits holds however the concepts' errors go together."""
+    low, high = evaluation.reindex(columns=[f"{name}_gain_low", f"{name}_gain_high"]).mean()
+    return "" if np.isnan(low) else f" (95% interval of the change {low:+.3f} to {high:+.3f})"
 
 
 def _change(evaluation: pd.DataFrame, name: str) -> str:
     before, after = (evaluation[f"{name}_{when}"].to_numpy(float) for when in ("before", "after"))
     if (both := ~np.isnan(before + after)).any():
-        return f"went from {before[both].mean():.3f} to {after[both].mean():.3f}"
+        return f"went from {before[both].mean():.3f} to {after[both].mean():.3f}{_gain(evaluation, name)}"
     return "is unknown" if np.isnan(after).all() else f"is {known_mean(after):.3f}"
 
 
@@ -103,8 +130,13 @@ def in_words(evaluation: pd.DataFrame) -> str:
         f"On rows that the repair never saw, mean AUROC {_change(evaluation, 'auroc')}, and balanced accuracy "
         f"{_change(evaluation, 'balanced_accuracy')}."
     ]
+    if "remedy_measure" in evaluation:
+        for measure, rows in evaluation.dropna(subset="remedy_gain").groupby("remedy_measure"):
+            concepts, name = counted(len(rows), "concept"), terms.COLUMNS[str(measure)][0]
+            lines.append(f"{name}: {rows['remedy_gain'].mean():+.3f} for {concepts} whose remedy was to raise that.")
     if "acc_head_after" in evaluation:
-        lines.append(f"Class accuracy on held-out rows {_change(evaluation, 'acc_head')}.")
+        rows = evaluation.iloc[0].get("acc_head_rows", "held-out rows")
+        lines.append(f"Class accuracy {_change(evaluation, 'acc_head')}, on {rows}.")
     lines += [f"Loss: {loss}" for loss in losses(evaluation)]
     if evaluation["auroc_before"].notna().any():
         counts = evaluation["outcome"].value_counts().reindex([GAIN, LOSS, NO_GAIN, NOT_MEASURED], fill_value=0)

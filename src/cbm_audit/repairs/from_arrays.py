@@ -2,23 +2,26 @@
 
 import os
 import warnings
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
+from cbm_audit.auditing.thresholds import with_thresholds
+from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.load import load
 from cbm_audit.evidence.ordering import arranged
 from cbm_audit.evidence.sources import Sources
 from cbm_audit.inputs.readers import as_activations
 from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.remedies.refitter import labels_to_fit
 from cbm_audit.repairs.evaluation import losses
-from cbm_audit.repairs.labels import Options, labels_to_fit, repair_concepts
+from cbm_audit.repairs.labels import Options, repair_concepts
 from cbm_audit.repairs.shift import repair_thresholds
 
 
 def cautions(evidence: Evidence, options: Options) -> list[str]:
     """Return a warning for each thing that could make the repair look better than it is."""
-    truth, found = labels_to_fit(evidence, options), list(evidence.notes)
+    truth, found = labels_to_fit(evidence, all_labels=options.all_labels), list(evidence.notes)
     if evidence.model and not evidence.model.fitted and truth.is_uniform:
         found.append(
             "The model has no record of its training rows. If it learnt from these true labels, give a split with "
@@ -42,6 +45,10 @@ def repair(
     balance_within: str | None = None,
     only_thresholds: bool = False,
     all_labels: bool = False,
+    best_remedies: bool = False,
+    thresholds: Any = None,
+    rules: Mapping[str, float] | None = None,
+    label_error: float = 0,
     **reading: Any,
 ) -> ConceptModel:
     """Fit a linear projection on true labels, with the help of a labeller, a model, both or neither.
@@ -51,7 +58,7 @@ def repair(
     whose labels the repair never saw. Any loss is also a warning.
 
     Args:
-        truth: true labels for some rows, or a review's folder.
+        truth: true labels for some rows, by one rater or several, or a review's folder.
         split: only training rows are fitted on, unless `all_labels` is true.
         groups: each row's patient, scene or other cluster.
         scores: a model's concept scores, in the place of `model`. They serve only as the comparison.
@@ -59,15 +66,17 @@ def repair(
         balance_within: "class", "top-scores" or a concept's name. Present and absent then weigh the same within each
             class, among the model's highest scores, or for each value of that concept.
         only_thresholds: keep the model's directions and logits.
-        reading: how to read tables, as for `audit`.
+        best_remedies: give each concept the remedy that an audit of the same inputs advises, and leave the others.
+        thresholds: the model's, as for `audit`, which also describes `rules` and `reading`.
+        label_error: the share of the true labels that are wrong, for the verdicts. Several raters show it themselves.
     """
+    named = (concepts,) if isinstance(concepts, str) else tuple(concepts)
+    limits = VerdictRules.of(rules, label_error=label_error)
+    options = Options(named, balance_within, only_thresholds, all_labels, best_remedies, limits)
     sources = Sources(
         activations, scores, model, surrogate, truth, classes=classes, split=split, groups=groups, reading=reading
     )
-    evidence = arranged(load(sources.require("truth"), "labeller"))
-    options = Options(
-        (concepts,) if isinstance(concepts, str) else tuple(concepts), balance_within, only_thresholds, all_labels
-    )
+    evidence = arranged(with_thresholds(load(sources.require("truth"), "labeller"), thresholds))
     repaired = repair_concepts(evidence, seed, options)
     assert repaired.evaluation is not None
     for warning in [*cautions(evidence, options), *losses(repaired.evaluation)]:

@@ -1,6 +1,7 @@
 """The head of a repaired model, and what the repair does to class accuracy."""
 
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -41,17 +42,19 @@ def _old_hits(evidence: Evidence) -> np.ndarray:
 
 def _held_out_hits(
     model: ConceptModel, scores: np.ndarray, samples: Samples, may_judge: np.ndarray, seed: int
-) -> np.ndarray:
-    """Return (N,) whether the new head is right, on the test rows. Without those, a second head stands in for it."""
+) -> tuple[np.ndarray, str]:
+    """Return (N,) whether the new head is right, and on which rows. Without test rows, a second head stands in."""
     known, head = samples.codes >= 0, model.head
     test = known & may_judge & samples.is_test & ~samples.is_train
+    rows = "the test rows"
     if head is None or test.sum() < _MIN_ROWS:
+        rows = "a quarter of the rows, set aside for want of test rows, so an audit of all rows gives another figure"
         is_set_aside = fold_numbers(samples.codes, _SET_ASIDE, generator("head test", seed), samples.groups) == 0
         test, rest = known & may_judge & is_set_aside, known & ~is_set_aside
         if test.sum() < _MIN_ROWS or len(set(samples.codes[rest])) < 2:
-            return np.full(len(samples), np.nan)
+            return np.full(len(samples), np.nan), rows
         head = fit_elastic_net(scores[rest], samples.codes[rest], len(samples.class_names), tolerance=1e-4)
-    return np.where(test, predict(head(scores)) == samples.codes, np.nan)
+    return np.where(test, predict(head(scores)) == samples.codes, np.nan), rows
 
 
 def _accuracies(before: np.ndarray, after: np.ndarray, samples: Samples) -> dict[str, float]:
@@ -65,8 +68,11 @@ def _accuracies(before: np.ndarray, after: np.ndarray, samples: Samples) -> dict
     }
 
 
-def with_new_head(repaired: ConceptModel, evidence: Evidence, seed: int) -> ConceptModel:
-    """Fitted on the training rows' classes. Without classes it imitates the old model's head, if that has one."""
+def with_new_head(repaired: ConceptModel, evidence: Evidence, out_of_fold: np.ndarray, seed: int) -> ConceptModel:
+    """Fit a head on the training rows' classes. Without classes it imitates the old model's head, if that has one.
+
+    Rows that a concept learnt from take its (N, K) `out_of_fold` scores, since their own would give the class away.
+    """
     samples, old = evidence.samples, evidence.model
     imitates = not (samples.codes[samples.is_train] >= 0).any()
     if imitates and old and old.head:
@@ -78,7 +84,7 @@ def with_new_head(repaired: ConceptModel, evidence: Evidence, seed: int) -> Conc
         if imitates:
             return repaired
         raise InputError("classes: the training rows hold fewer than two classes. Give more, or leave classes out.")
-    scores = repaired.concept_scores(samples.activations)
+    scores = np.where(np.isnan(out_of_fold), repaired.concept_scores(samples.activations), out_of_fold)
     head = fit_elastic_net(scores[rows], samples.codes[rows], len(samples.class_names))
     # An imitation sees no true class, so it leaves its rows free to test it.
     model = (
@@ -86,6 +92,8 @@ def with_new_head(repaired: ConceptModel, evidence: Evidence, seed: int) -> Conc
     )
     # Concepts that the old model learnt by heart would give the class away. An imitation is tested on no true class.
     is_memorised = trained_on_truth(old, evidence).all(axis=1) if old and not imitates else np.zeros(len(samples), bool)
-    hits = _held_out_hits(model, scores, samples, ~np.asarray(is_memorised), seed)
-    found = {"head_agreement": known_mean(hits)} if imitates else _accuracies(_old_hits(evidence), hits, samples)
+    hits, tested = _held_out_hits(model, scores, samples, ~np.asarray(is_memorised), seed)
+    found: dict[str, Any] = {"head_agreement": known_mean(hits)}
+    if not imitates:
+        found = _accuracies(_old_hits(evidence), hits, samples) | {"acc_head_rows": tested}
     return replace(model, evaluation=None if model.evaluation is None else model.evaluation.assign(**found))

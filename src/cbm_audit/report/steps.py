@@ -32,7 +32,11 @@ STEPS = {
     "remedy_new_site": "Fit it again on the true labels of these images.",
     "remedy_balance": "Fit it again, with present and absent balanced within what it is confused with.",
     "check_coding": "First check that 1 means present in every table.",
-    "spends_test_rows": "This uses the test rows' labels too, so a later audit needs new ones.",
+    "spends_all_rows": "Without a split, this learns from every label, so a later audit needs new ones.",
+    "label_training_rows": "Label some training rows, so that a repair can be tried without spending the test rows.",
+    "set_rows_aside": (
+        "Give a split that sets some labelled rows aside to train on, so that a repair can be tried and still tested."
+    ),
     # Held-out rows
     "draw_at_random": "Label a random sample, and give it in the place of these labels. A review also serves.",
     "score_every_row": "Give its score for every labelled row.",
@@ -56,9 +60,10 @@ STEPS = {
     "try_other_features": "Or try a backbone or layer on which the concept carries over to new classes.",
     "part_twins": "Label held-out images in which it differs from the concepts in `inseparable_from`, or merge them.",
     # More labels
-    "label_more": "True labels for about {count:,} more images would probably settle it.",
+    "label_more": "Label more images, which narrows the intervals that leave its cause open.",
     "more_classes": "Label images of more classes. True labels are alike within a class, so more of these add little.",
     "fill_blanks": "Every held-out row is in your table already, so fill in its blanks, on rows picked at random.",
+    "no_training_rows": "No training row is left to label, so that takes new images, marked as training rows.",
     "new_images": "Every held-out row has labels already, so that takes new images.",
     "give_scores": "Give a model's score or a labeller's labels for it.",
     "label_a_sheet": "Label a random sample, with `cbm-audit sheet`.",

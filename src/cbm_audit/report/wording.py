@@ -3,7 +3,7 @@
 import textwrap
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from cbm_audit.report.terms import cause_label
@@ -11,6 +11,9 @@ from cbm_audit.report.terms import cause_label
 ORDER = ("unfaithful", "at risk", "not measurable", "faithful")
 Content = dict[str, Any]
 _SHOWN = 8
+
+
+_EACH_REMEDY = "Apply each concept's best remedy, which its row of the report gives."
 
 
 @dataclass(frozen=True)
@@ -128,7 +131,11 @@ def next_steps(content: Content) -> list[Step]:
     steps: dict[str, Step] = {}
     for row in once_each(most_urgent_first(content)):
         if row.get("cause"):
-            step = steps.setdefault(row["next_step"], Step(**content["steps"][row["next_step"]]))
+            own = Step(**content["steps"][row["next_step"]])
+            key = own.command if own.command and row.get("remedy") else row["next_step"]  # one repair serves them all
+            step = steps.setdefault(key, own)
+            if step.text != own.text:
+                step = steps[key] = replace(step, text=_EACH_REMEDY)
             step.by_cause.setdefault(row["cause"], []).append(row)
     return list(steps.values())
 

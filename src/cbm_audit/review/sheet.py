@@ -85,6 +85,13 @@ def _held_out_rows(evidence: Evidence, budget: int, seed: int) -> np.ndarray:
     return drawn[~is_spent[drawn]][:budget]
 
 
+def _training_rows(evidence: Evidence, budget: int, seed: int) -> np.ndarray:
+    rows = np.flatnonzero(evidence.samples.is_train & ~evidence.truth.is_labelled)
+    if not len(rows):
+        raise InputError("No training row is left to label. Give a split with more, or activations of new images.")
+    return rows[draw_rows(len(rows), min(budget, len(rows)), seed)]
+
+
 def _labelled(evidence: Evidence, ids: np.ndarray, names: list[str]) -> pd.DataFrame | None:
     """Several raters keep their own rows, since their majority would hide how noisy it is."""
     truth = evidence.truth
@@ -168,6 +175,8 @@ def label_sheet(
     scores: Any = None,
     truth: Any = None,
     groups: Any = None,
+    classes: Any = None,
+    for_repair: bool = False,
     **reading: Any,
 ) -> str:
     """Write labels.xlsx and labels.csv for a uniform sample of `budget` rows; once filled in, either is a `truth`.
@@ -179,7 +188,8 @@ def label_sheet(
         concepts: their names, or a file of them. None takes those of the other inputs.
         images: the folder that the ids point into. The sheet then has thumbnails.
         model: the sheet leaves out the rows that it was fitted on, and their `groups`.
-        split: only test rows are drawn.
+        split: only test rows are drawn, or with `for_repair` only training rows.
+        classes: as in the audit, so that the same `reading` fits.
         surrogate: the rows which that labeller scored are drawn first.
         truth: labels that you have. Their rows aren't drawn again, and are added below the new ones.
         reading: how to read tables, as for `audit`.
@@ -188,7 +198,9 @@ def label_sheet(
     if filled := [file for file in (folder / "labels.xlsx", folder / "labels.csv") if file.exists()]:
         raise InputError(f"{filled[0]}: exists, and may hold your labels. Choose another folder.")
     _OUTPUTS.check(folder)
-    sources = Sources(activations, scores, model, surrogate, truth, split=split, groups=groups, reading=reading)
+    sources = Sources(
+        activations, scores, model, surrogate, truth, classes, split=split, groups=groups, reading=reading
+    )
     evidence = load_tables(sources, "audit")
     if split is None:  # the truth's own split gives no side to the rows that are yet to be labelled
         population = evidence.population
@@ -202,7 +214,7 @@ def label_sheet(
     )
     if not names and concepts is None:
         raise InputError("The sheet needs concept names. Give --concepts, --surrogate, --scores or --model.")
-    samples, rows = evidence.samples, _held_out_rows(evidence, budget, seed)
+    samples, rows = evidence.samples, (_training_rows if for_repair else _held_out_rows)(evidence, budget, seed)
     values = samples.activations
     all_ids = np.array(values.ids or [row_number_id(position) for position in samples.positions], dtype=object)
     ids, labelled = all_ids[rows].tolist(), _labelled(evidence, all_ids, names)

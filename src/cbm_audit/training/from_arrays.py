@@ -13,11 +13,12 @@ from pydantic import ValidationError
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
 from cbm_audit.auditing.prepare import prepare
 from cbm_audit.auditing.table import evaluation_table
-from cbm_audit.core.arrays import all_binary
+from cbm_audit.core.arrays import all_binary, unknown
 from cbm_audit.core.errors import InputError, choices, some
 from cbm_audit.core.groups import count_groups
 from cbm_audit.core.settings import Section
 from cbm_audit.core.verdict_rules import VerdictRules
+from cbm_audit.data.scores import Surrogate
 from cbm_audit.data.verdict import REQUIREMENTS
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.load import load_tables
@@ -96,7 +97,9 @@ def _trainer_and_head(method: str, settings: dict[str, Any], seed: int) -> tuple
     return partial(train, seed=seed, **_changed(defaults, settings)), HeadSettings(**_changed(HeadSettings(), settings))
 
 
-def _cross_validated(model: ConceptModel, task: Evidence, train: Trainer, seed: int) -> ConceptModel:
+def _cross_validated(
+    model: ConceptModel, task: Evidence, train: Trainer, rules: VerdictRules, seed: int
+) -> ConceptModel:
     """Add the record of the model's rows, their out-of-fold scores, and its verdicts if the labels are 1 and 0."""
     labels, samples = labeller_of(task).scores, task.samples
     fitted = samples.is_train & ~np.isnan(labels).all(axis=1)
@@ -113,7 +116,9 @@ def _cross_validated(model: ConceptModel, task: Evidence, train: Trainer, seed: 
     if not all_binary(labels := labeller_of(seen).scores):
         return model
     seen = replace(with_truth(seen, labels), surrogate=None, scores=replace(seen.scores, out_of_fold=out_of_fold))
-    table = evaluation_table(prepare(seen, VerdictRules(), seed), [MODEL_CONCEPTS])
+    if task.truth.raters:
+        seen = replace(seen, truth=task.truth.of_concepts(np.array(list(map(task.concepts.index, seen.concepts)))))
+    table = evaluation_table(prepare(seen, rules, seed), [MODEL_CONCEPTS])
     table = table.reindex(columns=[*_EVALUATION, *REQUIREMENTS]).rename(columns={"n_model_truth": "n_truth"})
     return replace(model, evaluation=table)
 
@@ -127,6 +132,7 @@ def fit_model(
     split: Any = None,
     seed: int = 0,
     groups: Any = None,
+    label_error: float = 0,
     **settings: Any,
 ) -> ConceptModel:
     """Fit a projection from (N, d) `activations` to (N, K) concept `labels`, and a head if there are classes.
@@ -137,16 +143,20 @@ def fit_model(
     sample; "pcbm" and "probe" take their labels to be true ones, and keep every row that has any.
 
     If the labels are 1 and 0, `.evaluation` has each concept's verdict against them, on the test rows or by
-    cross-validation that keeps `groups` whole.
+    cross-validation that keeps `groups` whole. The labels may be several raters', as for `audit`, whose majority is
+    fitted. For one rater, the verdicts allow for the share `label_error` of wrong labels.
     """
     reading = {name: settings.pop(name) for name in READING_OPTIONS if name in settings}
     train, head_settings = _trainer_and_head(method, settings, seed)
+    rules = VerdictRules.of(None, label_error=label_error)
     if labels is None:
         raise InputError("labels is needed, and is None.")
-    sources = Sources(activations, surrogate=labels, classes=classes, split=split, groups=groups, reading=reading)
+    sources = Sources(activations, labels=labels, classes=classes, split=split, groups=groups, reading=reading)
     task = load_tables(sources, "labeller" if isinstance(_METHODS[method][1], FromLabeller) else "truth")
     known = len(task.notes)
     task = arranged(task)
+    if task.surrogate is None:  # several raters, of whom the majority counts
+        task = replace(task, surrogate=Surrogate.of("labels", task.truth.table, unknown(len(task.concepts)), "none"))
     for note in task.notes[known:]:
         warnings.warn(note, stacklevel=2)
     trained, samples = train(task), task.samples
@@ -154,7 +164,7 @@ def fit_model(
         name, why = next(iter(trained.dropped.items()))
         listed = f"{len(trained.dropped)} of {len(task.concepts)} concepts were dropped: {some(trained.dropped)}"
         warnings.warn(f"{listed}. For example, {name!r}: {why}.", stacklevel=2)
-    model = _cross_validated(trained.model, task, train, seed)
+    model = _cross_validated(trained.model, task, train, rules, seed)
     rows = samples.is_train & (samples.codes >= 0)
     if len(set(samples.codes[rows])) < 2:
         if classes is None:

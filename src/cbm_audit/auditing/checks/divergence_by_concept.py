@@ -91,11 +91,11 @@ def _run(case: Case) -> CheckResult[Shift]:
     rows = [_along(concept, scores, samples, case.seed) for concept in range(len(evidence.concepts))]
     shifted = [concept for concept, row in enumerate(rows) if row.divergence.low > 0]
     names = [evidence.concepts[concept] for concept in sorted(shifted, key=lambda k: -rows[k].shift_risk)]
-    sentences = (
-        [f"The concepts whose scores moved most from the auxiliary set are, in order: {some(names, 3)}."]
-        if names
-        else []
+    sentence = (
+        f"The concepts whose scores moved most from the auxiliary set are, in order: {some(names, 3)}. Others may "
+        "have suffered more, since a score can lose its meaning without moving. Only the task's true labels show that."
     )
+    sentences = [sentence] if names else []
     return CheckResult(rows, sentences=sentences, warnings=_warnings(case, rows))
 
 

@@ -10,13 +10,13 @@ from cbm_audit.core.errors import some
 from cbm_audit.core.names import name_key, unnumbered
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.label_sample import LabelSample
+from cbm_audit.remedies.refitter import CLASS
 from cbm_audit.stats.intervals import Estimate
 from cbm_audit.stats.ranks import normal_scores
 from cbm_audit.stats.rival_search import RivalSearch, RivalTest, RivalTests
 from cbm_audit.stats.rivals import StratifiedAuroc, correlations
 from cbm_audit.stats.tracking import MOST_UNANSWERED
 
-CLASS, TOP_SCORES = "class", "top-scores"  # what a refit can be balanced within, besides a concept
 _NO_CLASSES = "No classes were given for the judging rows, so no concept was tested for reading the class."
 _NAMED = 3
 _MIN_ROWS_FOR_COMPLEMENTS = 48  # two rounds of a review

@@ -300,15 +300,6 @@ class ScoreFacts:
         return gain.value < _FLAT_CURVE and gain.high < _FLAT_CURVE_LIMIT
 
     @property
-    def labels_to_settle(self) -> int:
-        """How many more would probably show a useful gain, or rule it out. Intervals shrink as 1 / sqrt(n)."""
-        gain, rows = self.probe.probe_gain if self.probe else Estimate(), self.metrics.n_model_truth
-        distance = max(abs(self.rules.useful_gain - gain.value), abs(gain.value), self.rules.min_probe_gain)
-        factor = np.clip(np.nan_to_num(((gain.high - gain.value) / distance) ** 2), 2, 16)
-        needed = max(rows * 2 ** np.ceil(np.log2(factor)), 2 * self.rules.min_rows_for_probe)
-        return int(np.ceil((needed - rows) / 100) * 100)
-
-    @property
     def probe_auroc(self) -> float:
         return self.probe.auroc_probe.value if self.probe else np.nan
 

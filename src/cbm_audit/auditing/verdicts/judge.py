@@ -15,8 +15,9 @@ from cbm_audit.auditing.verdicts.facts import ScoreFacts
 from cbm_audit.data.verdict import Action, Cause, Reason, Step, Verdict, advise, because, deciding
 from cbm_audit.stats.intervals import Estimate
 
-_WANT_LABELS = ("few_labels", "projection", "threshold", "shift")
+_WANT_TRAINING_LABELS = ("projection", "threshold", "shift")
 _READS_RIVAL = ("reads_class", "reads_concept")
+_REPAIRABLE = (*_WANT_TRAINING_LABELS, *_READS_RIVAL, "labels", "too_broad")
 _NEVER_FROM_NOISE = ("reads_elsewhere", "inseparable", "inverted", "shift")
 _FIRST_SHEET = 200
 
@@ -75,28 +76,30 @@ def _of_review(score: ScoreFacts) -> list[Reason]:
     return []
 
 
-def _remedy_step(cause: Cause, remedy: Remedy) -> Step:
+def _remedy_step(case: Case, cause: Cause, remedy: Remedy) -> Step:
     kinds = [f"remedy_{remedy.remedy}"]
     if cause == "inverted":  # a refit would follow labels that are the wrong way round just as well
         kinds.insert(0, "check_coding")
-    if remedy.action and "all_labels" in remedy.action.options:
-        kinds.append("spends_test_rows")
-    return advise(*kinds, action=remedy.action, remedy=remedy.remedy)
+    if not case.samples.has_split and case.truth.is_uniform:
+        kinds.append("spends_all_rows")
+    is_retuning = remedy.remedy == "threshold" and case.evidence.model is None
+    return advise(*kinds, action=Action("check" if is_retuning else "repair"), remedy=remedy.remedy)
 
 
-def _usual_step(case: Case, cause: Cause, score: ScoreFacts | None) -> Step:
+def _usual_step(case: Case, cause: Cause, score: ScoreFacts | None, remedy: Remedy) -> Step:
     if cause in ("few_labels", "undetermined") and score and not score.too_few and case.class_weight == 1:
         return advise("more_classes")
     if cause == "few_labels" and score and score.metrics.is_sequential:
         return advise("go_on", "too_close")
+    sheet = {"budget": max(_FIRST_SHEET, int(np.round(case.truth.counts.max(), -2)))}
+    to_train = Action("sheet", sheet | {"for_repair": case.samples.has_split})
+    if remedy.lacks_training_labels and cause in _REPAIRABLE:
+        return advise("label_training_rows", action=to_train) if case.samples.has_split else advise("set_rows_aside")
     if cause == "undetermined" and score and score.probe:
-        return advise(
-            "label_more", count=score.labels_to_settle, action=Action("sheet", {"budget": score.labels_to_settle})
-        )
-    if cause in _WANT_LABELS:
-        budget = max(_FIRST_SHEET, int(np.round(case.truth.counts.max(), -2)))
-        return advise(cause, action=Action("sheet", {"budget": budget}))
-    return advise(cause)
+        return advise("label_more", action=Action("sheet", sheet))
+    if cause == "few_labels":
+        return advise(cause, action=Action("sheet", sheet))
+    return advise(cause, action=to_train if cause in _WANT_TRAINING_LABELS else None)
 
 
 def _explained(case: Case, concept: int, found: Assessment, tries_remedies: bool) -> tuple[Cause, list[Reason], Step]:
@@ -104,7 +107,7 @@ def _explained(case: Case, concept: int, found: Assessment, tries_remedies: bool
     decides, score, remedy = deciding(found.requirements), found.score, Remedy()
     if decides.step or decides.finding == "unmeasured":
         cause: Cause = decides.cause or "few_labels"
-        return cause, [], decides.step or _usual_step(case, cause, score)
+        return cause, [], decides.step or _usual_step(case, cause, score, remedy)
     if tries_remedies:
         remedy = case.row(REMEDIES, concept) or remedy
         score = score and _with_diagnostics(case, concept, found, score, remedy)
@@ -114,7 +117,11 @@ def _explained(case: Case, concept: int, found: Assessment, tries_remedies: bool
         return "noisy_labels", [noisy[0]], noisy[1]
     labels = found.labels or (score.labels if score else None)
     reasons += [*(labels.confusion if labels else ()), *(_of_review(score) if score else ()), *_of_trials(remedy)]
-    return cause, reasons, _remedy_step(cause, remedy) if remedy.remedy else _usual_step(case, cause, score)
+    return (
+        cause,
+        reasons,
+        _remedy_step(case, cause, remedy) if remedy.remedy else _usual_step(case, cause, score, remedy),
+    )
 
 
 def judge(case: Case, concept: int, *, tries_remedies: bool = True) -> Verdict:
