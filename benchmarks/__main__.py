@@ -10,7 +10,7 @@ NAMES = (
     *("head", "concept_vectors", "projection", "correlations"),
     *("extraction", "feed", "labelling", "questions", "detector"),
     *("size", "imagenet", "streaming", "scale", "tables"),
-    *("advice", "raters", "naming"),
+    *("advice", "build", "build_choice", "raters", "naming"),
     *(
         "cheats",
         "validity",

@@ -98,19 +98,23 @@ def _logistic(world: _World, given: dict[str, Any]) -> float:
 
 
 def _followed(world: _World, given: dict[str, Any], model: Any, before: pd.DataFrame) -> pd.DataFrame:
-    """The audit's table, with what each remedy that it offered gained on the fresh rows."""
+    """The audit's table, with what the one printed repair gained on the fresh rows."""
     names = given | {"model": model, "classes": None if world.classes is None else world.classes[:-_FRESH]}
-    table = cbm_audit.audit(**names).concepts.set_index("concept").assign(fresh_gain=np.nan)
-    for step, rows in table[table["remedy"] != ""].groupby("next_step"):
-        repaired = eval(str(step).split("`")[1], {"cbm_audit": cbm_audit, **names})
-        after = world.audited_anew(repaired)
-        for concept, measure, rival in rows[["remedy_measure", "rival"]].itertuples():
-            if measure == "auroc_apart":
-                gain = world.within(repaired, concept, rival) - world.within(model, concept, rival)
-            else:
-                gain = after.at[concept, measure] - before.at[concept, measure]
-            table.at[concept, "fresh_gain"] = gain
-    return table
+    table = cbm_audit.audit(**names).concepts.set_index("concept")
+    table = table.assign(fresh_gain=np.nan, shown_gain=np.nan, fresh_verdict=before["verdict"])
+    if (offered := table[table["remedy"] != ""]).empty:
+        return table
+    (call,) = {step.split("`")[1] for step in offered["next_step"]}
+    repaired = eval(call, {"cbm_audit": cbm_audit, **names})
+    after = world.audited_anew(repaired)
+    for concept, measure, rival in offered[["remedy_measure", "rival"]].itertuples():
+        if measure == "auroc_apart":
+            gain = world.within(repaired, concept, rival) - world.within(model, concept, rival)
+        else:
+            gain = after.at[concept, measure] - before.at[concept, measure]
+        table.at[concept, "fresh_gain"] = gain
+    shown = repaired.evaluation.set_index("concept")["remedy_gain"]
+    return table.assign(fresh_verdict=after["verdict"], shown_gain=shown)
 
 
 def _setting(world: _World, count: int | None, ceiling: pd.Series, of_labeller: float) -> pd.DataFrame:
@@ -119,7 +123,6 @@ def _setting(world: _World, count: int | None, ceiling: pd.Series, of_labeller: 
     before, repaired = world.audited_anew(model), cbm_audit.repair(**given, model=model)
     after, alone = world.aurocs_of(repaired), world.aurocs_of(cbm_audit.repair(**given))
     with_labeller = world.aurocs_of(cbm_audit.repair(**given, model=model, surrogate=world.labeller[:-_FRESH]))
-    reachable = np.fmax(after, world.aurocs_of(cbm_audit.repair(**given, model=model, all_labels=True)))
     table = _followed(world, given, model, before)
     is_offered, falls_short = table["remedy"] != "", table["verdict"] != "faithful"
     return pd.DataFrame(
@@ -127,7 +130,14 @@ def _setting(world: _World, count: int | None, ceiling: pd.Series, of_labeller: 
             "offered": is_offered,
             # A gain that is undefined on the fresh rows counts as no help.
             "helped": (table["fresh_gain"] > 0).astype(float).where(is_offered),
-            "offered_if_useful": is_offered.astype(float).where(falls_short & (reachable - before["auroc"] >= _USEFUL)),
+            "promised_gain": table["remedy_gain"].where(is_offered),
+            "shown_gain": table["shown_gain"].where(is_offered),
+            "fresh_gain": table["fresh_gain"].fillna(0).where(is_offered),
+            "passed": before["verdict"] == "faithful",
+            "passes": table["fresh_verdict"] == "faithful",
+            "pass_lost": (before["verdict"] == "faithful") & (table["fresh_verdict"] != "faithful"),
+            "passes_fell": (table["fresh_verdict"] == "faithful").sum() < (before["verdict"] == "faithful").sum(),
+            "offered_if_useful": is_offered.astype(float).where(falls_short & (after - before["auroc"] >= _USEFUL)),
             "backbone_blamed": (table["cause"] == "backbone").astype(float).where(ceiling - before["auroc"] >= _USEFUL),
             "model": before["auroc"],
             "labels_alone": alone,

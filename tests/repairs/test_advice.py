@@ -384,13 +384,14 @@ def test_without_training_labels_the_advice_is_to_label_some_and_that_leads_to_a
 def test_a_fit_and_a_repair_take_raters_and_a_rate_of_errors():
     values, truth, rng = concepts_in_features(rows=2000, width=8, count=1, strength=4, prevalence=0.08)
     raters = {name: named(flip(truth, 0.1, rng)) for name in "abc"}
+    poor = named(flip(truth, 0.25, rng))
     long = pd.concat(table.assign(rater=name).rename_axis("id").reset_index() for name, table in raters.items())
     for make in (
         partial(fit_model, values, method="probe"),
         lambda labels, **more: repair(values, None, labels, **more),
     ):
-        assert make(raters["a"]).evaluation["verdict"][0] == "unfaithful"
-        assert make(raters["a"], label_error=0.1).evaluation["verdict"][0] == "at risk"
+        assert make(poor).evaluation["verdict"][0] == "unfaithful"
+        assert make(poor, label_error=0.25).evaluation["verdict"][0] == "at risk"
         for several in (raters, long):
             model = make(several)
             assert model.evaluation["verdict"][0] != "unfaithful"

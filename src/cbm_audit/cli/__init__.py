@@ -9,7 +9,7 @@ from typing import Annotated
 import typer
 
 from cbm_audit import __version__
-from cbm_audit.cli import arrays, demo, explaining, images, models, naming, repairing, reviewing, studies
+from cbm_audit.cli import arrays, building, demo, explaining, images, models, naming, repairing, reviewing, studies
 from cbm_audit.cli.options import OnceEach
 from cbm_audit.core.errors import InputError
 
@@ -17,6 +17,7 @@ app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_
 for command in (
     demo.demo,
     arrays.check,
+    building.build,
     reviewing.review,
     arrays.sheet,
     repairing.repair,
@@ -48,7 +49,7 @@ def _options(
 
     Start with demo.
 
-    For one audit: check, review, sheet, repair, repair-parts, extract, fit, compare, explain, name.
+    For one model: check, build, review, sheet, repair, repair-parts, extract, fit, compare, explain, name.
     For a study: init, run, status, verify.
     """
 

@@ -57,7 +57,8 @@ def check(
     }
     outputs.AUDIT.check(out, inputs)
     keywords: dict[str, Any] = inputs | reading | {"seed": seed, "rules": rules, "measures": measure or ()}
-    if scorer is None and image_options["backbone"] is None:
+    reads_images = images and model and activations is None  # as a model from `build` does by itself
+    if scorer is None and image_options["backbone"] is None and not reads_images:
         from_images.refuse_unused(image_options | region_options)
         report = cbm_audit.audit(**keywords)
     else:

@@ -1,18 +1,20 @@
 """The command that explains one decision."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
+import cbm_audit
 from cbm_audit.cli import images as from_images
 from cbm_audit.cli import options
+from cbm_audit.core.errors import InputError
 
 
 @options.with_groups
 def explain(
     *,
-    activations: options.Activations,
+    activations: Annotated[Path | None, options.file_option("Optional with --images and a model from build.")] = None,
     model: options.RequiredModel,
     image: Annotated[str, typer.Option("--id", metavar="ID", help="The image's id, or its row number without ids.")],
     out: options.Out,
@@ -37,15 +39,24 @@ def explain(
     from cbm_audit.datasets.image_files import image_files
     from cbm_audit.evidence.load import load
     from cbm_audit.evidence.sources import Sources
+    from cbm_audit.locality.readers import backbone_of
+    from cbm_audit.models.importers import as_model
     from cbm_audit.report import explanation_page, outputs
     from cbm_audit.storage.atomic import write_text
 
     outputs.EXPLANATION.check(out)
-    evidence = load(Sources(activations, model=model, truth=truth, reading=reading, **rows), "audit", {id_key(image)})
+    features: Any = activations
+    network: Any = backbone
+    if activations is None:
+        if images is None:
+            raise InputError("Give --activations, or --images with a model from build.")
+        network = backbone or backbone_of(as_model(model))
+        features = cbm_audit.extract(images, network, layer=layer, model=model, out=out / "cache")
+    evidence = load(Sources(features, model=model, truth=truth, reading=reading, **rows), "audit", {id_key(image)})
     explanation = explain_row(evidence, image, seed, audit)
     ids = evidence.samples.activations.ids and [explanation.image]
-    file = image_files(images, ids, str(activations))[0] if images else None
-    maps = from_images.maps_for(explanation, evidence, file, backbone, layer)
+    file = image_files(images, ids, evidence.samples.activations.origin)[0] if images else None
+    maps = from_images.maps_for(explanation, evidence, file, network, layer)
     with outputs.EXPLANATION.saving(out) as draft:
         write_text(draft / "explanation.html", explanation_page.render(explanation, file, maps))
     print(f"{explanation_page.as_text(explanation)}\nThe page is {out / 'explanation.html'}")

@@ -22,11 +22,13 @@ _MASK_VALUE = typer.Option("--mask-value", metavar="REGION=VALUES", help="A regi
 _IMAGES = typer.Option(metavar="DIR", help="The folder of images.", show_default=False)
 
 Backbone = Annotated[str | None, _BACKBONE]
-Layer = Annotated[str, options.name_option("The backbone's layer to read.")]
+Layer = Annotated[str, options.name_option("The backbone's layer to read, or several joined by +.")]
 Pooling = Annotated[str | None, options.name_option("Of that layer: mean, max, cls or flatten.")]
 Scorer = Annotated[
     str | None, typer.Option(metavar="MODULE:FUNCTION", help="A function from a list of PIL images to their scores.")
 ]
+Regions = Annotated[Path | None, _REGIONS]
+Device = Annotated[str, typer.Option(metavar="KIND", help="auto, cpu, cuda or mps.")]
 RegionOf = Annotated[Path | None, options.file_option("A table of concept and region, where names don't say.")]
 _CACHE = "cache"
 
@@ -65,7 +67,7 @@ def _image_options(
     backbone: Backbone = None,
     layer: Layer = "output",
     pooling: Pooling = None,
-    regions: Annotated[Path | None, _REGIONS] = None,
+    regions: Regions = None,
     region_of: RegionOf = None,
     max_images: Annotated[int, typer.Option(metavar="N", help="In how many images areas are hidden.")] = 300,
     point_radius: Annotated[float, typer.Option(metavar="SHARE", help="Of the disc that hides a point.")] = 0.16,
@@ -100,7 +102,7 @@ def audit(out: Path, scorer: str | None, *, images: Path | None, model: Any, sco
     return cbm_audit.audit_images(images, model, cache=out / _CACHE, **keywords)
 
 
-def maps_for(explanation: Any, evidence: Any, file: Path | None, backbone: str | None, layer: str) -> list[Any]:
+def maps_for(explanation: Any, evidence: Any, file: Path | None, backbone: Any, layer: str) -> list[Any]:
     """Return the maps of the concepts that count most, which `explain` shows with --backbone."""
     if backbone is None or not explanation.contributions:
         return []
@@ -113,12 +115,14 @@ def maps_for(explanation: Any, evidence: Any, file: Path | None, backbone: str |
 
 def extract(
     images: Annotated[Path, _IMAGES],
-    backbone: Annotated[str, _BACKBONE],
     out: Annotated[Path, typer.Option(metavar="PATH", help="NAME.zarr, or a folder to write to.", show_default=False)],
+    backbone: Backbone = None,
     layer: Layer = "output",
     pooling: Pooling = None,
-    model: Annotated[Path | None, options.file_option("A part-pooled model, to extract what it reads.")] = None,
-    device: Annotated[str, typer.Option(metavar="KIND", help="auto, cpu, cuda or mps.")] = "auto",
+    model: Annotated[
+        Path | None, options.file_option("A built or part-pooled model, to extract what it reads.")
+    ] = None,
+    device: Device = "auto",
     batch_size: Annotated[int, typer.Option(metavar="N", help="Images in one forward pass.")] = 16,
 ) -> None:
     """Turn a folder of images into activations with ids.
@@ -136,7 +140,7 @@ def extract(
 def repair_parts(
     *,
     images: Annotated[Path, _IMAGES],
-    backbone: Annotated[str, _BACKBONE],
+    backbone: Backbone = None,
     truth: Annotated[Path, options.file_option("True concept labels.")],
     regions: Annotated[Path, _REGIONS],
     out: options.Out,

@@ -53,11 +53,6 @@ def _several(text: str) -> Any:
     return typer.Option(metavar="[NAME=]PATH", help=f"{text} Repeatable.", show_default=False)
 
 
-def _named(given: str) -> tuple[str, Path]:
-    name, _, path = given.partition("=")
-    return (name, Path(path)) if path and not Path(given).exists() else (given, Path(given))
-
-
 def _each(text: str) -> Any:
     return options.file_option(f"{text} One for all, or one each.")
 
@@ -87,7 +82,7 @@ def compare(
     from cbm_audit.report import outputs
 
     roles = {"model": model, "scores": scores, "surrogate": surrogate}
-    subjects = [(role, *_named(each)) for role, given in roles.items() for each in given or ()]
+    subjects = [(role, *options.named(each)) for role, given in roles.items() for each in given or ()]
     if len(subjects) == 1 and model and len(activations or ()) > 1:
         subjects = [("model", str(site), subjects[0][2]) for site in activations or ()]
     names = [name for _, name, _ in subjects]

@@ -128,6 +128,12 @@ def pairs(given: list[str] | None, option: str, form: str, example: str) -> dict
     return found
 
 
+def named(given: str) -> tuple[str, Path]:
+    """Split NAME=PATH. A bare path is its own name."""
+    name, _, path = given.partition("=")
+    return (name, Path(path)) if path and not Path(given).exists() else (given, Path(given))
+
+
 def how_to_read(
     id_column: Annotated[str | None, name_option("The tables' column of ids, if it isn't found.")] = None,
     ignore: Annotated[list[str] | None, name_option("A column that is no concept. Repeatable.")] = None,

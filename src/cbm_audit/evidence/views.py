@@ -6,8 +6,9 @@ import numpy as np
 
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.groups import with_their_groups
+from cbm_audit.core.parallel import take_rows
 from cbm_audit.core.thresholds import ThresholdRule
-from cbm_audit.data.given import Labels
+from cbm_audit.data.given import Activations, Labels
 from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.data.samples import Samples
 from cbm_audit.data.scores import Scores, Surrogate
@@ -98,6 +99,14 @@ def subset(evidence: Evidence, rows: np.ndarray) -> Evidence:
 def with_samples(evidence: Evidence, **changes: object) -> Evidence:
     """With other fields of its samples, such as another split."""
     return replace(evidence, samples=replace(evidence.samples, **changes))  # type: ignore[arg-type]
+
+
+def with_activations(evidence: Evidence, activations: Activations) -> Evidence:
+    """Return the evidence with other activations, whose rows are those of its population."""
+    samples = evidence.samples
+    held = replace(activations, values=take_rows(activations.values, samples.positions), ids=samples.activations.ids)
+    population = replace(evidence.population, activations=activations)
+    return replace(evidence, samples=replace(samples, activations=held), population=population)
 
 
 def training_rows(evidence: Evidence) -> Evidence:

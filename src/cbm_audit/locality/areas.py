@@ -25,6 +25,7 @@ class HidingSettings:
     max_images: int = MAX_IMAGES
     point_radius: float = POINT_RADIUS
     seed: int = 0
+    has_grid: bool = True  # without regions; only its corners bear on a verdict
 
     def __post_init__(self) -> None:
         if not isinstance(self.max_images, int) or self.max_images < 20:
@@ -81,11 +82,11 @@ def _grid() -> list[Area]:
     return cells
 
 
-def areas_for(regions: Regions | None, own: list[tuple[str, ...]]) -> list[Area]:
+def areas_for(regions: Regions | None, own: list[tuple[str, ...]], *, has_grid: bool) -> list[Area]:
     """List each concept's regions, the other regions, the corners, the border and the rest; or else a coarse grid."""
     frame = [*[INSIDE] * (not all(own)), Area("the border", "border")]
     if regions is None:
-        return [*_grid(), *frame]
+        return [*(cell for cell in _grid() if has_grid or cell.kind == "corner"), *frame]
     used = {name for names in own for name in names}
     sets = sorted({*filter(None, own), *((name,) for name in regions.names if name not in used)})
     corners = [cell for cell in _grid() if cell.kind == "corner"]

@@ -27,12 +27,12 @@ from cbm_audit.inputs.readers import as_activations, as_path
 from cbm_audit.locality.areas import MAX_IMAGES, POINT_RADIUS, HidingSettings
 from cbm_audit.locality.check import audit_with_hiding
 from cbm_audit.locality.extraction import activations_of
+from cbm_audit.locality.finders import MIN_MARKED
 from cbm_audit.locality.folder import ImageSet, open_folder
 from cbm_audit.locality.maps import Scorer
 from cbm_audit.locality.matching import own_regions, suggestions
 from cbm_audit.locality.passes import Passes, cache_folder, is_stale, run_passes
-from cbm_audit.locality.readers import Reader, as_reader, first_outputs
-from cbm_audit.locality.repair import MIN_MARKED
+from cbm_audit.locality.readers import Reader, as_reader, backbone_of, first_outputs
 from cbm_audit.locality.running import judges_in, run_hiding
 from cbm_audit.locality.shown import report_maps
 from cbm_audit.locality.tables import Tables
@@ -71,7 +71,8 @@ def audit_images(
     Args:
         images: the folder. An image's id is its path below it.
         model: a function from a list of PIL images to (n, K) scores, or to a table of them by name; a torch module
-            that gives (n, K) scores, with `preprocess`; or a concept model or its path, with `backbone`.
+            that gives (n, K) scores, with `preprocess`; or a concept model or its path, with `backbone` unless it
+            comes from `build`.
         backbone: as for `extract`, as are `preprocess`, `layer`, `pooling`, `device` and `batch_size`.
         concepts: the names of a function's or module's K outputs, or a file of them.
         regions: a table, a folder of masks, or an annotation tool's export (docs/regions.md).
@@ -94,7 +95,9 @@ def audit_images(
     options: dict[str, Any] = {"preprocess": preprocess, "layer": layer, "pooling": pooling}
     options |= {"device": device, "batch_size": batch_size}
     if saved:
-        scorer = Scorer.of(saved, as_reader(backbone, "backbone", **options), folder)
+        scorer = Scorer.of(
+            saved, as_reader(backbone_of(saved) if backbone is None else backbone, "backbone", **options), folder
+        )
         features = _features(folder, scorer.reader, activations, kept)
         evidence = given.evidence(features, "audit", model=saved)
     else:
@@ -129,8 +132,6 @@ def _concept_model(model: Any, backbone: Any, concepts: Any, activations: Any) -
         if backbone is not None or activations is not None:
             raise InputError("backbone and activations go with a saved concept model. Leave them out for this model.")
         return None
-    if backbone is None:
-        raise InputError("A concept model reads activations, not images. Give the backbone that it was trained on.")
     if concepts is not None:
         raise InputError("concepts: a concept model has its own names. Leave it out.")
     return as_model(model)

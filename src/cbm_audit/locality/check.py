@@ -1,7 +1,7 @@
 """The hiding test within an audit: its columns, its warnings, and the requirement that it shows or refutes."""
 
 from collections import Counter, defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -101,14 +101,14 @@ def judge_hiding(
     rows: np.ndarray,
     geometry: Geometry,
     after: HiddenScores,
-    on_batch: Collection[int] = (),
+    untested: Mapping[int, Finding] | None = None,
 ) -> Tested:
-    """Test each concept on the images `rows`, but for those whose scores depend on their batch."""
+    """Test each concept on the images `rows`, but for those that have a finding in `untested` already."""
     hidden = [judges.hidden(concept, rows, geometry, after) for concept in range(len(case.concepts))]
     findings, least = [], max(int(case.rules.min_per_side), 2)
     for concept, name in enumerate(case.concepts):
-        if concept in on_batch:
-            findings.append(Finding("not tested", (because("depends_on_batch"),), "hiding_setup"))
+        if untested and concept in untested:
+            findings.append(untested[concept])
         else:
             area = geometry.position(own[concept]) if own[concept] else None
             findings.append(where_it_looks(hidden[concept], area, least, generator("controls", name, case.seed)))

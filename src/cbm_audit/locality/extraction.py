@@ -10,7 +10,7 @@ from cbm_audit.core.errors import InputError
 from cbm_audit.data.given import Activations
 from cbm_audit.locality.folder import ImageSet, open_folder
 from cbm_audit.locality.passes import Passes, cached_store, run_passes, write_store
-from cbm_audit.locality.readers import Reader, as_read_by, as_reader
+from cbm_audit.locality.readers import Reader, as_read_by, as_reader, backbone_of
 from cbm_audit.models.importers import as_model
 from cbm_audit.storage.store import Store, is_store
 
@@ -20,7 +20,7 @@ _MAX_VALUES_READ = 2**28
 
 def extract(
     images: str | os.PathLike[str],
-    backbone: Any,
+    backbone: Any = None,
     *,
     layer: str = "output",
     out: str | os.PathLike[str] | None = None,
@@ -36,22 +36,25 @@ def extract(
         images: the folder.
         backbone: a name, such as "resnet18.a1_in1k" or "google/siglip-base-patch16-224"; a torch module; or a
             function from a list of PIL images to an (n, d) array.
-        layer: the name of the module to read.
+        layer: the name of the module to read, or several joined by "+", which come from one pass.
         out: a store to write, ending in .zarr, or a folder to put activations.zarr in. An interrupted run goes on
             where it stopped, and a finished one is reused until an image, the network or its preprocessing changes.
         pooling: of a feature map or tokens: "mean" (the default), "max", "cls" or "flatten".
         preprocess: for a torch module, from a PIL image to a tensor.
-        model: from `repair_parts`, which also reads features that are pooled at its parts.
+        model: from `repair_parts`, which also reads features that are pooled at its parts; or from `build`, which
+            needs no `backbone`.
         device: "auto", "cpu", "cuda" or "mps".
         batch_size: images in one forward pass. It is halved if memory runs out.
     """
     store = None if out is None else store_path(Path(out))
+    saved = None if model is None else as_model(model)
+    backbone = backbone_of(saved) if backbone is None else backbone
     folder = open_folder(images)
     reader = as_reader(
         backbone, "backbone", preprocess=preprocess, layer=layer, pooling=pooling, device=device, batch_size=batch_size
     )
-    if model is not None:
-        reader = as_read_by(as_model(model), reader)
+    if saved:
+        reader = as_read_by(saved, reader)
     if store is None:
         return activations_of(folder, reader)
     return _stored(write_store(reader, Passes.of(folder), lambda identity: store))

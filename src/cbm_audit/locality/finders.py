@@ -4,13 +4,22 @@ import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax
 
-from cbm_audit.data.regions import Box, Point, Shape, Size
+from cbm_audit.core.errors import InputError, some
+from cbm_audit.core.seeds import sample_by_id
+from cbm_audit.data.regions import Box, Point, Regions, Shape, Size
 from cbm_audit.locality import rasters
+from cbm_audit.locality.folder import ImageSet
+from cbm_audit.locality.passes import Passes, run_passes
+from cbm_audit.models.parts import PartPooling
 from cbm_audit.solvers.basis import Basis
 from cbm_audit.solvers.ridge import Ridge
+from cbm_audit.vision.reader import NetworkReader
 
 _SPREAD = 0.06  # of the Gaussian around a point, as a share of the image's shorter side
 _PENALTY = 0.1
+MIN_MARKED, _MAX_MARKED = 10, 200  # training images with regions, from which the parts are learnt
+MIN_PER_SIDE = 5
+Part = tuple[str, ...]
 
 
 def part_target(shapes: list[Shape], size: Size, view: Box, grid: tuple[int, int]) -> np.ndarray:
@@ -44,3 +53,40 @@ def _likeliest_length(responses: np.ndarray, targets: np.ndarray) -> float:
         return -float((targets * log_softmax(np.exp(log_length) * responses, axis=1)).sum())
 
     return float(np.exp(minimize_scalar(loss, bounds=(0, 8), method="bounded").x))
+
+
+def learnable_parts(
+    folder: ImageSet, places: Regions, is_train: np.ndarray, parts: list[Part], seed: int
+) -> tuple[list[int], list[Part]]:
+    """Return the training images to learn from, and the parts that enough of them have."""
+    if not parts:
+        raise InputError(
+            f"No concept has both a region ({some(places.names)}) and {MIN_PER_SIDE} training images with and without "
+            "it. Match concepts to regions with region_of, or label more images."
+        )
+    rows = [row for row, name in enumerate(folder.ids) if is_train[row] and name in places.shapes]
+    rows = [rows[place] for place in sample_by_id([folder.ids[row] for row in rows], _MAX_MARKED, "parts", seed)]
+    counts = {part: sum(not places.shapes[folder.ids[row]].keys().isdisjoint(part) for row in rows) for part in parts}
+    if max(counts.values()) < MIN_MARKED:
+        raise InputError(
+            f"{places.origin}: no concept's region is in more than {max(counts.values())} training images. Give "
+            f"regions for at least {MIN_MARKED} of those, and better 50."
+        )
+    return rows, [part for part in parts if counts[part] >= MIN_MARKED]
+
+
+def find_parts(positions: NetworkReader, images: ImageSet, places: Regions, parts: list[Part]) -> PartPooling:
+    maps = run_passes(positions, Passes.of(images, "parts"))
+    count, rows, columns, width = maps.shape
+    targets = np.empty((count, rows * columns, len(parts)))
+    for image, (name, size) in enumerate(zip(images.ids, images.sizes, strict=True)):
+        view = positions.view(size)
+        if view is None:
+            raise InputError(
+                "The preprocessing does more than resize, crop or pad, so regions can't be placed on the feature map. "
+                "Leave out flips, random crops and changes of contrast."
+            )
+        for number, part in enumerate(parts):
+            shapes = [shape for region in part for shape in places.shapes[name].get(region, [])]
+            targets[image, :, number] = part_target(shapes, size, view, (rows, columns)).ravel()
+    return PartPooling(positions.encoder.layer, fit_finders(maps.reshape(count, -1, width), targets))

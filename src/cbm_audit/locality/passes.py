@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +34,18 @@ class Passes:
         return cls(purpose, images.ids, images.load, lambda: digest_of([images.ids, images.digests]), images.largest())
 
 
+def _identity(reader: Reader, digest: str) -> str:
+    return digest_of([reader.identity or os.urandom(8).hex(), digest])
+
+
+def _in_cache(cache: Path, passes: Passes, identity: str) -> Path:
+    return cache / f"{passes.purpose}-{identity}.zarr"
+
+
+def is_cached(reader: Reader, passes: Passes, cache: Path) -> bool:
+    return is_store(_in_cache(cache, passes, _identity(reader, passes.digest())))
+
+
 def write_store(reader: Reader, passes: Passes, path_for: Callable[[str], Path]) -> Store:
     """Store the reader's outputs at the path for their identity, and reuse what is there if it still holds.
 
@@ -40,7 +53,7 @@ def write_store(reader: Reader, passes: Passes, path_for: Callable[[str], Path])
     says whether a function is still the same, so its store is never reused.
     """
     digest = passes.digest()
-    identity = digest_of([reader.identity or os.urandom(8).hex(), digest])
+    identity = _identity(reader, digest)
     details = {"images": digest} | ({"space": reader.space} if reader.space else {})
     recheck = Recheck(reader.tolerance, (passes.largest,))
     is_quiet = passes.purpose != "images"
@@ -60,7 +73,7 @@ def cached_store(reader: Reader, passes: Passes, cache: Path | None) -> Store | 
     """Return the outputs as a store in the cache, or None without a cache or a reader's identity."""
     if cache is None or reader.identity is None:
         return None
-    return write_store(reader, passes, lambda identity: cache / f"{passes.purpose}-{identity}.zarr")
+    return write_store(reader, passes, partial(_in_cache, cache, passes))
 
 
 def cache_folder(cache: str | os.PathLike[str] | None) -> Path | None:

@@ -52,7 +52,7 @@ class Patches:
 
     @cached_property
     def areas(self) -> list[Area]:
-        return areas_for(self.regions, self.own)
+        return areas_for(self.regions, self.own, has_grid=self.settings.has_grid)
 
     def _shapes(self, image: int, area: int) -> list[Shape]:
         named = self.regions.shapes.get(self._id(image), {}) if self.regions else {}

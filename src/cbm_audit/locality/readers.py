@@ -16,6 +16,7 @@ from cbm_audit.locality.folder import ImageSet
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.vision.reader import NetworkReader, network_reader
 
+NAMED_KINDS = ("timm", "transformers", "open_clip")
 Load = Callable[[int], Image.Image]
 
 
@@ -143,6 +144,18 @@ def as_reader(
             f"{role}: {given!r} needs torch. Install cbm-audit with its extra: pip install '.[vision]' in its folder."
         ) from error
     return network_reader(given, layer, pooling, device, batch_size)
+
+
+def backbone_of(model: ConceptModel | None) -> dict[str, str]:
+    """Return the settings of the backbone that a model names. A file never names code to run."""
+    if model is None:
+        raise InputError("Give a backbone, or a model from `build`, which knows its own.")
+    if model.extraction is None or model.extraction.get("kind") not in NAMED_KINDS:
+        own = f", whose features are {model.features!r}" if model.features else ""
+        raise InputError(
+            f"A concept model reads activations, not images. Give the backbone that it was trained on{own}."
+        )
+    return model.extraction
 
 
 def with_layers(reader: Reader, purpose: str) -> NetworkReader:

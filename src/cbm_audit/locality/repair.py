@@ -12,11 +12,9 @@ import numpy as np
 from cbm_audit.auditing.case import MODEL, Case
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.parallel import map_rows
-from cbm_audit.core.seeds import sample_by_id
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.data.fitted import FittedRows
 from cbm_audit.data.given import Activations
-from cbm_audit.data.regions import Regions
 from cbm_audit.evidence.copies import with_copies_grouped
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.overlap import cross_validated_scores, fitted_rows
@@ -24,12 +22,12 @@ from cbm_audit.evidence.views import scores_of
 from cbm_audit.locality.areas import MAX_IMAGES, POINT_RADIUS, HidingSettings
 from cbm_audit.locality.check import with_hiding
 from cbm_audit.locality.extraction import activations_of
-from cbm_audit.locality.finders import fit_finders, part_target
-from cbm_audit.locality.folder import ImageSet, open_folder
+from cbm_audit.locality.finders import MIN_PER_SIDE, find_parts, learnable_parts
+from cbm_audit.locality.folder import open_folder
 from cbm_audit.locality.maps import Scorer
 from cbm_audit.locality.matching import own_regions
-from cbm_audit.locality.passes import Passes, cache_folder, run_passes
-from cbm_audit.locality.readers import as_reader, with_layers
+from cbm_audit.locality.passes import cache_folder
+from cbm_audit.locality.readers import as_reader, backbone_of, with_layers
 from cbm_audit.locality.running import run_hiding
 from cbm_audit.locality.tables import Tables
 from cbm_audit.models.concept_model import ConceptModel
@@ -41,16 +39,11 @@ from cbm_audit.repairs.from_arrays import cautions
 from cbm_audit.repairs.labels import Options, Plan, apply_plan, repair_concepts
 from cbm_audit.solvers.classifiers import has_both_sides
 from cbm_audit.solvers.linear import Linear
-from cbm_audit.vision.reader import NetworkReader
-
-MIN_MARKED, _MAX_MARKED = 10, 200  # training images with regions, from which the parts are learnt
-_MIN_PER_SIDE = 5
-Part = tuple[str, ...]
 
 
 def repair_parts(
     images: str | os.PathLike[str],
-    backbone: Any,
+    backbone: Any = None,
     *,
     truth: Any,
     regions: Any,
@@ -93,12 +86,13 @@ def repair_parts(
     if old and old.parts:
         raise InputError(f"{old.origin}: is part-pooled already. Give the model that it was made from, or none.")
     places, outline = given.regions(folder, regions), given.outline(folder, "all to fit")
-    labelled = has_both_sides(labels_to_fit(outline).labels, _MIN_PER_SIDE)
+    labelled = has_both_sides(labels_to_fit(outline).labels, MIN_PER_SIDE)
     names = [name for name, is_labelled in zip(outline.concepts, labelled, strict=True) if is_labelled]
     own = own_regions([*names, *outline.concepts, *(old.concept_names if old else [])], places.names, region_of)
     wanted = sorted(set(filter(None, own[: len(names)])))
-    marked, parts = _learnable(folder, places, outline.population.is_train, wanted, seed)
+    marked, parts = learnable_parts(folder, places, outline.population.is_train, wanted, seed)
 
+    backbone = backbone_of(old) if backbone is None else backbone
     any_reader = as_reader(
         backbone, "backbone", preprocess=preprocess, layer=layer, pooling=pooling, device=device, batch_size=batch_size
     )
@@ -106,7 +100,7 @@ def repair_parts(
     if old:
         Scorer.of(old, reader, folder)  # for its errors
     positions = reader.positions(part_layer or reader.layer_for_parts(folder.load(marked[0])))
-    pooled = _find_parts(positions, folder.select(marked), places, parts)
+    pooled = find_parts(positions, folder.select(marked), places, parts)
     features = activations_of(folder, reader.with_parts(pooled), kept)
     width = features.values.shape[1] - pooled.finders.size
     usual = replace(features, values=map_rows(lambda block: block[:, :width], features.values), space=reader.space)
@@ -143,43 +137,6 @@ def repair_parts(
     for note in [*notes, *losses(repaired.evaluation)]:
         warnings.warn(note, stacklevel=2)
     return repaired
-
-
-def _learnable(
-    folder: ImageSet, places: Regions, is_train: np.ndarray, parts: list[Part], seed: int
-) -> tuple[list[int], list[Part]]:
-    """The training images to learn from, and the parts that enough of them have."""
-    if not parts:
-        raise InputError(
-            f"No concept has both a region ({some(places.names)}) and {_MIN_PER_SIDE} training images with and without "
-            "it. Match concepts to regions with region_of, or label more images."
-        )
-    rows = [row for row, name in enumerate(folder.ids) if is_train[row] and name in places.shapes]
-    rows = [rows[place] for place in sample_by_id([folder.ids[row] for row in rows], _MAX_MARKED, "parts", seed)]
-    counts = {part: sum(not places.shapes[folder.ids[row]].keys().isdisjoint(part) for row in rows) for part in parts}
-    if max(counts.values()) < MIN_MARKED:
-        raise InputError(
-            f"{places.origin}: no concept's region is in more than {max(counts.values())} training images. Give "
-            f"regions for at least {MIN_MARKED} of those, and better 50."
-        )
-    return rows, [part for part in parts if counts[part] >= MIN_MARKED]
-
-
-def _find_parts(positions: NetworkReader, images: ImageSet, places: Regions, parts: list[Part]) -> PartPooling:
-    maps = run_passes(positions, Passes.of(images, "parts"))
-    count, rows, columns, width = maps.shape
-    targets = np.empty((count, rows * columns, len(parts)))
-    for image, (name, size) in enumerate(zip(images.ids, images.sizes, strict=True)):
-        view = positions.view(size)
-        if view is None:
-            raise InputError(
-                "The preprocessing does more than resize, crop or pad, so regions can't be placed on the feature map. "
-                "Leave out flips, random crops and changes of contrast."
-            )
-        for number, part in enumerate(parts):
-            shapes = [shape for region in part for shape in places.shapes[name].get(region, [])]
-            targets[image, :, number] = part_target(shapes, size, view, (rows, columns)).ravel()
-    return PartPooling(positions.encoder.layer, fit_finders(maps.reshape(count, -1, width), targets))
 
 
 def _widened(model: ConceptModel, plain: Evidence, features: Activations, parts: PartPooling) -> Evidence:
@@ -222,7 +179,7 @@ def _at_parts(
     wide, truth = _widened(start, plain, features, parts), labels_to_fit(plain)
     blocks = parts.blocks(wide.samples.width)
     refitter = replace(Refitter.of(wide, truth, seed), blocks=[blocks[part + 1] for part in part_of])
-    concepts = np.flatnonzero((part_of >= 0) & has_both_sides(truth.labels, _MIN_PER_SIDE)).tolist()
+    concepts = np.flatnonzero((part_of >= 0) & has_both_sides(truth.labels, MIN_PER_SIDE)).tolist()
     before = Refitter.of(
         plain if plain.model else replace(plain, model=start, scores=scores_of(start, plain)), truth, seed
     )

@@ -1,5 +1,6 @@
 """The hiding test, run on a model and a folder of images."""
 
+from collections.abc import Collection
 from dataclasses import replace
 from pathlib import Path
 
@@ -7,9 +8,11 @@ import numpy as np
 
 from cbm_audit.auditing.case import Case
 from cbm_audit.data.regions import Regions
+from cbm_audit.data.verdict import because
 from cbm_audit.locality.areas import Change, HidingSettings
 from cbm_audit.locality.check import Judges, Tested, judge_hiding
 from cbm_audit.locality.folder import ImageSet
+from cbm_audit.locality.hiding import Finding
 from cbm_audit.locality.maps import Scorer
 from cbm_audit.locality.passes import run_passes
 from cbm_audit.locality.patches import Patches
@@ -29,6 +32,7 @@ def run_hiding(
     own: list[tuple[str, ...]],
     settings: HidingSettings,
     cache: Path | None,
+    skipped: Collection[int] = (),
 ) -> Tested | None:
     """Test where each concept looks, or return None if no image can judge. `own` has each concept's regions."""
     judges = judges_in(images, case)
@@ -46,4 +50,6 @@ def run_hiding(
         return scored[change]
 
     on_batch = np.flatnonzero(depends_on_batch(scorer, images, case.evidence.scores.values.std(axis=0))).tolist()
-    return replace(judge_hiding(case, own, judges, patches.rows, geometry, after, on_batch), patches=patches)
+    untested = dict.fromkeys(skipped, Finding("not tested", (because("not_worth_hiding"),), "few_labels"))
+    untested |= dict.fromkeys(on_batch, Finding("not tested", (because("depends_on_batch"),), "hiding_setup"))
+    return replace(judge_hiding(case, own, judges, patches.rows, geometry, after, untested), patches=patches)

@@ -153,6 +153,10 @@ def _is_fit(path: Path) -> bool:
     return about is not None and not _repairs(about)
 
 
+def is_built(path: Path) -> bool:
+    return _is_fit(path) and bool((_description(path) or {}).get("features"))
+
+
 def _is_repair(path: Path) -> bool:
     return _description(path) is not None and not _is_fit(path)
 

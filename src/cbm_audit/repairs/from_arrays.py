@@ -22,7 +22,9 @@ from cbm_audit.repairs.shift import repair_thresholds
 def cautions(evidence: Evidence, options: Options) -> list[str]:
     """Return a warning for each thing that could make the repair look better than it is."""
     truth, found = labels_to_fit(evidence, all_labels=options.all_labels), list(evidence.notes)
-    if evidence.model and not evidence.model.fitted and truth.is_uniform:
+    samples = evidence.samples
+    can_tell = samples.has_split and samples.is_test[evidence.truth.rows].any() and not options.all_labels
+    if evidence.model and not evidence.model.fitted and truth.is_uniform and not can_tell:
         found.append(
             "The model has no record of its training rows. If it learnt from these true labels, give a split with "
             "labelled test rows, or leave the model out, since its scores on those rows would mislead the repair."

@@ -97,6 +97,7 @@ REASONS = {
     "few_hidden": _NOT_HIDDEN + "too few held-out images, with and without it, have a label and a score.",
     "few_regions": _NOT_HIDDEN + "too few labelled images, with and without it, have the region {area}.",
     "no_gap": _NOT_HIDDEN + "in the images that were hidden in, its score isn't clearly higher where it is present.",
+    "not_worth_hiding": _NOT_HIDDEN + "it wasn't shown to track its name on the training rows.",
     "cropped_out": _NOT_HIDDEN + "the model crops {area} out of too many images.",
     "depends_on_batch": _NOT_HIDDEN + "its score changes with the other images in its batch.",
     "regions_misplaced": (

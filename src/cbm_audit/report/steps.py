@@ -15,7 +15,7 @@ STEPS = {
     "reads_class": f"{_NO_EXPLANATION}. No remedy has been shown to help on these labels.",
     "reads_concept": "Rename it after its rival. No other remedy has been shown to help on these labels.",
     "reads_elsewhere": f"{_NO_EXPLANATION} of that region. Learn it again from features that are pooled there.",
-    "inseparable": "Label held-out images in which the concept differs within a class.",
+    "inseparable": "Label images in which the concept differs within a class.",
     "noisy_labels": (
         "Have another rater judge the images that are labelled present or disputed, without seeing the scores. The "
         "least sure are {images}."
@@ -58,7 +58,7 @@ STEPS = {
     ),
     "give_model": "If it is a linear projection of the activations, give its unrounded logits, or the model itself.",
     "try_other_features": "Or try a backbone or layer on which the concept carries over to new classes.",
-    "part_twins": "Label held-out images in which it differs from the concepts in `inseparable_from`, or merge them.",
+    "part_twins": "Label images in which it differs from those concepts, or merge them into one.",
     # More labels
     "label_more": "Label more images, which narrows the intervals that leave its cause open.",
     "more_classes": "Label images of more classes. True labels are alike within a class, so more of these add little.",
@@ -113,6 +113,12 @@ STEPS = {
     ),
     "widen_disc": "Give a box or mask for the part, or run it again with --point-radius {radius:g}.",
     "remove_mark": f"{_NO_EXPLANATION}. Look for a mark, a frame or a caption there, and fit it again without that.",
+    # Concepts that `build` left out
+    "passes_with": "It passes on the features '{features}', but those keep fewer concepts or rank them less well.",
+    "label_exceptions": "Label more training images in which it differs from its class, and from concepts like it.",
+    "label_to_be_sure": "Label more training images, with and without it, since these are too few to be sure.",
+    "label_to_learn": "Label more training images, since its score is still improving with them.",
+    "other_backbone": "Try a stronger backbone, or check its labels, since more of them have stopped helping.",
     # Names of units
     "drop_name": "Don't present the unit under this name. Its top images may show a better one.",
     "narrow_name": "Look at its top images, and give it a narrower name.",

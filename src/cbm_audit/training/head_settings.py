@@ -30,10 +30,12 @@ def with_fitted_head(model: ConceptModel, head: Linear, samples: Samples, rows: 
 
 
 def train_with_head(head: HeadSettings, task: Evidence, train: Trainer) -> tuple[Trained, Head | None]:
-    """A task without classes gets no head."""
+    """A task without classes gets no head, and a method that fits its own keeps that."""
     trained = train(task)
     if len(task.samples.class_names) < 2:
         return trained, None
+    if isinstance(trained.model.head, Head):
+        return trained, trained.model.head
     rows, _ = task.samples.classified()
     scores = trained.model.concept_scores(task.samples.activations)[rows]
     found = head.fit(scores, task.samples.codes[rows], len(task.samples.class_names))

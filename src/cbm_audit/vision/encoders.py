@@ -1,10 +1,12 @@
-"""A frozen network read at a named layer and pooled to one vector an image."""
+"""A frozen network read at named layers and pooled to one vector an image."""
 
 from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from dataclasses import dataclass, field
+from functools import cached_property, partial
 from typing import Any
 
 from PIL import Image
@@ -15,6 +17,7 @@ from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.runtime import colourful_image, probe_image, weights_digest
 
 OUTPUT = "output"
+AND = "+"  # joins the names of layers whose features are set side by side
 RANDOM_PREPROCESSING = (
     "The preprocessing gives a different tensor each time for the same image, so results can't be repeated. Give the "
     "one for evaluation, without random crops or flips."
@@ -73,13 +76,38 @@ class Encoder:
 
     def __post_init__(self) -> None:
         names = [OUTPUT, *(name for name, _ in self.network.module.named_modules() if name)]
-        if self.layer not in names:
+        if unknown := [layer for layer in self.layer.split(AND) if layer not in names]:
             outermost_first = sorted(names, key=lambda name: name.count("."))
-            raise InputError(f"The backbone has no layer {self.layer!r}. {choices(self.layer, outermost_first, 80)}")
+            raise InputError(f"The backbone has no layer {unknown[0]!r}. {choices(unknown[0], outermost_first, 80)}")
+
+    @cached_property
+    def depths(self) -> list[Encoder]:
+        """An encoder for each of its layers."""
+        return [Encoder(self.network, name, self.pooling) for name in self.layer.split(AND)]
 
     def __call__(self, batch: torch.Tensor) -> torch.Tensor:
-        output = self._read(batch)
+        if AND not in self.layer:
+            return self._pooled(batch, self._read(batch))
+        *earlier, last = self.depths
+        final, seen = last._while_watching([each.layer for each in earlier], batch)
+        pooled = [each._pooled(batch, seen[each.layer]) if each.layer in seen else each(batch) for each in earlier]
+        return torch.cat([part.float() for part in (*pooled, final)], dim=1)
+
+    def _pooled(self, batch: torch.Tensor, output: torch.Tensor) -> torch.Tensor:
         return pool(output, self.pooling, self._channels_last(batch, output))
+
+    def _while_watching(self, layers: list[str], batch: torch.Tensor) -> tuple[torch.Tensor, dict[str, torch.Tensor]]:
+        """Return this encoder's output, and that of each of those layers which the same pass went through."""
+        seen: dict[str, torch.Tensor] = {}
+
+        def keep(name: str, module: torch.nn.Module, inputs: Any, output: Any) -> None:
+            if name not in seen and len(tensor := _first_tensor(output)) == len(batch):
+                seen[name] = tensor.clone()  # a later layer may work in place
+
+        with ExitStack() as hooks:
+            for name in set(layers) - {OUTPUT}:
+                hooks.enter_context(self.network.module.get_submodule(name).register_forward_hook(partial(keep, name)))
+            return self(batch), seen
 
     def feature_map(self, batch: torch.Tensor) -> torch.Tensor:
         """Return the layer's output before pooling, as (n, rows, columns, d)."""
@@ -96,15 +124,8 @@ class Encoder:
 
     def with_feature_map(self, other: Encoder, batch: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """This encoder's output and the other's feature map, from one pass if the other's layer comes first."""
-        seen: list[torch.Tensor] = []
-
-        def keep(module: torch.nn.Module, inputs: Any, output: Any) -> None:
-            seen.append(_first_tensor(output).clone())  # a later layer may work in place
-
-        with self.network.module.get_submodule(other.layer).register_forward_hook(keep):
-            pooled = self(batch)
-        is_seen = seen and len(seen[0]) == len(batch)
-        return pooled, other._as_map(batch, seen[0]) if is_seen else other.feature_map(batch)
+        pooled, seen = self._while_watching([other.layer], batch)
+        return pooled, other._as_map(batch, seen[other.layer]) if seen else other.feature_map(batch)
 
     def _as_map(self, batch: torch.Tensor, output: torch.Tensor) -> torch.Tensor:
         if output.ndim == 4:
@@ -132,6 +153,8 @@ class Encoder:
         return self._layouts[output.shape[1:]]
 
     def _read(self, batch: torch.Tensor) -> torch.Tensor:
+        if AND in self.layer:
+            raise InputError(f"The layers {self.layer!r} give no single feature map. Choose one of them.")
         output = _first_tensor(self._run_to_layer(batch))
         if output.shape[0] != len(batch) or not 2 <= output.ndim <= 4:
             shape = tuple(output.shape)
@@ -165,7 +188,7 @@ class Encoder:
 
     def _was_pooled_wrongly(self, batch: torch.Tensor) -> bool:
         """Whether release 0.1.0 missed this channels-last map, as it did unless the shape was like (7, 7, 96)."""
-        if not any(isinstance(part, torch.nn.LayerNorm) for part in self.network.module.modules()):
+        if AND in self.layer or not any(isinstance(part, torch.nn.LayerNorm) for part in self.network.module.modules()):
             return False  # only networks with layer norms have such maps, and this spares the rest a pass
         with torch.inference_mode():
             output = self._read(batch)

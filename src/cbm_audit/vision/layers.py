@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import ExitStack, suppress
 from functools import partial
@@ -57,6 +58,22 @@ def map_before_mean(encoder: Encoder) -> Callable[[torch.Tensor], torch.Tensor] 
                     ):
                         return read
     return None
+
+
+def inner_depths(network: Network) -> list[str]:
+    """Return the blocks a third and two thirds of the way through the network, or none if it has no run of blocks.
+
+    The blocks are the siblings of one class that give feature maps, and hold the most weights between them.
+    """
+    runs: dict[tuple[str, type], list[str]] = defaultdict(list)
+    for name in _feature_maps(network, network.prepare(colourful_image())[None], (3, 4)):
+        runs[name.rpartition(".")[0], type(network.module.get_submodule(name))].append(name)
+
+    def size(names: list[str]) -> int:
+        return sum(weights.numel() for name in names for weights in network.module.get_submodule(name).parameters())
+
+    blocks = max((names for names in runs.values() if len(names) >= 3), key=size, default=[])
+    return [blocks[math.ceil(len(blocks) * thirds / 3) - 1] for thirds in (1, 2) if blocks]
 
 
 def layer_for_parts(network: Network, image: Image.Image) -> str:

@@ -122,6 +122,19 @@ class NetworkReader:
         encoder = self._layer(layer)
         return replace(self, encoder=encoder, read_map=encoder.feature_map, thread_safe=False)
 
+    def inner_depths(self) -> list[str]:
+        with _borrowed(self.encoder.network.module):
+            return layers.inner_depths(self.encoder.network)
+
+    def at(self, layer: str) -> NetworkReader:
+        """Return the reader of other layers of the same network."""
+        return replace(self, encoder=replace(self.encoder, layer=layer, _layouts={}), thread_safe=False)
+
+    def last_width(self) -> int:
+        """Return how many features its last layer gives."""
+        with _borrowed(self.encoder.network.module):
+            return self.encoder.depths[-1].width()
+
     def layer_for_parts(self, image: Image.Image) -> str:
         with _borrowed(self.encoder.network.module):
             return layers.layer_for_parts(self.encoder.network, image)
