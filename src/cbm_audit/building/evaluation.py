@@ -41,9 +41,10 @@ def evaluation_of(chosen: Candidate, kept: np.ndarray, candidates: Sequence[Cand
     case = replace(case, placements=chosen.case.placements, read_their_region=chosen.case.read_their_region)
     table = evaluation_table(case, [MODEL_CONCEPTS]).reindex(columns=[*_COLUMNS, "reason", *REQUIREMENTS])
     failed = ~chosen.passes
+    without_causes = ([each for each in verdict.reasons if each.kind != "undetermined"] for verdict in chosen.verdicts)
     return table.rename(columns={"n_model_truth": "n_truth"}).assign(
         kept=np.isin(np.arange(len(table)), kept),
         training_verdict=[verdict.grade for verdict in chosen.verdicts],
-        training_reason=list(map(reasons.in_words, chosen.verdicts)),
+        training_reason=[reasons.said(each) for each in without_causes],
         next_step=[steps.in_words(_way_in(chosen, k, candidates)) if failed[k] else "" for k in range(len(table))],
     )

@@ -5,7 +5,6 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from cbm_audit.auditing.table import tally
 from cbm_audit.core.errors import some
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.models.model_file import FILE_NAME, is_built
@@ -59,9 +58,10 @@ def save(folder: Path, evaluation: pd.DataFrame, options: pd.DataFrame, model: C
 def in_words(model: ConceptModel) -> str:
     assert model.evaluation is not None and model.price is not None
     kept = model.evaluation[model.evaluation["kept"]]
+    counts = ", ".join(f"{count} {verdict}" for verdict, count in kept["verdict"].value_counts().items())
     lines = [
         f"Kept {len(kept)} of {len(model.evaluation)} concepts, on {model.features}: {some(kept['concept'], 5)}.",
-        f"Their verdicts on the test rows: {tally(kept)}.",
+        f"Their verdicts on the test rows: {counts}.",
         f"Class accuracy on {model.price['n_test'][0]:,} test rows:",
     ]
     lines = [wording.wrapped(line) for line in lines]
