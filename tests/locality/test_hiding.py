@@ -45,6 +45,15 @@ def test_a_sticker_is_named(scenes, regions, verdict):
     assert result(report) == (verdict, "reads_elsewhere", "the top right corner")
 
 
+def test_a_mask_that_fills_the_image_isnt_inpainted_from_a_vignette(tmp_path):
+    truth, table = lesions.write_lesions(tmp_path, radius=(92, 98), centre=(80, 80))
+    for name in truth["id"][truth["blue lesion"] == 1]:
+        image, mask = Image.open(tmp_path / "images" / name), Image.open(tmp_path / "masks/lesion" / name)
+        Image.composite(image, Image.new("RGB", image.size, (70, 70, 70)), mask).save(tmp_path / "images" / name)
+    found = audited((tmp_path, truth, table), bluish, "masks", mask_values={"lesion": 255}).concepts
+    assert found["share_lost"][0] > 0.9
+
+
 def test_a_mask_isnt_widened_into_the_corner(scenes):
     report = audited(scenes(cue="sticker", radius=(74, 78), centre=(80, 80)), green, "masks")
     assert result(report) == ("unfaithful", "reads_elsewhere", "the top right corner")

@@ -20,11 +20,14 @@ def _is_open_to_doubt(found: Finding) -> bool:
     return found.own is not None and found.outcome != "local" and not in_a_corner
 
 
-def _share_if_mended(hidden: Hidden, change: Change, enough: float) -> Estimate | None:
-    """Return the share lost to the altered region, if that is enough, and clearly more than to the given one."""
+def _share_if_mended(hidden: Hidden, change: Change, enough: float, tries: int = 1) -> Estimate | None:
+    """Return the share lost to the altered region, if that is enough, and clearly more than to the given one.
+
+    The interval allows for the number of `tries`, of which one would otherwise fit by chance.
+    """
     rows = hidden.rows_with(change.area)
     share, gain = hidden.share(change, rows), hidden.share(change, rows, Change(change.area))
-    return share if share.value >= enough and gain.value >= LITTLE and gain.low > 0 else None
+    return share if share.value >= enough and gain.value >= LITTLE and gain.among(tries).low > 0 else None
 
 
 def _doubted(found: Finding, change: Change, reason: Reason, step: Step) -> Finding:
@@ -42,10 +45,11 @@ def _with_regions_moved(findings: list[Finding], hidden: Sequence[Hidden]) -> li
         return findings
     enough, mended = max(needed_share(geometry, geometry.questioned), MUCH), {}
     for move in geometry.moves:
-        shares = [_share_if_mended(hidden[k], Change(geometry.questioned, move), enough) for k in asked]
+        change = Change(geometry.questioned, move)
+        shares = [_share_if_mended(hidden[k], change, enough, len(geometry.moves)) for k in asked]
         mended[move] = [share.value for share in shares if share]
     best = max(mended, key=lambda move: sum(mended[move]), default=None)
-    if best is None or 3 * len(mended[best]) < len(asked):
+    if best is None or 2 * len(mended[best]) < len(asked):
         return findings
     area, change = geometry.areas[geometry.questioned], Change(geometry.questioned, best)
     reason = because("regions_misplaced", area=area, move=best, share=np.mean(mended[best]))

@@ -158,7 +158,13 @@ class Patches:
         if change.way == SWAP:
             return self._swapped(image, change.area)
         patch = self.patch(image, change.area) if change.way == PLAIN else self._altered_patch(image, change)
-        fill = fills.inpainted if self._is_mask[change.area] else fills.flat  # a flat silhouette would show its shape
+        if self._is_mask[change.area]:  # a flat silhouette would show its shape
+            return self._erased(image, patch)
+        return fills.flat(self.original(image), patch, self._colour)
+
+    def _erased(self, image: int, patch: np.ndarray) -> Image.Image:
+        """Inpaint a region, unless it fills most of the image. What is left of that is often a frame or a vignette."""
+        fill = fills.inpainted if patch.mean() < 0.5 else fills.flat
         return fill(self.original(image), patch, self._colour)
 
     def _swapped(self, image: int, area: int) -> Image.Image:
@@ -168,7 +174,7 @@ class Patches:
         theirs = self._covered(donor, area)
         if self.areas[area].kind != "region":
             return fills.pasted(picture, fills.inpainted(other, theirs, self._colour) if theirs.any() else other, ours)
-        erased, offset = fills.inpainted(picture, ours, self._colour), fills.offset_between(theirs, ours, picture.size)
+        erased, offset = self._erased(image, ours), fills.offset_between(theirs, ours, picture.size)
         swapped = fills.pasted(erased, other, theirs, offset)
         return fills.pasted(picture, swapped, ours) if self.geometry.is_point[area] else swapped
 
