@@ -17,6 +17,7 @@ dependencies:
   - pillow>=11
   - pyarrow>=16
   - platformdirs>=4
+  - psutil>=5.9
   - pycocotools>=2.0.10
   - pydantic>=2.9
   - pyyaml>=6

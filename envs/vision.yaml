@@ -20,6 +20,7 @@ dependencies:
   - protobuf>=4.25
   - pyarrow>=16
   - platformdirs>=4
+  - psutil>=5.9
   - pycocotools>=2.0.10
   - pydantic>=2.9
   - pytorch>=2.6

@@ -1,6 +1,7 @@
 """Parallel maps and streamed sums, on whichever dask scheduler is active."""
 
 import mmap
+import os
 import sys
 import uuid
 from collections.abc import Callable, Iterable, Iterator
@@ -67,6 +68,16 @@ def _thread_pools() -> ThreadpoolController:
     import scipy.linalg  # noqa: F401 (it has a BLAS of its own, which must be loaded to be found)
 
     return ThreadpoolController()
+
+
+def _forget_threads() -> None:
+    """A forked child inherits dask's pools without their threads, and would wait on them for ever."""
+    dask.threaded.default_pool = None
+    dask.threaded.pools.clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_forget_threads)
 
 
 def _local_scheduler() -> Any:

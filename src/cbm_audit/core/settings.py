@@ -76,3 +76,4 @@ Url = Annotated[str, Field(pattern=r"^https?://")]
 ModelName = Annotated[str | Path, Field(union_mode="left_to_right"), AfterValidator(_folder_or_name)]
 Template = Annotated[str, AfterValidator(_template)]
 Threshold = Annotated[float | str, BeforeValidator(_threshold)]
+DEVICES = r"^(auto|cpu|mps|cuda(:\d+)?)$"

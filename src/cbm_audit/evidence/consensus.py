@@ -1,5 +1,6 @@
 """One label sample from several raters' labels."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 
 import numpy as np
@@ -12,6 +13,22 @@ from cbm_audit.stats.agreement import auroc_with_interval
 from cbm_audit.stats.intervals import Z
 
 _WARY = 1.28  # a one-sided test at 10%: a false alarm only loses the benefit of the doubt
+
+
+def by_turn(tables: Iterable[np.ndarray]) -> dict[str, np.ndarray]:
+    """Pack raters' (N, K) labels into each cell's first vote, second vote and so on, so that cost follows the votes."""
+    turns: list[np.ndarray] = []
+    counts = None
+    for table in tables:
+        counts = np.zeros(table.shape, dtype=int) if counts is None else counts
+        rows, columns = np.nonzero(~np.isnan(table))
+        earlier = counts[rows, columns]
+        turns += [np.full_like(table, np.nan) for _ in range(len(turns), earlier.max(initial=0) + 1)]
+        for turn in np.unique(earlier):
+            cells = rows[earlier == turn], columns[earlier == turn]
+            turns[turn][cells] = table[cells]
+        counts[rows, columns] += 1
+    return {f"vote {turn + 1}": table for turn, table in enumerate(turns)}
 
 
 def of_raters(tables: dict[str, np.ndarray]) -> LabelSample:

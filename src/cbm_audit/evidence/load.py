@@ -16,7 +16,7 @@ from cbm_audit.data.given import Activations, Column, Labels, Reading
 from cbm_audit.data.samples import Samples
 from cbm_audit.data.scores import Scores, Surrogate
 from cbm_audit.evidence import sampling
-from cbm_audit.evidence.consensus import of_raters
+from cbm_audit.evidence.consensus import by_turn, of_raters
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.own_columns import own_columns, reading_with_roles, with_rows_outside_split
 from cbm_audit.evidence.predictions import number_predictions
@@ -32,6 +32,7 @@ from cbm_audit.storage.review_file import AnswerFile, is_review
 # Which rows of a large input are held in memory: all, a sample to audit, or a sample to fit on. A fit to "truth" takes
 # the table `surrogate` as true labels too, so that table loses no row.
 Holding = Literal["all", "audit", "labeller", "truth", "all to fit"]
+_MOST_RATERS = 20  # who are told apart
 _FITS = ("labeller", "truth", "all to fit")
 
 
@@ -185,7 +186,14 @@ def _with_concept_tables(evidence: Evidence, read: ReadSources, join: RowJoin) -
         for truth in read.ratings.values():
             _match_categories(read.surrogate, truth, join.notes)
     if read.ratings:
-        by_rater = {rater: join.labels(own, "truth", concepts, held) for rater, own in read.ratings.items()}
+        tables = (join.labels(own, "truth", concepts, held) for own in read.ratings.values())
+        if len(read.ratings) > _MOST_RATERS:
+            by_rater = by_turn(tables)
+            join.notes.append(
+                f"The {len(read.ratings):,} raters were taken as a pool, so `n_raters` counts an image's votes."
+            )
+        else:
+            by_rater = dict(zip(read.ratings, tables, strict=True))
         evidence = replace(evidence, truth=replace(of_raters(by_rater), lacks_weights=read.truth_is_export))
     if read.truth_is_export:
         join.notes.append(

@@ -3,6 +3,7 @@
 from collections.abc import Collection, Iterable
 
 import numpy as np
+import psutil
 
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.seeds import at_most, generator
@@ -10,6 +11,7 @@ from cbm_audit.data.samples import Samples
 
 HELD_CELLS = 2**25  # rows times concepts; the checks need 75 to 150 bytes for each
 MAX_CELLS = 10**9
+_BYTES_PER_CELL = 75
 _MIN_ROWS = 2000
 _FEATURES_PER_CONCEPT = 4  # a fit needs about as much memory for so many activations as for one label
 _ROWS_PER_CLASS = 25  # on average, so that a head of many classes can still be learnt
@@ -68,12 +70,20 @@ def _united(samples: Samples, parts: list[np.ndarray], needed_ids: Collection[st
     return held if len(held) <= len(samples) / 2 else np.arange(len(samples))
 
 
+def _memory() -> int:
+    """Return the bytes that this process may use: the machine's, or those of a lower limit on its address space."""
+    limits = [psutil.virtual_memory().total]
+    if hasattr(psutil, "RLIMIT_AS"):
+        limits.append(psutil.Process().rlimit(psutil.RLIMIT_AS)[0])
+    return min(limit for limit in limits if limit > 0)
+
+
 def holding(population: Samples, rows: np.ndarray, concepts: int, use: str = _AUDITING) -> tuple[Samples, list[str]]:
     """Return the rows to hold in memory, and a warning if they are a sample."""
-    if len(rows) * concepts > MAX_CELLS:
+    if len(rows) * concepts > (limit := min(MAX_CELLS, max(_memory() // _BYTES_PER_CELL, HELD_CELLS))):
         raise InputError(
             f"{population.activations.origin}: {len(rows):,} rows of {concepts:,} concepts would have to be in "
-            f"memory together, and the limit is {MAX_CELLS:,} values. Give fewer rows or concepts. Every row with "
+            f"memory together, and the limit here is {limit:,} values. Give fewer rows or concepts. Every row with "
             "a true label is held, so fewer of those may be enough."
         )
     if len(rows) == len(population):

@@ -9,7 +9,7 @@ from collections import OrderedDict
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
-from typing import IO, Any, BinaryIO
+from typing import IO, Any, BinaryIO, cast
 
 import numpy as np
 
@@ -96,6 +96,13 @@ def _from_buffer(data: bytes | str, dtype: _Dtype, shape: tuple[int, ...], order
     return np.frombuffer(content, dtype.resolve()).reshape(shape, order=order)
 
 
+def _reconstructed(kind: Any, *base_and_state: Any) -> Inert:
+    """Stand in for the way in which protocols 0 and 1 make an object."""
+    if not (isinstance(kind, type) and issubclass(kind, Inert)):
+        raise ValueError("it rebuilds something that isn't an object")
+    return kind()
+
+
 def _stand_ins() -> dict[tuple[str, str], Any]:
     """Made anew for each file, since a pickle can set attributes on whatever it is handed."""
 
@@ -106,6 +113,8 @@ def _stand_ins() -> dict[tuple[str, str], Any]:
         ("collections", "OrderedDict"): OrderedDict,
         ("builtins", "set"): set,
         ("__builtin__", "set"): set,
+        ("__builtin__", "object"): None,
+        ("copy_reg", "_reconstructor"): _reconstructed,
         ("_codecs", "encode"): lambda text, encoding: str.encode(text, "latin1"),
         ("numpy", "dtype"): fresh(_Dtype),
         ("numpy", "ndarray"): None,
@@ -150,10 +159,20 @@ class _Unpickler(pickle.Unpickler):
         return self.storages[key]
 
 
+class _WithoutEscapes:
+    """A file whose lines have no escaped bytes. Python 2 wrote arrays so, and `pickletools` takes them for ASCII."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.read = file, file.read
+
+    def readline(self) -> bytes:
+        return self._file.readline().replace(b"\\", b"_")
+
+
 def _load_one(file: BinaryIO, origin: object, fetch: Callable[[str], bytes] | None = None) -> tuple[Any, _Unpickler]:
     start = file.tell()
     # A dry pass: the real unpickler allocates whatever lengths and memo indices a damaged file claims.
-    for count, (opcode, argument, _) in enumerate(pickletools.genops(file)):
+    for count, (opcode, argument, _) in enumerate(pickletools.genops(cast(BinaryIO, _WithoutEscapes(file)))):
         if opcode.name.endswith("PUT") and isinstance(argument, int) and argument > count + 1:
             raise ValueError("a memo index is out of range")
     length = file.tell() - start

@@ -72,7 +72,7 @@ def _parse(source: Any, role: str, keys: tuple[str, ...], settings: TableSetting
     if path is None:
         if (table := _as_pandas(source, origin)) is not None:
             return parse_pandas(table, origin, settings)
-        found = {str(name): item for name, item in source.items()} if isinstance(source, dict) else {"": source}
+        found = _arrays_in(source)
     elif is_store(path):
         store = open_store(path)
         concepts, space = store.details.get("concepts"), store.details.get("space")
@@ -96,6 +96,21 @@ def _parse(source: Any, role: str, keys: tuple[str, ...], settings: TableSetting
     if records.are_records(found.get("")):
         return parse_pandas(records.table_of(found[""], origin), origin, settings, records.FORM)
     return _chosen(found, origin, keys)
+
+
+def _arrays_in(source: Any) -> dict[str, Any]:
+    if isinstance(source, dict):
+        return {str(name): item for name, item in source.items()}
+    if names := getattr(getattr(source, "annotations", None), "labels", None):  # a tensor of PyTorch Concepts
+        return {"": source, "names": names}
+    if isinstance(source, list | tuple) and source and all(_is_column(each) for each in source):
+        return {"": np.hstack([_as_rows(each, "a column") for each in source])}  # as Koh et al.'s networks return them
+    return {"": source}
+
+
+def _is_column(values: Any) -> bool:
+    shape = tuple(getattr(values, "shape", ()))
+    return len(shape) == 2 and shape[0] > 1 and shape[1] == 1
 
 
 def _as_pandas(source: Any, origin: str) -> pd.DataFrame | None:

@@ -14,7 +14,7 @@ from cbm_audit.core.parallel import block_reader, map_rows
 from cbm_audit.data.given import Activations
 from cbm_audit.inputs.readers import as_activations
 from cbm_audit.models.model_file import FILE_NAME, read_model, write_model
-from cbm_audit.models.record import ModelRecord
+from cbm_audit.models.record import PENULTIMATE, ModelRecord
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.storage.csv_files import write_csv
 from cbm_audit.storage.outputs import Outputs
@@ -51,6 +51,11 @@ class ConceptModel(ModelRecord):
             raise InputError(
                 f"{self.origin} reads {width} features, but {activations.origin} has {given}. "
                 f"Use the backbone and layer that it was trained on{f': {self.backbone}' if self.backbone else ''}."
+            )
+        if str(self.backbone).endswith(PENULTIMATE) and (block_reader(activations.values, slice(0, 8))() >= 0).all():
+            raise InputError(
+                f"{self.origin} reads CLIP's features before their projection, and {activations.origin} has no "
+                f"negative value, like layer4, which is as wide. Extract with open_clip and --layer {PENULTIMATE}."
             )
         if self.space and activations.space and self.space != activations.space:
             raise InputError(

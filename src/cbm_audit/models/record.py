@@ -11,6 +11,8 @@ from cbm_audit.data.fitted import FittedRows
 from cbm_audit.models.parts import PartPooling
 from cbm_audit.solvers.linear import Linear
 
+PENULTIMATE = "penultimate"  # the layer of a CLIP ResNet after its attention pooling, and before its projection
+
 
 @dataclass(frozen=True, eq=False, repr=False)
 class ModelRecord:

@@ -62,7 +62,7 @@ COLUMNS = {
     "high": "The upper end.",
     "k": "The number of directions or concepts.",
     "reconstruction_mse": "The mean squared error of activations that are decoded by least squares.",
-    "acc_baseline": "Class accuracy without a bottleneck.",
+    "acc_baseline": "Class accuracy without a bottleneck, of a dense classifier on the activations.",
     "acc_constructive": "That head's accuracy on activations that are decoded by the paper's Eq. 2.",
     "constructive_mse": "The mean squared error of that decoding.",
     "activation_variance": "The activations' mean variance: the error of always giving their mean.",

@@ -93,6 +93,10 @@ class Encoder:
         pooled = [each._pooled(batch, seen[each.layer]) if each.layer in seen else each(batch) for each in earlier]
         return torch.cat([part.float() for part in (*pooled, final)], dim=1)
 
+    def is_pooled(self, batch: torch.Tensor) -> bool:
+        """Whether the layer gives one vector an image by itself."""
+        return self._read(batch).ndim == 2
+
     def _pooled(self, batch: torch.Tensor, output: torch.Tensor) -> torch.Tensor:
         return pool(output, self.pooling, self._channels_last(batch, output))
 

@@ -60,6 +60,25 @@ def map_before_mean(encoder: Encoder) -> Callable[[torch.Tensor], torch.Tensor] 
     return None
 
 
+def require_pooling(encoder: Encoder) -> None:
+    """Refuse a pooling that was asked for, if the network's output is a vector that it pooled in another way."""
+    batch = encoder.network.prepare(colourful_image())[None]
+    with torch.inference_mode():
+        if encoder.layer != OUTPUT or encoder.pooling == "flatten" or not encoder.is_pooled(batch):
+            return
+        output, shapes = encoder(batch).float(), _feature_maps(encoder.network, batch, (3, 4))
+        maps = [name for name, shape in shapes.items() if min(shape[1:]) > 1]
+        for name in maps[::-1][:4]:
+            with suppress(InputError):  # a feature map has no class token
+                pooled = Encoder(encoder.network, name, encoder.pooling)(batch)
+                if pooled.shape == output.shape and (pooled - output).abs().max() < 1e-4 * output.abs().max():
+                    return
+    instead = f", or also give the layer {maps[-1]!r} to pool that" if maps else ""
+    raise InputError(
+        f"pooling: the network's output is pooled already, and not by {encoder.pooling!r}. Leave it out{instead}."
+    )
+
+
 def inner_depths(network: Network) -> list[str]:
     """Return the blocks a third and two thirds of the way through the network, or none if it has no run of blocks.
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import os
+import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
@@ -16,6 +17,7 @@ from PIL import Image
 
 from cbm_audit.core.digests import digest_of
 from cbm_audit.core.errors import InputError, first_line
+from cbm_audit.core.settings import DEVICES
 from cbm_audit.data.regions import Box, Size
 from cbm_audit.models.parts import CUTOFF, PartPooling
 from cbm_audit.vision import layers
@@ -170,15 +172,23 @@ def _checked(network: Network) -> Network:
     return network
 
 
+def _require_pooling(encoder: Encoder, pooling: str | None) -> None:
+    if pooling:
+        with _borrowed(encoder.network.module):
+            layers.require_pooling(encoder)
+
+
 def network_reader(given: Any, layer: str | None, pooling: str | None, device: str, batch_size: int) -> NetworkReader:
     """Return the reader of a backbone's name, a study's settings for one, or a module paired with its preprocessing."""
-    if device not in ("auto", "cpu", "cuda", "mps"):
-        raise InputError(f"device: is {device!r}. Give 'auto', 'cpu', 'cuda' or 'mps'.")
+    if not re.fullmatch(DEVICES, str(device)):
+        raise InputError(f"device: is {device!r}. Give 'auto', 'cpu', 'cuda', one card such as 'cuda:1', or 'mps'.")
+    device = str(device)
     if pooling not in (None, "mean", "max", "cls", "flatten"):
         raise InputError(f"pooling: is {pooling!r}. Give 'mean', 'max', 'cls' or 'flatten'.")
     if not isinstance(given, str | os.PathLike | Mapping):
         module, preprocess = given
         encoder = Encoder(_checked(_own_network(module, preprocess)), layer or OUTPUT, pooling or "mean")
+        _require_pooling(encoder, pooling)
         return NetworkReader(encoder, type(module).__name__, device=device, batch_size=batch_size)
     named = named_backbone(given if isinstance(given, Mapping) else os.fspath(given))
     backbone = named.model_copy(update={"layer": layer or named.layer, "pooling": pooling or named.pooling})
@@ -186,5 +196,6 @@ def network_reader(given: Any, layer: str | None, pooling: str | None, device: s
     with loading(given):
         network = _checked(backbone.load())
     encoder = Encoder(network, backbone.layer, backbone.pooling)
+    _require_pooling(encoder, pooling or (backbone.pooling if backbone.pooling != "mean" else None))
     name = str(given.get("model", given["kind"]) if isinstance(given, Mapping) else given)
     return NetworkReader(encoder, name, precision, device, batch_size, backbone.is_thread_safe())

@@ -21,6 +21,8 @@ from PIL import Image
 from cbm_audit.core.errors import InputError, first_line
 from cbm_audit.vision.deferred import torch
 
+_LONGEST_WAIT = 12 * 3600  # seconds
+
 
 @contextmanager
 def loading(name: object) -> Iterator[None]:
@@ -39,9 +41,9 @@ def loading(name: object) -> Iterator[None]:
 def device_kind(wanted: str) -> str:
     """Return the kind of device to use. "auto" takes CUDA, else MPS, else the CPU."""
     present = {"cuda": torch.cuda.is_available(), "mps": torch.backends.mps.is_available(), "cpu": True}
-    kind = next(name for name in present if present[name]) if wanted == "auto" else wanted
-    if not present[kind]:
-        raise InputError(f"runtime.device is {kind!r}, but torch finds no such device. Use 'auto' or 'cpu'.")
+    kind, _, card = (next(name for name in present if present[name]) if wanted == "auto" else wanted).partition(":")
+    if not present[kind] or (card and int(card) >= torch.cuda.device_count()):
+        raise InputError(f"runtime.device is {wanted!r}, but torch finds no such device. Use 'auto' or 'cpu'.")
     return kind
 
 
@@ -51,19 +53,23 @@ def claim_device(wanted: str) -> Iterator[torch.device]:
     if (kind := device_kind(wanted)) != "cuda":
         yield torch.device(kind)
         return
-    # TF32 would make "float32" results differ from the CPU's in the third digit.
-    torch.backends.cudnn.allow_tf32 = False
-    cards = [str(torch.cuda.get_device_properties(card).uuid) for card in range(torch.cuda.device_count())]
-    with claim_one(cards) as card:
-        torch.cuda.set_device(card)  # or pinned memory and bare "cuda" tensors would land on another job's card
-        yield torch.device("cuda", card)
+    asked = wanted.partition(":")[2]
+    cards = [int(asked)] if asked else list(range(torch.cuda.device_count()))
+    allowed_tf32 = torch.backends.cudnn.allow_tf32
+    with claim_one([str(torch.cuda.get_device_properties(card).uuid) for card in cards]) as place:
+        torch.backends.cudnn.allow_tf32 = False  # it makes "float32" results differ from the CPU's in the third digit
+        try:
+            with torch.cuda.device(cards[place]):  # or pinned memory would land on another job's card
+                yield torch.device("cuda", cards[place])
+        finally:
+            torch.backends.cudnn.allow_tf32 = allowed_tf32
 
 
 @contextmanager
 def claim_one(names: list[str]) -> Iterator[int]:
     """Wait until one of the named things is free on this machine, and hold it."""
     user = os.environ.get("USER", "user")
-    while True:
+    for waited in range(_LONGEST_WAIT):
         for position, name in enumerate(names):
             lock = FileLock(Path(tempfile.gettempdir()) / f"cbm-audit-{user}-{name}.lock")
             try:
@@ -75,7 +81,10 @@ def claim_one(names: list[str]) -> Iterator[int]:
             finally:
                 lock.release()
             return
+        if waited % 60 == 0:
+            print("Waiting for a GPU, since other runs of cbm-audit hold them all.", flush=True)
         time.sleep(1)
+    raise InputError("Other runs of cbm-audit held every GPU for 12 hours. Run this again later, or on the CPU.")
 
 
 def probe_image() -> Image.Image:

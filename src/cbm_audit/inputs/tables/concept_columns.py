@@ -15,6 +15,7 @@ from cbm_audit.inputs.reading import concept_counts
 from cbm_audit.inputs.tables import other_columns, words
 from cbm_audit.inputs.tables.cells import numbers, texts
 from cbm_audit.inputs.tables.frame import MAX_CELLS, Frame
+from cbm_audit.inputs.tables.ids import holds_fractions
 from cbm_audit.inputs.tables.lists import BRACKETS, Lists, find_lists
 from cbm_audit.inputs.tables.nested import with_concepts_spread
 from cbm_audit.inputs.tables.other_columns import MANY_TEXTS, MAX_CATEGORIES, ODD_NUMBER
@@ -184,7 +185,9 @@ def labels_from_frame(frame: Frame, settings: TableSettings, kind: str, wanted: 
 
 
 def _is_no_score(frame: Frame, name: str, settings: TableSettings) -> bool:
-    has_a_role = name_key(name) in (*words.NOT_CONCEPTS, "group", "prediction")
+    has_a_role = name_key(name) in (*words.NOT_CONCEPTS, "group", "prediction") and not holds_fractions(
+        frame.columns[name]
+    )
     return has_a_role or other_columns.serves_otherwise(name, frame.columns[name], settings)
 
 
@@ -193,7 +196,9 @@ def _without_roles(found: _Found, frame: Frame, settings: TableSettings) -> Fram
     for name, values in frame.columns.items():
         key = name_key(name)
         if other_columns.serves_otherwise(name, values, settings) or (
-            key in words.NOT_CONCEPTS and not _label_lists_concepts(frame, name, settings)
+            key in words.NOT_CONCEPTS
+            and not holds_fractions(values)
+            and not _label_lists_concepts(frame, name, settings)
         ):
             roles.append(name)
             if words.is_yes_no(values) and key != name_key(settings.class_column):

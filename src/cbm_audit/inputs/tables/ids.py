@@ -68,6 +68,15 @@ def _stem(row_id: str) -> str:
     return name.rpartition(".")[0] if words.FILE_NAME.fullmatch(name) else name
 
 
+def holds_fractions(values: np.ndarray) -> bool:
+    """Whether a column holds scores, which a vocabulary may call 'id' or 'image' too."""
+    distinct = pd.unique(values)
+    if len(distinct) == len(values):
+        return False
+    numbers = [words.number(token) for token in words.tokens(distinct)[1]]
+    return None not in numbers and has_fractions(np.array(numbers, dtype=float))
+
+
 def counts_rows(values: np.ndarray) -> bool:
     """Whether the column is 0, 1, 2... or 1, 2, 3..., which says no more than position does."""
     start = id_of(values[0])
@@ -134,7 +143,8 @@ def find_id_column(frame: Frame, settings: TableSettings, has_index: bool) -> st
     by_key = {name_key(name): name for name in reversed(columns)}
     if settings.id_column and name_key(settings.id_column) in by_key:
         return by_key[name_key(settings.id_column)]
-    named = next((by_key[name] for name in settings.id_names if name in by_key), None)
+    usual = (by_key[name] for name in settings.id_names if name in by_key)
+    named = next((name for name in usual if not holds_fractions(columns[name])), None)
     if len(columns) + len(frame.vectors) == 1:
         return named
     roles = {*words.CLASS_COLUMNS, *words.GROUP_COLUMNS, *words.PREDICTION_COLUMNS, name_key(settings.class_column)}

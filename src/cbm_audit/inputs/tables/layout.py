@@ -11,7 +11,7 @@ from cbm_audit.data.given import Layout
 from cbm_audit.inputs.tables import long, words
 from cbm_audit.inputs.tables.cells import texts
 from cbm_audit.inputs.tables.frame import Frame
-from cbm_audit.inputs.tables.ids import checked_ids, counts_rows, find_id_column, meets
+from cbm_audit.inputs.tables.ids import checked_ids, counts_rows, find_id_column, holds_fractions, meets
 from cbm_audit.inputs.tables.settings import TableSettings
 
 IGNORED = "ignored"
@@ -107,7 +107,8 @@ def _with_ids(frame: Frame, settings: TableSettings) -> Frame:
         notes += (f"The last row of {frame.origin}, {ids[-1]!r}, was left out.",)
         ids = ids[:-1]
     # A column of labels is no second name: a concept may be called 'path'.
-    names = [key for key in columns if name_key(key) in settings.id_names and not words.is_yes_no(columns[key])]
+    usual = (key for key in columns if name_key(key) in settings.id_names)
+    names = [key for key in usual if not (words.is_yes_no(columns[key]) or holds_fractions(columns[key]))]
     frame = replace(frame, columns=columns, ids=ids, ids_are_index=is_index, notes=notes)
     frame = frame.without(dict.fromkeys(names, "names"))
     return frame.only(np.arange(len(ids))) if ids and len(ids) < frame.rows else frame

@@ -15,6 +15,7 @@ from cbm_audit.inputs.tables.frame import MAX_CELLS
 from cbm_audit.inputs.tables.settings import TableSettings
 
 SUFFIXES = (".parquet", ".parq", ".pq")
+_NEGATION = re.compile(r"(no|not|non|without|neg|negative|absent|false)([\W_]|$)")
 
 
 def read_parquet(path: Path, files: list[Path], settings: TableSettings) -> pd.DataFrame:
@@ -61,6 +62,15 @@ def _wanted_columns(schema: Any, settings: TableSettings) -> list[str]:
     return wanted
 
 
+def _as_labels(column: str, names: list[str]) -> list[str] | list[int]:
+    """Return 1 and 0 for two names that say which means present, and else the names. A code is only a position."""
+    keys = [name_key(name) for name in names]
+    is_present, is_absent = [key == name_key(column) for key in keys], [bool(_NEGATION.match(key)) for key in keys]
+    if len(names) == 2 and sum(is_absent) == 1:
+        return [int(not each) for each in is_absent]
+    return list(map(int, is_present)) if len(names) == 2 and sum(is_present) == 1 else names
+
+
 def _with_label_names(table: pd.DataFrame, metadata: dict[bytes, bytes], settings: TableSettings) -> pd.DataFrame:
     """Name the categories that Hugging Face stores as numbers, with -1 for unknown, from the file's metadata."""
     features = json.loads(metadata.get(b"huggingface", "{}")).get("info", {}).get("features", {})
@@ -72,9 +82,8 @@ def _with_label_names(table: pd.DataFrame, metadata: dict[bytes, bytes], setting
         if feature.get("_type") != "ClassLabel" or isinstance(features[column], list):
             table[column] = [None if cell is None else [names[code] for code in cell] for cell in table[column]]
             continue
-        # A model's outputs follow the numbers of the classes, and two numbers are labels as they stand.
+        # A model's outputs follow the numbers of the classes.
         is_class = name_key(column) in (*words.CLASS_COLUMNS, name_key(settings.class_column))
-        is_label = len(names) == 2 and None in map(words.number, names)
-        spelt = range(len(names)) if is_class or is_label else names
+        spelt = range(len(names)) if is_class else _as_labels(column, names)
         table[column] = table[column].map({-1: "NA", **dict(enumerate(spelt))})
     return table

@@ -14,12 +14,13 @@ from cbm_audit.core.errors import InputError, reading
 from cbm_audit.core.names import name_key
 from cbm_audit.inputs.tables.cells import texts
 from cbm_audit.inputs.tables.frame import Frame
+from cbm_audit.inputs.tables.layout import RATER
 from cbm_audit.inputs.tables.lists import chosen_values
 
 FORM = "list of records"
 JSON_START = re.compile(r'\s*(\{\s*"|\[\s*[\[{"]|\[[-\d\s.,]+\]\s*$)')
 _BOOKKEEPING = ("annotation_id", "annotator", "created_at", "updated_at", "lead_time", "agreement")
-_UPLOADED = re.compile(r"/data/upload/\d+/([0-9a-f]{8}-)?|/data/local-files/\?d=")
+_UPLOADED = re.compile(r".*?(upload/\d+/([0-9a-f]{8}-)?|/\d+/[0-9a-f]{8}-|/data/local-files/\?d=)")
 
 
 def are_records(content: Any) -> bool:
@@ -58,8 +59,19 @@ def _annotations_of(task: dict[str, Any]) -> list[dict[str, Any]]:
             if chosen := chosen_values(result.get("value", {})):
                 answers.setdefault(result["from_name"], []).extend(chosen)
         cells = {name: chosen[0] if len(chosen) == 1 else chosen for name, chosen in answers.items()}
-        rows.append(task["data"] | cells | {"annotation_id": annotation.get("id"), "annotator": None})
+        rows.append(task["data"] | cells | {"annotation_id": annotation.get("id"), "annotator": _who(annotation)})
     return rows
+
+
+def _who(annotation: dict[str, Any]) -> Any:
+    user = annotation.get("completed_by")
+    return user.get("email", user.get("id")) if isinstance(user, dict) else user
+
+
+def _have_rated_alike(frame: Frame, annotator: str, image: str) -> bool:
+    """Whether several people annotated the same image. Those who only shared the work out are as one rater."""
+    pairs = pd.DataFrame({name: texts(frame.columns[name]) for name in (annotator, image)}).drop_duplicates()
+    return bool(pairs[annotator].notna().all() and pairs[image].duplicated().any())
 
 
 def without_bookkeeping(frame: Frame) -> Frame:
@@ -78,6 +90,8 @@ def without_bookkeeping(frame: Frame) -> Frame:
             columns[name] = np.array([unquote(_UPLOADED.sub("", str(cell), 1)) for cell in values], dtype=object)
     if "image" in by_key:
         added.append("id")  # the task's number
+    if (task := by_key.get("image", by_key.get("id"))) and _have_rated_alike(frame, by_key["annotator"], task):
+        columns[RATER] = columns.pop(by_key.pop("annotator"))
     return replace(frame, columns=columns).without(
         {by_key[key]: "added by Label Studio" for key in added if key in by_key}
     )

@@ -1,5 +1,7 @@
 """Concept activation vectors as TCAV (github.com/tensorflow/tcav) and Captum save them, a file for each classifier."""
 
+import warnings
+from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +10,7 @@ import numpy as np
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.models.importers.plain import from_arrays
+from cbm_audit.solvers.concept_vectors import unit_rows
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,14 @@ def model_of(cavs: list[Cav], origin: str) -> ConceptModel:
         raise InputError(f"{origin}: holds only the vectors of random sets. Give a concept's file.")
     if len(layers := sorted({cav.layer for cav in cavs})) > 1:
         raise InputError(f"{origin}: holds vectors of the layers {some(layers)}. Give a folder with one layer's files.")
-    return from_arrays(
-        {"weights": np.stack([cav.direction for cav in cavs]), "names": [cav.name for cav in cavs]}, origin
-    )
+    by_name = defaultdict(list)
+    for cav in cavs:
+        by_name[cav.name].append(cav.direction)
+    if len(by_name) < len(cavs):
+        warnings.warn(
+            f"{origin}: has {len(cavs)} vectors of {len(by_name)} concepts, one for each random set. Each concept's "
+            "were averaged. To judge one of them, give its file.",
+            stacklevel=2,
+        )
+    weights = [own[0] if len(own) == 1 else unit_rows(np.stack(own)).weights.mean(axis=0) for own in by_name.values()]
+    return from_arrays({"weights": np.stack(weights), "names": list(by_name)}, origin)

@@ -42,13 +42,26 @@ def is_state(content: dict[Any, Any]) -> bool:
     return "encoder._weight" in content
 
 
+def _names_in(folders: list[Path]) -> Path | None:
+    """Find the names, which are also published as clip_RN50_concept_name.csv and the like."""
+    for folder in folders:
+        found = (
+            [folder / NAMES_FILE] if (folder / NAMES_FILE).is_file() else sorted(folder.glob("[!.]*concept_name*.csv"))
+        )
+        if len(found) > 1:
+            raise InputError(f"{folder}: has several files of names. Call this autoencoder's {NAMES_FILE}.")
+        if found:
+            return found[0]
+    return None
+
+
 def checkpoint_in(folder: Path) -> Path | None:
     """Find the checkpoint: where DN-CBM's training puts the final one, or the only one beside the names."""
     for place in (folder / _FINAL, folder / _CHECKPOINTS / _FINAL):
         if place.is_file():
             return place
     beside = list(folder.glob("[!.]*.pt"))
-    return beside[0] if len(beside) == 1 and (folder / NAMES_FILE).is_file() else None
+    return beside[0] if len(beside) == 1 and _names_in([folder]) else None
 
 
 def _names(file: Path, count: int) -> list[str]:
@@ -83,7 +96,7 @@ def autoencoder(state: dict[str, Any], file: Path) -> ConceptModel:
     bias = np.ravel(state["encoder._bias"]) - weights @ np.ravel(state["tied_bias"])
     folder = file.absolute().parent
     places = [folder, folder.parent] if folder.name == _CHECKPOINTS else [folder]
-    names = next((_names(place / NAMES_FILE, len(bias)) for place in places if (place / NAMES_FILE).is_file()), None)
+    names = _names(found, len(bias)) if (found := _names_in(places)) else None
     return Autoencoder(
         names or [f"concept_{unit}" for unit in range(len(bias))],
         (Linear(weights, bias),),

@@ -10,6 +10,7 @@ from cbm_audit.inputs.pickles import load_pickle
 from cbm_audit.inputs.tables.text import read_text
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.models.importers.plain import linear
+from cbm_audit.models.record import PENULTIMATE
 from cbm_audit.solvers.linear import Linear
 
 
@@ -22,13 +23,15 @@ def _vector(path: Path) -> np.ndarray:
 
 
 def _backbone(folder: Path) -> str | None:
-    """Return the backbone that args.txt names. Only messages use it, so a missing or broken file is no error."""
+    """Return the backbone that args.txt names. A missing or broken file is no error."""
     try:
         arguments = json.loads((folder / "args.txt").read_bytes())
         name, layer = str(arguments["backbone"]), arguments.get("feature_layer")
     except (OSError, ValueError, KeyError, TypeError):
         return None
-    # Both tools read CLIP's own embedding, whatever layer is named.
+    if name.startswith("clip_") and arguments.get("use_clip_penultimate"):
+        return f"{name} at {PENULTIMATE}"
+    # Otherwise both tools read CLIP's own embedding, whatever layer is named.
     return f"{name} at {layer}" if layer and not name.startswith("clip_") else name
 
 

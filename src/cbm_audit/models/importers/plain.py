@@ -1,5 +1,6 @@
 """Plain arrays: `weights` (K, d), and optionally `bias`, `names`, `head_weights` (C, K) and `head_bias`."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ from cbm_audit.solvers.linear import Linear
 
 _KEYS = ("weights", "bias", "names", "head_weights", "head_bias", "classes")
 _ALIASES = {"": "weights", "weight": "weights", "concept_names": "names", "concepts": "names", "class_names": "classes"}
+_ENCODER = re.compile(r"[wb]_enc$|encoder\.", re.IGNORECASE)
 
 
 def linear(weights: Any, bias: Any = None) -> Linear:
@@ -19,6 +21,11 @@ def linear(weights: Any, bias: Any = None) -> Linear:
 
 def from_arrays(arrays: dict[str, Any], origin: str) -> ConceptModel:
     found = {_ALIASES.get(name, name): array for name, array in arrays.items()}
+    if any(_ENCODER.match(str(name)) for name in found):
+        raise InputError(
+            f"{origin}: is a sparse autoencoder of a kind that isn't read, since its file doesn't say how it computes "
+            "its codes. Compute them with its own library, and give them to --scores."
+        )
     for name in found.keys() - set(_KEYS):  # a misspelt bias would otherwise be a silent zero
         raise InputError(f"{origin}: holds {name!r}, which is no part of a model. {choices(name, _KEYS)}")
     if np.ndim(found.get("weights", 0)) != 2:

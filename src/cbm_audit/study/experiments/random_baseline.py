@@ -14,6 +14,7 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 from pydantic import Field
 
+from cbm_audit.core.groups import groups_of
 from cbm_audit.core.parallel import map_rows, parallel_map
 from cbm_audit.core.seeds import generator
 from cbm_audit.core.settings import Count, Distinct
@@ -21,6 +22,7 @@ from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.report.figure_parts import model_labels
 from cbm_audit.report.style import BLUE, GREY, ORANGE, tick_labels
 from cbm_audit.solvers.concept_vectors import random_directions
+from cbm_audit.solvers.dense import fit_dense
 from cbm_audit.solvers.elastic_net import Head
 from cbm_audit.stats import reconstruction
 from cbm_audit.stats.classes import accuracy
@@ -80,8 +82,9 @@ def random_baseline(task: Evidence, sizes: list[int], seeds: list[int], fit_head
     (train, test), values = task.samples.classified(), task.samples.activations.values
     moments = reconstruction.Moments.of(values, train), reconstruction.Moments.of(values, test)
     span = reconstruction.subspace(moments[0])
-    baseline = fit_head(
-        task.samples.read(np.flatnonzero(train)), task.samples.codes[train], len(task.samples.class_names)
+    samples, rows = task.samples, np.flatnonzero(train)
+    baseline = fit_dense(
+        samples.read(rows), samples.codes[rows], len(samples.class_names), groups_of(samples.groups, rows)
     )
     baseline_accuracy = accuracy(map_rows(baseline, values)[test], task.samples.codes[test])
 
@@ -104,7 +107,7 @@ def random_baseline(task: Evidence, sizes: list[int], seeds: list[int], fit_head
             "activation_variance": np.diag(moments[1].covariance).mean(),
             "activation_rank": span.shape[1],
             "nec": head.nec,
-            "head_converged": head.converged and baseline.converged,
+            "head_converged": head.converged,
         }
 
     return pd.DataFrame(parallel_map(measure, product(sorted(sizes), seeds)))

@@ -24,6 +24,7 @@ from cbm_audit.vision.backbones.kinds import AnyBackbone
 from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.encoders import RANDOM_PREPROCESSING, Encoder
 from cbm_audit.vision.extraction import encode_chunks
+from cbm_audit.vision.layers import require_pooling
 from cbm_audit.vision.runtime import loading, running
 
 # Training amplifies rounding, and rounding depends on how sums are split over threads.
@@ -55,6 +56,8 @@ def check_backbone(backbone: AnyBackbone, out: Path, code: Code = "built in") ->
     encoder = _encoder(backbone, None)
     with loading(out.stem):
         print(f"The layer {encoder.layer!r} gives {encoder.width()} features.")
+    if backbone.pooling != "mean":  # the default, which a pooled output ignores
+        require_pooling(encoder)
     if encoder.network.prepares_at_random():
         print(f"{NOTE}{RANDOM_PREPROCESSING}")
     write_text(out, encoder.space())

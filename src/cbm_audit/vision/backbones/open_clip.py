@@ -9,8 +9,10 @@ from pydantic import AfterValidator, Field, ValidationInfo
 
 from cbm_audit.core.errors import InputError, choices
 from cbm_audit.core.settings import ModelName
+from cbm_audit.models.record import PENULTIMATE
 from cbm_audit.vision.backbones.backbone import Pretrained
 from cbm_audit.vision.corrections import Correctable
+from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.encoders import Network
 from cbm_audit.vision.runtime import loading
 from cbm_audit.vision.text import text_embedder
@@ -45,10 +47,28 @@ class OpenClipWeights(Correctable):
 
 class OpenClip(OpenClipWeights, Pretrained):
     def load(self) -> Network:
-        return self.network()
+        network = self.network()
+        return _before_projection(network) if self.layer == PENULTIMATE else network
 
     def embeds_text(self) -> bool:
         return self.layer == "output"
+
+
+def _before_projection(network: Network) -> Network:
+    """Return a ResNet whose attention pooling doesn't project, as VLG-CBM's `use_clip_penultimate` has it.
+
+    The pooling uses the projection's weights without calling it, so no hook could read its input.
+    """
+    pooling: Any = getattr(network.module, "attnpool", None)
+    if pooling is None:
+        raise InputError(f"Only CLIP's ResNets have the layer {PENULTIMATE!r}. Choose another layer.")
+    width = pooling.c_proj.in_features
+    pooling.c_proj = torch.nn.Linear(width, width)
+    torch.nn.init.eye_(pooling.c_proj.weight)
+    torch.nn.init.zeros_(pooling.c_proj.bias)
+    marker = torch.nn.Identity()
+    network.module.add_module(PENULTIMATE, marker)
+    return Network(network.module, network.prepare, lambda batch: marker(network.forward(batch)))
 
 
 def _how_trained(name: str, file: str, tag: str | None) -> dict[str, Any]:
