@@ -72,7 +72,7 @@ def quality(model):
 
 
 @pytest.mark.parametrize("method", ["lfcbm", "vlgcbm"])
-def test_a_fit_on_a_sample_says_so_and_is_close_to_the_whole_one(lower_limit, method):
+def test_a_fit_that_holds_a_sample_says_so_and_is_close_to_the_whole_one(lower_limit, method):
     whole = fit_model(ACTIVATIONS, SURROGATE, method=method, classes=CLASSES)
     lengths = lower_limit()
     with pytest.warns(UserWarning, match="6,000 rows of 3 concepts .* a uniform sample of 1,000 rows"):
@@ -80,12 +80,17 @@ def test_a_fit_on_a_sample_says_so_and_is_close_to_the_whole_one(lower_limit, me
     assert max(lengths) == SAMPLE
     assert quality(part) == pytest.approx(quality(whole), abs=0.03)
 
-    # The record is of the rows that were used: given only those, the fit is the same.
-    for_concepts, for_head = fitted_rows(part, EVERY_ROW)
-    assert for_concepts.sum() == for_head.sum() == SAMPLE
-    used = Activations(VALUES[for_head], list(TRUTH.index[for_head]))
-    again = fit_model(used, pd.DataFrame(NOISY, IDS, NAMES)[for_head], method=method)
-    np.testing.assert_allclose(again.directions, part.directions)
+    assert fitted_rows(part, EVERY_ROW)[1].sum() == SAMPLE
+    assert not part.records_every_fit  # so an audit without a split warns of it
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("method", ["lfcbm", "vlgcbm"])
+def test_streamed_rows_that_are_few_for_their_width_never_judge(lower_limit, method):
+    noise = np.random.default_rng(0).normal(size=(ROWS, 400)).astype(np.float32)
+    lower_limit()
+    model = fit_model(noise, NOISY, method=method)
+    assert fitted_rows(model, Samples.of("task", Activations(noise)))[0].all()
 
 
 @pytest.mark.parametrize(("method", "step", "kept"), [("vlgcbm", 20, 300), ("vlgcbm", 4, SAMPLE), ("pcbm", 4, 1500)])
@@ -211,3 +216,38 @@ def test_a_study_on_a_sample_says_so_and_is_close_to_the_whole_one(here, lower_l
     ):
         ours, theirs = (pd.read_csv(root / f"tables/{name}.csv")[columns] for root in (part, whole))
         pd.testing.assert_frame_equal(ours, theirs, atol=tolerance)
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("method", ["lfcbm", "vlgcbm", "repair"])
+def test_faint_concepts_are_learnt_from_every_row(lower_limit, method):
+    rng = np.random.default_rng(0)
+    values = (rng.normal(size=(30_000, 18)) @ (np.eye(18) + 0.1) + 3).astype(np.float32)
+    planted = np.linalg.solve(np.eye(18) + 0.1, rng.normal(size=(18, 3))).T
+    signal = (values - 3) @ planted.T
+    labels = (0.04 * signal + rng.normal(size=signal.shape) > 0) * 1.0
+    labels[rng.random(labels.shape) < 0.1] = np.nan
+
+    def cosines():
+        if method == "repair":
+            model = repair(values, labels, np.where(np.arange(30_000)[:, None] < 30, signal > 0, np.nan))
+        else:
+            model = fit_model(values, labels, method=method)
+        return np.diag(np.corrcoef(model.project(values), signal, rowvar=False)[:3, 3:])
+
+    in_memory = cosines()
+    lengths = lower_limit()
+    assert cosines().mean() >= in_memory.mean() - 0.02
+    assert method == "repair" or max(lengths) < 2 * SAMPLE  # this table of true labels is read whole
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_a_concept_that_the_sample_misses_is_kept(lower_limit):
+    lower_limit()
+    held = sampling.holding_to_fit(EVERY_ROW, 3, np.empty(0, dtype=int), [np.arange(ROWS)])[0].positions
+    labels = NOISY.copy()
+    labels[:, 2] = (VALUES[:, 5] > 2.5) & ~np.isin(np.arange(ROWS), held)
+    for method in ("lfcbm", "vlgcbm"):
+        model = fit_model(ACTIVATIONS, SURROGATE | {"labels": labels}, method=method)
+        assert model.concept_names == NAMES
+        assert np.corrcoef(model.project(VALUES)[:, 2], VALUES[:, 5])[0, 1] > 0.7

@@ -122,7 +122,8 @@ def with_thresholds(evidence: Evidence, thresholds: Any) -> Evidence:
     if surrogate and not all_binary(surrogate.scores):
         cuts = given.thresholds(surrogate.scores, evidence)
         evidence = replace(
-            evidence, surrogate=Surrogate.of(surrogate.name, surrogate.scores, cuts, given.describe(evidence))
+            evidence,
+            surrogate=Surrogate.of(surrogate.name, surrogate.scores, cuts, given.describe(evidence), surrogate.source),
         )
         is_open = np.isnan(scores.thresholds) & (not given.is_absolute)
     if not is_open.any():

@@ -171,8 +171,12 @@ def _sum_calls(calls: list[Callable[[], tuple[np.ndarray, ...]]]) -> tuple[np.nd
 def sum_rows(
     function: Callable[..., tuple[np.ndarray, ...]], array: Rows, *beside: np.ndarray
 ) -> tuple[np.ndarray, ...]:
-    """Like `map_rows`, but adds up the results: a fixed number of runs, each in order, so memory stays flat."""
-    calls = _block_calls(function, array, beside)
+    """Like `map_rows`, but adds up the results."""
+    return sum_all(_block_calls(function, array, beside))
+
+
+def sum_all(calls: list[Callable[[], tuple[np.ndarray, ...]]]) -> tuple[np.ndarray, ...]:
+    """Add up the calls' results: in a fixed number of runs, each in order, so that memory stays flat."""
     length = -(-len(calls) // _RUNS)
     return _add(*parallel_map(_sum_calls, [calls[start : start + length] for start in range(0, len(calls), length)]))
 

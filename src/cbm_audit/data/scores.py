@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -46,6 +47,15 @@ class Scores:
         return replace(self, values=self.values[rows], out_of_fold=out_of_fold)
 
 
+class EveryRow(Protocol):
+    @property
+    def images(self) -> np.ndarray:
+        """The positions in the input of the rows that have any score."""
+
+    def read(self, rows: np.ndarray) -> np.ndarray:
+        """Return the (n, K) scores of the rows at those positions."""
+
+
 @dataclass(frozen=True)
 class Surrogate:
     """A labeller's output, NaN where it wasn't asked."""
@@ -54,11 +64,16 @@ class Surrogate:
     scores: np.ndarray  # (N, K)
     thresholds: np.ndarray  # (K,), NaN where there is none
     threshold_rule: str
+    source: EveryRow | None = None  # of the whole input, for the fits that read rows which aren't in memory
 
     @classmethod
-    def of(cls, name: str, scores: np.ndarray, thresholds: np.ndarray, rule: str) -> "Surrogate":
+    def of(
+        cls, name: str, scores: np.ndarray, thresholds: np.ndarray, rule: str, source: EveryRow | None = None
+    ) -> "Surrogate":
         """Columns that are already binary stay as they are, whatever the thresholds."""
-        return cls(name, scores, np.where(is_binary(scores), 0.5, thresholds), "binary" if all_binary(scores) else rule)
+        return cls(
+            name, scores, np.where(is_binary(scores), 0.5, thresholds), "binary" if all_binary(scores) else rule, source
+        )
 
     @cached_property
     def labels(self) -> np.ndarray:

@@ -23,6 +23,7 @@ from cbm_audit.evidence.predictions import number_predictions
 from cbm_audit.evidence.read_sources import Auxiliary, ReadSources, read_sources
 from cbm_audit.evidence.reviewed import with_review
 from cbm_audit.evidence.sources import Sources
+from cbm_audit.evidence.streaming import Scored
 from cbm_audit.evidence.views import scores_of, with_truth, without_shared_groups
 from cbm_audit.inputs import readers
 from cbm_audit.inputs.joins import RowJoin, concept_list, select_concepts
@@ -202,7 +203,10 @@ def _with_concept_tables(evidence: Evidence, read: ReadSources, join: RowJoin) -
         )
     if read.surrogate:
         labels = join.labels(read.surrogate, "labels", concepts, held)
-        evidence = replace(evidence, surrogate=Surrogate.of("surrogate", labels, unknown(len(concepts)), "none"))
+        source = Scored(read.surrogate, join.positions(read.surrogate), concepts)
+        evidence = replace(
+            evidence, surrogate=Surrogate.of("surrogate", labels, unknown(len(concepts)), "none", source)
+        )
     if read.scores:
         # Its units come first among the concepts. They are taken by position, since two of them may share a name.
         values = join.labels(read.scores, "scores", [], held)

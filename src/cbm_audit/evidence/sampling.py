@@ -20,10 +20,9 @@ _AUDITING = (
     "Every row counts for the accuracy of the model's own head or predictions, and for finding dead concepts. All else "
     "uses {:,} rows: each one that has a true label, and a uniform sample of the others."
 )
-_FITTING = (
-    "Fits and their measurements use {:,} rows: each one that has a true label, and a uniform sample of the others."
-)
-_FITTING_WITHOUT_TRUTH = "Fits and their measurements use a uniform sample of {:,} rows."
+_EVERY_ROW = "Concepts learn from every row that a labeller scored. Thresholds, heads and measurements use "
+_FITTING = _EVERY_ROW + "{:,} rows: each one that has a true label, and a uniform sample of the others."
+_FITTING_WITHOUT_TRUTH = _EVERY_ROW + "a uniform sample of {:,} rows."
 
 
 def rows_to_hold(samples: Samples, concepts: int, labelled: np.ndarray, needed_ids: Collection[str]) -> np.ndarray:

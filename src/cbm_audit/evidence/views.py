@@ -11,7 +11,7 @@ from cbm_audit.core.thresholds import ThresholdRule
 from cbm_audit.data.given import Activations, Labels
 from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.data.samples import Samples
-from cbm_audit.data.scores import Scores, Surrogate
+from cbm_audit.data.scores import EveryRow, Scores, Surrogate
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.inputs.joins import select_concepts
 from cbm_audit.models.concept_model import ConceptModel, ProjectedRows
@@ -38,7 +38,9 @@ def for_concepts(evidence: Evidence, concepts: list[str]) -> Evidence:
     surrogate, names = evidence.surrogate, evidence.concepts
     if surrogate:
         scores, thresholds = (aligned(part, names, concepts) for part in (surrogate.scores, surrogate.thresholds))
-        surrogate = replace(surrogate, scores=scores, thresholds=thresholds)
+        surrogate = replace(
+            surrogate, scores=scores, thresholds=thresholds, source=surrogate.source if concepts == names else None
+        )
     return Evidence.of(
         evidence.samples,
         concepts,
@@ -69,11 +71,13 @@ def thresholds_by(rule: ThresholdRule, scores: np.ndarray, evidence: Evidence) -
     return rule.thresholds(scores[rows], evidence.truth.table[rows, : scores.shape[1]])
 
 
-def with_labeller(evidence: Evidence, name: str, scores: Labels, rule: ThresholdRule) -> Evidence:
+def with_labeller(
+    evidence: Evidence, name: str, scores: Labels, rule: ThresholdRule, source: EveryRow | None = None
+) -> Evidence:
     """Seen through the labeller's concepts, with its (N, K) scores."""
     seen = for_concepts(evidence, scores.names or [])
     thresholds = thresholds_by(rule, scores.values, seen)
-    return replace(seen, surrogate=Surrogate.of(name, scores.values, thresholds, str(rule)))
+    return replace(seen, surrogate=Surrogate.of(name, scores.values, thresholds, str(rule), source))
 
 
 def labeller_of(evidence: Evidence) -> Surrogate:
@@ -120,7 +124,8 @@ def training_rows(evidence: Evidence) -> Evidence:
         class_names=names,
         groups=part.samples.groups,
     )
-    return replace(part, samples=samples, population=samples)
+    surrogate = part.surrogate and replace(part.surrogate, source=None)  # its rows are those of the old population
+    return replace(part, samples=samples, population=samples, surrogate=surrogate)
 
 
 def without_shared_groups(samples: Samples) -> tuple[Samples, list[str]]:

@@ -1,5 +1,6 @@
 """What a repair can start from, besides the true labels: a ridge fit to a labeller, and a model's own scores."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -16,9 +17,10 @@ from cbm_audit.solvers.basis import spread_of
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.solvers.ridge import RidgeFit, fit_ridge, fit_ridge_leaving_one_out
 from cbm_audit.solvers.stacking import are_nearly_complete
+from cbm_audit.solvers.streamed import Block, Stream
 from cbm_audit.stats.agreement import auroc
 
-_ROWS_PER_FEATURE = 20  # a linear fit to more rows scores them as it scores new ones
+ROWS_PER_FEATURE = 20  # a linear fit to more rows scores them as it scores new ones
 _OVERFITS = 0.02  # in mean AUROC
 
 
@@ -47,9 +49,15 @@ def _ridge(values: np.ndarray, targets: np.ndarray, groups: Groups, seed: int) -
     return fit_ridge(values, targets, Folds.random(len(values), generator("surrogate folds", seed), groups))
 
 
-def from_labeller(values: np.ndarray, targets: np.ndarray, groups: Groups, seed: int) -> BaseScores:
-    """From (n, d) activations and the labeller's (n, K) scores."""
-    fitted = _ridge(values, targets, groups, seed)
+def from_labeller(
+    values: np.ndarray, targets: np.ndarray, groups: Groups, seed: int, blocks: Sequence[Block] = ()
+) -> BaseScores:
+    """Fit (n, d) activations to the labeller's (n, K) scores, or fit `blocks` of so many rows that none stands out."""
+    if blocks:
+        streamed = Stream.of(blocks, values).ridge()
+        fitted = RidgeFit(streamed(values), lambda: streamed)
+    else:
+        fitted = _ridge(values, targets, groups, seed)
     out_of_fold = np.nan_to_num(fitted.out_of_fold)
     spread = spread_of(out_of_fold)
     layer = fitted.layer.standardised(np.zeros(len(spread)), spread)
@@ -72,7 +80,7 @@ def trained_on_truth(model: ConceptModel, evidence: Evidence) -> np.ndarray:
     """(N, U) where the model's score may have been fitted to that row's true label, and so can't be trusted."""
     samples = evidence.samples
     if model.fitted:
-        records = (r for r in model.fitted if not r.from_labeller and len(r.ids) < _ROWS_PER_FEATURE * samples.width)
+        records = (r for r in model.fitted if not r.from_labeller and len(r.ids) < ROWS_PER_FEATURE * samples.width)
         seen = fitted_held_rows(replace(model, fitted=tuple(records)), evidence)[0]
     else:
         seen = samples.is_train[:, None] & _overfits_its_split(evidence)

@@ -17,8 +17,9 @@ from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.core.thresholds import REPAIR_PRECISION, precise_thresholds
 from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.streaming import blocks_of, rows_to_stream
 from cbm_audit.remedies import refit
-from cbm_audit.remedies.base_scores import BaseScores, from_labeller, from_model, trusted_scores
+from cbm_audit.remedies.base_scores import ROWS_PER_FEATURE, BaseScores, from_labeller, from_model, trusted_scores
 from cbm_audit.remedies.refit import Refit
 from cbm_audit.solvers import balanced
 from cbm_audit.solvers.basis import Basis
@@ -128,8 +129,10 @@ class Refitter:
         samples, surrogate = self.evidence.samples, self.evidence.surrogate
         if surrogate is None:
             return None
-        rows = self.base_rows
-        base = from_labeller(samples.read(rows), surrogate.scores[rows], groups_of(samples.groups, rows), self.seed)
+        rows, every_row = self.base_rows, rows_to_stream(self.evidence, self.base_rows, left_out=self.truth.rows)
+        blocks = blocks_of(self.evidence, every_row) if len(every_row) >= ROWS_PER_FEATURE * samples.width else []
+        groups = groups_of(samples.groups, rows)
+        base = from_labeller(samples.read(rows), surrogate.scores[rows], groups, self.seed, blocks)
         return self._on_labelled_rows(base)
 
     @cached_property

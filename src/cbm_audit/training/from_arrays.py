@@ -105,13 +105,14 @@ def _cross_validated(
     fitted = samples.is_train & ~np.isnan(labels).all(axis=1)
     record, out_of_fold = record_of(task, labels), None
     is_small = fitted.sum() <= min(_MAX_ROWS, _MAX_SCORES // len(model.concept_names))
-    if is_small and count_groups(samples.groups, fitted) >= _MIN_GROUPS:
+    streamed = tuple(replace(each, from_labeller=False) for each in model.fitted[1:])
+    if is_small and not (streamed or model.has_unrecorded_fit) and count_groups(samples.groups, fitted) >= _MIN_GROUPS:
         with suppress(InputError):  # a fold has too few labels to fit on
             scores, folds = cross_validate(model, task, train, fitted, seed)
             record = replace(record, scores=scores.astype(np.float32), folds=folds.numbers)
             out_of_fold = np.full((len(samples), scores.shape[1]), np.nan, dtype=np.float32)
             out_of_fold[fitted] = scores
-    model = replace(model, fitted=(record,))
+    model = replace(model, fitted=(record, *streamed))
     seen = with_model(task, model)
     if not all_binary(labels := labeller_of(seen).scores):
         return model
@@ -139,8 +140,8 @@ def fit_model(
 
     `method` is "pcbm", "lfcbm", "vlgcbm" or "probe". `settings` are the method's and the head's, by their names in a
     study's config, and those of `audit` on how to read tables. With `split`, only training rows are fitted on.
-    Concepts that can't be learnt are dropped, with a warning. So are the rows of a large input, beyond a uniform
-    sample; "pcbm" and "probe" take their labels to be true ones, and keep every row that has any.
+    Concepts that can't be learnt are dropped, with a warning. Of a large input, the concepts learn from every row,
+    and the head from a uniform sample.
 
     If the labels are 1 and 0, `.evaluation` has each concept's verdict against them, on the test rows or by
     cross-validation that keeps `groups` whole. The labels may be several raters', as for `audit`, whose majority is

@@ -2,12 +2,13 @@
 
 from abc import abstractmethod
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import ClassVar
 
 import numpy as np
 
 from cbm_audit.core.errors import InputError
+from cbm_audit.core.groups import Groups
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.core.settings import Name, Section
 from cbm_audit.data.fitted import FittedRows
@@ -16,6 +17,7 @@ from cbm_audit.evidence.views import (
     labeller_of,
 )
 from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.remedies.base_scores import ROWS_PER_FEATURE
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.training.sources import StudyInputs
 
@@ -96,6 +98,17 @@ def record_of(domain: Evidence, labels: np.ndarray, *, from_labeller: bool = Fal
     return FittedRows.of(domain.samples.activations, rows, from_labeller=from_labeller)
 
 
+def with_streamed_rows(trained: Trained, task: Evidence, rows: np.ndarray) -> Trained:
+    """Record the rows of the input that a fit streamed. Very many are only said to be missing from the record."""
+    model, population = trained.model, task.population
+    if len(rows) >= ROWS_PER_FEATURE * population.width:
+        model = replace(model, has_unrecorded_fit=True)
+    elif len(rows):
+        record = FittedRows.of(population.activations, np.isin(np.arange(len(population)), rows), from_labeller=True)
+        model = replace(model, fitted=(*model.fitted, record))
+    return replace(trained, model=model)
+
+
 def require_some(kept: list[str], dropped: dict[str, str], source: str) -> None:
     if not kept:
         cause = (
@@ -106,17 +119,23 @@ def require_some(kept: list[str], dropped: dict[str, str], source: str) -> None:
         )
 
 
+def validation_mask(rows: np.ndarray, groups: Groups, labeller: str, seed: int) -> np.ndarray:
+    """Mark a fifth of the groups of those rows."""
+    own = rows if groups is None else groups[rows]
+    distinct = np.unique(own)
+    return np.isin(
+        own, at_most(distinct, round(len(distinct) * _VALIDATION_SHARE), generator("validation", labeller, seed))
+    )
+
+
 def labelled_rows(task: Evidence, seed: int) -> tuple[np.ndarray, np.ndarray]:
     """The labelled training rows, split by the seed into those to fit and those to validate on. Groups stay whole."""
     surrogate = labeller_of(task)
     rows = np.flatnonzero(task.samples.is_train & ~np.isnan(surrogate.scores).all(axis=1))
-    groups = rows if task.samples.groups is None else task.samples.groups[rows]
-    distinct = np.unique(groups)
-    if len(rows) < 15 or len(distinct) < 5:
+    if len(rows) < 15 or (task.samples.groups is not None and len(np.unique(task.samples.groups[rows])) < 5):
         raise InputError(
             f"The labeller {surrogate.name!r} labelled {len(rows)} training images. Give it at least 15, and if they "
             "come in groups, 5 groups."
         )
-    chosen = at_most(distinct, round(len(distinct) * _VALIDATION_SHARE), generator("validation", surrogate.name, seed))
-    validates = np.isin(groups, chosen)
+    validates = validation_mask(rows, task.samples.groups, surrogate.name, seed)
     return rows[~validates], rows[validates]

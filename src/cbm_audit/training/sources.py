@@ -9,7 +9,6 @@ import pandas as pd
 
 from cbm_audit.core.arrays import Rows
 from cbm_audit.core.errors import InputError, StoreError
-from cbm_audit.core.parallel import take_rows
 from cbm_audit.core.settings import Threshold
 from cbm_audit.core.thresholds import parse_rule
 from cbm_audit.data.given import Activations, Labels
@@ -18,11 +17,12 @@ from cbm_audit.data.samples import Samples
 from cbm_audit.datasets.annotations import Annotations
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.sampling import holding_to_fit
+from cbm_audit.evidence.streaming import Scored
 from cbm_audit.evidence.views import (
     with_labeller,
     without_shared_groups,
 )
-from cbm_audit.inputs.readers import class_codes, has_labels, read_rows
+from cbm_audit.inputs.readers import class_codes
 from cbm_audit.storage.store import open_store
 from cbm_audit.training.flips import Flips
 
@@ -30,27 +30,6 @@ from cbm_audit.training.flips import Flips
 IN_MEMORY_CELLS = 2**26
 # All that the analysis knows of a labeller: that it flips, or the threshold of its stored scores.
 Labelling = Flips | Threshold
-
-
-@dataclass(frozen=True)
-class Scored:
-    """A labeller's scores, left where they are."""
-
-    table: Labels
-    positions: np.ndarray  # for each of the task's images, its row of the table, or -1
-
-    def images(self) -> np.ndarray:
-        """The positions of those that have any score."""
-        return np.flatnonzero(np.append(has_labels(self.table), False)[self.positions])
-
-    def of(self, samples: Samples) -> Labels:
-        table, positions = self.table, self.positions[samples.positions]
-        rows = positions[positions >= 0]
-        scores = np.full((len(samples), table.values.shape[1]), np.nan, dtype=np.float32)
-        scores[positions >= 0] = (
-            read_rows(table, rows, "labels").values if table.is_unread else take_rows(table.values, rows)
-        )
-        return Labels(scores, names=table.names)
 
 
 @dataclass
@@ -80,7 +59,7 @@ class StudyInputs:
             truth = _truth(known)
             scored = list(self._all_scores(population)) if name == self.task_name else []
             samples, size_notes = holding_to_fit(
-                population, self._most_concepts(scored), truth.rows, (each.images() for each in scored)
+                population, self._most_concepts(scored), truth.rows, (each.images for each in scored)
             )
             self.size_notes += [f"{name!r}: {note}" for note in size_notes]
             self._domains[name] = Evidence.of(
@@ -99,8 +78,9 @@ class StudyInputs:
         if isinstance(labelling, Flips):
             return labelling.label(self.task, name, seed)
         if name not in self._scored:
-            scores = self._open_scores(name, self.task.population).of(self.task.samples)
-            self._scored[name] = with_labeller(self.task, name, scores, parse_rule(labelling))
+            source = self._open_scores(name, self.task.population)
+            scores = Labels(source.read(self.task.samples.positions), names=source.concepts)
+            self._scored[name] = with_labeller(self.task, name, scores, parse_rule(labelling), source)
         return self._scored[name]
 
     def _most_concepts(self, scored: list[Scored]) -> int:
@@ -120,7 +100,7 @@ class StudyInputs:
                 raise StoreError(
                     f"The labeller {name!r} scored images that {task.name!r} lacks. Run the workflow again."
                 )
-            self._opened[name] = Scored(replace(found, ids=None), positions)
+            self._opened[name] = Scored(replace(found, ids=None), positions, found.names or [])
         return self._opened[name]
 
     def _activations_of(self, name: str, ids: list[str]) -> Activations:

@@ -7,11 +7,14 @@ import numpy as np
 
 from cbm_audit.core.errors import InputError
 from cbm_audit.core.settings import Positive
+from cbm_audit.core.thresholds import presence
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.streaming import blocks_of, rows_to_stream
 from cbm_audit.evidence.views import (
     labeller_of,
 )
-from cbm_audit.solvers.classifiers import fit_logistic
+from cbm_audit.solvers.classifiers import fit_logistic, refine_logistic
+from cbm_audit.solvers.streamed import Stream
 from cbm_audit.training.method import (
     FromLabeller,
     Trained,
@@ -20,6 +23,7 @@ from cbm_audit.training.method import (
     linear_model,
     record_of,
     require_some,
+    with_streamed_rows,
 )
 from cbm_audit.training.sources import StudyInputs
 
@@ -45,15 +49,22 @@ class Vlgcbm(FromLabeller):
 
 
 def train_vlgcbm(task: Evidence, *, soft_labels: bool, positive_weight: float, l2: float, seed: int) -> Trained:
-    surrogate, (rows, _) = labeller_of(task), labelled_rows(task, seed)
-    targets = (surrogate.scores if soft_labels else surrogate.labels)[rows]
-    if ((targets < 0) | (targets > 1)).any():
-        raise InputError(f"The scores of {surrogate.name!r} aren't probabilities. Set soft_labels to false.")
-    kept = ~np.isnan(targets).all(axis=0)
+    surrogate, (rows, validation) = labeller_of(task), labelled_rows(task, seed)
+
+    def as_targets(scores: np.ndarray) -> np.ndarray:
+        if soft_labels and ((scores < 0) | (scores > 1)).any():
+            raise InputError(f"The scores of {surrogate.name!r} aren't probabilities. Set soft_labels to false.")
+        return scores if soft_labels else presence(scores, surrogate.thresholds)
+
+    values, targets = task.samples.read(rows), as_targets(surrogate.scores[rows])
+    every_row = rows_to_stream(task, rows, left_out=validation)
+    stream = Stream.of(blocks_of(task, every_row, as_targets), values) if len(every_row) else None
+    kept = stream.counts > 0 if stream else ~np.isnan(targets).all(axis=0)
     names = [name for name, keep in zip(task.concepts, kept, strict=True) if keep]
     dropped = dict.fromkeys(sorted(set(task.concepts) - set(names)), "no training image has a label for it")
     require_some(names, dropped, surrogate.name)
-    layer = fit_logistic(task.samples.read(rows), targets[:, kept], l2=l2, positive_weight=positive_weight)
-    return linear_model(
-        task, names, layer, np.zeros(len(names)), dropped, record_of(task, surrogate.scores, from_labeller=True)
-    )
+    layer = fit_logistic(values, targets if stream else targets[:, kept], l2=l2, positive_weight=positive_weight)
+    if stream:
+        layer = refine_logistic(layer, values, stream, l2=l2, positive_weight=positive_weight).select(kept)
+    record = record_of(task, surrogate.scores, from_labeller=True)
+    return with_streamed_rows(linear_model(task, names, layer, np.zeros(len(names)), dropped, record), task, every_row)
