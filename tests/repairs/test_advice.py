@@ -355,7 +355,9 @@ def test_one_repair_applies_different_remedies_and_shows_the_gains_that_were_pro
     assert promised["remedy"].tolist() == ["balance", "balance", "", "", "refit", "threshold"]
     (call,) = set(promised["next_step"].str.extract("`(cbm_audit.repair.*)`")[0].dropna())
     with warnings.catch_warnings(action="error"):
-        shown = follow(f"`{call}`", **names).evaluation
+        repaired = follow(f"`{call}`", **names)
+    assert set(audit(**names | {"model": repaired}).concepts["remedy"]) == {""}
+    shown = repaired.evaluation
     has_remedy = promised["remedy"] != ""
     assert shown["repaired"].tolist() == has_remedy.tolist()
     assert shown["remedy_measure"][has_remedy].tolist() == promised["remedy_measure"][has_remedy].tolist()

@@ -12,7 +12,7 @@ from cbm_audit.auditing.columns import INTERNAL
 from cbm_audit.auditing.trials import Aim, Trial, Trials, training_labels
 from cbm_audit.auditing.verdicts.facts import ScoreFacts
 from cbm_audit.core.parallel import parallel_map
-from cbm_audit.remedies.refitter import TOP_SCORES, Fix, Refitter
+from cbm_audit.remedies.refitter import TOP_SCORES, Fix, Refitter, labels_to_fit
 from cbm_audit.stats.intervals import Estimate
 
 _MOST_BALANCED = 30  # concepts; each needs fits of its own
@@ -34,6 +34,14 @@ class Remedy:
         return self.remedy not in ("", "threshold")
 
 
+def _refit_is_new(case: Case) -> bool:
+    """Whether a refit would do more than repeat the model's repair. That would only undo a balanced refit."""
+    model = case.evidence.model
+    if model is None or not model.is_repaired or case.is_fitted is None:
+        return True
+    return bool(2 * case.is_fitted[(rows := labels_to_fit(case.evidence).rows)].sum() <= len(rows))
+
+
 def _attempts(case: Case, score: ScoreFacts, may_balance: bool) -> list[tuple[Fix, Aim]]:
     """List the fixes that could bring a score nearer to a pass, each with the measure that it falls short in."""
     rival = score.rival.rival or ""
@@ -45,7 +53,8 @@ def _attempts(case: Case, score: ScoreFacts, may_balance: bool) -> list[tuple[Fi
     if not case.has(ACTIVATIONS):
         return []
     aim = Aim("auroc_apart", rival) if score.loses_to_rival else Aim("average_precision")
-    attempts = [(Fix(), aim if score.auroc.value >= case.rules.good_auroc else Aim("auroc"))]
+    aim = aim if score.auroc.value >= case.rules.good_auroc else Aim("auroc")
+    attempts = [(Fix(), aim)] if case.once(_refit_is_new) else []
     if may_balance and rival and score.reads_its_rival:
         attempts.append((Fix("balance", rival), Aim("auroc_apart", rival)))
     elif may_balance and score.is_too_broad and case.has(SCORES):

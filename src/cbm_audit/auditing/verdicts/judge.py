@@ -86,19 +86,24 @@ def _remedy_step(case: Case, cause: Cause, remedy: Remedy) -> Step:
     return advise(*kinds, action=Action("check" if is_retuning else "repair"), remedy=remedy.remedy)
 
 
+def _sheet(case: Case, *, for_repair: bool) -> Action:
+    """Ask for about as many labels again, on the training rows or on the test rows."""
+    count = (case.truth.is_labelled & (case.samples.is_train if for_repair else case.samples.is_test)).sum()
+    return Action("sheet", {"budget": max(_FIRST_SHEET, int(np.round(count, -2))), "for_repair": for_repair})
+
+
 def _usual_step(case: Case, cause: Cause, score: ScoreFacts | None, remedy: Remedy) -> Step:
     if cause in ("few_labels", "undetermined") and score and not score.too_few and case.class_weight == 1:
         return advise("more_classes")
     if cause == "few_labels" and score and score.metrics.is_sequential:
         return advise("go_on", "too_close")
-    sheet = {"budget": max(_FIRST_SHEET, int(np.round(case.truth.counts.max(), -2)))}
-    to_train = Action("sheet", sheet | {"for_repair": case.samples.has_split})
+    to_test, to_train = _sheet(case, for_repair=False), _sheet(case, for_repair=case.samples.has_split)
     if remedy.lacks_training_labels and cause in _REPAIRABLE:
         return advise("label_training_rows", action=to_train) if case.samples.has_split else advise("set_rows_aside")
     if cause == "undetermined" and score and score.probe:
-        return advise("label_more", action=Action("sheet", sheet))
+        return advise("label_more", action=to_test)
     if cause == "few_labels":
-        return advise(cause, action=Action("sheet", sheet))
+        return advise(cause, action=to_test)
     return advise(cause, action=to_train if cause in _WANT_TRAINING_LABELS else None)
 
 
