@@ -90,9 +90,10 @@ def test_cocos_segmentation_is_the_region_and_not_its_box():
 
 def test_cocos_run_length_masks():
     compressed = coco_masks.encode(np.asfortranarray(ELL, dtype=np.uint8))["counts"].decode()
-    for counts in (compressed, runs(ELL.T.ravel())):
-        found = of_a(coco({"iscrowd": 1, "segmentation": {"size": [100, 200], "counts": counts}}))
-        assert_covers(found["wing"], ELL, 0)
+    for number in (int, float, str):
+        for counts in (compressed, list(map(number, runs(ELL.T.ravel())))):
+            found = of_a(coco({"iscrowd": 1, "segmentation": {"size": [number(100), number(200)], "counts": counts}}))
+            assert_covers(found["wing"], ELL, 0)
     for counts in (compressed[:20], compressed * 3, [5, 5]):
         with pytest.raises(InputError, match="coco.json, 'wing' in 'a.jpg': can't be read as a mask"):
             read(coco({"segmentation": {"size": [100, 200], "counts": counts}}))

@@ -47,10 +47,10 @@ def _segments(segmentation: Any, origin: str) -> list[Mark]:
 
 
 def _run_length_mask(code: dict[str, Any], origin: str) -> Mask:
-    height, width = code["size"]
+    height, width = map(int, code["size"])
     if isinstance(code["counts"], str):
-        return lazy_mask(origin, (width, height), partial(_decoded, code))
-    return lazy_mask(origin, (width, height), lambda: from_runs(code["counts"], width, height).T)
+        return lazy_mask(origin, (width, height), partial(_decoded, code | {"size": [height, width]}))
+    return lazy_mask(origin, (width, height), lambda: from_runs(list(map(int, code["counts"])), width, height).T)
 
 
 def _decoded(code: dict[str, Any]) -> np.ndarray:

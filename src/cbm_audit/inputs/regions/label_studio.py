@@ -59,11 +59,11 @@ def _shape(result: dict[str, Any], subject: str) -> Mark:
             f"{subject} is a brush stroke or an ellipse, or was drawn on a turned image, and those aren't read. Draw "
             "it as a polygon on the image as it is, or give a folder of masks."
         )
-    scale = np.array([result["original_width"], result["original_height"]]) / 100
+    scale = np.array([result["original_width"], result["original_height"]], float) / 100
     if "points" in value:
-        return polygon(value["points"] * scale)
-    x, y = ((value["x"], value["y"]) * scale).tolist()
+        return polygon(np.array(value["points"], float) * scale)
+    x, y = ((float(value["x"]), float(value["y"])) * scale).tolist()
     if "height" not in value:  # a keypoint's width is that of its dot
         return Point(x, y)
-    upright = box([x, y, *(value["width"], value["height"]) * scale], "xywh")
-    return turned(upright, value.get("rotation") or 0, pivot=(x, y))
+    upright = box([x, y, *(float(value["width"]), float(value["height"])) * scale], "xywh")
+    return turned(upright, float(value.get("rotation") or 0), pivot=(x, y))
