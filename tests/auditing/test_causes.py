@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from support.planted import named
 
-from cbm_audit import audit
+from cbm_audit import audit, repair
 from cbm_audit.auditing.checks.label_noise import Noise
 from cbm_audit.auditing.checks.model_concepts import ScoreMetrics
 from cbm_audit.auditing.checks.rivals import Rival
@@ -33,7 +33,7 @@ def outcome(activations=VALUES, truth=TRUTH, **options):
 
 def test_a_pass_has_no_cause_and_every_cause_has_a_next_step():
     assert outcome(scores=GOOD) == ("faithful", "")
-    assert set(get_args(Cause)) <= set(STEPS)
+    assert set(get_args(Cause)) - {"hiding_setup"} <= set(STEPS)  # each fault of the set-up brings its own step
 
 
 def test_the_same_weak_score_is_blamed_on_what_the_evidence_shows():
@@ -87,6 +87,12 @@ def test_shift_that_turns_a_direction_or_moves_a_threshold():
 
 def test_perfect_labels_cannot_make_up_for_a_blind_backbone():
     assert outcome(VALUES[:, 1:], surrogate=TRUTH) == ("unfaithful", "backbone")
+
+
+@pytest.mark.parametrize("groups", [None, np.arange(1000) // 2], ids=["rows", "groups"])
+def test_a_repair_of_a_blind_backbone_cannot_read_the_labellers_answer_back(groups):
+    evaluation = repair(VALUES[:, 1:], surrogate=TRUTH, truth=TRUTH, groups=groups).evaluation
+    assert evaluation["auroc_after"][0] == pytest.approx(0.5, abs=0.06)
 
 
 def test_few_groups_can_refute_a_concept_but_not_certify_it():

@@ -1,5 +1,6 @@
 """New directions from true labels and whatever else there is. n labelled rows, d features, K concepts."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -14,6 +15,7 @@ from cbm_audit.solvers.classifiers import has_both_sides
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.solvers.stacking import Stack, fit_stack
 
+WithoutFold = Callable[[np.ndarray], np.ndarray]  # from a fold's (n,) mask to (n, K) scores of a fit without it
 _MIN_TRUSTED_ROWS = 20
 _CAUTION = 2  # the regression is usually the best, so the others must show that they add to it
 
@@ -49,17 +51,20 @@ def _centred(layer: Linear, out_of_fold: np.ndarray, truth: LabelSample, folds: 
 
 
 def _stacked(
-    values: np.ndarray, labels: np.ndarray, folds: Folds, teacher: BaseScores
+    values: np.ndarray, labels: np.ndarray, folds: Folds, teacher: BaseScores, without: WithoutFold | None
 ) -> tuple[BaseScores, np.ndarray]:
     """The labels regressed on the activations and the teacher's scores; and the (K, K) weights of those scores."""
     mean, spread = values.mean(axis=0, dtype=float), spread_of(values)
     features = (values - mean) / spread
 
-    def fit(used: np.ndarray | slice) -> Stack:
-        return fit_stack(features[used], teacher.scores[used], labels[used], has_both_sides(labels[used]))
+    def fit(used: np.ndarray | slice, scores: np.ndarray) -> Stack:
+        return fit_stack(features[used], scores[used], labels[used], has_both_sides(labels[used]))
 
-    out_of_fold = folds.out_of_fold(lambda fold: fit(~fold)(features[fold], teacher.scores[fold]))
-    stack = fit(slice(None))
+    def predict(fold: np.ndarray) -> np.ndarray:
+        scores = without(fold) if without else teacher.scores
+        return fit(~fold, scores)(features[fold], scores[fold])
+
+    out_of_fold, stack = folds.out_of_fold(predict), fit(slice(None), teacher.scores)
     on_raw, scale = stack.on_features.T / spread, spread_of(out_of_fold)
     layer = Linear(
         on_raw + stack.on_scores.T @ teacher.layer.weights, stack.on_scores.T @ teacher.layer.bias - on_raw @ mean
@@ -81,17 +86,21 @@ def combined(
     labeller: BaseScores | None,
     model: BaseScores | None,
     model_is_unseen: np.ndarray,
+    labeller_without: WithoutFold | None = None,
 ) -> Refit:
     """A regression on the true labels, blended with the labeller's projection and the model by held-out error.
 
     The regression also reads the labeller's projection or, without one, the model, for the (K,) concepts that it wasn't
     fitted on these rows for. A review's rows were chosen by score, which biases no regression of the label on the same
     activations, so its weights serve only the thresholds.
+
+    If the labeller's projection was fitted on these rows, it is fitted again without each fold. Otherwise the
+    regression could recover a held-out row's own label, from how its left-out score differs from a linear function.
     """
     count = truth.labels.shape[1]
     nothing = BaseScores(Linear.zeros(count, values.shape[1]), 0 * truth.weights, np.zeros(count))
     teacher = labeller or (_only(model, model_is_unseen, np.nan_to_num(model.scores)) if model else nothing)
-    regression, on_teacher = _stacked(values, truth.labels, folds, teacher)
+    regression, on_teacher = _stacked(values, truth.labels, folds, teacher, labeller_without)
     parts = [regression, labeller or nothing, nothing]
     if model:
         is_trusted = ~np.isnan(model.scores + truth.labels)

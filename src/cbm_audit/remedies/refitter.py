@@ -10,7 +10,7 @@ import numpy as np
 from cbm_audit.core.arrays import padded, unknown
 from cbm_audit.core.errors import InputError, choices
 from cbm_audit.core.folds import FOLDS, Folds
-from cbm_audit.core.groups import count_groups, groups_of
+from cbm_audit.core.groups import count_groups, groups_of, with_their_groups
 from cbm_audit.core.names import name_key
 from cbm_audit.core.parallel import map_rows, parallel_map
 from cbm_audit.core.seeds import at_most, generator
@@ -18,6 +18,7 @@ from cbm_audit.core.thresholds import REPAIR_PRECISION, precise_thresholds
 from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.streaming import blocks_of, rows_to_stream
+from cbm_audit.evidence.views import labeller_of
 from cbm_audit.remedies import refit
 from cbm_audit.remedies.base_scores import ROWS_PER_FEATURE, BaseScores, from_labeller, from_model, trusted_scores
 from cbm_audit.remedies.refit import Refit
@@ -125,15 +126,26 @@ class Refitter:
         return base.on(np.searchsorted(self.base_rows, self.truth.rows))
 
     @cached_property
-    def labeller(self) -> BaseScores | None:
-        samples, surrogate = self.evidence.samples, self.evidence.surrogate
-        if surrogate is None:
-            return None
-        rows, every_row = self.base_rows, rows_to_stream(self.evidence, self.base_rows, left_out=self.truth.rows)
-        blocks = blocks_of(self.evidence, every_row) if len(every_row) >= ROWS_PER_FEATURE * samples.width else []
+    def _streamed_rows(self) -> np.ndarray | None:
+        """The unlabelled rows of a large input, if they are enough to learn the labeller's projection by themselves."""
+        rows = rows_to_stream(self.evidence, self.base_rows, left_out=self.truth.rows)
+        return rows if len(rows) >= ROWS_PER_FEATURE * self.evidence.samples.width else None
+
+    def _from_labeller(self, left_out: np.ndarray) -> BaseScores:
+        """Return the labeller's projection, learnt without those rows and their groups."""
+        samples, rows, streamed = self.evidence.samples, self.base_rows, self._streamed_rows
         groups = groups_of(samples.groups, rows)
-        base = from_labeller(samples.read(rows), surrogate.scores[rows], groups, self.seed, blocks)
-        return self._on_labelled_rows(base)
+        is_left_out = with_their_groups(groups, np.isin(rows, left_out))
+        targets = np.where(is_left_out[:, None], np.nan, labeller_of(self.evidence).scores[rows])
+        blocks = [] if streamed is None else blocks_of(self.evidence, streamed)
+        return self._on_labelled_rows(from_labeller(samples.read(rows), targets, groups, self.seed, blocks))
+
+    @cached_property
+    def labeller(self) -> BaseScores | None:
+        return self._from_labeller(np.empty(0, dtype=int)) if self.evidence.surrogate else None
+
+    def _labeller_without(self, fold: np.ndarray) -> np.ndarray:
+        return self._from_labeller(self.truth.rows[fold]).scores
 
     @cached_property
     def _trusted(self) -> tuple[np.ndarray, np.ndarray]:
@@ -167,7 +179,9 @@ class Refitter:
     def plain(self) -> Refit:
         """The plain refit of every concept. At a part, a concept learns from its true labels alone."""
         if self.blocks is None:
-            return refit.combined(self._values, self.truth, self.folds, self.labeller, self.model, self._trusted[1])
+            without = self._labeller_without if self.labeller and self._streamed_rows is None else None
+            bases = self.labeller, self.model
+            return refit.combined(self._values, self.truth, self.folds, *bases, self._trusted[1], without)
         by_concept: dict[int, Refit] = {}
         for block in sorted(set(self.blocks)):
             concepts = np.flatnonzero([each == block for each in self.blocks])
