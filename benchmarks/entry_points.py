@@ -76,7 +76,7 @@ def audit_of_scores(inputs: Inputs) -> pd.Series | None:
 
 
 def audit_images(inputs: Inputs) -> pd.Series:
-    """Every pixel of an image spells its row, so the backbone finds that row's activations whatever is hidden."""
+    """Each image's colour spells its row, and the backbone reads that in the middle, where a real concept might be."""
     folder = inputs.folder / "images"
     folder.mkdir()
     for row, name in enumerate(inputs.ids):
@@ -84,8 +84,8 @@ def audit_images(inputs: Inputs) -> pd.Series:
 
     def backbone(images: list[Image.Image]) -> np.ndarray:
         pixels = np.array([np.asarray(image).reshape(-1, 3) for image in images], dtype=int)
-        unhidden = pixels[np.arange(len(pixels)), pixels[:, :, 2].argmax(axis=1)]
-        return inputs.subject.values[np.where(unhidden[:, 2] == 255, unhidden[:, 0] * 256 + unhidden[:, 1], 0)]
+        middle = pixels[:, 8 * 16 + 8]
+        return inputs.subject.values[np.minimum(middle[:, 0] * 256 + middle[:, 1], len(inputs.ids) - 1)]
 
     report = cbm_audit.audit_images(folder, inputs.subject.model, backbone=backbone, truth=inputs.table, maps=0)
     return _by_concept(report.concepts)

@@ -142,13 +142,14 @@ def test_the_dense_classifier_is_as_good_as_scikit_learns_search(count):
 
 def test_it_is_a_method_of_a_study(here):
     features, truth, classes = world(600)
-    np.save("a.npy", features["good"])
-    truth.assign(label=classes, split=halves(600)).to_csv("labels.csv", index=False)
+    ids = [f"image{row}" for row in range(600)]
+    np.savez("a.npz", activations=features["good"], ids=ids)
+    truth.assign(id=ids, label=classes, split=halves(600)).to_csv("labels.csv", index=False)
     root = studies.run_here(
         {
             "study": "built",
             "seeds": [0],
-            "datasets": {"task": {"kind": "arrays", "path": "a.npy", "labels": "labels.csv"}},
+            "datasets": {"task": {"kind": "arrays", "path": "a.npz", "labels": "labels.csv"}},
             "models": {"faithful": {"method": "build"}},
             "experiments": {"audit": {"kind": "audit"}},
         }

@@ -42,6 +42,8 @@ SIGNATURES = {
     "groups=None, part_layer=None, cache=None, preprocess=None, layer='output', pooling=None, device='auto', "
     "batch_size=16, seed=0, **reading",
     "fit_model": "activations, labels, *, method, classes=None, split=None, seed=0",
+    "build": "features, *, truth, classes=None, split=None, groups=None, surrogate=None, regions=None, backbones=None, "
+    "keep='faithful', seed=0, **reading",
 }
 ADDED_KEYWORDS = {
     "audit": ", scores=None, predictions=None, groups=None, auxiliary_groups=None, measures=(), images=None, **reading",
@@ -53,7 +55,6 @@ ADDED_KEYWORDS = {
     "all_labels=False, **reading",
     "repair_shift": ", groups=None, auxiliary_groups=None, split=None, **reading",
 }
-NOW_OPTIONAL = {"audit": 1, "repair": 2}  # how many of the first arguments
 _INPUTS = (
     "activations out surrogate truth auxiliary auxiliary-labels classes class-concepts model split thresholds seed"
 )
@@ -76,15 +77,19 @@ label_shard fit_reference fit measure_faithfulness measure_shift measure_random_
 measure_leakage audit repair label_sheet collect_tables draw_figures write_report"""
 
 
+def by_position(parameters):
+    return [name for name, parameter in parameters.items() if parameter.kind == parameter.POSITIONAL_OR_KEYWORD]
+
+
 def test_public_names_and_signatures():
     assert set(cbm_audit.__all__) == {*SIGNATURES, "AuditReport", "InputError"}
     for name, released in SIGNATURES.items():
-        parameters = inspect.signature(getattr(cbm_audit, name)).parameters.values()
-        found = str(inspect.Signature([p.replace(annotation=p.empty) for p in parameters]))
-        expected = f"({released}{ADDED_KEYWORDS.get(name, '')})"
-        assert found == expected or (
-            name in NOW_OPTIONAL and found.replace("=None", "", NOW_OPTIONAL[name]) == expected
-        )
+        promised = inspect.signature(eval(f"lambda {released}{ADDED_KEYWORDS.get(name, '')}: None")).parameters
+        found = inspect.signature(getattr(cbm_audit, name)).parameters
+        assert by_position(found) == by_position(promised)
+        for key, old in promised.items():
+            assert found[key].kind == old.kind and old.default in (old.empty, found[key].default)
+        assert all(new.default is not new.empty for key, new in found.items() if key not in promised)
 
 
 def test_audit_takes_each_reading_keyword_and_no_other():

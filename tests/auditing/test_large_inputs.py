@@ -100,7 +100,7 @@ def test_any_image_of_a_large_set_can_be_explained(low_limit, tmp_path):
 def test_what_must_be_held_whole_is_refused_by_its_size(low_limit, monkeypatch):
     monkeypatch.setattr(sampling, "MAX_CELLS", 20_000)
     audit(ACTIVATIONS, model=MODEL, truth=LABELLED)
-    with pytest.raises(InputError, match="9,000 rows of 5 concepts .* the limit is 20,000"):
+    with pytest.raises(InputError, match="9,000 rows of 5 concepts .* the limit here is 20,000"):
         audit(ACTIVATIONS, model=MODEL, truth=TRUTH)
     with pytest.raises(InputError, match="9,000 rows of 5 concepts"):
         repair(ACTIVATIONS, model=MODEL, truth=TRUTH)

@@ -153,7 +153,7 @@ def test_the_command_takes_a_factory(folder, capsys):
         "import numpy, torch\nbuild = lambda: (torch.nn.Flatten(), lambda i: torch.tensor(numpy.array(i)[0] / 255))"
     )
     (folder.parent / "first_row.py").write_text(factory)
-    commands.extract(folder, "first_row:build", folder.parent / "a.zarr")
+    commands.extract(folder, folder.parent / "a.zarr", "first_row:build")
     assert "144 features of 5 images" in capsys.readouterr().out
     assert as_activations("a.zarr").values[:][1, 0] == pytest.approx(50 / 255)
 

@@ -22,6 +22,7 @@ def test_a_log_file_gets_a_long_jobs_progress_and_time_left(here, monkeypatch):
         patch.setattr("sys.stderr", log)
         with progress(100, "owl.zarr") as bar:
             bar.update(25)
+            bar.refresh()  # as it does by itself once a job has taken a while
         print("A library's warning.", file=log)
     shown = console.Console(stream := io.StringIO(), shown=True)
     shown.planned({"label": 1})

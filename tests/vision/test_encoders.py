@@ -1,4 +1,5 @@
 import threading
+from contextlib import nullcontext
 from types import SimpleNamespace
 
 import numpy as np
@@ -83,7 +84,7 @@ def test_only_pinned_memory_is_copied_without_blocking(monkeypatch):
 def test_the_claimed_card_becomes_the_current_one(monkeypatch, tmp_path):
     current, cards = [], [SimpleNamespace(uuid=f"{tmp_path.name}-{number}") for number in range(2)]
     fakes = {"is_available": lambda: True, "device_count": cards.__len__, "get_device_properties": cards.__getitem__}
-    for name, fake in (fakes | {"set_device": current.append}).items():
+    for name, fake in (fakes | {"device": lambda card: nullcontext(current.append(card))}).items():
         monkeypatch.setattr(torch.cuda, name, fake)
     with claim_device("auto"), claim_device("auto") as second:
         assert (current, second.index) == ([0, 1], 1)
