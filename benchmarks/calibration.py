@@ -1,10 +1,14 @@
-"""How often each of the three statistics fires, under random label noise and under a planted confusion."""
+"""How often each of the three statistics fires, under random label noise and under a planted confusion.
+
+The last rows are those of `coverage`.
+"""
 
 from collections.abc import Callable
 
 import numpy as np
 import pandas as pd
 
+from benchmarks import coverage
 from benchmarks.harness import Result, study_data
 from cbm_audit import surrogate_errors
 
@@ -96,4 +100,4 @@ def run() -> pd.DataFrame:
     cases.append(("Elements", elements, confused))
     for seed in (1, 2):
         cases.append((f"Elements, ConvNet {seed}", _real("elements_labellers", f"convnet_seed{seed}", 200), confused))
-    return pd.DataFrame([_case(*case) for case in cases])
+    return pd.concat([pd.DataFrame([_case(*case) for case in cases]), coverage.rates()])

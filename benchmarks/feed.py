@@ -5,6 +5,7 @@ The files are mosaics of the birds' photographs. The real network then shows wha
 
 import os
 import tempfile
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -16,13 +17,18 @@ from PIL import Image
 from benchmarks.harness import Result, alone, timed
 from cbm_audit.inputs.images import list_images, load_image
 from cbm_audit.stats.agreement import score_correlations
+from cbm_audit.vision.backbones.open_clip import load_open_clip
 from cbm_audit.vision.backbones.timm import load_timm
 from cbm_audit.vision.backbones.transformers import load_transformers
 from cbm_audit.vision.extraction import encode_chunks
 from cbm_audit.vision.runtime import Runner
 
 FOLDER, FILES, COMPARED, BATCH, CHUNK, TURNS = Path("data/birds/images"), 1536, 48, 16, 256, 7
-NETWORKS = {"resnet18.a1_in1k": load_timm, "google/siglip-base-patch16-224": load_transformers}
+NETWORKS = {
+    "resnet18.a1_in1k": load_timm,
+    "google/siglip-base-patch16-224": load_transformers,
+    "RN50": partial(load_open_clip, pretrained="openai"),
+}
 
 
 def _write_mosaics(folder: Path) -> list[Path]:

@@ -8,7 +8,10 @@ import tarfile
 from dataclasses import asdict
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pytest
+import zarr
 from support import studies
 from typer.testing import CliRunner
 
@@ -31,6 +34,14 @@ def run_command(line):
     return done.stdout
 
 
+def commands_in(script):
+    """Lets bash expand a script's loops and variables, and returns the commands that it would run."""
+    echo = 'cbm-audit() { printf "%q " cbm-audit "$@"; echo; }'
+    return subprocess.run(
+        ["bash", "-ec", f"{echo}\n{script}"], capture_output=True, text=True, check=True
+    ).stdout.splitlines()
+
+
 def run_examples(page):
     """Runs the blocks fenced as python or sh, in order, and returns what they printed. Indented blocks aren't run."""
     printed = ""
@@ -38,7 +49,7 @@ def run_examples(page):
         if language == "python":
             printed += run_python(code)
         else:
-            printed += "".join(map(run_command, code.replace("\\\n", " ").splitlines()))
+            printed += "".join(map(run_command, commands_in(code)))
     return printed
 
 
@@ -48,10 +59,25 @@ def test_the_readme_shows_what_its_example_prints(here):
 
 
 @pytest.mark.parametrize(
-    ("page", "expected"), [("own-arrays.md", "2 unfaithful"), ("repair.md", "gain"), ("review.md", "1 faithful")]
+    ("page", "expected"),
+    [("own-arrays.md", "2 unfaithful"), ("build.md", "strong"), ("repair.md", "gain"), ("review.md", "1 faithful")],
 )
 def test_examples(here, page, expected):
     assert expected in run_examples(f"docs/{page}")
+
+
+def test_the_evaluation_goes_from_seeds_to_tables(here):
+    rng = np.random.default_rng(0)
+    shape, is_big = rng.integers(0, 3, 400), rng.integers(0, 2, 400)
+    ids = [f"cell{row}.jpg" for row in range(400)]
+    values = 5 * np.column_stack([np.eye(3)[shape], is_big]) + rng.normal(size=(400, 4))
+    zarr.save_group("cells.zarr", activations=values, ids=np.array(ids, dtype=np.dtypes.StringDType()))
+    labels = {"nucleus_shape": np.array(["band", "round", "lobed"])[shape], "big": is_big}
+    rows = {"path": ids, "split": ["train", "test"] * 200, "label": rng.integers(0, 2, 400) + is_big}
+    pd.DataFrame(rows | labels).to_csv("labels.csv", index=False)
+    assert "VLG-CBM (3 runs)" in run_examples("docs/evaluation.md")
+    promised = re.findall(r"`((?:audit|compared)/[\w/]+\.\w+)`", (studies.ROOT / "docs/evaluation.md").read_text())
+    assert len(promised) == 6 and all(Path(file).exists() for file in promised)
 
 
 WBCATT = studies.ROOT.parent / "shared/data/wbcatt.tar"

@@ -1,6 +1,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import ttest_1samp
 from sklearn.metrics import roc_auc_score
 from support.planted import named
 
@@ -70,3 +71,32 @@ def test_sites_that_share_some_images_are_each_judged_on_their_own(first, second
     assert found.table["auroc"].tolist() == pytest.approx(expected)
     assert found.table["n_rows"].tolist() == [len(own) for own in sites.values()]
     assert "unpaired" in repr(found)
+
+
+def test_runs_give_means_spreads_and_an_interval_for_both_seeds_and_images(tmp_path):
+    classes = TRUTH["a"].to_numpy().astype(int)
+    given = {"truth": TRUTH, "classes": classes, "head": lambda scores: scores[:, 0] - 1}
+    scores = {"theirs": [gap * TRUTH + NOISE for gap in (1, 1.5)], "ours": [gap * TRUTH + NOISE for gap in (2, 3, 5)]}
+    found = compare({name: [audit(scores=own, **given) for own in runs] for name, runs in scores.items()})
+    areas = [np.array([roc_auc_score(TRUTH, own) for own in runs]) for runs in scores.values()]
+    right = [np.mean([((own["a"] > 1) == classes).mean() for own in runs]) for runs in scores.values()]
+    ours = found.table.iloc[1]
+    assert found.table["n_runs"].tolist() == [2, 3]
+    assert [ours["auroc"], ours["auroc_sd"]] == pytest.approx([areas[1].mean(), areas[1].std(ddof=1)])
+    assert [ours["auroc_gain"], ours["acc_head_gain"]] == pytest.approx(
+        [areas[1].mean() - areas[0].mean(), np.diff(right)[0]]
+    )
+    by_seeds = np.hypot(*(np.ptp(ttest_1samp(own, 0).confidence_interval()) / 2 for own in areas))
+    assert by_seeds < ours["auroc_gain_high"] - ours["auroc_gain"] < by_seeds + 0.01
+    row = found.concepts.query("name == 'ours' and concept == 'b'").iloc[0]
+    assert row[["verdict", "n_faithful", "verdict_holds"]].tolist() == ["at risk", 2, False]
+    assert "The runs of 'ours' give different verdicts" in repr(found)
+    found.save(tmp_path)
+    assert rf"$\pm$ {ours['auroc_sd']:.3f}" in (tmp_path / "comparison.tex").read_text()
+
+
+def test_identical_runs_have_the_interval_of_one():
+    weak, better = audit(scores=WEAK, truth=TRUTH), audit(scores=BETTER, truth=TRUTH)
+    once, several = (compare({"a": a, "b": b}).table for a, b in ((weak, better), ([weak] * 2, [better] * 3)))
+    assert several["auroc_gain_low"][1] == pytest.approx(once["auroc_gain_low"][1])
+    assert np.isnan(once["auroc_sd"]).all()

@@ -57,7 +57,7 @@ class CheckResult(Generic[Row]):
     sentences: Sequence[str] = ()  # about the model as a whole
     warnings: Sequence[str] = ()
     lacking: str | None = None  # what the columns that stayed empty need
-    table: pd.DataFrame | None = None
+    tables: Mapping[str, pd.DataFrame] = field(default_factory=dict)  # checks may add rows to the same one
     sections: Sequence[Section] = ()  # of the report's page
 
 
@@ -133,13 +133,16 @@ class Case:
             raise Skipped(str(result))
         return result
 
-    def result(self, check: Check[Row]) -> CheckResult[Row]:
-        """Run the check once. Raises Skipped if it can't run."""
-        if missing := [need for need in check.needs if not self.has(need)]:
+    def require(self, *needs: Need[Any]) -> None:
+        if missing := [need for need in needs if not self.has(need)]:
             message = f"needs {' and '.join(need.name for need in missing)}"
             if UNIFORM_TRUTH in missing and self.has(TRUTH):
                 message += ", from a uniform sample and not a review"
             raise Skipped(message)
+
+    def result(self, check: Check[Row]) -> CheckResult[Row]:
+        """Run the check once. Raises Skipped if it can't run."""
+        self.require(*check.needs)
         return self.once(check.run)
 
     def result_if_possible(self, check: Check[Row]) -> CheckResult[Row]:

@@ -5,6 +5,8 @@ from typing import Any
 from cbm_audit.auditing.case import Check
 from cbm_audit.auditing.checks.answers import ANSWERS
 from cbm_audit.auditing.checks.auxiliary_accuracy import AUXILIARY_ACCURACY
+from cbm_audit.auditing.checks.calibration import CALIBRATION
+from cbm_audit.auditing.checks.categories import CATEGORIES
 from cbm_audit.auditing.checks.class_accuracy import HEAD
 from cbm_audit.auditing.checks.concept_accuracy import CONCEPT_ACCURACY
 from cbm_audit.auditing.checks.confusions import CONFUSIONS
@@ -25,6 +27,7 @@ from cbm_audit.auditing.checks.memorised import MEMORISED
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
 from cbm_audit.auditing.checks.model_inputs import MODEL_INPUTS
 from cbm_audit.auditing.checks.new_classes import PROBE_ON_NEW_CLASSES
+from cbm_audit.auditing.checks.no_bottleneck import NO_BOTTLENECK
 from cbm_audit.auditing.checks.oracle_head import ORACLE_HEAD
 from cbm_audit.auditing.checks.probe import PROBE
 from cbm_audit.auditing.checks.random_directions import RANDOM_DIRECTIONS
@@ -32,6 +35,7 @@ from cbm_audit.auditing.checks.reliance import RELIANCE
 from cbm_audit.auditing.checks.remedies import REMEDIES
 from cbm_audit.auditing.checks.rivals import RIVALS
 from cbm_audit.auditing.checks.score_use import SCORE_USE
+from cbm_audit.auditing.checks.sites import SITES
 from cbm_audit.auditing.checks.surrogate_errors import SURROGATE_ERRORS
 
 CHECKS: tuple[Check[Any], ...] = (
@@ -40,12 +44,16 @@ CHECKS: tuple[Check[Any], ...] = (
     MODEL_CONCEPTS,
     RATERS,
     CONCEPT_ACCURACY,
+    CALIBRATION,
+    CATEGORIES,
     ANSWERS,
     RIVALS,
     PROBE,
     PROBE_ON_NEW_CLASSES,
     DIRECTION_ALIGNMENT,
     HEAD,
+    NO_BOTTLENECK,
+    SITES,
     ORACLE_HEAD,
     RELIANCE,
     HARM,
@@ -65,5 +73,5 @@ CHECKS: tuple[Check[Any], ...] = (
     LABEL_SELECTION,
     MEMORISED,
 )
-QUICK_CHECKS = tuple(check for check in CHECKS if check not in (INTERVENTIONS, RANDOM_DIRECTIONS))
+QUICK_CHECKS = tuple(check for check in CHECKS if check not in (INTERVENTIONS, RANDOM_DIRECTIONS, NO_BOTTLENECK))
 ON_REQUEST: tuple[Check[Any], ...] = (OIS, CTL, ICL, NEC)

@@ -21,7 +21,7 @@ from cbm_audit.storage.atomic import numbered_names
 _TAKES = {
     "repair": ("activations", "truth", "model", "scores", "surrogate", "classes", "split", "groups", "thresholds"),
     "sheet": ("activations", "scores", "model", "surrogate", "truth", "classes", "split", "groups", "images"),
-    "check": ("activations", "scores", "truth", "classes", "predictions", "split", "groups", "images"),
+    "check": ("activations", "scores", "truth", "classes", "predictions", "split", "groups", "images", "by", "head"),
     "review": ("images", "scores", "activations", "model", "split", "classes", "groups"),
 }
 _CALLS = {"repair": "repair", "sheet": "label_sheet", "check": "audit"}
@@ -31,6 +31,7 @@ _FLAGS = {
     "split_codes": "split-code",
     "label_codes": "label-code",
     "mask_values": "mask-value",
+    "types": "type",
 }
 
 
@@ -65,6 +66,8 @@ def _runnable(sources: Sources, command: str, options: Mapping[str, Any], folder
     """Return the command, or a Python call if an input is in memory. An option that is None leaves that input out."""
     inputs = {name: value for name, value in sources.given(*_TAKES[command]).items() if name not in options}
     settings = {name: value for name, value in (*options.items(), *sources.reading.items()) if value}
+    if "truth" not in inputs:
+        settings.pop("rater_column", None)
     if all(map(_is_on_disk, inputs.values())):
         return command_line(command, inputs | settings | {"out": folder})
     if command == "sheet":
@@ -86,7 +89,9 @@ def _review(sources: Sources, case: Case) -> str:
     if "scores" in inputs:
         inputs.pop("activations", None)
     paths = {name: value if _is_path(value) else name.upper() for name, value in inputs.items()}
-    reading = {name: value for name, value in sources.reading.items() if value}
+    reading = {
+        name: value for name, value in sources.reading.items() if value and name not in ("rater_column", "types")
+    }
     return command_line("review", paths | reading | {"out": _out("review", set())})
 
 
@@ -101,7 +106,8 @@ def _sheet(action: Action, case: Case, sources: Sources, taken: set[Path]) -> st
     """Return the command that draws rows to label, or nothing if all that it could draw are labelled already."""
     options = dict(action.options)
     is_free = case.samples.is_train if options.get("for_repair") else case.judges.all(axis=1)
-    if not case.truth.is_uniform or case.truth.lacks_weights:  # a review's answers can't join a table
+    has_raters_grades = case.truth.raters and case.truth.is_graded.any()
+    if not case.truth.is_uniform or case.truth.lacks_weights or has_raters_grades:  # a sheet can't hold those
         options["truth"] = None
     if "truth" not in options:
         is_free = is_free & ~case.truth.is_labelled

@@ -9,9 +9,10 @@ import numpy as np
 from cbm_audit.auditing.case import CLASSES, MODEL, SCORES, Case, Skipped
 from cbm_audit.core.folds import fold_numbers
 from cbm_audit.core.groups import groups_of
-from cbm_audit.core.names import name_key
 from cbm_audit.core.parallel import map_rows
 from cbm_audit.core.seeds import generator
+from cbm_audit.evidence.heads import outputs_of
+from cbm_audit.models.given_head import GivenHead
 from cbm_audit.solvers.elastic_net import fit_elastic_net
 from cbm_audit.solvers.linear import Linear
 
@@ -23,7 +24,7 @@ NEEDS_ROWS = f"needs {_MIN_ROWS} training and {_MIN_ROWS} test rows from two cla
 class HeldOutHead:
     """A head, and the rows that it wasn't fitted on."""
 
-    head: Linear
+    head: Linear | GivenHead
     rows: np.ndarray
     logits: np.ndarray
     codes: np.ndarray  # those rows' true classes, numbered as the head numbers them; -1 is unknown
@@ -50,8 +51,14 @@ def fitting_splits(case: Case, codes: np.ndarray) -> list[tuple[np.ndarray, np.n
     return pairs
 
 
-def own_head(case: Case) -> Linear | None:
-    return case.evidence.model.head if case.evidence.model else None
+def own_head(case: Case) -> Linear | GivenHead | None:
+    evidence = case.evidence
+    return evidence.head or (evidence.model.head if evidence.model else None)
+
+
+def output_names(case: Case) -> list[str] | None:
+    """Return the names of the own head's outputs, if it has any."""
+    return (case.evidence.head or case.get(MODEL)).class_names
 
 
 def tests_own_head(case: Case) -> bool:
@@ -61,20 +68,20 @@ def tests_own_head(case: Case) -> bool:
 
 def own_outputs(case: Case) -> np.ndarray:
     """For each of the user's classes, the own head's output."""
-    model, names = case.get(MODEL), case.samples.class_names
-    by_name = {name_key(name): output for output, name in enumerate(model.class_names or [])}
-    if all(name_key(name) in by_name for name in names):
-        return np.array([by_name[name_key(name)] for name in names])
-    if model.head and all(name.isdecimal() and int(name) < max(len(model.head.bias), 2) for name in names):
-        return np.array([int(name) for name in names])
-    raise Skipped("needs test rows whose classes are the head's own names, or its outputs counted from 0")
+    head = own_head(case)
+    count = 0 if head is None else max(len(head.bias), 2) if isinstance(head, Linear) else head.outputs
+    if (outputs := outputs_of(case.samples.class_names, output_names(case), count)) is None:
+        raise Skipped("needs test rows whose classes are the head's own names, or its outputs counted from 0")
+    return outputs
 
 
-def _own(case: Case, head: Linear) -> HeldOutHead:
-    samples, codes, residual = case.samples, case.get(CLASSES), case.get(MODEL).residual
-    rows = np.flatnonzero(case.evidence.population.is_test[samples.positions] & (codes >= 0))
-    logits = head(case.get(SCORES).complete[rows])
-    if residual:
+def _own(case: Case, head: Linear | GivenHead) -> HeldOutHead:
+    samples, codes, scores = case.samples, case.get(CLASSES), case.get(SCORES)
+    rows = np.flatnonzero(case.evidence.population.is_test[samples.positions] & (codes >= 0) & scores.is_known)
+    if not len(rows):
+        raise Skipped("needs test rows that have both a class and scores")
+    logits = head(scores.complete[rows])
+    if isinstance(head, Linear) and (residual := case.get(MODEL).residual):
         logits = logits + map_rows(residual, samples.activations.values)[rows]
     return HeldOutHead(head, rows, logits, own_outputs(case)[codes[rows]])
 

@@ -1,13 +1,14 @@
-"""Differences in AUROC between audits. They are paired where the audits were judged on mostly the same labels."""
+"""Differences between methods, of one run or several. They are paired where all had mostly the same images."""
 
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import compress
+from itertools import chain, compress
 
 import numpy as np
 import pandas as pd
 
-from cbm_audit.auditing.case import Case
+from cbm_audit.auditing.case import CLASSES, SCORES, Case, Skipped
+from cbm_audit.auditing.checks.class_accuracy import decisions
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
 from cbm_audit.auditing.prepare import with_unfitted_scores
 from cbm_audit.core.errors import InputError, some
@@ -15,8 +16,16 @@ from cbm_audit.core.groups import groups_of
 from cbm_audit.core.names import name_key
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.held_out import HeldOut
-from cbm_audit.stats.agreement import MIN_PER_SIDE, auroc, auroc_gain, mean_auroc, mean_auroc_gain
-from cbm_audit.stats.intervals import Estimate, difference, estimates, mean_of_independent
+from cbm_audit.stats.agreement import MIN_PER_SIDE, auroc, mean_auroc, mean_auroc_gain
+from cbm_audit.stats.intervals import (
+    Estimate,
+    Z,
+    design_effect,
+    difference,
+    mean_of_dependent,
+    mean_of_independent,
+    over_runs,
+)
 from cbm_audit.stats.raters import dissent
 
 
@@ -45,8 +54,8 @@ class Subject:
         """The (n, K) judging labels on which the raters agree. How the others are settled depends on the model."""
         truth = self.judged.truth
         if not truth.raters:
-            return truth.labels
-        return np.where(dissent(np.array(list(truth.raters.values()))) == 1, np.nan, truth.labels)
+            return truth.graded
+        return np.where(dissent(np.array(list(truth.raters.values()))) == 1, np.nan, truth.graded)
 
     @cached_property
     def areas(self) -> list[Estimate]:
@@ -72,9 +81,9 @@ class Subject:
 
 @dataclass(frozen=True)
 class Difference:
-    """How one subject differs from the first."""
+    """How one method differs from the first."""
 
-    areas: np.ndarray  # (concepts,) its own AUROC
+    areas: np.ndarray  # (runs, concepts) its own AUROC
     gains: list[Estimate]
     mean_gain: Estimate
 
@@ -82,8 +91,8 @@ class Difference:
 @dataclass(frozen=True)
 class Differences:
     keys: list[str]  # the shared concepts
-    by_subject: list[Difference]
-    shared_rows: list[np.ndarray] | None  # each subject's positions of the rows that judge all; None if unpaired
+    by_method: list[Difference]
+    shared_rows: list[np.ndarray] | None  # each run's positions of the rows that judge all; None if unpaired
 
 
 def _are_sites(subjects: list[Subject], keys: list[str], places: list[np.ndarray]) -> bool:
@@ -121,23 +130,30 @@ def _same_labels(subjects: list[Subject], keys: list[str]) -> list[np.ndarray] |
     return None  # rows that only share their numbers
 
 
-def _paired(subjects: list[Subject], keys: list[str], places: list[np.ndarray]) -> list[Difference]:
+def _paired(methods: list[list[Subject]], keys: list[str], places: list[np.ndarray]) -> list[Difference]:
+    subjects = list(chain(*methods))
     cells = [np.ix_(own, subject.positions(keys)) for subject, own in zip(subjects, places, strict=True)]
     scores = np.array([subject.judged.scores[own] for subject, own in zip(subjects, cells, strict=True)])
-    truths = np.array([subject.judged.truth.labels[own] for subject, own in zip(subjects, cells, strict=True)])
-    truth, weights = (
-        np.where(np.isnan(scores + truths).any(axis=0), np.nan, truths[0]),
-        subjects[0].judged.truth.weights[cells[0]],
-    )
+    truths = np.array([subject.judged.truth.graded[own] for subject, own in zip(subjects, cells, strict=True)])
+    truth = np.where(np.isnan(scores + truths).any(axis=0), np.nan, truths[0])
+    weights = subjects[0].judged.truth.weights[cells[0]]
     own_clusters = (groups_of(s.judged.truth.groups, own) for s, own in zip(subjects, places, strict=True))
-    design = next((found for found in own_clusters if found is not None), None), weights
+    groups = next((found for found in own_clusters if found is not None), None)
+    by_method = np.split(scores, np.cumsum(list(map(len, methods)))[:-1])
+
+    def gain(runs: np.ndarray, concepts: list[int]) -> Estimate:
+        """The difference of two means over runs is the mean over pairs of runs, if each run is in equally many."""
+        turns = np.arange(np.lcm(len(by_method[0]), len(runs)))
+        before, after = (np.hstack(own[:, :, concepts][turns % len(own)]) for own in (by_method[0], runs))
+        labels, masses = (np.tile(own[:, concepts], len(turns)) for own in (truth, weights))
+        return mean_auroc_gain(before, after, labels, groups, masses)
+
+    every = list(range(len(keys)))
     return [
         Difference(
-            auroc(own, truth, weights),
-            estimates(auroc_gain(scores[0], own, truth, *design)),
-            mean_auroc_gain(scores[0], own, truth, *design),
+            np.array([auroc(run, truth, weights) for run in runs]), [gain(runs, [k]) for k in every], gain(runs, every)
         )
-        for own in scores
+        for runs in by_method
     ]
 
 
@@ -145,20 +161,26 @@ def _mean_area(subject: Subject, keys: list[str]) -> Estimate:
     if not subject.judged.truth.is_uniform:  # each concept has answers of its own
         return mean_of_independent([subject.areas[concept] for concept in subject.positions(keys)])
     truth = subject.judged.truth.of_concepts(subject.positions(keys))
-    return mean_auroc(subject.judged.scores[:, subject.positions(keys)], truth.labels, truth.groups, truth.weights)
+    return mean_auroc(subject.judged.scores[:, subject.positions(keys)], truth.graded, truth.groups, truth.weights)
 
 
-def _unpaired(subjects: list[Subject], keys: list[str]) -> list[Difference]:
-    areas = [[subject.areas[concept] for concept in subject.positions(keys)] for subject in subjects]
-    means = [_mean_area(subject, keys) for subject in subjects]
+def _unpaired(methods: list[list[Subject]], keys: list[str]) -> list[Difference]:
+    areas = [[[run.areas[concept] for concept in run.positions(keys)] for run in runs] for runs in methods]
+    by_concept = [[mean_of_dependent(list(own)) for own in zip(*runs, strict=True)] for runs in areas]
+    means = [mean_of_dependent([_mean_area(run, keys) for run in runs]) for runs in methods]
     return [
         Difference(
-            np.array([area.value for area in own]),
-            [difference(new, old) for old, new in zip(areas[0], own, strict=True)],
+            np.array(runs)[:, :, 0],
+            [difference(new, old) for old, new in zip(by_concept[0], own, strict=True)],
             difference(mean, means[0]),
         )
-        for own, mean in zip(areas, means, strict=True)
+        for runs, own, mean in zip(areas, by_concept, means, strict=True)
     ]
+
+
+def _with_seeds(found: Difference, first: np.ndarray) -> Difference:
+    gains = [over_runs(*parts) for parts in zip(found.gains, first.T, found.areas.T, strict=True)]
+    return Difference(found.areas, gains, over_runs(found.mean_gain, first.mean(axis=1), found.areas.mean(axis=1)))
 
 
 def _have_enough(subjects: list[Subject], keys: list[str]) -> np.ndarray:
@@ -170,13 +192,14 @@ def _have_enough(subjects: list[Subject], keys: list[str]) -> np.ndarray:
     return enough
 
 
-def differences(subjects: list[Subject]) -> Differences:
-    """Each subject against the first, which has no gain over itself. Every mean is over the same concepts."""
+def differences(methods: list[list[Subject]]) -> Differences:
+    """Each method against the first, which has no gain over itself. Every mean is over the same concepts."""
+    subjects = list(chain(*methods))
     first = subjects[0].columns
     keys = [key for key in sorted(first, key=first.__getitem__) if all(key in subject.columns for subject in subjects)]
     places = _same_labels(subjects, keys) if keys else None
     if places:
-        gains = [[gain.value for gain in found.gains] for found in _paired(subjects, keys, places)]
+        gains = [[gain.value for gain in found.gains] for found in _paired(methods, keys, places)]
         is_defined = ~np.isnan(np.sum(gains, axis=0))
         if is_defined.all() or subjects[0].judged.truth.is_uniform:
             keys = list(compress(keys, is_defined))
@@ -186,10 +209,40 @@ def differences(subjects: list[Subject]) -> Differences:
         keys = list(compress(keys, _have_enough(subjects, keys)))
     if not keys:
         raise InputError(
-            f"compare: {some(s.name for s in subjects)} share no measured concept. Name their concepts alike, and give "
-            "each at least five true labels on either side."
+            f"compare: {some(runs[0].name for runs in methods)} share no measured concept. Name their concepts alike, "
+            "and give each at least five true labels on either side."
         )
-    found = _paired(subjects, keys, places) if places else _unpaired(subjects, keys)
-    found[0] = Difference(found[0].areas, [Estimate()] * len(keys), Estimate())
+    found = _paired(methods, keys, places) if places else _unpaired(methods, keys)
+    found = [
+        Difference(found[0].areas, [Estimate()] * len(keys), Estimate()),
+        *(_with_seeds(own, found[0].areas) for own in found[1:]),
+    ]
     rows = places and [subject.judged.truth.rows[own] for subject, own in zip(subjects, places, strict=True)]
     return Differences(keys, found, rows)
+
+
+def _right_answers(case: Case) -> pd.DataFrame | None:
+    """Return whether each test row was classified rightly, and its group, by its id."""
+    try:
+        case.require(SCORES, CLASSES)
+        found, population = case.once(decisions), case.evidence.population
+    except Skipped:
+        return None
+    groups = np.arange(len(found.rows)) if found.groups is None else found.groups
+    columns = {"is_right": (found.predicted == found.codes) * 1.0, "group": groups}
+    return pd.DataFrame(columns, np.array(population.ids)[found.rows])
+
+
+def accuracy_gain(first: list[Case], own: list[Case], *, same_images: bool) -> Estimate:
+    """Return the difference in mean class accuracy. It is paired if every run classified the same images."""
+    tables = [table for case in (*first, *own) if (table := _right_answers(case)) is not None]
+    if len(tables) < len(first) + len(own):
+        return Estimate()
+    by_run = [[case.once(decisions).accuracy for case in cases] for cases in (first, own)]
+    found = difference(mean_of_dependent(by_run[1]), mean_of_dependent(by_run[0]))
+    hits = pd.concat([table["is_right"] for table in tables], axis=1).to_numpy()
+    changes = hits[:, len(first) :].mean(axis=1) - hits[:, : len(first)].mean(axis=1)
+    if same_images and not np.isnan(hits).any() and changes.any():
+        margin = Z * changes.std(ddof=1) * np.sqrt(design_effect(changes, tables[0]["group"].to_numpy()) / len(changes))
+        found = Estimate(found.value, found.value - margin, found.value + margin)
+    return over_runs(found, *(np.array(runs)[:, 0] for runs in by_run))

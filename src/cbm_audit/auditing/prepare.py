@@ -177,7 +177,7 @@ def narrowed(case: Case, rows: np.ndarray) -> Case:
 
 def with_unfitted_scores(case: Case, scores: np.ndarray) -> Case:
     """Put (N, K) scores in the place of the model. None has seen its own row's true label, so every row judges."""
-    evidence = replace(case.evidence, model=None, scores=Scores.of(scores, case.concepts))
+    evidence = replace(case.evidence, model=None, head=None, scores=Scores.of(scores, case.concepts))
     every_row = np.ones((len(scores), 1), dtype=bool)
     unfitted = replace(
         case, evidence=evidence, is_fitted=None, is_out_of_fold=every_row, placements=None, read_their_region=()

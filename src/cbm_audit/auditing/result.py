@@ -5,6 +5,7 @@ import html
 import json
 import os
 from dataclasses import dataclass, field
+from itertools import compress
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from cbm_audit.auditing.case import Case
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.report import audit_page, latex, outputs, wording
+from cbm_audit.report.metrics import flat_metrics
 from cbm_audit.report.pages import versions
 from cbm_audit.report.pictures import Pictures
 from cbm_audit.report.section import Section
@@ -51,6 +53,7 @@ def _described(case: Case | None) -> dict[str, Any]:
         "has_split": samples.has_split,
         "cross_validated": case.is_cross_validated,
         "is_weighted": not evidence.truth.is_uniform,
+        "graded": list(compress(evidence.concepts, evidence.truth.is_graded)),
         "groups": None if samples.groups is None else len(np.unique(samples.groups[samples.is_test])),
     }
     digest = model_digest(evidence.model) if evidence.model else None
@@ -63,11 +66,19 @@ class AuditReport:
     skipped: dict[str, str]  # check -> what it needs
     warnings: list[str]
     summary: dict[str, Any]  # findings about the model as a whole
-    interventions: pd.DataFrame | None
+    tables: dict[str, pd.DataFrame]  # those of `outputs.TABLES` that were measured
     _about: dict[str, Any] = field(default_factory=dict)
     _case: Case | None = None
     _image_files: list[Path] | None = None
     _sections: tuple[Section, ...] = ()
+
+    @property
+    def interventions(self) -> pd.DataFrame | None:
+        return self.tables.get("interventions")
+
+    def metrics(self) -> dict[str, float]:
+        """Return the audit's numbers under flat names, for an experiment tracker. What is undefined is left out."""
+        return flat_metrics(self._content())
 
     def _content(self) -> dict[str, Any]:
         """Plain data with null for what is undefined: the content of report.json, and all that the page needs."""
@@ -80,7 +91,8 @@ class AuditReport:
             "skipped": self.skipped,
             "warnings": self.warnings,
             "concepts": self.concepts.to_dict("records"),
-            "interventions": None if self.interventions is None else self.interventions.to_dict("records"),
+            **dict.fromkeys(outputs.TABLES),
+            **{name: table.to_dict("records") for name, table in self.tables.items()},
         }
         text = json.dumps(content, default=lambda value: None if value is pd.NA else value.item())
         return json.loads(text, parse_constant=lambda name: None)
@@ -95,13 +107,17 @@ class AuditReport:
         return Pictures.of(strips, lambda row: files[places[row]], samples.ids)
 
     def save(self, directory: str | os.PathLike[str]) -> None:
-        """Write concepts.csv, report.json, a self-contained report.html, and in figures/ its plots and LaTeX."""
+        """Write concepts.csv, report.json, a self-contained report.html, tables/, and in figures/ plots and LaTeX."""
         content = self._content()
         with outputs.AUDIT.saving(Path(directory)) as draft:
             write_text(draft / "figures/concepts.tex", latex.concepts_table(content))
+            if content["class_performance"]:
+                write_text(draft / "figures/classes.tex", latex.classes_table(content))
             write_text(draft / "figures/methods.tex", latex.methods_paragraph(content))
             page = audit_page.render(content, self._pictures(content), draft / "figures", self._sections)
             write_csv(self.concepts, draft / "concepts.csv")
+            for name, table in self.tables.items():
+                write_csv(table, draft / f"tables/{name}.csv")
             write_text(draft / "report.json", json.dumps(content, indent=1, ensure_ascii=False))
             write_text(draft / "report.html", page)
 

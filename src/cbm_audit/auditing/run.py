@@ -10,7 +10,6 @@ import pandas as pd
 
 from cbm_audit.auditing.case import Case, Check
 from cbm_audit.auditing.check_lists import CHECKS, ON_REQUEST
-from cbm_audit.auditing.checks.interventions import INTERVENTIONS
 from cbm_audit.auditing.commands import next_steps, review_command
 from cbm_audit.auditing.prepare import prepare
 from cbm_audit.auditing.result import AuditReport
@@ -46,6 +45,8 @@ def audit(
     auxiliary_groups: Any = None,
     measures: Sequence[str] = (),
     images: str | os.PathLike[str] | None = None,
+    head: Any = None,
+    by: Any = None,
     **reading: Any,
 ) -> AuditReport:
     """Give each concept a verdict, from whichever inputs there are. Each may be an array, a DataFrame or a path.
@@ -70,8 +71,11 @@ def audit(
         auxiliary_groups: the same for the auxiliary set.
         measures: more to report, from "ois", "ctl", "icl" and "nec" (docs/methods.md).
         images: the folder that the rows' ids point into. The report then shows each concept's top and bottom images.
+        head: the model's own head: a function or torch module from (n, K) scores to (n, C) logits.
+        by: each row's site or subgroup. Every concept is then tested at each.
         reading: how to read tables that are ambiguous: `id_column`, `ignore`, `class_column`, `split_codes`,
-            `label_codes`, `list_separator` and `long_columns` (docs/files.md).
+            `label_codes`, `list_separator`, `long_columns` and `rater_column` (docs/files.md); and `types`, which gives
+            a concept as "binary", "categorical", "ordinal" or "continuous" (docs/evaluation.md).
     """
     limits, checks = VerdictRules.of(rules), requested_checks(measures)
     sources = Sources(
@@ -90,6 +94,8 @@ def audit(
         auxiliary_groups=auxiliary_groups,
         images=images,
         thresholds=thresholds,
+        head=head,
+        by=by,
         reading=reading,
     )
     evidence = load(sources, "audit")
@@ -135,10 +141,12 @@ def report_on(case: Case, checks: Sequence[Check[Any]] = CHECKS, sources: Source
     }
     summary = {key: value for found in results.values() for key, value in found.summary.items()}
     skipped = {name: found.lacking for name, found in results.items() if found.lacking}
-    curve = results[INTERVENTIONS.name].table if INTERVENTIONS in checks else None
+    tables: dict[str, pd.DataFrame] = {}
+    for name, part in (pair for found in results.values() for pair in found.tables.items()):
+        tables[name] = pd.concat([tables[name], part], ignore_index=True) if name in tables else part
     sections = tuple(section for found in results.values() for section in found.sections)
     # A copy of the case lets go of the checks' arrays.
-    return AuditReport(table, skipped, warnings, summary, curve, about, replace(case), _sections=sections)
+    return AuditReport(table, skipped, warnings, summary, tables, about, replace(case), _sections=sections)
 
 
 def _all_at_chance(concepts: pd.DataFrame, rules: VerdictRules) -> bool:

@@ -17,9 +17,11 @@ def check(
     activations: options.OptionalActivations = None,
     scores: options.Scores = None,
     predictions: Annotated[Path | None, options.file_option("That model's predicted classes, or its logits.")] = None,
+    head: options.Head = None,
     surrogate: options.Surrogate = None,
     truth: options.Truth,
     rows: options.Rows,
+    by: Annotated[Path | None, options.file_option(options.BY)] = None,
     auxiliary: options.Auxiliary,
     class_concepts: options.ClassConcepts = None,
     model: options.Model = None,
@@ -33,14 +35,18 @@ def check(
     rules: options.Rules,
     seed: options.Seed = 0,
     fail_on_unfaithful: Annotated[
-        bool, typer.Option("--fail-on-unfaithful", help="Exit with 1 if any concept is.")
+        bool, typer.Option("--fail-on-unfaithful", help="Exit with 1 if any concept is, or none can be measured.")
     ] = False,
+    baseline: Annotated[
+        Path | None, typer.Option(metavar="REPORT", help="An earlier audit. Exit with 1 if a concept got worse.")
+    ] = None,
 ) -> None:
     """Give each concept a verdict.
 
-    Runs the checks that the inputs allow, and writes report.html, report.json, concepts.csv and figures/.
+    Runs the checks that the inputs allow, and writes report.html, report.json, concepts.csv, tables/ and figures/.
     """
-    from cbm_audit.report import outputs
+    from cbm_audit.auditing import gate
+    from cbm_audit.report import outputs, wording
 
     inputs = {
         "activations": activations,
@@ -52,11 +58,14 @@ def check(
         "model": model,
         "thresholds": thresholds,
         "images": images,
+        "by": by,
         **rows,
         **auxiliary,
     }
     outputs.AUDIT.check(out, inputs)
     keywords: dict[str, Any] = inputs | reading | {"seed": seed, "rules": rules, "measures": measure or ()}
+    keywords["head"] = head and options.imported("--head", head)
+    earlier = baseline and gate.read_baseline(baseline, out)
     reads_images = images and model and activations is None  # as a model from `build` does by itself
     if scorer is None and image_options["backbone"] is None and not reads_images:
         from_images.refuse_unused(image_options | region_options)
@@ -65,7 +74,10 @@ def check(
         report = from_images.audit(out, scorer, **keywords, **image_options, **region_options)
     report.save(out)
     print(report._summary(f"The report is {out / 'report.html'}"))
-    if fail_on_unfaithful and (report.concepts["verdict"] == "unfaithful").any():
+    failures = gate.unfaithful_or_unmeasured(report._content()) if fail_on_unfaithful else []
+    failures += gate.worse_than(report._content(), earlier) if earlier else []
+    if failures:
+        print(*(wording.wrapped(f"Failed: {failure}") for failure in failures), sep="\n")
         raise typer.Exit(1)
 
 
@@ -101,4 +113,5 @@ def sheet(
     print(
         cbm_audit.label_sheet(activations, concepts, out, budget=budget, images=images, model=model, seed=seed, **given)
     )
-    print(f"Fill in {out / 'labels.xlsx'} (or labels.csv) with 1 or 0, and give it to --truth.")
+    answers = "1 or 0, or grades where they apply" if "types" in reading else "1 or 0"
+    print(f"Fill in {out / 'labels.xlsx'} (or labels.csv) with {answers}, and give it to --truth.")

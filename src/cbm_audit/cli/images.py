@@ -1,8 +1,6 @@
 """Commands that start from a folder of images, and the options that `check` and `explain` have for it."""
 
-import sys
 from functools import partial
-from importlib import import_module
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -11,7 +9,7 @@ import typer
 import cbm_audit
 from cbm_audit.cli import options
 from cbm_audit.cli.repairing import save_repair
-from cbm_audit.core.errors import InputError, first_line
+from cbm_audit.core.errors import InputError
 
 _BACKBONE = typer.Option(
     metavar="NAME", help="A model of timm or transformers, open_clip:MODEL/TAG, or module:function.", show_default=False
@@ -31,21 +29,6 @@ Regions = Annotated[Path | None, _REGIONS]
 Device = Annotated[str, typer.Option(metavar="KIND", help="auto, cpu, cuda or mps.")]
 RegionOf = Annotated[Path | None, options.file_option("A table of concept and region, where names don't say.")]
 _CACHE = "cache"
-
-
-def _imported(name: str) -> Any:
-    module, _, function = name.rpartition(":")
-    if not module or not function:
-        raise InputError(f"--scorer got {name!r}. Write MODULE:FUNCTION, as in my_model:score.")
-    file = Path(module)
-    is_file = file.suffix == ".py"
-    sys.path.insert(0, str(file.parent.absolute() if is_file else Path.cwd()))
-    try:
-        return getattr(import_module(file.stem if is_file else module), function)
-    except Exception as error:  # the user's module can fail in any way
-        raise InputError(
-            f"--scorer {name}: can't be imported ({first_line(error)}). Run this in the folder that holds the module."
-        ) from error
 
 
 def _region_options(
@@ -98,7 +81,7 @@ def audit(out: Path, scorer: str | None, *, images: Path | None, model: Any, sco
     if scores or (scorer is None) == (model is None):
         raise InputError("Give one model: either --scorer, or --backbone with --model.")
     if scorer:
-        return cbm_audit.audit_images(images, _imported(scorer), **keywords)
+        return cbm_audit.audit_images(images, options.imported("--scorer", scorer), **keywords)
     return cbm_audit.audit_images(images, model, cache=out / _CACHE, **keywords)
 
 

@@ -1,5 +1,6 @@
 """Commands that fit and compare models, from arrays."""
 
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -44,9 +45,12 @@ def fit(
     model = cbm_audit.fit_model(activations, tables, **keywords)
     save_result(model, out, FIT_OUTPUTS)
     head = " and a head" if model.head else ""
-    print(f"Fitted {len(model.concept_names)} concepts{head}. The model is {out / FILE_NAME}")
+    print(f"Fitted {len(model.concept_names)} concept scores{head}. The model is {out / FILE_NAME}")
     if model.evaluation is not None:
         print(f"Against these labels, on held-out rows: {tally(model.evaluation)}. See {out / 'evaluation.csv'}")
+
+
+_HEADS = typer.Option(metavar="MODULE:FUNCTION", help="A model's own head. One for all, or one each.")
 
 
 def _several(text: str) -> Any:
@@ -70,14 +74,16 @@ def compare(
     classes: Annotated[list[Path] | None, _each("Each row's class.")] = None,
     split: Annotated[list[Path] | None, _each("'train' or 'test' for each row.")] = None,
     groups: Annotated[list[Path] | None, _each("Each row's patient or other cluster.")] = None,
+    by: Annotated[list[Path] | None, _each(options.BY)] = None,
+    head: Annotated[list[str] | None, _HEADS] = None,
     reading: options.Reading,
     seed: options.Seed = 0,
 ) -> None:
     """Set several models, backbones, labellers or sites side by side.
 
-    They are taken in the order --model, --scores, --surrogate, and each is compared with the first. For one model at
-    several sites, give it once, with each site's --activations and --truth. Writes comparison.csv, .tex, .png and .pdf,
-    and comparison_by_concept.csv.
+    They are taken in the order --model, --scores, --surrogate, and each is compared with the first. Those with the
+    same NAME are runs of one method. For one model at several sites, give it once, with each site's --activations and
+    --truth. Writes comparison.csv, .tex, .png and .pdf, and comparison_by_concept.csv.
     """
     from cbm_audit.report import outputs
 
@@ -86,29 +92,32 @@ def compare(
     if len(subjects) == 1 and model and len(activations or ()) > 1:
         subjects = [("model", str(site), subjects[0][2]) for site in activations or ()]
     names = [name for _, name, _ in subjects]
-    if len(set(names)) < max(len(names), 2):
+    if len(set(names)) < 2:
         raise InputError(
             f"compare needs two subjects or more with different names, and got {some(names) or 'none'}. "
             "Repeat --model, --scores or --surrogate, each as NAME=PATH."
         )
+    if repeated := [path for (_, _, path), count in Counter(subjects).items() if count > 1]:
+        raise InputError(f"{repeated[0]}: is given twice under one name. Give each run once, or use different names.")
     if predictions and len(predictions) != len(scores or ()):
         raise InputError(f"--predictions is given {len(predictions)} times. Give it once for each --scores.")
-    inputs = {"activations": activations, "truth": truth, "classes": classes, "split": split, "groups": groups}
+    inputs: dict[str, Any] = {"activations": activations, "truth": truth, "classes": classes, "split": split}
+    inputs |= {"groups": groups, "by": by, "head": [options.imported("--head", name) for name in head or ()]}
     for flag, files in inputs.items():
         if files and len(files) not in (1, len(subjects)):
             raise InputError(
                 f"--{flag} is given {len(files)} times for {len(subjects)} subjects. Give one, or one each."
             )
     outputs.COMPARISON.check(out)
-    reports = {}
+    reports: dict[str, list[Any]] = {}
     own_predictions = iter(predictions or ())
     for number, (role, name, path) in enumerate(subjects):
         keywords: dict[str, Any] = {flag: files[number % len(files)] for flag, files in inputs.items() if files}
         keywords |= {role: path, "predictions": next(own_predictions, None) if role == "scores" else None}
-        reports[name] = cbm_audit.audit(seed=seed, **keywords, **reading)
+        reports.setdefault(name, []).append(cbm_audit.audit(seed=seed, **keywords, **reading))
     comparison = cbm_audit.compare(reports)
     comparison.save(out)
-    for name, report in reports.items():
-        for warning in report.warnings:
+    for name, runs in reports.items():
+        for warning in dict.fromkeys(warning for run in runs for warning in run.warnings):
             print(f"Warning, {name}: {warning}")
     print(f"{comparison}\nThe table is {out / 'comparison.csv'}")

@@ -4,10 +4,12 @@ A group is a function whose parameters are options. A command with the decorator
 parameter, and gets what that function returns.
 """
 
+import sys
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
+from importlib import import_module
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, get_args
@@ -15,7 +17,7 @@ from typing import Annotated, Any, get_args
 import typer
 from typer.core import TyperCommand
 
-from cbm_audit.core.errors import InputError
+from cbm_audit.core.errors import InputError, first_line
 
 
 def file_option(text: str) -> Any:
@@ -41,6 +43,11 @@ _LABEL_CODE = typer.Option(
 )
 _LIST_SEPARATOR = typer.Option(
     metavar="COLUMN=MARK", help="What joins the values in a column's cells, as in tags=space or tags=none. Repeatable."
+)
+_TYPE = typer.Option(
+    "--type",
+    metavar="CONCEPT=KIND",
+    help="binary, categorical, ordinal or continuous, as in grade=ordinal. Repeatable.",
 )
 _LONG_COLUMNS = typer.Option(
     metavar="ID,CONCEPT,VALUE", help="The columns of a table with a row for each image and concept."
@@ -71,6 +78,10 @@ Thresholds = Annotated[
         metavar="RULE|FILE", help="Turns scores into presence: a number, median, prevalence:0.3, tuned, or a table."
     ),
 ]
+Head = Annotated[
+    str | None, typer.Option(metavar="MODULE:FUNCTION", help="The model's own head, from concept scores to logits.")
+]
+BY = "Each row's site or subgroup: an array, or a table with a 'site' column."
 Seed = Annotated[int, typer.Option(metavar="N", help="Seed of every random choice.")]
 Out = Annotated[Path, typer.Option(metavar="DIR", help="Folder to write to.", show_default=False)]
 
@@ -134,6 +145,22 @@ def named(given: str) -> tuple[str, Path]:
     return (name, Path(path)) if path and not Path(given).exists() else (given, Path(given))
 
 
+def imported(option: str, name: str) -> Any:
+    """Return what MODULE:FUNCTION names."""
+    module, _, function = name.rpartition(":")
+    if not module or not function:
+        raise InputError(f"{option} got {name!r}. Write MODULE:FUNCTION, as in my_model:score.")
+    file = Path(module)
+    is_file = file.suffix == ".py"
+    sys.path.insert(0, str(file.parent.absolute() if is_file else Path.cwd()))
+    try:
+        return getattr(import_module(file.stem if is_file else module), function)
+    except Exception as error:  # the user's module can fail in any way
+        raise InputError(
+            f"{option} {name}: can't be imported ({first_line(error)}). Run this in the folder that holds the module."
+        ) from error
+
+
 def how_to_read(
     id_column: Annotated[str | None, name_option("The tables' column of ids, if it isn't found.")] = None,
     ignore: Annotated[list[str] | None, name_option("A column that is no concept. Repeatable.")] = None,
@@ -142,6 +169,8 @@ def how_to_read(
     label_codes: Annotated[list[str] | None, _LABEL_CODE] = None,
     list_separator: Annotated[list[str] | None, _LIST_SEPARATOR] = None,
     long_columns: Annotated[str | None, _LONG_COLUMNS] = None,
+    rater_column: Annotated[str | None, name_option("The column of the true labels that names the rater.")] = None,
+    types: Annotated[list[str] | None, _TYPE] = None,
 ) -> dict[str, Any]:
     """Return the keywords that say how to read tables, without those that weren't given."""
     separators = [given if "=" in given[:-1] else f"={given}" for given in list_separator or ()]
@@ -153,6 +182,8 @@ def how_to_read(
         "label_codes": pairs(label_codes, "--label-code", "CODE=MEANING", "-1=unknown"),
         "list_separator": {column: mark for column, _, mark in (given.partition("=") for given in separators)},
         "long_columns": long_columns,
+        "rater_column": rater_column,
+        "types": pairs(types, "--type", "CONCEPT=KIND", "grade=ordinal"),
     }
     return {name: value for name, value in options.items() if value}
 

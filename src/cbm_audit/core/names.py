@@ -15,6 +15,17 @@ def unnumbered(names: list[str]) -> list[str]:
     return [base if (base := re.sub(r" \(\d+\)$", "", name)) in known else name for name in names]
 
 
+def split_value(name: str) -> tuple[str, str]:
+    """The attribute and the value in a name such as colour=red or has_wing_color::blue. A plain name has no value."""
+    attribute, *value = re.split("=|::", name, maxsplit=1)
+    return attribute, "".join(value)
+
+
+def attribute_of(name: str) -> str:
+    """The key that the values of one attribute share."""
+    return name_key(split_value(name)[0])
+
+
 def id_key(row_id: object) -> str:
     """Ids match whichever system wrote them. Letter case counts, as it does in file names."""
     text = unicodedata.normalize("NFC", str(row_id)).strip().replace("\\", "/").removeprefix("./")

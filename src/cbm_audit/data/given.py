@@ -67,8 +67,14 @@ class Labels:
     is_unread: bool = False  # `values` are Rows that are too many to read, or sparse, and haven't been checked
     reading: Reading | None = None
     label_codes: dict[str, str] = field(default_factory=dict)  # to apply to unread values, once they are read
+    grades: np.ndarray | None = None  # (N, K) of ordinal and continuous concepts, whose `values` only mark them known
     own_columns: dict[str, "Column"] = field(default_factory=dict)  # the table's "classes", "split" and "groups"
     headings: tuple[str, ...] = ()  # the names of all the table's columns
+
+    @property
+    def as_given(self) -> np.ndarray:
+        """(N, K) values, with the grades in their columns."""
+        return self.values if self.grades is None else np.where(np.isnan(self.grades), self.values, self.grades)
 
 
 @dataclass(frozen=True)
@@ -81,5 +87,6 @@ class Column:
     ids_are_index: bool = False
     name: str | None = None  # its heading, if it comes from a table
     notes: tuple[str, ...] = ()
+    logits: Labels | None = None  # that predicted classes came from
     unnamed_outputs: int | None = None  # the values number so many columns of logits from 0, and name no class
     headings: tuple[str, ...] = ()  # the names of all the table's columns

@@ -27,6 +27,7 @@ class LabelSample:
     ppv: np.ndarray | None = None  # (K,) the share of the labels "present" that are right, if slips have been measured
     npv: np.ndarray | None = None  # the same for "absent"
     lacks_weights: bool = False  # a table of labels that are known to have been drawn by score
+    grades: np.ndarray | None = None  # (n, K), NaN for binary concepts. A graded one's `labels` are its upper half.
 
     @classmethod
     def of_rows(cls, size: int, rows: np.ndarray, labels: np.ndarray) -> "LabelSample":
@@ -65,6 +66,23 @@ class LabelSample:
         table = np.full((self.size, self.labels.shape[1]), np.nan, dtype=self.labels.dtype)
         table[self.rows] = self.labels
         return table
+
+    @cached_property
+    def is_graded(self) -> np.ndarray:
+        """(K,) whether a concept is ordinal or continuous."""
+        return np.zeros(self.labels.shape[1], dtype=bool) if self.grades is None else ~np.isnan(self.grades).all(axis=0)
+
+    @cached_property
+    def graded(self) -> np.ndarray:
+        """(n, K) labels, with grades for the concepts that have them."""
+        if self.grades is None:
+            return self.labels
+        return np.where(np.isnan(self.labels + self.grades), self.labels, self.grades)
+
+    @property
+    def graded_table(self) -> np.ndarray:
+        """(N, K): the same for all rows."""
+        return self.table if self.grades is None else replace(self, labels=self.graded, grades=None).table
 
     def was_judged(self, concept: int) -> np.ndarray:
         """(N,) whether a row has a label for it, or a vote, though the raters may have left it in doubt."""
@@ -114,6 +132,7 @@ class LabelSample:
             strata=strata,
             groups=groups_of(self.groups, kept),
             raters={name: own[kept] for name, own in self.raters.items()},
+            grades=None if self.grades is None else self.grades[kept],
         )
 
     def of_concepts(self, columns: np.ndarray) -> "LabelSample":
@@ -128,4 +147,5 @@ class LabelSample:
             raters={name: own[:, columns] for name, own in self.raters.items()},
             ppv=None if self.ppv is None else self.ppv[columns],
             npv=None if self.npv is None else self.npv[columns],
+            grades=None if self.grades is None else self.grades[:, columns],
         )

@@ -24,6 +24,8 @@ class Samples:
     has_split: bool = False
     groups: Groups = None
     predictions: np.ndarray | None = None  # (N,) the model's classes, numbered like `codes`
+    log_odds: np.ndarray | None = None  # (N, C) of each class, if the predictions came as logits
+    sites: np.ndarray | None = None  # (N,) the name of each row's site or subgroup
 
     @classmethod
     def of(cls, name: str, activations: Activations, **known: Any) -> "Samples":
@@ -66,6 +68,8 @@ class Samples:
             is_test=self.is_test[rows],
             groups=None if self.groups is None else group_numbers(self.groups[rows]),
             predictions=None if self.predictions is None else self.predictions[rows],
+            log_odds=None if self.log_odds is None else self.log_odds[rows],
+            sites=None if self.sites is None else self.sites[rows],
         )
 
     def classified(self) -> tuple[np.ndarray, np.ndarray]:

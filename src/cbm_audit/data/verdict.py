@@ -16,6 +16,7 @@ Cause = Literal[
     "reads_concept",
     "reads_elsewhere",
     "hiding_setup",
+    "fails_at_site",
     "inseparable",
     "noisy_labels",
     "backbone",

@@ -22,7 +22,7 @@ from cbm_audit.inputs.sources import opened
 from cbm_audit.inputs.tables import cells, words
 from cbm_audit.inputs.tables.concept_columns import NoConceptsError
 from cbm_audit.inputs.tables.frame import Frame
-from cbm_audit.inputs.tables.settings import READING_OPTIONS, TableSettings
+from cbm_audit.inputs.tables.settings import DATASET_OPTIONS, TableSettings
 
 _SPLIT_FOLDERS = {"train": "train", "test": "test", "val": "test", "valid": "test", "validation": "test"}
 _DENSE_CELLS = 2**25  # images times concepts; beyond this, images without any label get no row of unknowns
@@ -43,13 +43,13 @@ class LabelTable(Dataset):
 
     @model_validator(mode="after")
     def _has_a_table_for_its_settings(self) -> Self:
-        for key in ("groups", *READING_OPTIONS):
+        for key in ("groups", *DATASET_OPTIONS):
             if getattr(self, key) and self.labels is None:
                 raise ValueError(f"`{key}` is about the label table, so give `labels` too")
         return self
 
     def annotate_rows(self, ids: list[str]) -> Annotations:
-        settings = TableSettings.of(**{option: getattr(self, option) for option in READING_OPTIONS})
+        settings = TableSettings.of(**{option: getattr(self, option) for option in DATASET_OPTIONS})
         return annotate(ids, self.labels, self.groups, settings)
 
 

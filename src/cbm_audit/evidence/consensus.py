@@ -74,7 +74,7 @@ def with_sure_labels(evidence: Evidence) -> Evidence:
     votes = np.array(list(truth.raters.values()))
     assert truth.ppv is not None and truth.npv is not None  # tables of raters come with them
     sure = raters.sure_labels(votes)
-    is_safe = ~_dissent_follows_score(scores, votes, sure.labels)
+    is_safe = ~_dissent_follows_score(scores, votes, sure.labels) & ~truth.is_graded  # middle grades are in doubt
     labels, ppv, npv = (
         np.where(is_safe, new, old)
         for new, old in ((sure.labels, truth.labels), (sure.ppv, truth.ppv), (sure.npv, truth.npv))

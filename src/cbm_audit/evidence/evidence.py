@@ -11,6 +11,7 @@ from cbm_audit.data.label_sample import LabelSample
 from cbm_audit.data.samples import Samples
 from cbm_audit.data.scores import Scores, Surrogate
 from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.models.given_head import GivenHead
 
 
 @dataclass(frozen=True, eq=False)
@@ -22,8 +23,10 @@ class Evidence:
     scores: Scores  # of the model under audit
     class_table: np.ndarray  # (C, K), and then rows for classes that only the table knows
     model: ConceptModel | None = None
+    head: GivenHead | None = None  # in the place of the model's
     surrogate: Surrogate | None = None
     auxiliary: "Evidence | None" = None  # the set that the concepts were learnt on
+    categorical: frozenset[str] = frozenset()  # the keys of the attributes that were declared so
     has_copies_grouped: bool = False  # rows that repeat each other already share a group
     readings: tuple[Reading, ...] = ()  # how each table was read
     notes: tuple[str, ...] = ()  # what had to be assumed

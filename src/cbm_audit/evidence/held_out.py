@@ -23,4 +23,4 @@ def held_out(evidence: Evidence, clusters: Groups = None, judges: np.ndarray | N
     truth = evidence.truth.with_groups(clusters).among(judges[evidence.truth.rows])
     count, scores = len(evidence.concepts), evidence.scores
     values = np.asfortranarray(padded(scores.values[truth.rows], count))  # statistics take a column at a time
-    return HeldOut(truth, values, padded(scores.thresholds, count))
+    return HeldOut(truth, values, np.where(truth.is_graded, np.nan, padded(scores.thresholds, count)))

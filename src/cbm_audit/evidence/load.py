@@ -16,14 +16,15 @@ from cbm_audit.data.given import Activations, Column, Labels, Reading
 from cbm_audit.data.samples import Samples
 from cbm_audit.data.scores import Scores, Surrogate
 from cbm_audit.evidence import sampling
-from cbm_audit.evidence.consensus import by_turn, of_raters
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.heads import with_head
 from cbm_audit.evidence.own_columns import own_columns, reading_with_roles, with_rows_outside_split
-from cbm_audit.evidence.predictions import number_predictions
+from cbm_audit.evidence.predictions import with_predictions
 from cbm_audit.evidence.read_sources import Auxiliary, ReadSources, read_sources
 from cbm_audit.evidence.reviewed import with_review
 from cbm_audit.evidence.sources import Sources
 from cbm_audit.evidence.streaming import Scored
+from cbm_audit.evidence.truth import declared_categorical, joined_truth
 from cbm_audit.evidence.views import scores_of, with_truth, without_shared_groups
 from cbm_audit.inputs import readers
 from cbm_audit.inputs.joins import RowJoin, concept_list, select_concepts
@@ -33,7 +34,6 @@ from cbm_audit.storage.review_file import AnswerFile, is_review
 # Which rows of a large input are held in memory: all, a sample to audit, or a sample to fit on. A fit to "truth" takes
 # the table `surrogate` as true labels too, so that table loses no row.
 Holding = Literal["all", "audit", "labeller", "truth", "all to fit"]
-_MOST_RATERS = 20  # who are told apart
 _FITS = ("labeller", "truth", "all to fit")
 
 
@@ -74,7 +74,7 @@ def join_sources(read: ReadSources, join: RowJoin, hold: Holding = "all", needed
     labels = read.label_tables(to_fit=hold in _FITS)
     fitted = _labelled_rows(join, labels) if hold in _FITS and any(table.own_columns for table in labels) else None
     own = own_columns(labels, read.columns, join, fitted)
-    columns = own | {role: replace(column, values=join.column(column)) for role, column in read.columns.items()}
+    columns = own | {role: join.in_order(column) for role, column in read.columns.items()}
     rows = replace(read.rows, ids=join.ids) if read.scores and read.scores.ids else read.rows
     population = _population(rows, columns, join.notes)
     if "split" in own:
@@ -82,11 +82,15 @@ def join_sources(read: ReadSources, join: RowJoin, hold: Holding = "all", needed
         join.notes += split_notes
     population, group_notes = without_shared_groups(population)
     samples, size_notes = _held(population, len(concepts), read, join, hold, needed_ids)
-    evidence = _with_concept_tables(Evidence.of(samples, concepts, population=population), read, join)
+    categorical = declared_categorical(read.types, concepts)
+    evidence = Evidence.of(samples, concepts, population=population, categorical=categorical)
+    evidence = _with_concept_tables(evidence, read, join)
     if "classes" in columns and read.class_concepts:
         evidence = replace(evidence, class_table=_class_table(read.class_concepts, evidence, join.notes))
     if read.auxiliary:
         evidence = replace(evidence, auxiliary=_auxiliary_set(read.auxiliary, evidence, join.notes, hold))
+    if read.head is not None:
+        evidence = with_head(evidence, read.head, join.notes)
     notes = dict.fromkeys([*join.notes, *name_notes, *group_notes, *size_notes])
     return replace(evidence, readings=_readings(read.tables(), labels, own), notes=tuple(notes))
 
@@ -146,9 +150,10 @@ def _population(rows: Activations, columns: dict[str, Column], notes: list[str])
         class_names, codes = readers.class_codes(classes.values)
         samples = replace(samples, class_names=class_names, codes=codes)
     if predictions := columns.get("predictions"):
-        predicted, class_names, note = number_predictions(predictions, samples.class_names)
-        samples = replace(samples, predictions=predicted, class_names=class_names)
-        notes += [note] if note else []
+        samples, assumed = with_predictions(samples, predictions)
+        notes += assumed
+    if sites := columns.get("by"):
+        samples = replace(samples, sites=readers.site_names(sites))
     if split := columns.get("split"):
         samples = replace(samples, is_train=split.values == "train", is_test=split.values == "test", has_split=True)
     if groups := columns.get("groups"):
@@ -187,15 +192,8 @@ def _with_concept_tables(evidence: Evidence, read: ReadSources, join: RowJoin) -
         for truth in read.ratings.values():
             _match_categories(read.surrogate, truth, join.notes)
     if read.ratings:
-        tables = (join.labels(own, "truth", concepts, held) for own in read.ratings.values())
-        if len(read.ratings) > _MOST_RATERS:
-            by_rater = by_turn(tables)
-            join.notes.append(
-                f"The {len(read.ratings):,} raters were taken as a pool, so `n_raters` counts an image's votes."
-            )
-        else:
-            by_rater = dict(zip(read.ratings, tables, strict=True))
-        evidence = replace(evidence, truth=replace(of_raters(by_rater), lacks_weights=read.truth_is_export))
+        truth_sample = joined_truth(read.ratings, join, concepts, held)
+        evidence = replace(evidence, truth=replace(truth_sample, lacks_weights=read.truth_is_export))
     if read.truth_is_export:
         join.notes.append(
             f"{next(iter(read.ratings.values())).origin} has a review's answers without their weights. To judge a "

@@ -7,11 +7,12 @@ import numpy as np
 import pandas as pd
 
 from cbm_audit.core.errors import InputError, some
+from cbm_audit.core.logits import MOST_CLASSES_RANKED, are_probabilities, as_logits, log_odds
 from cbm_audit.core.names import name_key
 from cbm_audit.data.given import Column, Labels
+from cbm_audit.data.samples import Samples
 from cbm_audit.inputs import readers
 from cbm_audit.inputs.tables.settings import TableSettings
-from cbm_audit.solvers.elastic_net import predict
 
 
 def read_predictions(source: Any, settings: TableSettings | None = None) -> Column:
@@ -20,26 +21,30 @@ def read_predictions(source: Any, settings: TableSettings | None = None) -> Colu
     return _highest(given) if isinstance(given, Labels) else given
 
 
-def _highest(logits: Labels) -> Column:
-    values, names = logits.values, logits.names
-    known = ~np.isnan(values).any(axis=1)
-    if values.shape[1] == 1:  # a binary task's single output
-        are_probabilities = ((values[known] >= 0) & (values[known] <= 1)).all()
-        values, names = values - 0.5 * are_probabilities, None
-    outputs = predict(values)
-    classes = np.array(names, dtype=object)[outputs] if names else outputs.astype(str).astype(object)
-    column = Column(np.where(known, classes, np.array(None)), logits.ids, logits.origin, logits.ids_are_index)
-    return replace(column, unnamed_outputs=None if names else max(values.shape[1], 2), headings=logits.headings)
+def _highest(given: Labels) -> Column:
+    values = as_logits(given.values, from_probabilities=are_probabilities(given.values))
+    names = given.names if given.values.shape[1] > 1 else None
+    outputs = names or [str(output) for output in range(values.shape[1])]
+    classes = np.array(outputs, dtype=object)[values.argmax(axis=1)]
+    return Column(
+        np.where(np.isnan(values).any(axis=1), np.array(None), classes),
+        given.ids,
+        given.origin,
+        given.ids_are_index,
+        logits=Labels(values, names=outputs) if len(outputs) <= MOST_CLASSES_RANKED else None,
+        unnamed_outputs=None if names else len(outputs),
+        headings=given.headings,
+    )
 
 
-def number_predictions(given: Column, class_names: list[str]) -> tuple[np.ndarray, list[str], str]:
-    """Return the (N,) codes, the class names extended by those that are only predicted, and a note on assumptions."""
-    names, codes = readers.class_codes(given.values)
+def with_predictions(samples: Samples, given: Column) -> tuple[Samples, list[str]]:
+    """Add predictions that are in the samples' order, and any classes that only they have. Note what was assumed."""
+    (names, codes), class_names = readers.class_codes(given.values), samples.class_names
     position = {name_key(name): code for code, name in enumerate(class_names)}
-    note, origin = "", given.origin
+    notes, origin = [], given.origin
     if _count_outputs(names, class_names, given):
         position = {str(code): code for code in range(len(class_names))}
-        note = f"{origin} counts the classes from 0: they were taken to be {some(class_names)}, in that order."
+        notes = [f"{origin} counts the classes from 0: they were taken to be {some(class_names)}, in that order."]
     new = [name for name in names if name_key(name) not in position]
     if class_names and len(new) == len(names):
         raise InputError(
@@ -48,7 +53,15 @@ def number_predictions(given: Column, class_names: list[str]) -> tuple[np.ndarra
         )
     position |= {name_key(name): len(class_names) + number for number, name in enumerate(new)}
     renumbered = pd.Series([position[name_key(name)] for name in names], dtype=int)
-    return renumbered.reindex(codes, fill_value=-1).to_numpy(), class_names + new, note
+    predicted = renumbered.reindex(codes, fill_value=-1).to_numpy()
+    samples = replace(samples, predictions=predicted, class_names=class_names + new)
+    if given.logits:
+        by_output = pd.DataFrame(log_odds(given.logits.values), columns=list(map(name_key, given.logits.names or [])))
+        by_output = by_output.loc[:, ~by_output.columns.duplicated()]
+        samples = replace(
+            samples, log_odds=by_output.reindex(columns=sorted(position, key=position.__getitem__)).to_numpy()
+        )
+    return samples, notes
 
 
 def _count_outputs(predicted: list[str], class_names: list[str], given: Column) -> bool:

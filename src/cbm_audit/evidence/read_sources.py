@@ -1,7 +1,7 @@
 """Reading each of a call's sources by itself. `load` then joins them."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.models.importers import as_model
 from cbm_audit.storage.review_file import is_export, is_review
 
-_COLUMN_READERS = readers.COLUMN_READERS | {"predictions": read_predictions}
+_COLUMN_READERS = readers.COLUMN_READERS | {"predictions": read_predictions, "by": readers.as_sites}
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,11 +40,13 @@ class ReadSources:
     scores: Labels | None
     surrogate: Labels | None
     ratings: dict[str, Labels]  # the truth, by rater; empty if it is a review
-    columns: dict[str, Column]  # by the name of the source: classes, groups, split and predictions
+    columns: dict[str, Column]  # by the name of the source: classes, groups, split, predictions and by
     class_concepts: Labels | None
     auxiliary: Auxiliary | None
     truth_is_review: bool
     truth_is_export: bool  # the truth is a table of a review's answers, which lacks their weights
+    head: Any = None  # it is tried once there are scores
+    types: Mapping[str, str] = field(default_factory=dict)
 
     def tables(self) -> list[Labels]:
         """Return the inputs that have a column for each concept."""
@@ -108,6 +110,8 @@ def read_sources(sources: Sources, *, share_concepts: bool = True) -> ReadSource
         auxiliary,
         is_review(sources.truth),
         is_export(sources.truth),
+        sources.head,
+        options.types,
     )
     others = [auxiliary.activations, auxiliary.groups] if auxiliary else []
     inputs = filter(None, [rows, *read.tables(), *columns.values(), *others])

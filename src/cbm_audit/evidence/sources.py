@@ -27,6 +27,8 @@ class Sources:
     images: Any = None
     thresholds: Any = None  # only carried, for the commands that an audit prints
     labels: Any = None  # what a fit learns from: a labeller's scores, or true labels by one rater or several
+    head: Any = None
+    by: Any = None
     reading: Mapping[str, Any] = field(default_factory=dict)  # the keywords that say how to read tables
 
     def given(self, *names: str) -> dict[str, Any]:

@@ -41,11 +41,16 @@ def for_concepts(evidence: Evidence, concepts: list[str]) -> Evidence:
         surrogate = replace(
             surrogate, scores=scores, thresholds=thresholds, source=surrogate.source if concepts == names else None
         )
+    truth = LabelSample.of_table(truth_of(evidence, concepts))
+    if evidence.truth.grades is not None:
+        grades = np.where(evidence.truth.is_graded, evidence.truth.graded_table, np.nan)
+        truth = replace(truth, grades=aligned(grades[truth.rows], names, concepts))
     return Evidence.of(
         evidence.samples,
         concepts,
         population=evidence.population,
-        truth=LabelSample.of_table(truth_of(evidence, concepts)),
+        truth=truth,
+        categorical=evidence.categorical,
         class_table=aligned(evidence.class_table, names, concepts),
         surrogate=surrogate,
         auxiliary=evidence.auxiliary and for_concepts(evidence.auxiliary, concepts),

@@ -1,10 +1,11 @@
 """Joining inputs: rows by id and concepts by name. Where that is ambiguous, it is an error."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
+from cbm_audit.core.arrays import padded
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.names import name_key
 from cbm_audit.data.given import Activations, Column, Labels
@@ -124,6 +125,13 @@ class RowJoin:
     def column(self, column: Column) -> np.ndarray:
         return np.array([*column.values, None], dtype=object)[self.positions(column)]
 
+    def in_order(self, column: Column) -> Column:
+        """Return the column with a value for each row of the activations."""
+        logits = column.logits
+        if logits:
+            logits = replace(logits, values=padded(logits.values.T, len(logits.values) + 1).T[self.positions(column)])
+        return replace(column, values=self.column(column), logits=logits)
+
     def labels(self, table: Labels, kind: str, concepts: list[str], rows: np.ndarray | None = None) -> np.ndarray:
         """Read a table's values for those `rows` of the activations, or for all, with NaN where it says nothing.
 
@@ -149,6 +157,13 @@ def _naming_fix(first: list[str], second: list[str]) -> str:
                 f"The cells {some(words)} were read as categories. If they are labels, give --label-code WORD=present "
                 "and --label-code WORD=absent (label_codes in Python or a study)."
             )
+    stems = tuple(f"{name_key(name)}{mark}" for name in second for mark in "_ .-")
+    if parts := [name for name in first if name_key(name).startswith(stems)]:
+        return (
+            f"If columns such as {parts[0]!r} hold different raters' labels, end them in _rater1, _rater2 and so on, "
+            "or give a row for each image and rater, with --rater-column. Otherwise name the concepts the same way in "
+            "both."
+        )
     return "Name the concepts the same way in both."
 
 

@@ -15,6 +15,7 @@ from cbm_audit.inputs.tables.words import NUMBER, code_key
 
 Place = Callable[[int, str], str]
 _MOST_PLACES = 8
+_MOST_VALUES = 12
 _VOTES = range(1, 11)
 _SLIP_SHARE = 0.02
 _SMALLEST_CODE = 9  # 9, 99 and -999 stand for "unknown"; 2 and 3 may be counts
@@ -140,10 +141,13 @@ def _among_labels(cells: np.ndarray, kind: str) -> Iterator[tuple[np.ndarray, st
         yield stray, f"may mean absent or unknown. {fix}"
     votes = votes_behind(odd) if kind == "truth" else None
     if kind == "truth" and (votes is None or (len(odd) == 1 and votes > 3)):  # one 0.4 is more likely a slip
+        held = np.unique(cells[known])
+        listed = ", ".join(f"{value:g}" for value in held[:_MOST_VALUES]) + " and more" * (len(held) > _MOST_VALUES)
         fix = (
-            "Write 1 or 0, give --label-code {}=present (or absent, or unknown), or leave the column out with --ignore"
+            "Write 1 or 0, give --label-code {}=present (or absent, or unknown) and the same for each other value, "
+            "give --type NAME=ordinal (or continuous, or categorical), or leave the column out with --ignore"
         )
-        yield stray, f"is not a true label. {fix}"
+        yield stray, f"is not a true label; the column holds {listed}. {fix}"
     # A stray 99 or 11 among labels would turn the whole column into scores.
     are_few = len(odd) <= max(1, _SLIP_SHARE * known.sum()) and ((odd < 0) | (odd > 1)).all()
     are_a_code = (np.abs(odd) >= _SMALLEST_CODE).all() and len(np.unique(odd)) <= 2

@@ -4,9 +4,13 @@ import re
 from collections import Counter
 from dataclasses import replace
 
+import numpy as np
+
+from cbm_audit.core.arrays import all_binary
 from cbm_audit.core.errors import some
-from cbm_audit.core.names import name_key
+from cbm_audit.core.names import attribute_of, name_key, split_value
 from cbm_audit.data.given import Labels
+from cbm_audit.inputs.tables import words
 
 
 def trainer_key(name: str) -> str:
@@ -24,9 +28,42 @@ def respellings(names: list[str], reference: list[str]) -> dict[str, str]:
     return {name: spelling[key] for name, key in unmatched if key and ours[key] == theirs[key] == 1}
 
 
+def _answer(name: str) -> tuple[str, bool] | None:
+    """Split a name such as x=yes or x=absent into the key of x, and whether it means that x is present."""
+    value = name_key(split_value(name)[1])
+    meaning = words.number(value) if value.isalpha() else None
+    return (attribute_of(name), bool(meaning)) if meaning in (0, 1) else None
+
+
+def _with_answers_matched(labels: Labels, reference: list[str]) -> Labels:
+    """Match a column x of yes and no with the reference's x=yes and x=no, and a column x=yes with its x."""
+    names, keys = labels.names or [], set(map(name_key, reference))
+    if labels.is_unread or keys.issuperset(map(name_key, names)):
+        return labels
+    own, plain = set(map(name_key, names)), {name_key(name): name for name in reference}
+    answers = {name: answer for name in reference if name_key(name) not in own and (answer := _answer(name))}
+    columns: list[tuple[int, str, bool]] = []  # the old position, the new name, and whether it means the same
+    for place, name in enumerate(names):
+        matches = [(place, other, is_yes) for other, (key, is_yes) in answers.items() if key == name_key(name)]
+        if name_key(name) not in keys and matches and all_binary(labels.as_given[:, place]):
+            columns += matches
+        elif name_key(name) not in keys and (answer := _answer(name)) and answer[0] in keys - own:
+            columns += [(place, plain[answer[0]], True)] * answer[1]
+        else:
+            columns.append((place, name, True))
+    if not columns or [name for _, name, _ in columns] == names:
+        return labels
+    places, new_names, is_same = map(list, zip(*columns, strict=True))
+    values = np.where(is_same, labels.values[:, places], 1 - labels.values[:, places])
+    return replace(
+        labels, values=values, names=new_names, grades=None if labels.grades is None else labels.grades[:, places]
+    )
+
+
 def respelt(labels: Labels, reference: list[str]) -> Labels:
-    changes = respellings(labels.names or [], reference)
-    return replace(labels, names=[changes.get(name, name) for name in labels.names or []]) if changes else labels
+    if changes := respellings(labels.names or [], reference):
+        labels = replace(labels, names=[changes.get(name, name) for name in labels.names or []])
+    return _with_answers_matched(labels, reference)
 
 
 def partial_match_note(labels: Labels, reference: list[str], origin: str) -> str | None:

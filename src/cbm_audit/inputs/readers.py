@@ -16,6 +16,7 @@ from cbm_audit.core.names import name_key
 from cbm_audit.core.parallel import map_rows, take_rows
 from cbm_audit.data.given import Activations, Column, Labels, Layout, Reading
 from cbm_audit.inputs import detections
+from cbm_audit.inputs.grades import with_grades_apart
 from cbm_audit.inputs.label_values import LABEL_KINDS, Place, checked, with_codes_read
 from cbm_audit.inputs.reading import concept_counts
 from cbm_audit.inputs.sources import Array, opened, parsed
@@ -32,6 +33,7 @@ from cbm_audit.inputs.tables.unknown_words import words_for_unknown
 
 MAX_FEATURES = 200_000
 MAX_CONCEPTS = 50_000
+MAX_SITES = 100
 _SPLIT_FIX = (
     "Write 'train' or 'test', or give each code's meaning with --split-code CODE=train and --split-code CODE=test "
     "(split_codes in Python or a study)."
@@ -152,7 +154,7 @@ def as_labels(
 
 def _labels_of(given: Frame | Array, settings: TableSettings, kind: str, concepts: list[str] | None = None) -> Labels:
     if isinstance(given, Array):
-        return _labels_from_array(given, settings, kind)
+        return _labels_from_array(given, settings, kind, concepts)
     frame = arranged(given, settings)
     labels = labels_from_frame(frame, settings, kind, concepts)
     _check_matrix(labels.values, labels.origin, MAX_CONCEPTS, "concepts")
@@ -174,7 +176,7 @@ def _with_own_columns(labels: Labels, frame: Frame, settings: TableSettings, con
     return replace(labels, own_columns=columns)
 
 
-def _labels_from_array(array: Array, settings: TableSettings, kind: str) -> Labels:
+def _labels_from_array(array: Array, settings: TableSettings, kind: str, concepts: list[str] | None = None) -> Labels:
     """Read an array of that `kind`. A model's sparse scores stay sparse, and large scores stay where they are."""
     values, origin = array.values, array.origin
     if len(values.shape) == 1:
@@ -192,7 +194,11 @@ def _labels_from_array(array: Array, settings: TableSettings, kind: str) -> Labe
     elif is_sparse and size > MAX_CELLS:
         raise InputError(f"{origin}: has over {MAX_CELLS:,} cells. Keep only the rows and concepts to audit.")
     else:
-        labels = _checked(replace(labels, values=_as_floats(values, origin)), settings.label_codes, kind)
+        labels = replace(labels, values=_as_floats(values, origin))
+        names = array.names or concepts or [f"concept_{place}" for place in range(values.shape[1])]
+        if kind == "truth" and len(names) == values.shape[1]:
+            labels = with_grades_apart(labels, names, settings)
+        labels = _checked(labels, settings.label_codes, kind)
     return _with_reading(labels, array.layout)
 
 
@@ -203,7 +209,7 @@ def _checked(labels: Labels, codes: Mapping[str, str], kind: str, place: Place |
 
 def _with_reading(labels: Labels, layout: Layout) -> Labels:
     rows, columns = labels.values.shape
-    counts = None if labels.is_unread else concept_counts(labels.values, labels.names)
+    counts = None if labels.is_unread else concept_counts(labels.as_given, labels.names)
     return replace(labels, reading=Reading(labels.origin, layout, rows, columns, counts))
 
 
@@ -308,6 +314,21 @@ def as_classes(source: Any, settings: TableSettings | None = None) -> Column:
 
 def as_groups(source: Any, role: str = "groups", settings: TableSettings | None = None) -> Column:
     return _as_column(source, role, words.GROUP_COLUMNS, settings)
+
+
+def as_sites(source: Any, settings: TableSettings | None = None) -> Column:
+    return _as_column(source, "by", words.SITE_COLUMNS, settings)
+
+
+def site_names(sites: Column) -> np.ndarray:
+    """Return each row's site. The rows that have none are a site of their own."""
+    count = len(set(sites.values) - {None})
+    if not 2 <= count <= MAX_SITES:
+        raise InputError(
+            f"{sites.origin}: has {count:,} different sites or subgroups. Give from 2 to {MAX_SITES}: put a "
+            "measurement such as age into ranges, and give patients as groups."
+        )
+    return np.where(pd.isna(sites.values), "(none)", sites.values)
 
 
 def as_classes_or_logits(source: Any, role: str, settings: TableSettings | None = None) -> Column | Labels:

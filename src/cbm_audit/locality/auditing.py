@@ -1,7 +1,7 @@
 """An audit from a folder of images and any model, with the hiding test and maps."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from itertools import compress
 from pathlib import Path
@@ -37,8 +37,10 @@ from cbm_audit.locality.running import judges_in, run_hiding
 from cbm_audit.locality.shown import report_maps
 from cbm_audit.locality.tables import Tables
 from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.models.given_head import GivenHead
 from cbm_audit.models.importers import as_model
 
+_TRIED = 4  # images
 _SAME_ACTIVATIONS = 0.05  # the relative difference that half precision may explain
 
 
@@ -98,10 +100,12 @@ def audit_images(
         scorer = Scorer.of(
             saved, as_reader(backbone_of(saved) if backbone is None else backbone, "backbone", **options), folder
         )
+        _try_head(given, lambda: saved.concept_scores(first_outputs(scorer.reader, folder, _TRIED)))
         features = _features(folder, scorer.reader, activations, kept)
         evidence = given.evidence(features, "audit", model=saved)
     else:
         scorer = Scorer(as_reader(model, "model", **options))
+        _try_head(given, lambda: first_outputs(scorer.reader, folder, _TRIED))
         evidence = given.evidence(None, "audit", scores=_scores(folder, scorer.reader, names, kept))
     own = own_regions(evidence.concepts, places.names if places else [], region_of)
     notes = _notes(evidence, scorer.reader, names, kept)
@@ -135,6 +139,12 @@ def _concept_model(model: Any, backbone: Any, concepts: Any, activations: Any) -
     if concepts is not None:
         raise InputError("concepts: a concept model has its own names. Leave it out.")
     return as_model(model)
+
+
+def _try_head(given: Tables, first_scores: Callable[[], np.ndarray]) -> None:
+    """Find a head's faults before all the images go through the network."""
+    if given.data.get("head") is not None:
+        GivenHead.of(given.data["head"], np.nan_to_num(first_scores()))
 
 
 def _names(concepts: Any) -> list[str] | None:

@@ -46,5 +46,5 @@ class Tables:
     def outline(self, images: ImageSet, hold: Holding = "audit") -> Evidence:
         """Join the tables to the images, so that their faults are found before any network runs."""
         rows = Activations(np.empty((len(images.ids), 0), dtype=np.float32), images.ids, origin=images.origin)
-        data = {name: value for name, value in self.data.items() if not name.startswith("auxiliary")}
+        data = {name: value for name, value in self.data.items() if not name.startswith(("auxiliary", "head"))}
         return load(Sources(rows, reading=self.reading, **data), hold)

@@ -3,7 +3,9 @@
 Their margins are set by hand, since automatic layout draws each figure a second time.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -15,7 +17,8 @@ from matplotlib.textpath import text_to_path
 from matplotlib.ticker import MaxNLocator
 
 from cbm_audit.report.pages import data_uri
-from cbm_audit.report.style import BLUE, GREY, VERDICTS, png, save, styled, tick_labels
+from cbm_audit.report.style import BLUE, GREY, ORANGE, VERDICTS, VERMILION, png, save, styled, tick_labels
+from cbm_audit.report.terms import THE_CLASS
 
 _SHOWN = 20
 _TOP, _BOTTOM, _ROW = 0.4, 0.85, 0.17  # inches
@@ -55,7 +58,24 @@ _CAPTIONS = {
     "reliance": "The concepts that the head relies on most. These are the ones worth checking.",
     "label_errors": "Each point is a concept. Errors at the top right are many, and of a kind that a model can learn.",
     "interventions": "Class accuracy as scores are replaced by true labels. It falls if the head misuses the concepts.",
+    "sites": (
+        "Each concept's AUROC at each site or subgroup, with 95% intervals, in the order of the table of sites. A "
+        "concept fails if one lies wholly left of the line, once it is widened for the number of sites."
+    ),
+    "calibration": (
+        "How often each concept is present at each probability, in ranges with five images or more. The three worst "
+        "are named, of at most 20 that are drawn."
+    ),
 }
+ORDERS = {
+    "most_harmful_first": ("o-", BLUE),
+    "most_relied_on_first": ("s-", ORANGE),
+    "least_certain_first": ("^-", VERMILION),
+    "random_order": ("--", GREY),
+}
+_SITES = list(zip([BLUE, VERMILION, "#009E73", ORANGE, "#CC79A7", "#56B4E9", "black", GREY], "os^Dv<>P", strict=True))
+_ENDS = ("", "_low", "_high")
+_FEWEST_IN_A_RANGE = 5
 
 
 def _figure(title: str, left: float, width: float, height: float, panels: int = 1) -> tuple[Figure, list[Axes]]:
@@ -68,13 +88,13 @@ def _figure(title: str, left: float, width: float, height: float, panels: int = 
 
 
 def _row_a_concept(
-    title: str, rows: pd.DataFrame, total: int, which: str, panels: int = 1
+    title: str, rows: pd.DataFrame, total: int, which: str, panels: int = 1, row: float = _ROW
 ) -> tuple[Figure, list[Axes]]:
     labels, font = tick_labels(rows["concept"], rows["number"]), FontProperties(size=8)
     widest = max(text_to_path.get_text_width_height_descent(label, font, False)[0] for label in labels) / 72
     if total > len(rows):
         title += f": the {which} {len(rows)} of {total:,}"
-    figure, grid = _figure(title, widest + 0.3, max(4, 1.8 * panels), max(1, _ROW * len(rows)), panels)
+    figure, grid = _figure(title, widest + 0.3, max(4, 1.8 * panels), max(1, row * len(rows)), panels)
     for axes in grid:
         axes.set(ylim=(len(rows) - 0.5, -0.5), yticks=[])
     grid[0].set_yticks(range(len(rows)), labels, fontsize=8)
@@ -82,8 +102,9 @@ def _row_a_concept(
     return figure, grid
 
 
-def _legend(axes: Axes, figure: Figure) -> None:
-    figure.legend(*axes.get_legend_handles_labels(), loc="lower center", ncols=4, fontsize=8, handletextpad=0.4)
+def _legend(axes: Axes, figure: Figure, columns: int = 4) -> None:
+    spacing = {"handletextpad": 0.4, "labelspacing": 0.2, "borderpad": 0.1}
+    figure.legend(*axes.get_legend_handles_labels(), loc="lower center", ncols=columns, fontsize=8, **spacing)
 
 
 def _by_verdict(rows: pd.DataFrame) -> list[tuple[str, pd.DataFrame]]:
@@ -134,13 +155,51 @@ def _errors(concepts: pd.DataFrame) -> Figure:
 
 def interventions(curve: pd.DataFrame, title: str = "Replacing predicted concepts by true ones") -> Figure:
     figure, (axes,) = _figure(title, 0.7, 4, 2.2)
-    axes.plot(
-        curve["replaced"], curve["most_harmful_first"], "o-", color=BLUE, markersize=3, label="Most harmful first"
-    )
-    axes.plot(curve["replaced"], curve["random_order"], "--", color=GREY, label="Random order")
-    axes.set(xlabel="Concepts replaced", ylabel="Class accuracy", ylim=(0, 1.03))
+    for order, (line, colour) in ORDERS.items():
+        label = order.replace("_", " ").capitalize()
+        axes.plot(curve["replaced"], curve[order], line, color=colour, markersize=3, label=label)
+    axes.set(xlabel="Concepts replaced, with all their values", ylabel="Class accuracy", ylim=(0, 1.03))
     axes.xaxis.set_major_locator(MaxNLocator(6, integer=True))
-    _legend(axes, figure)
+    _legend(axes, figure, 2)
+    return figure
+
+
+def _sites(table: pd.DataFrame, rules: dict[str, float]) -> Figure:
+    """A row for each of the concepts that do worst at some site, and one for the class."""
+    is_class = table["concept"] == THE_CLASS
+    shown = {f"shown{end}": table[f"auroc{end}"].mask(is_class, table.get(f"accuracy{end}")) for end in _ENDS}
+    table = table.assign(**{name: values.astype(float) for name, values in shown.items()})
+    lowest = table[~is_class].groupby("concept")["shown"].min().sort_values()
+    names, sites = [*lowest.index[:_SHOWN], *[THE_CLASS] * bool(is_class.any())], table["site"].unique()
+    rows = pd.DataFrame({"concept": [name.replace(THE_CLASS, "Class accuracy") for name in names]})
+    height = min(0.09 * len(sites) + 0.1, 0.6)
+    title = "At each site" + f": the worst {_SHOWN} of {len(lowest):,}" * (len(lowest) > _SHOWN)
+    figure, (axes,) = _row_a_concept(title, rows.assign(number=rows.index), 0, "", row=height)
+    for place, (site, label) in enumerate(zip(sites, tick_labels(sites, limit=16), strict=True)):
+        own = table[table["site"] == site].drop_duplicates("concept").set_index("concept").reindex(names)
+        heights, (colour, marker) = rows.index + 0.7 * ((place + 0.5) / len(sites) - 0.5), _SITES[place % len(_SITES)]
+        axes.hlines(heights, own["shown_low"], own["shown_high"], color=colour, linewidth=1)
+        axes.plot(own["shown"], heights, marker, color=colour, markersize=3.5, label=label)
+    axes.hlines(rows.index[1:] - 0.5, 0, 1, "#dddddd", linewidth=0.6, transform=axes.get_yaxis_transform())
+    axes.vlines(rules["bad_auroc"], -0.5, min(len(lowest), _SHOWN) - 0.5, "#444444", linewidth=0.8)
+    axes.set_xlabel("AUROC" + ", or class accuracy" * bool(is_class.any()))
+    if len(sites) <= len(_SITES):
+        _legend(axes, figure)
+    return figure
+
+
+def _calibration(curves: pd.DataFrame) -> Figure:
+    figure, (axes,) = _figure("Calibration", 0.7, 3.2, 2.6)
+    axes.plot([0, 1], [0, 1], ":", color="black", linewidth=0.8, label="Perfect")
+    gaps = (curves["share_present"] - curves["probability"]).abs() * curves["n"]
+    worst_first = gaps.groupby(curves["concept"]).sum().sort_values(ascending=False).index[:_SHOWN]
+    for place, (name, label) in enumerate(zip(worst_first, tick_labels(worst_first, limit=20), strict=True)):
+        own, is_named = curves[(curves["concept"] == name) & (curves["n"] >= _FEWEST_IN_A_RANGE)], place < 3
+        colour, marker = _SITES[place] if is_named else ("#bbbbbb", "")
+        style = {"color": colour, "label": label if is_named else "_", "zorder": 2 + is_named}
+        axes.plot(own["probability"], own["share_present"], f"{marker}-", markersize=3, linewidth=1, **style)
+    axes.set(xlabel="The score, as a probability", ylabel="Share present", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
+    _legend(axes, figure, 2)
     return figure
 
 
@@ -160,24 +219,27 @@ def _has(concepts: pd.DataFrame, column: str) -> bool:
     return column in concepts and bool(concepts[column].notna().any())
 
 
-def _figures(concepts: pd.DataFrame, curve: pd.DataFrame | None, rules: dict[str, float]) -> dict[str, Figure]:
+def _figures(concepts: pd.DataFrame, tables: dict[str, pd.DataFrame], rules: dict[str, float]) -> dict[str, Figure]:
     """Only those that have something to show."""
     figures = {name: _intervals(concepts, name, rules) for name in _INTERVALS if _has(concepts, name)}
     if "reliance" in concepts and concepts["reliance"].fillna(0).any():
         figures["reliance"] = _reliance(concepts)
     if "effect" in concepts and (concepts["effect"].notna() & concepts["agreement"].notna()).any():
         figures["label_errors"] = _errors(concepts)
-    if curve is not None:
-        figures["interventions"] = interventions(curve)
-    return figures
+    drawn: dict[str, Callable[[pd.DataFrame], Figure]] = {
+        "interventions": interventions,
+        "sites": partial(_sites, rules=rules),
+        "calibration": _calibration,
+    }
+    return figures | {name: draw(tables[name]) for name, draw in drawn.items() if name in tables}
 
 
 def plots(
-    concepts: pd.DataFrame, curve: pd.DataFrame | None, rules: dict[str, float], folder: Path | None = None
+    concepts: pd.DataFrame, tables: dict[str, pd.DataFrame], rules: dict[str, float], folder: Path | None = None
 ) -> dict[str, str]:
     """Caption -> inline image. With `folder`, they are also saved there."""
     with styled():
         return {
             _CAPTIONS[name]: data_uri(save(figure, folder, name) if folder else png(figure))
-            for name, figure in _figures(concepts, curve, rules).items()
+            for name, figure in _figures(concepts, tables, rules).items()
         }

@@ -7,8 +7,10 @@ from typing import Any
 import pandas as pd
 
 from cbm_audit.report import methods, pages, terms, wording
+from cbm_audit.report.outputs import TABLES
 from cbm_audit.report.pictures import Pictures
 from cbm_audit.report.section import Section
+from cbm_audit.report.terms import THE_CLASS
 from cbm_audit.report.wording import Content
 
 _MOST = 1000  # concepts on a page; concepts.csv has all
@@ -34,9 +36,31 @@ def _plots(content: Content, figures: Path | None) -> dict[str, str]:
     from cbm_audit.report.audit_figures import plots  # matplotlib takes a while to import
 
     rows = wording.most_urgent_first(content)
-    curve = pd.DataFrame(content["interventions"]) if content["interventions"] else None
+    tables = {name: pd.DataFrame(content[name]) for name in TABLES if content.get(name)}
     floors = dict(zip(("lowest_auroc", "lowest_average_precision"), methods.floors(content), strict=True))
-    return plots(pd.DataFrame(rows).infer_objects(), curve, content["rules"] | floors, figures)
+    return plots(pd.DataFrame(rows).infer_objects(), tables, content["rules"] | floors, figures)
+
+
+def _by_site(content: Content) -> dict[str, dict[str, Content]]:
+    """Return the table of sites by concept and then by site, with the most urgent first and the class last."""
+    cells: dict[str, dict[str, Content]] = {
+        name: {} for name in (*(row["concept"] for row in listed(content)), THE_CLASS)
+    }
+    for row in content.get("sites") or ():
+        cells.get(row["concept"], {}).setdefault(row["site"], row)
+    return {name: own for name, own in cells.items() if own}
+
+
+def _confusions(content: Content) -> list[Content]:
+    verdicts = {row.get("value_of"): row.get("overall_verdict") for row in content["concepts"]}
+    found = []
+    for name, accuracy in content["summary"].get("accuracy_of_values", {}).items():
+        cells = pd.DataFrame([row for row in content["confusion"] if row["concept"] == name])
+        counts = cells.pivot_table("n", "true", "predicted", "sum", sort=False).reset_index(
+            names="True value", allow_duplicates=True
+        )
+        found.append({"concept": name, "verdict": verdicts[name], "accuracy": accuracy, "counts": counts})
+    return found
 
 
 def view(content: Content, pictures: Pictures | None = None, figures: Path | None = None, key: str = "c") -> Content:
@@ -69,6 +93,8 @@ def view(content: Content, pictures: Pictures | None = None, figures: Path | Non
         "readings": content.get("readings", []),
         "skipped_by_need": wording.skipped_by_need(content),
         "pictures": pictures,
+        "by_site": _by_site(content),
+        "confusions": _confusions(content),
         "plots": _plots(content, figures),
     }
 

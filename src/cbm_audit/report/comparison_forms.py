@@ -1,5 +1,6 @@
 """A comparison as text, LaTeX and a figure."""
 
+import re
 from pathlib import Path
 
 import numpy as np
@@ -8,30 +9,46 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from cbm_audit.report.latex import escaped
+from cbm_audit.core.errors import some
+from cbm_audit.report.latex import escaped, small_table, table_line
 from cbm_audit.report.style import BLUE, GREY, VERDICTS, save, styled, tick_labels
+
+_IN_LATEX = ("Faithful", "Unfaithful", "Accuracy", "Mean AUROC", "Difference")
 
 
 def _is_stand_in(table: pd.DataFrame) -> pd.Series:
     return table["head"] == "fitted here"
 
 
-def _cells(table: pd.DataFrame) -> pd.DataFrame:
-    def number(value: float) -> str:
-        return "--" if np.isnan(value) else f"{value:.3f}"
+def _number(value: float) -> str:
+    return "--" if np.isnan(value) else f"{value:.3f}"
 
-    gains = table[["auroc_gain", "auroc_gain_low", "auroc_gain_high"]].itertuples(index=False)
-    return pd.DataFrame(
-        {
-            "Name": [" ".join(name.split()) for name in table["name"]],
-            **{verdict.capitalize(): table[verdict.replace(" ", "_")] for verdict in reversed(VERDICTS)},
-            "Accuracy": table["acc_head"].map(number) + np.where(_is_stand_in(table), "*", ""),
-            "Majority": table["acc_majority"].map(number),
-            "Balanced": table["balanced_acc_head"].map(number),
-            "Mean AUROC": table["auroc"].map(number),
-            "Difference": ["--" if np.isnan(g[0]) else "{:+.3f} ({:+.3f} to {:+.3f})".format(*g) for g in gains],
-        }
-    )
+
+def _mean(row: pd.Series, name: str) -> tuple[str, str]:
+    """A cell has a value, and a second part that may be empty."""
+    star = "*" * (name == "acc_head" and row["head"] == "fitted here")
+    return _number(row[name]) + star, "" if np.isnan(row[f"{name}_sd"]) else f"± {row[f'{name}_sd']:.3f}"
+
+
+def _gain(row: pd.Series, name: str) -> tuple[str, str]:
+    if np.isnan(row[name]):
+        return "--", ""
+    return f"{row[name]:+.3f}", f"({row[f'{name}_low']:+.3f} to {row[f'{name}_high']:+.3f})"
+
+
+def _cells(row: pd.Series) -> dict[str, tuple[str, str]]:
+    counts = {
+        verdict.capitalize(): (f"{round(row[verdict.replace(' ', '_')], 1):g}", "") for verdict in reversed(VERDICTS)
+    }
+    return {
+        "Name": (" ".join(row["name"].split()), f"({row['n_runs']} runs)" * (row["n_runs"] > 1)),
+        **counts,
+        "Accuracy": _mean(row, "acc_head"),
+        "Majority": (_number(row["acc_majority"]), ""),
+        "Balanced": (_number(row["balanced_acc_head"]), ""),
+        "Mean AUROC": _mean(row, "auroc"),
+        "Difference": _gain(row, "auroc_gain"),
+    }
 
 
 def _caption(table: pd.DataFrame) -> str:
@@ -39,28 +56,46 @@ def _caption(table: pd.DataFrame) -> str:
     if table["paired"].all():
         kind, rows = "paired", f"the {table['n_rows'].iloc[0]:,} labelled images that all share"
     caption = (
-        f"Verdicts and mean AUROC are of {table['n_shared'].iloc[0]} shared concepts, on {rows}. Differences are from "
-        f"the first row, with {kind} 95% intervals."
+        f"Verdicts are of {table['n_concepts'].iloc[0]} shared concepts, and mean AUROC of their "
+        f"{table['n_shared'].iloc[0]} scores, on {rows}. Differences in AUROC are from the first row, with {kind} 95% "
+        "intervals."
     )
+    if table["n_runs"].max() > 1:
+        caption += " Numbers are means over runs, with standard deviations, and intervals allow for seeds and images."
+        caption += " A single run stands only for itself." * bool(table["n_runs"].min() == 1)
     if _is_stand_in(table).any():
-        caption += " * Class performance of a head that was fitted here; the model's own takes its predictions."
+        caption += (
+            " * Class performance of a head that was fitted here; for the model's own, give its head or predictions."
+        )
     return caption
 
 
-def as_text(table: pd.DataFrame) -> str:
-    return f"{_cells(table).to_string(index=False)}\n{_caption(table)}"
+def as_text(table: pd.DataFrame, concepts: pd.DataFrame) -> str:
+    cells = pd.DataFrame([_cells(row) for _, row in table.iterrows()]).map(lambda parts: " ".join(parts).strip())
+    lines = [cells.to_string(index=False), _caption(table)]
+    for _, row in table.iterrows():
+        if not np.isnan(row["acc_head_gain"]):
+            lines.append(f"Class accuracy of {row['name']!r} differs by {' '.join(_gain(row, 'acc_head_gain'))}.")
+        if len(varying := concepts["concept"][(concepts["name"] == row["name"]) & ~concepts["verdict_holds"]]):
+            lines.append(f"The runs of {row['name']!r} give different verdicts for {some(varying)}.")
+    return "\n".join(lines)
+
+
+def _in_math(text: str) -> str:
+    return re.sub(r"[+-]\d\.\d+", r"$\g<0>$", text).replace("±", r"$\pm$")
 
 
 def latex(table: pd.DataFrame) -> str:
-    cells = _cells(table)
-    cells["Name"] = cells["Name"].map(escaped)
-    header, *rows = (" & ".join(map(str, row)) + r" \\" for row in [cells, *cells.values])
-    lines = [
-        f"% Needs the package booktabs. {_caption(table)}",
-        r"% To fit it to the page, write \resizebox{\linewidth}{!}{\input{comparison}} with the package graphicx.",
-        rf"\begin{{tabular}}{{l{'r' * (cells.shape[1] - 1)}}}",
-    ]
-    return "\n".join([*lines, r"\toprule", header, r"\midrule", *rows, r"\bottomrule", r"\end{tabular}", ""])
+    """Spreads and intervals go on a second line, so that the table fits a text width of 345 pt."""
+    body = []
+    for _, row in table.iterrows():
+        cells = _cells(row) | {"Faithful": (_cells(row)["Faithful"][0], f"of {row['n_concepts']}")}
+        for line in zip(cells["Name"], *(cells[name] for name in _IN_LATEX), strict=True):
+            body.append(table_line([rf"\raggedright {escaped(line[0])}", *map(_in_math, line[1:])]))
+        body.append(r"\addlinespace")
+    header = table_line(["", *(name.removeprefix("Mean ") for name in _IN_LATEX)])
+    columns = rf"@{{}}p{{0.2\linewidth}}{'r' * len(_IN_LATEX)}@{{}}"
+    return "\n".join([f"% Needs the package booktabs. {_caption(table)}", *small_table(columns, header, body[:-1]), ""])
 
 
 def _verdicts(axes: Axes, table: pd.DataFrame) -> None:

@@ -22,6 +22,7 @@ _ESCAPES = str.maketrans(
 )
 _ONE_PAGE = 30  # rows
 _WRAPPED_FROM = 18  # characters of a name
+_MODELS = {"bottleneck": "Concept bottleneck", "no bottleneck": "No bottleneck"}
 # Each measure's heading, and whether its interval is given.
 _MEASURES = {"auroc": ("AUROC", True), "average_precision": ("AP", False), "agreement": ("Label agreement", True)}
 
@@ -45,12 +46,43 @@ def _estimate(row: Content, measure: str, has_interval: bool) -> str:
     return f"{row[measure]:.2f}"
 
 
-def _line(cells: list[str]) -> str:
+def table_line(cells: list[str]) -> str:
     return " & ".join(cells) + r" \tabularnewline"
 
 
+def small_table(columns: str, header: str, body: list[str], kind: str = "tabular") -> list[str]:
+    start = rf"{{\footnotesize\setlength{{\tabcolsep}}{{3pt}}\noindent\begin{{{kind}}}{{{columns}}}"
+    end_of_head = r"\midrule\endhead" if kind == "longtable" else r"\midrule"
+    return [start, r"\toprule", header, end_of_head, *body, r"\bottomrule", rf"\end{{{kind}}}\par}}"]
+
+
+def _with_comments(columns: str, header: str, body: list[str], legend: str) -> str:
+    """A table that is too long for a page runs over several."""
+    is_long = len(body) > _ONE_PAGE
+    lines = small_table(columns, header, body, "longtable" if is_long else "tabular")
+    needs = "% Needs the packages booktabs and longtable." if is_long else "% Needs the package booktabs."
+    return signed("\n".join([needs, f"% {legend}", *_engine_note("".join(lines)), *lines, ""]))
+
+
+def classes_table(content: Content) -> str:
+    """Each class against the others, for the model and for the backbone without a bottleneck."""
+    body, model = [], None
+    for row in content["class_performance"]:
+        if row["model"] != model:
+            model = row["model"]
+            heading = _MODELS[model] + ", with a stand-in head" * (
+                model == "bottleneck" and content["summary"]["head"] == "fitted here"
+            )
+            body.append(table_line([rf"\multicolumn{{5}}{{@{{}}l}}{{\emph{{{heading}}}}}"]))
+        numbers = [_estimate(row, measure, True) for measure in ("auroc", "sensitivity", "specificity")]
+        body.append(table_line([rf"\raggedright {escaped(row['class'])}", f"{row['n']:,}", *numbers]))
+    header = table_line(["Class", "$n$", "AUROC", "Sensitivity", "Specificity"])
+    legend = "Each class is set against all others. Brackets hold 95% intervals, and a dash is not measured."
+    return _with_comments(r"@{}p{0.25\linewidth}rlll@{}", header, body, legend)
+
+
 def concepts_table(content: Content) -> str:
-    """A row for each concept, the most urgent first. A table that is too long for a page runs over several."""
+    """A row for each concept, the most urgent first."""
     rows = wording.most_urgent_first(content)
     has_model = any(row.get("auroc") is not None for row in rows) or not any("agreement" in row for row in rows)
     measures, size = (
@@ -66,20 +98,12 @@ def concepts_table(content: Content) -> str:
         numbers = [_estimate(row, measure, _MEASURES[measure][1]) for measure in measures]
         count = f"{row[size]:,.0f}" if row.get(size) else "--"
         cause = rf"\raggedright {cause_label(row.get('cause'))}"
-        body.append(_line([rf"\raggedright {name}" if wraps else name, row["verdict"], count, *numbers, cause]))
+        body.append(table_line([rf"\raggedright {name}" if wraps else name, row["verdict"], count, *numbers, cause]))
     first = r"p{0.22\linewidth}" if wraps else "l"
     columns = rf"@{{}}{first}lr{'l' * len(measures)}p{{0.19\linewidth}}@{{}}"
-    header = _line(["Concept", "Verdict", "$n$", *(_MEASURES[measure][0] for measure in measures), "Cause"])
-    kind, end_of_head = ("tabular", r"\midrule") if len(rows) <= _ONE_PAGE else ("longtable", r"\midrule\endhead")
-    lines = [
-        rf"{{\footnotesize\setlength{{\tabcolsep}}{{3pt}}\noindent\begin{{{kind}}}{{{columns}}}",
-        *(r"\toprule", header, end_of_head, *body, r"\bottomrule", rf"\end{{{kind}}}\par}}"),
-    ]
-    comments = [
-        "% Needs the package booktabs." if kind == "tabular" else "% Needs the packages booktabs and longtable.",
-        "% n counts labelled rows, AP is average precision, brackets hold 95% intervals, and a dash is not measured.",
-    ]
-    return signed("\n".join([*comments, *_engine_note("".join(lines)), *lines, ""]))
+    header = table_line(["Concept", "Verdict", "$n$", *(_MEASURES[measure][0] for measure in measures), "Cause"])
+    legend = "n counts labelled rows, AP is average precision, brackets hold 95% intervals, and a dash is not measured."
+    return _with_comments(columns, header, body, legend)
 
 
 def methods_paragraph(content: Content) -> str:

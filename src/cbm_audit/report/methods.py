@@ -73,6 +73,15 @@ def _rules(content: Content) -> list[str]:
             f"At its threshold, a score needed a balanced accuracy of {rules['good_balanced_accuracy']:g} and a "
             f"precision of {rules['good_precision']:g}."
         )
+    if sites := {row["site"] for row in content.get("sites") or ()}:
+        found.append(
+            f"Each concept was also tested at each of {len(sites)} sites or subgroups, with Bonferroni's correction, "
+            "and did not pass if it fell short at any."
+        )
+    if graded := content.get("design", {}).get("graded"):
+        found.append(
+            f"For {wording.counted(len(graded), 'graded concept')}, AUROC is the concordance, (1 + Somers' D) / 2."
+        )
     if _has(content, "systematic"):
         found.append(
             "Label errors were tested for dependence on the activations, given the true label, with Holm's correction "

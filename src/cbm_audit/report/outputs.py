@@ -14,7 +14,15 @@ _PAGE_MARKS = (
 )
 # Each of an audit's figures, and the column that it shows.
 _FIGURES = {name: name for name in ("auroc", "agreement", "divergence", "reliance", "interventions")}
-_FIGURES |= {"label_errors": "effect"}
+_FIGURES |= {"label_errors": "effect", "sites": "sites", "calibration": "calibration"}
+# An audit's further tables, and how each begins.
+TABLES = {
+    "interventions": "replaced,most_harmful_first",
+    "class_performance": "model,class,n,",
+    "sites": "site,concept,n,",
+    "calibration": "concept,probability,share_present",
+    "confusion": "concept,true,predicted,n",
+}
 
 
 def is_page(file: Path) -> bool:
@@ -68,7 +76,8 @@ AUDIT = Outputs(
         "concepts.csv": starts_with("concept,verdict,reason,n_truth"),
     },
     extras={f"figures/{name}.{kind}": _is_audit_figure for name in _FIGURES for kind in ("png", "pdf")}
-    | {"figures/concepts.tex": is_unedited, "figures/methods.tex": is_unedited},
+    | {f"tables/{name}.csv": starts_with(start) for name, start in TABLES.items()}
+    | {"figures/classes.tex": is_unedited, "figures/concepts.tex": is_unedited, "figures/methods.tex": is_unedited},
 )
 COMPARISON = Outputs(
     files={

@@ -67,6 +67,8 @@ REASONS = {
     "many_unsure": '{count} answers were "can\'t tell", which is too many for a pass.',
     "precise_but_misses": "It is right when it fires: precision {precision}. It misses {missed}.",
     "covers_a_part": "It covers only a part of the concept: its precision is {precision}, but it misses {missed}.",
+    "fails_at_site": "But at '{site}' it has AUROC {auroc}, and average precision {precision}.",
+    "unknown_at_sites": "At {sites} it is unknown, for lack of labels.",
     # Separable
     "keeps_within_class": "Within a class, it keeps {stratified.value:.2f}.",
     "keeps_within_concept": "Among images that agree on '{rival}', it keeps {stratified.value:.2f}.",

@@ -15,6 +15,10 @@ STEPS = {
     "reads_class": f"{_NO_EXPLANATION}. No remedy has been shown to help on these labels.",
     "reads_concept": "Rename it after its rival. No other remedy has been shown to help on these labels.",
     "reads_elsewhere": f"{_NO_EXPLANATION} of that region. Learn it again from features that are pooled there.",
+    "fails_at_site": (
+        f"{_NO_EXPLANATION} at {{sites}}. Check the labels and images from there, and then fit it again with more "
+        "training images from there."
+    ),
     "inseparable": "Label images in which the concept differs within a class.",
     "noisy_labels": (
         "Have another rater judge the images that are labelled present or disputed, without seeing the scores. The "

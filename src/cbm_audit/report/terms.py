@@ -1,5 +1,6 @@
 """Plain labels for an audit's cause codes and columns. The codes themselves never change."""
 
+THE_CLASS = "(class)"  # in a table that has a row for each concept too
 CAUSES = {
     "few_labels": "Too few true labels",
     "undetermined": "Cause unknown",
@@ -10,6 +11,7 @@ CAUSES = {
     "reads_concept": "Reads another concept",
     "reads_elsewhere": "Looks elsewhere in the image",
     "hiding_setup": "Hiding test misled by its inputs",
+    "fails_at_site": "Fails at a site",
     "inseparable": "Inseparable; no fault found",
     "noisy_labels": "Noisy true labels",
     "backbone": "Missing from the backbone",
@@ -34,11 +36,23 @@ REQUIREMENTS = {
 # The columns that a page shows, with their heading and meaning. concepts.csv has the rest.
 COLUMNS = {
     "n_model_truth": ("Rows", "Labelled rows on which the model was measured."),
-    "auroc": ("AUROC", "The chance that an image with the concept scores higher than one without. 0.5 is chance."),
+    "auroc": (
+        "AUROC",
+        "The chance that an image with the concept scores higher than one without. 0.5 is chance. For grades and "
+        "measurements it is the concordance: the chance that the higher of two images scores higher.",
+    ),
     "average_precision": ("Average precision", "How often the concept is present among the top scores."),
     "precision": ("Precision", "How often the concept is present when the score fires."),
     "missed": ("Missed", "The share of the images with the concept on which the score doesn't fire."),
     "balanced_accuracy": ("Balanced accuracy", "The mean of sensitivity and specificity at the score's threshold."),
+    "worst_site": ("Worst site", "The site or subgroup with the lowest AUROC, of those with enough labels."),
+    "auroc_worst_site": ("AUROC there", "At the worst site. Since that was picked as the lowest, it errs low."),
+    "calibration_error": (
+        "Calibration error",
+        "The mean gap between the probability that is given and the share that is present, over ten equal ranges.",
+    ),
+    "calibration_error_by_chance": ("By chance", "The calibration error of perfect probabilities, on as many rows."),
+    "value_of": ("Value of", "The categorical concept that this is one value of."),
     "rival": ("Rival", "The class or other concept that best explains the score: its likeliest confounder."),
     "auroc_apart": ("Stratified AUROC", "AUROC with the rival held fixed. Near 0.5, the score reads the rival."),
     "inseparable_from": ("Inseparable from", "What these rows can't tell the concept from."),

@@ -52,6 +52,10 @@ def _complement(row: Content) -> str | None:
     return other if isinstance(other := row.get("complement_of"), str) else None
 
 
+def _categorical(row: Content) -> str | None:
+    return name if isinstance(name := row.get("value_of"), str) else None
+
+
 def _leave_a_third_value(first: Content, second: Content) -> bool:
     """Tell whether two values leave rows for a third, as two of four colours do. A review's counts can't show it."""
     counts = [row.get(name) or 0 for row in (first, second) for name in ("n_model_truth", "n_model_positives")]
@@ -59,17 +63,23 @@ def _leave_a_third_value(first: Content, second: Content) -> bool:
 
 
 def once_each(rows: list[Content]) -> list[Content]:
-    """size=big and size=small are one concept, as are two columns that complement each other. The worse row counts."""
+    """Keep a row for each concept: the worst, where a concept has several.
+
+    Those are the values of a categorical concept, size=big and size=small, and two columns that complement each other.
+    """
     by_column: dict[str, list[int]] = {}
     for position, row in enumerate(rows):
         column = min(row["concept"], _complement(row) or row["concept"]).partition("=")[0]
-        by_column.setdefault(column, []).append(position)
+        by_column.setdefault(_categorical(row) or column, []).append(position)
     better = set()
     for pair in by_column.values():
         names = {rows[position]["concept"] for position in pair}
         are_values = all("=" in rows[position]["concept"] or _complement(rows[position]) for position in pair)
-        if len(pair) == len(names) == 2 and are_values and not _leave_a_third_value(*(rows[each] for each in pair)):
-            better.add(max(reversed(pair), key=lambda position: ORDER.index(rows[position]["verdict"])))
+        is_pair = (
+            len(pair) == len(names) == 2 and are_values and not _leave_a_third_value(*(rows[each] for each in pair))
+        )
+        if is_pair or _categorical(rows[pair[0]]):
+            better |= set(pair) - {min(pair, key=lambda position: ORDER.index(rows[position]["verdict"]))}
     return [row for position, row in enumerate(rows) if position not in better]
 
 
@@ -82,10 +92,12 @@ def two_valued_note(content: Content) -> str:
     rows, total = len(content["concepts"]), sum(counts(content).values())
     if rows == total:
         return ""
-    return (
-        "The totals count a concept with two values once, by its worse verdict. The table and the other findings "
-        f"count all {rows:,} values."
+    kind = (
+        "a categorical concept, or one with two values,"
+        if any(map(_categorical, content["concepts"]))
+        else "a concept with two values"
     )
+    return f"The totals count {kind} once, by its worst verdict. The table has all {rows:,} concept scores."
 
 
 def headline(content: Content) -> str:

@@ -99,9 +99,11 @@ def _labelled(evidence: Evidence, ids: np.ndarray, names: list[str]) -> pd.DataF
     def table(labels: np.ndarray) -> pd.DataFrame:
         return pd.DataFrame(aligned(labels, evidence.concepts, names), ids[truth.rows], names, float)
 
+    if truth.raters and truth.is_graded.any():
+        raise InputError("A sheet can't hold several raters' grades. Leave out the truth, and add the new rows to it.")
     if truth.raters:
         return pd.concat(table(own).dropna(how="all").assign(**{RATER: name}) for name, own in truth.raters.items())
-    return table(truth.labels) if len(truth) else None
+    return table(truth.graded) if len(truth) else None
 
 
 def write_sheet(

@@ -1,6 +1,7 @@
 """How well scores or labels agree with the truth, concept by concept.
 
 Scores and truth are (n, K), with NaN for unknown. Groups are (n,). Weights are (n, K), and None means equal ones.
+Where a column of the truth holds grades, its AUROC is the concordance.
 """
 
 from collections.abc import Iterator
@@ -11,8 +12,9 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from cbm_audit.core.arrays import ratio
+from cbm_audit.core.arrays import all_binary, ratio
 from cbm_audit.core.groups import Groups, groups_of
+from cbm_audit.stats.concordance import concordance, concordance_with_interval
 from cbm_audit.stats.intervals import (
     Estimate,
     Z,
@@ -38,6 +40,7 @@ class Compared:
     present: np.ndarray  # booleans
     weights: np.ndarray
     groups: Groups
+    grades: np.ndarray | None = None  # unless the labels are 1 and 0
 
     @cached_property
     def ranking(self) -> Ranking:
@@ -49,6 +52,8 @@ class Compared:
 
     @property
     def auroc(self) -> float:
+        if self.grades is not None:
+            return concordance(self.scores, self.grades, self.weights)[0]
         return float(self.ranking.auroc(self.present, self.weights))
 
     @cached_property
@@ -83,7 +88,9 @@ def by_concept(
     for concept in range(truth.shape[1]):
         rows = np.flatnonzero(~np.isnan(scores[:, concept]) & ~np.isnan(truth[:, concept]))
         own_weights = np.ones(len(rows)) if weights is None else weights[rows, concept]
-        yield Compared(rows, scores[rows, concept], truth[rows, concept] == 1, own_weights, groups_of(groups, rows))
+        labels = truth[rows, concept]
+        grades = None if all_binary(labels) else labels
+        yield Compared(rows, scores[rows, concept], labels == 1, own_weights, groups_of(groups, rows), grades)
 
 
 def with_interval(name: str, values: tuple[Any, ...]) -> dict[str, Any]:
@@ -117,9 +124,13 @@ def auroc(scores: np.ndarray, truth: np.ndarray, weights: Weights = None) -> np.
 def auroc_with_interval(
     scores: np.ndarray, truth: np.ndarray, groups: Groups = None, weights: Weights = None
 ) -> tuple[np.ndarray, ...]:
-    found = [(concept.auroc, *concept.independent_sides) for concept in by_concept(scores, truth, groups, weights)]
-    areas, positives, negatives = np.reshape(found, (-1, 3)).T
-    return areas, *auroc_interval(areas, positives, negatives)
+    concepts = list(by_concept(scores, truth, groups, weights))
+    areas, positives, negatives = np.reshape([(own.auroc, *own.independent_sides) for own in concepts], (-1, 3)).T
+    found = np.array([areas, *auroc_interval(areas, positives, negatives)])
+    for concept, own in enumerate(concepts):
+        if own.grades is not None:
+            found[:, concept] = concordance_with_interval(own.scores, own.grades, own.weights, own.groups)
+    return tuple(found)
 
 
 class Gain(NamedTuple):
@@ -155,12 +166,24 @@ def cluster_numbers(groups: Groups, count: int) -> np.ndarray:
     return np.arange(count) if groups is None else np.unique(groups, return_inverse=True)[1]
 
 
+def _concordance_gain(old: Compared, new: Compared, grades: np.ndarray, clusters: np.ndarray) -> Gain | None:
+    (before, from_old), (after, from_new) = (concordance(own.scores, grades, own.weights) for own in (old, new))
+    influence, sizes = (
+        np.bincount(clusters[old.rows], part, len(clusters)) for part in (from_new - from_old, old.weights)
+    )
+    if np.isnan(before) or np.count_nonzero(sizes) < 2 * MIN_PER_SIDE:
+        return None
+    return Gain(after - before, influence / np.sqrt(1 - sizes / sizes.sum()), few_groups_widening(sizes))
+
+
 def _gains(
     before: np.ndarray, after: np.ndarray, truth: np.ndarray, groups: Groups, weights: Weights
 ) -> Iterator[Gain | None]:
     clusters, truth = cluster_numbers(groups, len(truth)), np.where(np.isnan(before + after), np.nan, truth)
     for old, new in zip(*(by_concept(scores, truth, weights=weights) for scores in (before, after)), strict=True):
-        if old.has_both_sides:
+        if old.grades is not None:
+            yield _concordance_gain(old, new, old.grades, clusters)
+        elif old.has_both_sides:
             yield paired_gain(
                 new.placements - old.placements, old.present, old.weights, clusters[old.rows], len(clusters)
             )

@@ -1,11 +1,15 @@
 """Concept scores as seen from the classes: the oracle head, reliance, interventions and leakage."""
 
+from collections.abc import Callable
+
 import numpy as np
+import pandas as pd
 
 from cbm_audit.core.arrays import known_mean, ratio
 from cbm_audit.core.groups import Groups, groups_of
 from cbm_audit.solvers.elastic_net import predict
 from cbm_audit.solvers.linear import Linear
+from cbm_audit.stats.agreement import auroc_with_interval, with_interval
 from cbm_audit.stats.intervals import Estimate, estimates, share
 
 
@@ -24,9 +28,23 @@ def accuracy(logits: np.ndarray, codes: np.ndarray) -> float:
     return float(ratio((predict(logits) == codes).sum(), known.sum()))
 
 
-def reliance(head: Linear, scores: np.ndarray) -> np.ndarray:
+def typical_slopes(head: Callable[[np.ndarray], np.ndarray], scores: np.ndarray) -> np.ndarray:
+    """(C, K): how far each logit moves with each score, for any head. The (n, K) scores are in random order.
+
+    Each score in turn is replaced by the next row's, and slope = rms(change of logit) / rms(change of score). That is
+    |weight| for a linear head. Times the score's spread, it is the root of Sobol's total effect (Jansen, 1999).
+    """
+    logits, slopes = head(scores), []
+    for concept, own in enumerate(scores.T):
+        changed = scores.copy()
+        changed[:, concept] = np.roll(own, 1)
+        slopes.append(ratio(np.linalg.norm(head(changed) - logits, axis=0), np.linalg.norm(changed[:, concept] - own)))
+    return np.nan_to_num(slopes).T
+
+
+def reliance(slopes: np.ndarray, scores: np.ndarray) -> np.ndarray:
     """(C, K): the share of each class's logit spread that comes from each concept."""
-    pull = np.abs(head.weights) * scores.std(axis=0)
+    pull = np.abs(slopes) * scores.std(axis=0)
     return np.nan_to_num(ratio(pull, pull.sum(axis=1, keepdims=True)))
 
 
@@ -38,28 +56,18 @@ def irrelevant_share(head: Linear, scores: np.ndarray, centre: np.ndarray, table
 
 
 def true_scores(scores: np.ndarray, truth: np.ndarray) -> np.ndarray:
-    """Truth on the scores' scale: "present" is the mean of as many top scores as there are true positives."""
+    """Truth on the scores' scale: "present" is the mean of as many top scores as there are true positives.
+
+    Likewise, a grade is the mean of the scores that have its ranks.
+    """
     replaced, truth = np.array(scores, order="F"), np.asfortranarray(truth)
     for concept in range(scores.shape[1]):
         known = ~np.isnan(truth[:, concept])
-        present, ranked = truth[known, concept] == 1, np.sort(replaced[known, concept])
-        if present.any() and not present.all():
-            absent = (~present).sum()
-            replaced[known, concept] = np.where(present, ranked[absent:].mean(), ranked[:absent].mean())
+        _, levels, counts = np.unique(truth[known, concept], return_inverse=True, return_counts=True)
+        if len(counts) > 1:
+            totals = np.add.reduceat(np.sort(replaced[known, concept]).astype(float), np.cumsum(counts) - counts)
+            replaced[known, concept] = (totals / counts)[levels]
     return replaced
-
-
-def intervention_curve(
-    logits: np.ndarray, head: Linear, change: np.ndarray, codes: np.ndarray, order: np.ndarray, counts: np.ndarray
-) -> np.ndarray:
-    """Accuracy once the first `count` concepts in `order` have moved by `change`."""
-    accuracies, done = [], 0
-    logits, moves, weights = logits.astype(np.float32), change.T[order].astype(np.float32), head.weights.T[order]
-    for count in counts:
-        logits += moves[done:count].T @ weights[done:count].astype(np.float32)
-        accuracies.append(accuracy(logits, codes))
-        done = count
-    return np.array(accuracies)
 
 
 def sensitivities(predicted: np.ndarray, codes: np.ndarray, groups: Groups) -> dict[int, Estimate]:
@@ -69,6 +77,25 @@ def sensitivities(predicted: np.ndarray, codes: np.ndarray, groups: Groups) -> d
         rows = np.flatnonzero(codes == code)
         found[code] = share_of(predicted[rows] == code, groups_of(groups, rows))
     return found
+
+
+def performance(predicted: np.ndarray, codes: np.ndarray, log_odds: np.ndarray | None, groups: Groups) -> pd.DataFrame:
+    """Each class against all others: n, AUROC, sensitivity and specificity with intervals, indexed by its code.
+
+    `log_odds` are (n, C). Without them AUROC is undefined.
+    """
+    rows = {}
+    for code, sensitivity in sensitivities(predicted, codes, groups).items():
+        others, area = np.flatnonzero(codes != code), Estimate()
+        if log_odds is not None:
+            area = estimates(auroc_with_interval(log_odds[:, [code]], (codes == code)[:, None] * 1.0, groups))[0]
+        rows[code] = {
+            "n": len(codes) - len(others),
+            **with_interval("auroc", area),
+            **with_interval("sensitivity", sensitivity),
+            **with_interval("specificity", share_of(predicted[others] != code, groups_of(groups, others))),
+        }
+    return pd.DataFrame.from_dict(rows, orient="index")
 
 
 def share_of(hits: np.ndarray, groups: Groups) -> Estimate:

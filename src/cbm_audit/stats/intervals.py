@@ -127,6 +127,22 @@ def mean_of_independent(parts: list[Estimate]) -> Estimate:
     return Estimate(values.mean(), values.mean() - below, values.mean() + above)
 
 
+def mean_of_dependent(parts: list[Estimate]) -> Estimate:
+    """Of estimates whose errors may go together entirely, as when they come from the same images."""
+    return Estimate(*map(float, np.mean(parts, axis=0)))
+
+
+def over_runs(found: Estimate, *runs: np.ndarray) -> Estimate:
+    """Widen an interval over images, so that it also allows for the seeds of each method's (S,) runs.
+
+    Each method adds the square of Student's margin for its mean, t s / sqrt(S), to the square of the images' margin
+    (Banerjee, 1961). Unlike Welch's, that holds with two runs. A single run stands for itself.
+    """
+    margins = [stdtrit(len(own) - 1, 0.975) * own.std(ddof=1) / np.sqrt(len(own)) for own in runs if len(own) > 1]
+    below, above = (float(np.linalg.norm([found.value - end, *margins])) for end in (found.low, found.high))
+    return Estimate(found.value, found.value - below, found.value + above)
+
+
 def auroc_interval(auroc: np.ndarray, positives: np.ndarray, negatives: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Newcombe's (2006) score interval, which keeps its width at an AUROC of 1."""
     inside, outside = np.array([auroc, auroc]), np.array([np.zeros_like(auroc), np.ones_like(auroc)])

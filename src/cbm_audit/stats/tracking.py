@@ -21,7 +21,7 @@ def score_metrics(scores: np.ndarray, truth: LabelSample, thresholds: np.ndarray
     cuts = firing_cuts(scores, labels, thresholds, truth.weights)
     at_cuts = rates(presence(scores, cuts), labels, *design)
     columns = (
-        estimates(auroc_with_interval(scores, labels, *design)),
+        estimates(auroc_with_interval(scores, truth.graded, *design)),
         estimates(average_precision(scores, labels, *design)),
         estimates(precision(scores, labels, cuts, *design)),
         [missed.complement() for missed in estimates_in(at_cuts, "miss_rate")],

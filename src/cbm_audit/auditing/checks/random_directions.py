@@ -17,7 +17,7 @@ from cbm_audit.auditing.case import (
     Need,
     Skipped,
 )
-from cbm_audit.auditing.held_out_heads import fitting_splits, own_head
+from cbm_audit.auditing.held_out_heads import fitting_splits
 from cbm_audit.core.groups import groups_of
 from cbm_audit.core.parallel import parallel_map, run_all
 from cbm_audit.core.seeds import at_most, generator
@@ -53,7 +53,7 @@ def _contest(case: Case, train: np.ndarray, test: np.ndarray) -> tuple[int, list
     evidence, rows = case.evidence, np.concatenate([train, test])
     values, (classes, codes) = case.samples.read(rows), np.unique(case.samples.codes[rows], return_inverse=True)
     scores = evidence.scores.complete[rows] if case.has(SCORES) else _scores_from_labels(evidence, values, train)
-    size, own = scores.shape[1], own_head(case)
+    size, own = scores.shape[1], evidence.model.head if evidence.model else None
     own_nec = np.count_nonzero(own.weights) / len(own.bias) if own else size
 
     def fit(scores: np.ndarray, **sparsity: Any) -> tuple[np.ndarray, Head]:

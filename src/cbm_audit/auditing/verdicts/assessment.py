@@ -19,6 +19,7 @@ from cbm_audit.auditing.checks.memorised import MEMORISED, Memorised
 from cbm_audit.auditing.checks.model_concepts import MODEL_CONCEPTS
 from cbm_audit.auditing.checks.new_classes import NEW_CLASSES, NewClasses
 from cbm_audit.auditing.checks.rivals import RIVALS
+from cbm_audit.auditing.checks.sites import SITES
 from cbm_audit.auditing.checks.surrogate_errors import SURROGATE_ERRORS
 from cbm_audit.auditing.verdicts import requirements
 from cbm_audit.auditing.verdicts.facts import LabelFacts, ScoreFacts, ShiftFacts
@@ -78,7 +79,8 @@ def _of_score(case: Case, concept: int, score: ScoreFacts, noise: Noise) -> tupl
     """Return whether the score tracks its name, and whether it is separable."""
     new_classes = case.row(NEW_CLASSES, concept) or NewClasses()
     separable = requirements.separable(score, noise, new_classes, case.row(ANSWERS, concept))
-    return requirements.tracks_name(score, noise), separable
+    tracks, sites = requirements.tracks_name(score, noise), case.row(SITES, concept)
+    return requirements.at_every_site(tracks, sites, noise) if sites else tracks, separable
 
 
 def _of_labeller(

@@ -5,7 +5,9 @@ from dataclasses import replace
 from cbm_audit.auditing.checks.answers import Answers
 from cbm_audit.auditing.checks.label_noise import Noise
 from cbm_audit.auditing.checks.new_classes import NewClasses
+from cbm_audit.auditing.checks.sites import AtSites
 from cbm_audit.auditing.verdicts.facts import LabelFacts, ScoreFacts
+from cbm_audit.core.errors import some
 from cbm_audit.data.verdict import Reason, Requirement, advise, because
 
 # For each way in which new classes left the class open: why, if that needs saying, and what can settle it.
@@ -54,6 +56,22 @@ def tracks_name(score: ScoreFacts, noise: Noise) -> Requirement:
         reason = because("seems_to_track", auroc=auroc, average_precision=score.average_precision)
         return Requirement.of("imprecise", reason)
     return Requirement.of("shown", because("tracks", auroc=auroc))
+
+
+def at_every_site(pooled: Requirement, sites: AtSites, noise: Noise) -> Requirement:
+    """A score that tracks its name on all rows together must not fail to at any one site."""
+    if pooled.finding == "refuted":
+        return pooled
+    refuted, below = sites.by_finding.get("refuted", []), sites.by_finding.get("below", [])
+    if refuted or (below and pooled.finding != "below"):
+        worst, names = [*refuted, *below][0], [each.site for each in (*refuted, *below)]
+        reason = because("fails_at_site", site=worst.site, auroc=worst.auroc, precision=worst.average_precision)
+        found = _unless_noise(noise.could_explain or not refuted, *pooled.reasons, reason)
+        return replace(found, cause="fails_at_site", step=advise("fails_at_site", sites=some(names)))
+    if pooled.finding == "shown" and (unknown := sites.by_finding.get("unmeasured")):
+        reason = because("unknown_at_sites", sites=some(sorted(each.site for each in unknown)))
+        return replace(pooled, reasons=(*pooled.reasons, reason))
+    return pooled
 
 
 def _confounded(new_classes: NewClasses, is_fixed_by_class: bool, twins: tuple[str, ...]) -> Requirement:

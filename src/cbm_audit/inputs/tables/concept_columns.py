@@ -10,6 +10,7 @@ from cbm_audit.core.arrays import has_fractions
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.names import name_key
 from cbm_audit.data.given import Labels, Reading
+from cbm_audit.inputs.grades import refuse_unexplained_one, with_grades_apart
 from cbm_audit.inputs.label_values import LABEL_KINDS, checked, code_option, refuse, with_codes_read
 from cbm_audit.inputs.reading import concept_counts
 from cbm_audit.inputs.tables import other_columns, words
@@ -58,6 +59,8 @@ def _coded_numbers(frame: Frame, name: str, settings: TableSettings, kind: str) 
     column = numbers(frame, name)
     if not settings.label_codes:
         return column
+    if kind == "truth":
+        refuse_unexplained_one(frame.origin, name, column, settings.label_codes)
     read = with_codes_read(column[:, None], settings.label_codes, kind)[:, 0]
     return np.where(np.isnan(column) & ~words.are_blank(frame.columns[name]), np.nan, read)  # NA is no blank
 
@@ -96,7 +99,8 @@ def _doubted(found: _Found, frame: Frame, values: set[str], settings: TableSetti
 
 def _add_categories(found: _Found, frame: Frame, name: str, settings: TableSettings) -> None:
     column = texts(frame.columns[name])
-    for value in _doubted(found, frame, set(column) - {None}, settings):
+    coded = {value for value in set(column) - {None} if settings.label_codes.get(words.code_key(value)) == "unknown"}
+    for value in (*coded, *_doubted(found, frame, set(column) - {None}, settings)):
         column[column == value] = None
     categories = sorted(set(column) - {None}, key=name_key)
     if len(categories) > MAX_CATEGORIES:
@@ -179,7 +183,10 @@ def labels_from_frame(frame: Frame, settings: TableSettings, kind: str, wanted: 
         )
     if kind not in LABEL_KINDS:
         found.notes += _doubts_about_whole_numbers(frame, found, are_ranks)
-    labels = checked(_labels(frame, found), settings.label_codes, kind, frame.place, found.problems)
+    labels = _labels(frame, found)
+    if kind == "truth":
+        labels = with_grades_apart(labels, labels.names or [], settings)
+    labels = checked(labels, settings.label_codes, kind, frame.place, found.problems)
     labels = _finished(labels, frame, found, keys)
     return _with_only_presence_settled(labels, frame, settings) if kind in LABEL_KINDS else labels
 
@@ -220,6 +227,17 @@ def _label_lists_concepts(frame: Frame, name: str, settings: TableSettings) -> b
 
 
 def _add_column(
+    found: _Found, frame: Frame, name: str, settings: TableSettings, wanted: set[str], kind: str, are_ranks: bool
+) -> None:
+    if settings.is_graded(name) and kind != "logits":
+        found.concepts.append((name, numbers(frame, name)))
+    elif settings.types.get(name_key(name)) == "categorical" and kind != "logits":
+        _add_categories(found, frame, name, settings)
+    else:
+        _add_undeclared(found, frame, name, settings, wanted, kind, are_ranks)
+
+
+def _add_undeclared(
     found: _Found, frame: Frame, name: str, settings: TableSettings, wanted: set[str], kind: str, are_ranks: bool
 ) -> None:
     values = frame.columns[name]
@@ -267,6 +285,8 @@ def _labels(frame: Frame, found: _Found) -> Labels:
     notes = [*frame.notes, *found.notes]
     if listed := ", ".join(f"{name!r} ({why})" for name, why in found.left_out.items()):
         notes.append(f"These columns of {frame.origin} weren't read as concepts: {listed}.")
+    if "measurements" in found.left_out.values():
+        notes.append("To audit grades or measurements, give --type NAME=ordinal or --type NAME=continuous.")
     return Labels(values, frame.ids, names, frame.origin, frame.ids_are_index, found.categorical, notes)
 
 
@@ -277,7 +297,7 @@ def _finished(labels: Labels, frame: Frame, found: _Found, wanted: set[str]) -> 
     are_places = names == from_zero or (not frame.has_names and not found.categorical)
     are_numbered = bool(frame.layout.long_columns) and names == from_one and not wanted.issuperset(names)
     rows, columns = labels.values.shape
-    counts = concept_counts(labels.values, names)
+    counts = concept_counts(labels.as_given, names)
     left_out = frame.left_out | found.left_out
     reading = Reading(frame.origin, frame.layout, rows, columns, counts, left_out, found.lists)
     return replace(

@@ -36,7 +36,7 @@ def checked_ids(raw: object, origin: str, lines: list[int] | None = None) -> lis
         if row_id in first:
             raise InputError(
                 f"{origin}, {where}: duplicate id {row_id!r}, also at {first[row_id]}. Keep one row an id. Only "
-                "`truth` may have several raters, in a column named 'rater'."
+                "`truth` may have several raters, in a column named 'rater' or given with --rater-column."
             )
         first[row_id] = where
     return list(first)

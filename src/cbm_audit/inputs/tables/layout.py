@@ -3,13 +3,11 @@
 from dataclasses import replace
 
 import numpy as np
-import pandas as pd
 
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.names import id_key, name_key
 from cbm_audit.data.given import Layout
 from cbm_audit.inputs.tables import long, words
-from cbm_audit.inputs.tables.cells import texts
 from cbm_audit.inputs.tables.frame import Frame
 from cbm_audit.inputs.tables.ids import checked_ids, counts_rows, find_id_column, holds_fractions, meets
 from cbm_audit.inputs.tables.settings import TableSettings
@@ -28,22 +26,6 @@ def arranged(frame: Frame, settings: TableSettings) -> Frame:
     layout = _find_layout(filled, settings)
     drops_blanks = layout.id_column or frame.indexes or filled.rows == settings.rows
     return _apply_layout(filled if drops_blanks else frame, layout, settings)
-
-
-def by_rater(frame: Frame, settings: TableSettings) -> dict[str, Frame]:
-    """Split a parsed table into each rater's rows. The result is empty if it has no column of raters."""
-    column = frame.find((RATER,))
-    if column is None or column in ignored_columns(frame, settings):
-        return {}
-    frame = frame.without_blank_rows()
-    names = texts(frame.columns[column])
-    if (unnamed := pd.isna(names)).any():
-        raise InputError(f"{frame.place(int(unnamed.argmax()), column)}: names no rater. Fill it in.")
-    frame = frame.without({column: "the rater"})
-    return {
-        name: replace(frame.only(np.flatnonzero(names == name)), layout=replace(frame.layout, rater=name))
-        for name in sorted(set(names))
-    }
 
 
 def ignored_columns(frame: Frame, settings: TableSettings) -> list[str]:

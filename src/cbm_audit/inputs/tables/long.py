@@ -18,7 +18,8 @@ _CONCEPT = re.compile(r"(concept|attribute|attr|variable|tag)([ _]?(name|id))?|l
 _PERHAPS_CONCEPT = re.compile(r"(label|feature|finding|category|property|question|name)([ _]?(name|id))?|tags|labels")
 _VALUE = re.compile(r"value|(is[ _]?)?present|presence|answer|confidence|score|probability")
 _CERTAINTIES = {"1", "2", "3", "4", "not visible", "guessing", "probably", "definitely"}
-_RATER = re.compile(r"(rater|annotator|worker|reader)([ _]?id)?")
+RATER_WORDS = "rater|annotator|worker|reader|rad|radiologist|grader|labell?er|observer|expert|coder|judge|reviewer"
+_RATER = re.compile(rf"({RATER_WORDS})([ _]?(id|name))?|completed[ _]by")
 _ROLES = (*words.CLASS_COLUMNS, *words.SPLIT_COLUMNS, *words.GROUP_COLUMNS, *words.PREDICTION_COLUMNS)
 _OF_THE_IMAGE = (*words.SPLIT_COLUMNS, "class")
 _MOST_COLUMNS = 20
@@ -42,13 +43,27 @@ def find_columns(frame: Frame, settings: TableSettings) -> LongColumns | None:
     return roles
 
 
-def _repeats(values: np.ndarray) -> bool:
+def repeats(values: np.ndarray) -> bool:
     counts = pd.Series(values, dtype=object).value_counts().drop("", errors="ignore")
     return counts.sum() >= _REPEATS * len(counts) > 0
 
 
-def _pairs_differ(frame: Frame, first: str, second: str) -> bool:
-    return not pd.DataFrame({0: frame.columns[first], 1: frame.columns[second]}).duplicated().any()
+def have_repeats(frame: Frame, names: list[str]) -> bool:
+    """Whether any two rows agree in all those columns."""
+    return bool(pd.DataFrame({name: frame.columns[name] for name in names}).duplicated().any())
+
+
+def names_raters(name: str) -> bool:
+    return bool(_RATER.fullmatch(name_key(name)))
+
+
+def key_columns(frame: Frame, settings: TableSettings) -> list[str]:
+    """Return the columns that say what a row is about: its image and, in a long table, its concept."""
+    if given := _as_given(frame, settings):
+        return [given.id, given.concept]
+    ids = _id_column(frame, settings)
+    concepts = [name for name in frame.columns if _is_concept(name) or _PERHAPS_CONCEPT.fullmatch(name_key(name))]
+    return [ids, *concepts] if ids else []
 
 
 def _as_given(frame: Frame, settings: TableSettings) -> LongColumns | None:
@@ -57,13 +72,13 @@ def _as_given(frame: Frame, settings: TableSettings) -> LongColumns | None:
         return None
     roles = LongColumns(*map(str, names))
     # Every table without a header has columns of these numbers.
-    is_another = not frame.has_names and not (_repeats(frame.columns[roles.id]) and _names_concepts(frame, roles))
+    is_another = not frame.has_names and not (repeats(frame.columns[roles.id]) and _names_concepts(frame, roles))
     return None if is_another else roles
 
 
 def _names_concepts(frame: Frame, roles: LongColumns) -> bool:
     values = frame.columns[roles.concept]
-    return _repeats(values) and not words.is_yes_no(values) and not words.has_fractions(values)
+    return repeats(values) and not words.is_yes_no(values) and not words.has_fractions(values)
 
 
 def _id_column(frame: Frame, settings: TableSettings) -> str | None:
@@ -100,12 +115,14 @@ def _by_names(frame: Frame, settings: TableSettings) -> LongColumns | None:
         ids = names[0]
     if ids is None:
         return None
-    if not _repeats(frame.columns[ids]):  # each image may have been asked about one concept
+    if not repeats(frame.columns[ids]):  # each image may have been asked about one concept
         is_plain = concepts and len(values) == 1 and len(names) == 3
         return LongColumns(ids, concepts[0], values[0]) if is_plain else None
     others = [name for name in names if name != ids and not counts_rows(frame.columns[name])]
     varying = [
-        name for name in others if _names_concepts(frame, LongColumns(ids, name)) and _pairs_differ(frame, ids, name)
+        name
+        for name in others
+        if _names_concepts(frame, LongColumns(ids, name)) and not have_repeats(frame, [ids, name])
     ]
     concepts, raters = concepts or named(_PERHAPS_CONCEPT, varying), named(_RATER, names)
     rest = [name for name in others if name not in (*concepts, *raters) and name_key(name) not in _OF_THE_IMAGE]
@@ -126,7 +143,7 @@ def _by_places(frame: Frame) -> LongColumns | None:
     are_numbers = words.number(id_of(ids[0])) is not None
     if are_numbers and (frame.rows <= FEW_ROWS or words.has_fractions(ids) or words.is_yes_no(ids)):
         return None
-    if not (_repeats(ids) and _names_concepts(frame, roles) and _pairs_differ(frame, roles.id, roles.concept)):
+    if not (repeats(ids) and _names_concepts(frame, roles) and not have_repeats(frame, [roles.id, roles.concept])):
         return None
     if are_numbers and roles.value is None:
         return None
@@ -141,8 +158,9 @@ def _by_places(frame: Frame) -> LongColumns | None:
 def _unclear(frame: Frame, columns: list[str]) -> InputError:
     return InputError(
         f"{frame.origin}: has duplicate ids in {columns[0]!r}, with a row for each value of {columns[1]!r}. If those "
-        f"values are concepts, give --long-columns {shlex.quote(','.join(columns))} (long_columns in Python or a "
-        "study), which names the columns of the id, the concept and the value. Otherwise keep one row an id."
+        f"values are raters, give --rater-column {shlex.quote(columns[1])}. If they are concepts, give "
+        f"--long-columns {shlex.quote(','.join(columns))} (long_columns in Python or a study), which names the columns "
+        "of the id, the concept and the value. Otherwise keep one row an id."
     )
 
 
@@ -185,7 +203,7 @@ def _refuse_conflicts(frame: Frame, roles: LongColumns, cells: np.ndarray, value
         raise InputError(
             f"{frame.origin}, {frame.line(row)}: gives {str(frame.columns[roles.id][row])!r} another value for "
             f"{str(frame.columns[roles.concept][row])!r} than {frame.line(first)} does. Keep one row for each id and "
-            "concept."
+            "concept, or name the column of raters with --rater-column."
         )
 
 

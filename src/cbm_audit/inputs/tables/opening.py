@@ -8,7 +8,7 @@ from cbm_audit.core.errors import InputError, reading
 from cbm_audit.core.names import name_key
 from cbm_audit.data.given import Layout
 from cbm_audit.inputs import formats
-from cbm_audit.inputs.tables import nested, parquet, records
+from cbm_audit.inputs.tables import mturk, nested, parquet, records
 from cbm_audit.inputs.tables.frame import Frame
 from cbm_audit.inputs.tables.layout import IGNORED, ignored_columns
 from cbm_audit.inputs.tables.settings import TableSettings
@@ -60,5 +60,5 @@ def parse_pandas(table: pd.DataFrame, origin: str, settings: TableSettings, form
 
 
 def tidied(frame: Frame) -> Frame:
-    """Read the vectors that are written as text, and remove what Label Studio adds to an export."""
-    return nested.with_written_vectors(records.without_bookkeeping(frame))
+    """Read the vectors that are written as text, and remove what labelling tools add to an export."""
+    return nested.with_written_vectors(mturk.as_raters_table(records.without_bookkeeping(frame)))

@@ -11,7 +11,7 @@ from cbm_audit.core.names import id_key, name_key
 from cbm_audit.data.given import Activations, Column, Labels
 from cbm_audit.inputs.tables.words import ID_COLUMNS, SPLITS, UNKNOWN, code_key
 
-READING_OPTIONS = (
+DATASET_OPTIONS = (
     "id_column",
     "ignore",
     "class_column",
@@ -20,6 +20,9 @@ READING_OPTIONS = (
     "list_separator",
     "long_columns",
 )
+READING_OPTIONS = (*DATASET_OPTIONS, "rater_column", "types")
+GRADED = ("ordinal", "continuous")
+TYPES = ("binary", "categorical", *GRADED)
 MEANINGS = ("present", "absent", "unknown", "category")
 SEPARATOR_NAMES = {"space": " ", "none": ""}
 _EVERY_COLUMN = ""
@@ -34,6 +37,8 @@ class TableSettings:
     label_codes: Mapping[str, str] = field(default_factory=dict)  # a cell's `code_key` -> one of MEANINGS
     list_separators: Mapping[str, str] = field(default_factory=dict)  # column -> what joins values; "" if nothing does
     long_columns: tuple[str, ...] = ()  # of the id, the concept and, if there is one, the value
+    rater_column: str | None = None
+    types: Mapping[str, str] = field(default_factory=dict)  # a concept's `name_key` -> one of TYPES
     id_names: tuple[str, ...] = ID_COLUMNS  # the headings that mark a column of ids
     ids: list[str] | None = None  # those of the rows that the table will be joined to
     rows: int | None = None  # how many those rows are
@@ -50,6 +55,8 @@ class TableSettings:
         label_codes: Mapping[Any, str] | None = None,
         list_separator: str | Mapping[str, str] | None = None,
         long_columns: str | Sequence[str | int] | None = None,
+        rater_column: str | None = None,
+        types: Mapping[str, str] | None = None,
         **unknown: Any,
     ) -> "TableSettings":
         """Check the READING_OPTIONS. None, or an empty value, is an option that wasn't given."""
@@ -64,6 +71,8 @@ class TableSettings:
             label_codes=_label_codes(label_codes or {}),
             list_separators=_list_separators(list_separator or {}),
             long_columns=_long_columns(long_columns or ()),
+            rater_column=rater_column or None,
+            types=_types(types or {}),
         )
 
     def for_rows(self, ids: list[str] | None, rows: int | None) -> "TableSettings":
@@ -79,13 +88,20 @@ class TableSettings:
         """Return what the user said joins a column's values: "" for nothing, and None if they didn't say."""
         return self.list_separators.get(name_key(column), self.list_separators.get(_EVERY_COLUMN))
 
+    def is_graded(self, concept: str) -> bool:
+        return self.types.get(name_key(concept)) in GRADED
+
     def names_ids(self, heading: object) -> bool:
         return name_key(heading) in self.id_names or (self.id_column and name_key(self.id_column)) == name_key(heading)
 
     def check_all_used(self, headings: Iterable[str]) -> None:
         """Refuse an option that names none of the tables' `headings`, since it would silently do nothing."""
         seen = {name_key(name): name for name in headings if name}
-        named = [("id_column", self.id_column), ("class_column", self.class_column)]
+        named = [
+            ("id_column", self.id_column),
+            ("class_column", self.class_column),
+            ("rater_column", self.rater_column),
+        ]
         named += [("ignore", name) for name in self.ignore]
         named += [("list_separator", name) for name in self.list_separators if name != _EVERY_COLUMN]
         named += [("long_columns", name) for name in self.long_columns]
@@ -116,6 +132,15 @@ def _label_codes(given: Mapping[Any, str]) -> dict[str, str]:
         if (key == "" and codes[key] == "present") or (key in UNKNOWN and codes[key] == "category"):
             raise InputError(f"The label code {code!r} can't mean {meaning!r}. Give 'absent' or 'unknown'.")
     return codes
+
+
+def _types(given: Mapping[str, str]) -> dict[str, str]:
+    if not isinstance(given, Mapping):
+        raise InputError(f"types: is a {type(given).__name__}. Give a mapping, as in {{'grade': 'ordinal'}}.")
+    for concept, kind in given.items():
+        if name_key(kind) not in TYPES:
+            raise InputError(f"--type (types): {concept!r} is said to be {kind!r}. {choices(kind, TYPES)}")
+    return {name_key(concept): name_key(kind) for concept, kind in given.items()}
 
 
 def _list_separators(given: str | Mapping[str, str]) -> dict[str, str]:

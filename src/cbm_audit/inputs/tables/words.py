@@ -14,6 +14,7 @@ CLASS_COLUMNS = ("class", "label", "target", "y", "class_label")
 ALWAYS_CLASSES = ("class", "label", "class_label")  # the others may be concepts
 NOT_CONCEPTS = (*ALWAYS_CLASSES, "split")
 GROUP_COLUMNS = ("group", "groups")
+SITE_COLUMNS = ("site", "subgroup", "by", "centre", "center", "hospital", *GROUP_COLUMNS)
 SPLIT_COLUMNS = ("split", "partition", "subset", "set")
 PREDICTION_COLUMNS = ("prediction", "predictions", "predicted", "logits")
 SPLITS = {"train": "train", "training": "train", "test": "test", "testing": "test"}

@@ -88,7 +88,7 @@ class Audit(OnModels):
             write_text(folder / name / "examples.json", json.dumps(shown))
             tables.append(labelled(report.concepts, backbone=data.scope.backbone, subject=name, seed=seed))
             curves += [] if report.interventions is None else [labelled(report.interventions, subject=name)]
-        no_curve = pd.DataFrame(columns=["subject", "replaced", "most_harmful_first", "random_order"])
+        no_curve = pd.DataFrame(columns=["subject", "replaced", *audit_figures.ORDERS])
         return {"audit": pd.concat(tables), "interventions": pd.concat(curves or [no_curve])}
 
     def figures(self, has_images: bool) -> dict[str, str]:
