@@ -54,6 +54,15 @@ def test_many_identical_sites_fail_no_good_concept():
     assert "fails_at_site" not in set(audit(scores=scores, truth=truth, by=np.arange(1200) % 20).concepts["cause"])
 
 
+def test_a_printed_repair_does_not_make_the_sites_into_concepts():
+    weak = named(SCORES + 3 * RNG.normal(size=SCORES.shape))
+    truth = named(TRUTH).assign(site=SITES)
+    report = audit(SCORES, scores=weak, truth=truth, by=truth[["site"]])
+    assert (
+        "cbm_audit.repair(" in report.concepts["next_step"][0] and "ignore=['site']" in report.concepts["next_step"][0]
+    )
+
+
 def test_the_site_may_be_a_column_of_the_labels_and_patients_are_refused(tmp_path):
     named(TRUTH).assign(site=SITES).to_csv(file := tmp_path / "labels.csv", index=False)
     assert audit(scores=named(SCORES), truth=file, by=file).concepts["concept"].tolist() == ["a", "b", "c"]

@@ -14,6 +14,7 @@ from cbm_audit.auditing.case import Case
 from cbm_audit.data.verdict import Action, Verdict
 from cbm_audit.evidence.sources import Sources
 from cbm_audit.inputs.raters import names_raters
+from cbm_audit.inputs.tables.settings import TableSettings
 from cbm_audit.report import steps
 from cbm_audit.storage.atomic import numbered_names
 
@@ -62,12 +63,14 @@ def command_line(command: str, keywords: Mapping[str, Any]) -> str:
     return shlex.join(["cbm-audit", command, *(word for pair in keywords.items() for word in _words(*pair))])
 
 
-def _runnable(sources: Sources, command: str, options: Mapping[str, Any], folder: str) -> str:
+def _runnable(case: Case, sources: Sources, command: str, options: Mapping[str, Any], folder: str) -> str:
     """Return the command, or a Python call if an input is in memory. An option that is None leaves that input out."""
     inputs = {name: value for name, value in sources.given(*_TAKES[command]).items() if name not in options}
     settings = {name: value for name, value in (*options.items(), *sources.reading.items()) if value}
     if "truth" not in inputs:
         settings.pop("rater_column", None)
+    elif case.evidence.site_column and "by" not in inputs:  # or the sites would become concepts
+        settings["ignore"] = [*TableSettings.of(**sources.reading).ignore, case.evidence.site_column]
     if all(map(_is_on_disk, inputs.values())):
         return command_line(command, inputs | settings | {"out": folder})
     if command == "sheet":
@@ -112,7 +115,7 @@ def _sheet(action: Action, case: Case, sources: Sources, taken: set[Path]) -> st
     if "truth" not in options:
         is_free = is_free & ~case.truth.is_labelled
     options["budget"] = min(options["budget"], int(is_free.sum()))
-    return _runnable(sources, "sheet", options, _out("sheet", taken)) if options["budget"] else ""
+    return _runnable(case, sources, "sheet", options, _out("sheet", taken)) if options["budget"] else ""
 
 
 def _command(action: Action | None, case: Case, sources: Sources | None, taken: set[Path]) -> str:
@@ -124,8 +127,8 @@ def _command(action: Action | None, case: Case, sources: Sources | None, taken: 
         return _sheet(action, case, sources, taken)
     settings = {"rules": case.rules.changes, "seed": case.seed}
     if action.command == "check":
-        return _runnable(sources, "check", {"thresholds": "tuned"} | settings, _out("audit-tuned", taken))
-    return _runnable(sources, "repair", {"best_remedies": True} | settings, _out("repaired", taken))
+        return _runnable(case, sources, "check", {"thresholds": "tuned"} | settings, _out("audit-tuned", taken))
+    return _runnable(case, sources, "repair", {"best_remedies": True} | settings, _out("repaired", taken))
 
 
 def _with_one_repair(actions: list[Action | None], seed: int) -> list[Action | None]:

@@ -144,7 +144,9 @@ def _paired(methods: list[list[Subject]], keys: list[str], places: list[np.ndarr
     def gain(runs: np.ndarray, concepts: list[int]) -> Estimate:
         """The difference of two means over runs is the mean over pairs of runs, if each run is in equally many."""
         turns = np.arange(np.lcm(len(by_method[0]), len(runs)))
-        before, after = (np.hstack(own[:, :, concepts][turns % len(own)]) for own in (by_method[0], runs))
+        before, after = (
+            np.hstack([own[turn % len(own)][:, concepts] for turn in turns]) for own in (by_method[0], runs)
+        )
         labels, masses = (np.tile(own[:, concepts], len(turns)) for own in (truth, weights))
         return mean_auroc_gain(before, after, labels, groups, masses)
 

@@ -40,7 +40,7 @@ def with_test_rows(evidence: Evidence, seed: int) -> Evidence:
     is_test = samples.is_test & samples.has_split
     if min((is_test & is_labelled).sum(), (is_test & (samples.codes >= 0)).sum()) >= VerdictRules().min_truth:
         return evidence
-    strata = 2 * samples.codes + is_labelled
+    strata = is_labelled * 1  # and not the classes, whose shares in training would then be known to hold in testing
     is_aside = samples.is_train & (fold_numbers(strata, _SET_ASIDE, generator("set aside", seed), samples.groups) == 0)
     samples = replace(samples, is_train=samples.is_train & ~is_aside, is_test=is_test | is_aside, has_split=True)
     order = np.argsort(samples.positions)

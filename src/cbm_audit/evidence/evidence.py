@@ -27,6 +27,7 @@ class Evidence:
     surrogate: Surrogate | None = None
     auxiliary: "Evidence | None" = None  # the set that the concepts were learnt on
     categorical: frozenset[str] = frozenset()  # the keys of the attributes that were declared so
+    site_column: str | None = None  # the column of the true labels that gave the sites, and so is no concept
     has_copies_grouped: bool = False  # rows that repeat each other already share a group
     readings: tuple[Reading, ...] = ()  # how each table was read
     notes: tuple[str, ...] = ()  # what had to be assumed

@@ -29,6 +29,7 @@ from cbm_audit.evidence.views import scores_of, with_truth, without_shared_group
 from cbm_audit.inputs import readers
 from cbm_audit.inputs.joins import RowJoin, concept_list, select_concepts
 from cbm_audit.inputs.names import partial_match_note, respelt
+from cbm_audit.inputs.tables.words import GROUP_COLUMNS
 from cbm_audit.storage.review_file import AnswerFile, is_review
 
 # Which rows of a large input are held in memory: all, a sample to audit, or a sample to fit on. A fit to "truth" takes
@@ -92,7 +93,14 @@ def join_sources(read: ReadSources, join: RowJoin, hold: Holding = "all", needed
     if read.head is not None:
         evidence = with_head(evidence, read.head, join.notes)
     notes = dict.fromkeys([*join.notes, *name_notes, *group_notes, *size_notes])
+    evidence = replace(evidence, site_column=_site_column(read))
     return replace(evidence, readings=_readings(read.tables(), labels, own), notes=tuple(notes))
+
+
+def _site_column(read: ReadSources) -> str | None:
+    name = read.columns["by"].name if "by" in read.columns else None
+    is_in_truth = any(table.reading and name in table.reading.left_out for table in read.ratings.values())
+    return name if is_in_truth and name_key(name) not in GROUP_COLUMNS else None
 
 
 def _readings(tables: list[Labels], labels: list[Labels], used: Collection[str]) -> tuple[Reading, ...]:

@@ -129,7 +129,7 @@ def name_units(
         {"coverage": "needs truth"} if truth is None else {},
         warnings,
         _summary(table, carriers, parts),
-        None,
+        {},
         about,
         coverage=carriers,
         _top_files=top_files,

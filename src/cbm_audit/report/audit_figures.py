@@ -7,6 +7,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -20,7 +21,7 @@ from cbm_audit.report.pages import data_uri
 from cbm_audit.report.style import BLUE, GREY, ORANGE, VERDICTS, VERMILION, png, save, styled, tick_labels
 from cbm_audit.report.terms import THE_CLASS
 
-_SHOWN = 20
+_SHOWN, _BY_SITE = 20, 10
 _TOP, _BOTTOM, _ROW = 0.4, 0.85, 0.17  # inches
 
 
@@ -63,8 +64,8 @@ _CAPTIONS = {
         "concept fails if one lies wholly left of the line, once it is widened for the number of sites."
     ),
     "calibration": (
-        "How often each concept is present at each probability, in ranges with five images or more. The three worst "
-        "are named, of at most 20 that are drawn."
+        "How often a concept is present at each probability: for all concepts together, and for the three with the "
+        "largest error, in ranges with five images or more."
     ),
 }
 ORDERS = {
@@ -103,7 +104,7 @@ def _row_a_concept(
 
 
 def _legend(axes: Axes, figure: Figure, columns: int = 4) -> None:
-    spacing = {"handletextpad": 0.4, "labelspacing": 0.2, "borderpad": 0.1}
+    spacing: dict[str, Any] = {"handletextpad": 0.4, "labelspacing": 0.2, "borderpad": 0.1}
     figure.legend(*axes.get_legend_handles_labels(), loc="lower center", ncols=columns, fontsize=8, **spacing)
 
 
@@ -169,11 +170,11 @@ def _sites(table: pd.DataFrame, rules: dict[str, float]) -> Figure:
     is_class = table["concept"] == THE_CLASS
     shown = {f"shown{end}": table[f"auroc{end}"].mask(is_class, table.get(f"accuracy{end}")) for end in _ENDS}
     table = table.assign(**{name: values.astype(float) for name, values in shown.items()})
-    lowest = table[~is_class].groupby("concept")["shown"].min().sort_values()
-    names, sites = [*lowest.index[:_SHOWN], *[THE_CLASS] * bool(is_class.any())], table["site"].unique()
+    lowest = table[~is_class].groupby("concept")["shown_high"].min().sort_values()
+    names, sites = [*lowest.index[:_BY_SITE], *[THE_CLASS] * bool(is_class.any())], table["site"].unique()
     rows = pd.DataFrame({"concept": [name.replace(THE_CLASS, "Class accuracy") for name in names]})
     height = min(0.09 * len(sites) + 0.1, 0.6)
-    title = "At each site" + f": the worst {_SHOWN} of {len(lowest):,}" * (len(lowest) > _SHOWN)
+    title = "At each site" + f": the worst {_BY_SITE} of {len(lowest):,}" * (len(lowest) > _BY_SITE)
     figure, (axes,) = _row_a_concept(title, rows.assign(number=rows.index), 0, "", row=height)
     for place, (site, label) in enumerate(zip(sites, tick_labels(sites, limit=16), strict=True)):
         own = table[table["site"] == site].drop_duplicates("concept").set_index("concept").reindex(names)
@@ -181,7 +182,7 @@ def _sites(table: pd.DataFrame, rules: dict[str, float]) -> Figure:
         axes.hlines(heights, own["shown_low"], own["shown_high"], color=colour, linewidth=1)
         axes.plot(own["shown"], heights, marker, color=colour, markersize=3.5, label=label)
     axes.hlines(rows.index[1:] - 0.5, 0, 1, "#dddddd", linewidth=0.6, transform=axes.get_yaxis_transform())
-    axes.vlines(rules["bad_auroc"], -0.5, min(len(lowest), _SHOWN) - 0.5, "#444444", linewidth=0.8)
+    axes.vlines(rules["bad_auroc"], -0.5, min(len(lowest), _BY_SITE) - 0.5, "#444444", linewidth=0.8)
     axes.set_xlabel("AUROC" + ", or class accuracy" * bool(is_class.any()))
     if len(sites) <= len(_SITES):
         _legend(axes, figure)
@@ -190,14 +191,29 @@ def _sites(table: pd.DataFrame, rules: dict[str, float]) -> Figure:
 
 def _calibration(curves: pd.DataFrame) -> Figure:
     figure, (axes,) = _figure("Calibration", 0.7, 3.2, 2.6)
-    axes.plot([0, 1], [0, 1], ":", color="black", linewidth=0.8, label="Perfect")
+    axes.plot([0, 1], [0, 1], ":", color=GREY, linewidth=0.8)
     gaps = (curves["share_present"] - curves["probability"]).abs() * curves["n"]
-    worst_first = gaps.groupby(curves["concept"]).sum().sort_values(ascending=False).index[:_SHOWN]
-    for place, (name, label) in enumerate(zip(worst_first, tick_labels(worst_first, limit=20), strict=True)):
-        own, is_named = curves[(curves["concept"] == name) & (curves["n"] >= _FEWEST_IN_A_RANGE)], place < 3
-        colour, marker = _SITES[place] if is_named else ("#bbbbbb", "")
-        style = {"color": colour, "label": label if is_named else "_", "zorder": 2 + is_named}
-        axes.plot(own["probability"], own["share_present"], f"{marker}-", markersize=3, linewidth=1, **style)
+    worst = gaps.groupby(curves["concept"]).sum().nlargest(3).index
+    for name, label, (colour, marker) in zip(worst, tick_labels(worst, limit=20), _SITES, strict=False):
+        own = curves[(curves["concept"] == name) & (curves["n"] >= _FEWEST_IN_A_RANGE)]
+        axes.plot(
+            own["probability"],
+            own["share_present"],
+            f"{marker}-",
+            color=colour,
+            markersize=3,
+            linewidth=0.8,
+            label=label,
+        )
+    if curves["concept"].nunique() > 1:
+        totals = curves[["probability", "share_present"]].mul(curves["n"], axis=0).assign(n=curves["n"])
+        pooled = totals.groupby(np.ceil(10 * curves["probability"]).clip(1)).sum()
+        axes.plot(
+            pooled["probability"] / pooled["n"],
+            pooled["share_present"] / pooled["n"],
+            color="black",
+            label="All concepts",
+        )
     axes.set(xlabel="The score, as a probability", ylabel="Share present", xlim=(-0.02, 1.02), ylim=(-0.02, 1.02))
     _legend(axes, figure, 2)
     return figure

@@ -7,8 +7,10 @@ from typing import Any
 from cbm_audit.report import wording
 from cbm_audit.report.wording import Content
 
-_OF_CONCEPTS = ("auroc", "average_precision", "balanced_accuracy", "auroc_apart", "agreement", "reliance")
-_OF_CONCEPTS += ("auroc_worst_site", "calibration_error", "share_lost")
+_OF_CONCEPTS = (
+    *("auroc", "average_precision", "balanced_accuracy", "auroc_apart", "auroc_worst_site"),
+    *("agreement", "reliance", "calibration_error", "share_lost"),
+)
 
 
 def _flattened(name: str, value: Any) -> Iterator[tuple[str, float]]:
@@ -26,7 +28,10 @@ def _plain(name: str) -> str:
 
 def flat_metrics(content: Content) -> dict[str, float]:
     counts, rows = wording.counts(content), content["concepts"]
-    named = {"n_concepts": sum(counts.values()), **{f"n_{_plain(verdict)}": n for verdict, n in counts.items()}}
+    named: dict[str, float] = {
+        "n_concepts": sum(counts.values()),
+        **{f"n_{_plain(verdict)}": n for verdict, n in counts.items()},
+    }
     if areas := [row["auroc"] for row in rows if row.get("auroc") is not None]:
         named["mean_auroc"] = sum(areas) / len(areas)
     pairs = [pair for name, value in (named | content["summary"]).items() for pair in _flattened(name, value)]

@@ -3,8 +3,6 @@
 import numpy as np
 import pandas as pd
 
-BINS = 10
-
 
 def calibration_curve(probabilities: np.ndarray, present: np.ndarray, weights: np.ndarray) -> pd.DataFrame:
     """For each of ten equal ranges that has rows: the mean probability, and the share of rows that are present.
@@ -12,7 +10,7 @@ def calibration_curve(probabilities: np.ndarray, present: np.ndarray, weights: n
     `weight` is its share of all rows. `gap_by_chance` is the mean of |share - probability| if the probabilities were
     true: sqrt(2 / pi) times the standard deviation of that share.
     """
-    bins = np.searchsorted(np.linspace(0, 1, BINS + 1)[1:-1], probabilities)
+    bins = np.searchsorted(np.linspace(0, 1, 11)[1:-1], probabilities)
     used = np.unique(bins)
 
     def totals(values: np.ndarray) -> np.ndarray:
