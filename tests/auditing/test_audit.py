@@ -178,7 +178,7 @@ def test_activations_alone_list_every_check_as_skipped(tmp_path):
         *("label_agreement", "confusions", "label_projection"),
         *("surrogate_errors", "label_rates", "follows_class", "divergence", "divergence_by_concept"),
         *("model_concepts", "concept_accuracy", "direction_alignment", "random_directions"),
-        *("head", "oracle_head", "harm", "interventions"),
+        *("head", "no_bottleneck", "oracle_head", "harm", "interventions"),
     }
     assert report.skipped["surrogate_errors"] == "needs surrogate and truth"
     report.save(tmp_path)

@@ -286,7 +286,7 @@ def _labels(frame: Frame, found: _Found) -> Labels:
     if listed := ", ".join(f"{name!r} ({why})" for name, why in found.left_out.items()):
         notes.append(f"These columns of {frame.origin} weren't read as concepts: {listed}.")
     if "measurements" in found.left_out.values():
-        notes.append("To audit grades or measurements, give --type NAME=ordinal or --type NAME=continuous.")
+        notes[-1] += " To audit grades or measurements, give --type NAME=ordinal or --type NAME=continuous."
     return Labels(values, frame.ids, names, frame.origin, frame.ids_are_index, found.categorical, notes)
 
 
