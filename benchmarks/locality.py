@@ -4,7 +4,7 @@ Probes on a ResNet-18 are trained in three ways: on true labels with cues at ran
 each cue following its concept ("confounded"), and on labels that are the cues ("mislabelled"). All are audited on
 images in which the cues follow their concepts. The same images without the cues, or without the spot, say how much
 of a gap really is the cue's. Each probe is audited with points, boxes, masks and no regions. The rules were settled on
-Elements, the cells and the birds, before the skin lesions were first run.
+Elements, the cells and the birds, but for two details that the skin lesions showed (docs/where.md).
 """
 
 import tempfile

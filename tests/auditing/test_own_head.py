@@ -1,13 +1,20 @@
 """The model's own head, as any function, and class performance."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import expit, softmax
 from sklearn.metrics import recall_score, roc_auc_score
 from support.planted import named
+from typer.testing import CliRunner
 
 from cbm_audit import InputError, audit
+from cbm_audit.auditing.explanation import explain_row
+from cbm_audit.cli import app
+from cbm_audit.evidence.load import load
+from cbm_audit.evidence.sources import Sources
 
 RNG = np.random.default_rng(0)
 TRUTH = (RNG.random((800, 4)) < 0.5) * 1.0
@@ -91,7 +98,7 @@ def test_the_backbone_without_a_bottleneck_is_measured_on_the_same_rows(tmp_path
         (lambda scores: np.where(scores[:, :3] > 2, np.nan, 0), "NaN"),
         (lambda scores: scores[:, :3] - scores[:, :3].mean(axis=0), "its own row alone"),
         (lambda scores: scores[:, :3].argmax(axis=1), "numbers of classes"),
-        ("head.py", "no function"),
+        (WEIGHTS, "no function"),
     ],
 )
 def test_a_faulty_head_is_one_clear_error(head, message):
@@ -102,6 +109,18 @@ def test_a_faulty_head_is_one_clear_error(head, message):
 def test_a_head_that_did_not_make_the_predictions_is_refused():
     with pytest.raises(InputError, match="agrees with the predictions on only"):
         audit(**GIVEN, classes=KINDS, head=lambda scores: linear(expit(scores)), predictions=linear(SCORES))
+
+
+def test_an_explanation_goes_through_the_head(here):
+    Path("xor_head.py").write_text("head = lambda scores: -scores[:, 0] * scores[:, 1]")
+    named(SCORES, [f"image{row}" for row in range(800)]).to_csv("scores.csv", index_label="id")
+    arguments = "explain --scores scores.csv --head xor_head:head --id image7 --out why"
+    said = CliRunner().invoke(app, arguments, catch_exceptions=False).stdout
+    assert f"class {int(exclusive_or(SCORES)[7] > 0)}" in said
+    explanation = explain_row(load(Sources(scores="scores.csv", head=exclusive_or)), "image7", 0)
+    shares = {each.concept: each.share for each in explanation.contributions}
+    expected = np.abs((SCORES[7, :2] - SCORES[:, :2].mean(axis=0)) * SCORES[7, 1::-1])
+    assert shares == pytest.approx(dict(zip("ab", expected / expected.sum(), strict=True)))
 
 
 def test_a_torch_module_serves_as_it_is():

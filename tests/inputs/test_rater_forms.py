@@ -49,6 +49,7 @@ def truth_of(table, tmp_path, scores=SCORES, **reading):
         (side_by_side("{} rater {}"), {}),
         (side_by_side("R{1}_{0}"), {}),
         (batch_results(), {}),
+        (batch_results().rename(columns=str.upper), {}),
         (batch_results("Answer.{}.yes"), {}),
     ],
 )

@@ -8,18 +8,20 @@ from scipy.special import softmax
 
 from cbm_audit.auditing.check_lists import QUICK_CHECKS
 from cbm_audit.auditing.prepare import prepare
-from cbm_audit.auditing.result import model_digest
+from cbm_audit.auditing.result import model_digest, subject_of
 from cbm_audit.auditing.run import report_on
 from cbm_audit.core.errors import InputError, choices
 from cbm_audit.core.names import id_key
 from cbm_audit.core.parallel import map_rows
 from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.evidence.evidence import Evidence
-from cbm_audit.models.concept_model import ConceptModel
+from cbm_audit.models.given_head import GivenHead
 from cbm_audit.report.explanation_page import Candidate, Contribution, Explanation
 from cbm_audit.report.outputs import audit_in
 from cbm_audit.solvers.elastic_net import predict
+from cbm_audit.solvers.linear import Linear
 
+_ROUNDING = 1e-6  # of the logits, below which a change is none
 _NO_CLASSES = (
     "Without classes, no concept was tested for reading the class, so these verdicts may be milder than an audit's. "
     "Give --classes, or the folder of your audit as --audit."
@@ -48,14 +50,15 @@ def _candidates(logits: np.ndarray, names: list[str]) -> list[Candidate]:
     ]
 
 
-def _saved_audit(folder: Path, model: ConceptModel) -> dict[str, Any]:
+def _saved_audit(folder: Path, evidence: Evidence) -> dict[str, Any]:
     file = folder if folder.is_file() else folder / "report.json"
     content = audit_in(file)
     if content is None:
         raise InputError(f"{file}: is no audit's report. Give --audit the folder that `check` or `review` wrote.")
-    names = [row["concept"] for row in content["concepts"][: len(model.concept_names)]]
-    if names != model.concept_names or content.get("model_digest") not in (None, model_digest(model)):
-        raise InputError(f"{file}: is the audit of another model than {model.origin}. Give that model's own audit.")
+    model, own = evidence.model, evidence.scores.names
+    names = [row["concept"] for row in content["concepts"][: len(own)]]
+    if names != own or (model and content.get("model_digest") not in (None, model_digest(model))):
+        raise InputError(f"{file}: is the audit of another model than {subject_of(evidence)}. Give its own audit.")
     if content.get("model_digest") is None:
         content["warnings"].append(f"{file} doesn't record its model's weights, so it was matched by names alone.")
     if "separable" not in content["concepts"][0]:
@@ -72,30 +75,38 @@ def _own_audit(evidence: Evidence, seed: int) -> dict[str, Any]:
     return content
 
 
+def _pulls(head: Linear | GivenHead, scores: np.ndarray, usual: np.ndarray, predicted: int) -> np.ndarray:
+    """(K,) how much of the predicted class's lead is lost if each of one row's scores is put back to its mean."""
+    put_back = np.where(np.eye(len(scores), dtype=bool), usual, scores).astype(float)
+    logits = head(np.vstack([scores, put_back]))
+    changes = logits[0] - logits[1:]
+    return _lead(np.where(np.abs(changes) > _ROUNDING * np.abs(logits).max(), changes, 0).T, predicted)
+
+
 def explain_row(evidence: Evidence, image: str, seed: int, audit: Path | None = None) -> Explanation:
-    """A concept contributes its weight for the predicted class, times its score's distance from its mean.
+    """For a linear head, a concept contributes its weight for the predicted class, times its score less its mean.
 
     The verdicts are those in the folder `audit`, or without one those that `check` gives on the same evidence.
     """
     model, ids, origin = evidence.model, evidence.samples.ids, evidence.samples.activations.origin
-    if model is None:
-        raise InputError("An explanation needs a model. Give one.")
-    if model.head is None:
-        raise InputError(f"{model.origin} has no head, so it makes no decision. Fit or repair it with classes.")
+    if (head := evidence.head or (model.head if model else None)) is None:
+        fix = "Fit or repair it with classes." if model else "Give it with --head."
+        raise InputError(f"{subject_of(evidence)} has no head, so it makes no decision. {fix}")
     if id_key(image) not in ids:
         raise InputError(f"{origin} has no image {image!r}. {choices(image, ids, 3)}")
     if len(evidence.samples) < 20:
         raise InputError(f"{origin} has {len(ids)} rows. Give at least 20, to show what scores are usual.")
-    row, scores = ids.index(id_key(image)), evidence.scores.values
-    logits = model.logits(evidence.samples.read(np.array([row])))
+    row, scores = ids.index(id_key(image)), evidence.scores.complete
+    own = model if evidence.head is None else None
+    logits = own.logits(evidence.samples.read(np.array([row]))) if own else head(scores[[row]])
     predicted, usual = int(predict(logits)[0]), scores.mean(axis=0)
-    pulls, bypass = _lead(model.head.weights, predicted) * (scores[row] - usual), 0.0
-    if model.residual:
-        around = map_rows(model.residual, evidence.samples.activations.values)
+    pulls, bypass = _pulls(head, scores[row], usual, predicted), 0.0
+    if own and own.residual:
+        around = map_rows(own.residual, evidence.samples.activations.values)
         bypass = abs(float(_lead(around[row] - around.mean(axis=0), predicted)))
     total = np.abs(pulls).sum() + bypass
 
-    judged = _saved_audit(audit, model) if audit else _own_audit(evidence, seed)
+    judged = _saved_audit(audit, evidence) if audit else _own_audit(evidence, seed)
     verdicts, labels, code = judged["concepts"], evidence.truth.table[row], evidence.samples.codes[row]
     contributions = [
         Contribution(
@@ -110,10 +121,11 @@ def explain_row(evidence: Evidence, image: str, seed: int, audit: Path | None = 
         )
         for k in np.argsort(-np.abs(pulls), kind="stable")[: np.count_nonzero(pulls)].tolist()
     ]
-    first, second = _candidates(logits[0], model.class_names or [])
+    named = evidence.head or model
+    first, second = _candidates(logits[0], (named and named.class_names) or [])
     return Explanation(
         image=ids[row],
-        model=model.origin,
+        model=subject_of(evidence),
         decision=first,
         runner_up=second,
         true_class=evidence.samples.class_names[code] if code >= 0 else None,

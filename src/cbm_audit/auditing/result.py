@@ -33,7 +33,7 @@ def model_digest(model: ConceptModel) -> str:
     return hashlib.sha256(b"".join(array.astype("<f4").tobytes() for array in arrays)).hexdigest()[:16]
 
 
-def _subject(evidence: Evidence) -> str:
+def subject_of(evidence: Evidence) -> str:
     if evidence.model:
         return evidence.model.origin
     if evidence.scores.names and evidence.readings:
@@ -57,7 +57,7 @@ def _described(case: Case | None) -> dict[str, Any]:
         "groups": None if samples.groups is None else len(np.unique(samples.groups[samples.is_test])),
     }
     digest = model_digest(evidence.model) if evidence.model else None
-    return {"subject": _subject(evidence), "model_digest": digest, "design": design}
+    return {"subject": subject_of(evidence), "model_digest": digest, "design": design}
 
 
 @dataclass(frozen=True, eq=False, repr=False)

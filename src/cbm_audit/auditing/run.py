@@ -71,7 +71,8 @@ def audit(
         auxiliary_groups: the same for the auxiliary set.
         measures: more to report, from "ois", "ctl", "icl" and "nec" (docs/methods.md).
         images: the folder that the rows' ids point into. The report then shows each concept's top and bottom images.
-        head: the model's own head: a function or torch module from (n, K) scores to (n, C) logits.
+        head: the model's own head: a function or torch module from (n, K) scores to (n, C) logits, or its name as
+            "module:function".
         by: each row's site or subgroup. Every concept is then tested at each.
         reading: how to read tables that are ambiguous: `id_column`, `ignore`, `class_column`, `split_codes`,
             `label_codes`, `list_separator`, `long_columns` and `rater_column` (docs/files.md); and `types`, which gives

@@ -60,7 +60,7 @@ def in_words(model: ConceptModel) -> str:
     kept = model.evaluation[model.evaluation["kept"]]
     counts = ", ".join(f"{count} {verdict}" for verdict, count in kept["verdict"].value_counts().items())
     lines = [
-        f"Kept {len(kept)} of {len(model.evaluation)} concepts, on {model.features}: {some(kept['concept'], 5)}.",
+        f"Kept {len(kept)} of {len(model.evaluation)} concept scores, on {model.features}: {some(kept['concept'], 5)}.",
         f"Their verdicts on the test rows: {counts}.",
         f"Class accuracy on {model.price['n_test'][0]:,} test rows:",
     ]

@@ -55,7 +55,7 @@ def _fitted(features: Mapping[str, Activations], given: Tables, seed: int) -> li
     rows = evidence.population.activations
     for name, activations in features.items():
         candidates.append(Candidate.fit(name, with_activations(evidence, in_the_order_of(rows, activations)), seed))
-        print(f"{name}: {candidates[-1].passes.sum()} of {len(evidence.concepts)} concepts pass.", flush=True)
+        print(f"{name}: {candidates[-1].passes.sum()} of {len(evidence.concepts)} concept scores pass.", flush=True)
     return candidates
 
 

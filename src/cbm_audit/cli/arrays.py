@@ -63,8 +63,9 @@ def check(
         **auxiliary,
     }
     outputs.AUDIT.check(out, inputs)
-    keywords: dict[str, Any] = inputs | reading | {"seed": seed, "rules": rules, "measures": measure or ()}
-    keywords["head"] = head and options.imported("--head", head)
+    keywords: dict[str, Any] = (
+        inputs | reading | {"seed": seed, "rules": rules, "measures": measure or (), "head": head}
+    )
     earlier = baseline and gate.read_baseline(baseline, out)
     reads_images = images and model and activations is None  # as a model from `build` does by itself
     if scorer is None and image_options["backbone"] is None and not reads_images:

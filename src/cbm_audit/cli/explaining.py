@@ -15,7 +15,9 @@ from cbm_audit.core.errors import InputError
 def explain(
     *,
     activations: Annotated[Path | None, options.file_option("Optional with --images and a model from build.")] = None,
-    model: options.RequiredModel,
+    model: options.Model = None,
+    scores: options.Scores = None,
+    head: options.Head = None,
     image: Annotated[str, typer.Option("--id", metavar="ID", help="The image's id, or its row number without ids.")],
     out: options.Out,
     images: options.Images = None,
@@ -47,12 +49,18 @@ def explain(
     outputs.EXPLANATION.check(out)
     features: Any = activations
     network: Any = backbone
-    if activations is None:
+    if (model is None) == (scores is None):
+        raise InputError("Give one model: either --model, or --scores with --head.")
+    if backbone and model is None:
+        raise InputError("--backbone draws maps of a saved model's concepts. Give --model, or leave it out.")
+    if activations is None and model:
         if images is None:
             raise InputError("Give --activations, or --images with a model from build.")
         network = backbone or backbone_of(as_model(model))
         features = cbm_audit.extract(images, network, layer=layer, model=model, out=out / "cache")
-    evidence = load(Sources(features, model=model, truth=truth, reading=reading, **rows), "audit", {id_key(image)})
+    evidence = load(
+        Sources(features, scores, model, truth=truth, head=head, reading=reading, **rows), "audit", {id_key(image)}
+    )
     explanation = explain_row(evidence, image, seed, audit)
     ids = evidence.samples.activations.ids and [explanation.image]
     file = image_files(images, ids, evidence.samples.activations.origin)[0] if images else None

@@ -10,6 +10,7 @@ import cbm_audit
 from cbm_audit.cli import options
 from cbm_audit.cli.repairing import save_repair
 from cbm_audit.core.errors import InputError
+from cbm_audit.core.importing import imported
 
 _BACKBONE = typer.Option(
     metavar="NAME", help="A model of timm or transformers, open_clip:MODEL/TAG, or module:function.", show_default=False
@@ -81,7 +82,7 @@ def audit(out: Path, scorer: str | None, *, images: Path | None, model: Any, sco
     if scores or (scorer is None) == (model is None):
         raise InputError("Give one model: either --scorer, or --backbone with --model.")
     if scorer:
-        return cbm_audit.audit_images(images, options.imported("--scorer", scorer), **keywords)
+        return cbm_audit.audit_images(images, imported("--scorer", scorer), **keywords)
     return cbm_audit.audit_images(images, model, cache=out / _CACHE, **keywords)
 
 

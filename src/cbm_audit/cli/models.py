@@ -102,7 +102,7 @@ def compare(
     if predictions and len(predictions) != len(scores or ()):
         raise InputError(f"--predictions is given {len(predictions)} times. Give it once for each --scores.")
     inputs: dict[str, Any] = {"activations": activations, "truth": truth, "classes": classes, "split": split}
-    inputs |= {"groups": groups, "by": by, "head": [options.imported("--head", name) for name in head or ()]}
+    inputs |= {"groups": groups, "by": by, "head": head}
     for flag, files in inputs.items():
         if files and len(files) not in (1, len(subjects)):
             raise InputError(

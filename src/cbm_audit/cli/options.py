@@ -4,12 +4,10 @@ A group is a function whose parameters are options. A command with the decorator
 parameter, and gets what that function returns.
 """
 
-import sys
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import wraps
-from importlib import import_module
 from inspect import Parameter, Signature, signature
 from pathlib import Path
 from typing import Annotated, Any, get_args
@@ -17,7 +15,7 @@ from typing import Annotated, Any, get_args
 import typer
 from typer.core import TyperCommand
 
-from cbm_audit.core.errors import InputError, first_line
+from cbm_audit.core.errors import InputError
 
 
 def file_option(text: str) -> Any:
@@ -143,22 +141,6 @@ def named(given: str) -> tuple[str, Path]:
     """Split NAME=PATH. A bare path is its own name."""
     name, _, path = given.partition("=")
     return (name, Path(path)) if path and not Path(given).exists() else (given, Path(given))
-
-
-def imported(option: str, name: str) -> Any:
-    """Return what MODULE:FUNCTION names."""
-    module, _, function = name.rpartition(":")
-    if not module or not function:
-        raise InputError(f"{option} got {name!r}. Write MODULE:FUNCTION, as in my_model:score.")
-    file = Path(module)
-    is_file = file.suffix == ".py"
-    sys.path.insert(0, str(file.parent.absolute() if is_file else Path.cwd()))
-    try:
-        return getattr(import_module(file.stem if is_file else module), function)
-    except Exception as error:  # the user's module can fail in any way
-        raise InputError(
-            f"{option} {name}: can't be imported ({first_line(error)}). Run this in the folder that holds the module."
-        ) from error
 
 
 def how_to_read(

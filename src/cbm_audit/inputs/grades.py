@@ -8,7 +8,7 @@ import numpy as np
 
 from cbm_audit.core.errors import InputError
 from cbm_audit.data.given import Labels
-from cbm_audit.inputs.label_values import checked, code_option, with_codes_read
+from cbm_audit.inputs.label_values import Place, checked, code_option, with_codes_read
 from cbm_audit.inputs.tables.settings import TableSettings
 from cbm_audit.inputs.tables.words import NUMBER, code_key
 
@@ -18,13 +18,15 @@ def _with_unknown_grades(values: np.ndarray, codes: Mapping[str, str]) -> np.nda
     return with_codes_read(values, {code: meaning for code, meaning in codes.items() if meaning == "unknown"}, "truth")
 
 
-def with_grades_apart(labels: Labels, names: Sequence[str], settings: TableSettings) -> Labels:
+def with_grades_apart(
+    labels: Labels, names: Sequence[str], settings: TableSettings, place: Place | None = None
+) -> Labels:
     """Move the graded concepts' values to `grades`, so that the others can be checked as labels."""
     is_graded = np.array([settings.is_graded(name) for name in names])
     if not is_graded.any():
         return labels
     grades = np.where(is_graded, _with_unknown_grades(labels.values, settings.label_codes), np.nan)
-    checked(replace(labels, values=grades), {}, "scores")
+    checked(replace(labels, values=grades), {}, "scores", place)
     for name, column in zip(names, grades.T, strict=True):
         if set(column[column < 0]) == {-1} and np.fmax.reduce(column) > 1:
             raise InputError(

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from cbm_audit.core.errors import InputError, first_line
+from cbm_audit.core.importing import imported
 from cbm_audit.core.logits import are_probabilities, as_logits
 
 _CONTRACT = "It gets an (n, K) array of concept scores, and must return (n, C) logits."
@@ -45,6 +46,8 @@ class GivenHead:
     @classmethod
     def of(cls, function: Any, scores: np.ndarray) -> "GivenHead":
         """Try the function on the model's scores, so that its faults are found before the audit's work."""
+        if isinstance(function, str):
+            function = imported("head", function)
         if not callable(function):
             raise InputError(f"head: is a {type(function).__name__}, and no function. {_CONTRACT}")
         if not scores.size:

@@ -185,7 +185,7 @@ def labels_from_frame(frame: Frame, settings: TableSettings, kind: str, wanted: 
         found.notes += _doubts_about_whole_numbers(frame, found, are_ranks)
     labels = _labels(frame, found)
     if kind == "truth":
-        labels = with_grades_apart(labels, labels.names or [], settings)
+        labels = with_grades_apart(labels, labels.names or [], settings, frame.place)
     labels = checked(labels, settings.label_codes, kind, frame.place, found.problems)
     labels = _finished(labels, frame, found, keys)
     return _with_only_presence_settled(labels, frame, settings) if kind in LABEL_KINDS else labels
