@@ -33,7 +33,7 @@ def test_check_writes_its_files_and_fails_only_when_asked(run):
     status, printed, _ = run("check", *INPUTS, "--out", "out")
     assert (status, printed.splitlines()[0]) == (
         0,
-        "5 concepts on 2,000 rows: 2 unfaithful, 1 not measurable, 2 faithful",
+        "5 concepts, judged on 2,000 of 2,000 rows: 2 unfaithful, 1 not measurable, 2 faithful",
     )
     assert sorted(path.name for path in Path("out").iterdir()) == [
         "concepts.csv",

@@ -7,6 +7,7 @@ from support.planted import named
 from typer.testing import CliRunner
 
 from cbm_audit import InputError, audit
+from cbm_audit.auditing.examples import strips
 from cbm_audit.cli import app
 
 RNG = np.random.default_rng(0)
@@ -113,3 +114,16 @@ def test_the_command_joins_files_by_id(tmp_path, monkeypatch):
         "faithful",
     ]  # the class is 'a'
     assert pd.read_json("out/report.json", typ="series")["summary"].items() >= {"acc_head": 1, "n_units": 200}.items()
+
+
+def test_the_worst_mistakes_are_shown_with_their_labels_and_scores():
+    truth = np.arange(100) % 2
+    scores = 4.0 * truth - 2 + np.arange(100) / 1000
+    scores[[10, 20, 31]] = 3, 1, -5
+    case = audit(scores=scores, truth=truth, thresholds=0)._case
+    shown = {
+        heading: [(case.samples.positions[row], note) for row, note in rows]
+        for heading, rows in strips(case, [0])[0].items()
+    }
+    assert shown["Worst false alarms"] == [(10, "absent, 3"), (20, "absent, 1")]
+    assert shown["Worst misses"] == [(31, "present, -5")]

@@ -1,14 +1,16 @@
-"""The exit code of `check`, and the numbers for a tracker."""
+"""What `check` prints, its exit code, and the numbers for a tracker."""
 
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from support.planted import named
 from typer.testing import CliRunner
 
 from cbm_audit import InputError, audit
 from cbm_audit.cli import app
+from cbm_audit.report.screen import one_screen
 
 RNG = np.random.default_rng(0)
 TRUTH = (RNG.random((600, 3)) < 0.4) * 1.0
@@ -57,3 +59,15 @@ def test_metrics_are_flat_finite_numbers_under_plain_names():
     assert (metrics["n_not_measurable"], metrics["auroc/b"]) == (1, report.concepts["auroc"][1])
     assert metrics["acc_head"] == report.summary["acc_head"]
     assert "auroc/colour_red__dark_" not in metrics and "reliance/colour_red__dark_" in metrics
+
+
+@pytest.mark.parametrize("name", ["concept {}", "a very long name " * 20 + "{}", "x" * 500 + "{}"])
+def test_the_console_fits_one_screen(name):
+    truth = RNG.random((300, 60)) < 0.4
+    scores = pd.DataFrame(truth + RNG.normal(size=truth.shape), columns=[name.format(k) for k in range(60)])
+    content = audit(
+        scores, scores=scores, truth=truth, classes=truth[:, 0] * 1, split=["train", "test"] * 150
+    )._content()
+    said = one_screen(content | {"warnings": ["Something is odd about these rows " * 30] * 9}, "The report is here")
+    assert len(said.splitlines()) <= 30 and len(said.split()) <= 250
+    assert said.startswith("60 concepts, judged on 150 of 300 rows: ") and "7 more warnings" in said

@@ -296,7 +296,9 @@ def test_every_command_that_is_printed_runs(here):
         (["--model", "model.safetensors", "--split", "rows.csv"], ["--scores", "scores.csv", "--thresholds", "5"])
     ):
         said = (
-            CliRunner().invoke(app, ["check", *inputs, *more, "--out", f"audit{number}"], catch_exceptions=False).stdout
+            CliRunner()
+            .invoke(app, ["check", *inputs, *more, "--verbose", "--out", f"audit{number}"], catch_exceptions=False)
+            .stdout
         )
         commands = set(pd.read_csv(f"audit{number}/concepts.csv")["next_step"].str.extract("`(.*)`")[0].dropna())
         assert commands == set(re.findall(r"^ +(cbm-audit .*)$", said, re.MULTILINE))

@@ -2,9 +2,11 @@
 
 import numpy as np
 
+from cbm_audit.auditing.case import Case
 from cbm_audit.core.arrays import padded
 from cbm_audit.core.thresholds import presence
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.stats.precision import firing_cuts
 
 Shown = list[tuple[int, str]]  # rows, each with a note
 _NOTES = {1: "present", 0: "absent"}
@@ -46,14 +48,36 @@ def by_concept(evidence: Evidence, count: int) -> dict[str, dict[str, Shown]]:
     }
 
 
-def top_and_bottom(evidence: Evidence, concepts: list[int]) -> dict[int, dict[str, Shown]]:
-    """For those concepts, the held-out rows with the highest and the lowest scores, noted with their true labels."""
-    scores, is_test = _ranked_by(evidence), evidence.samples.is_test
-    usable = is_test if is_test.any() else ~is_test
-    top, bottom = (6, 3) if len(concepts) <= _MANY else (3, 1)
+def strips(case: Case, concepts: list[int]) -> dict[int, dict[str, Shown]]:
+    """For those concepts, the held-out rows that score highest and lowest, and the worst mistakes.
+
+    Each is noted with its true label and its score.
+    """
+    evidence = case.evidence
+    scores, is_test, truth = _ranked_by(evidence), evidence.samples.is_test, evidence.truth
+    usable, judges = is_test if is_test.any() else ~is_test, np.broadcast_to(case.judges, scores.shape)
+    judged = case.held_out.truth
+    cuts = firing_cuts(scores[judged.rows], judged.labels, case.held_out.thresholds, judged.weights)
+    top, other = (6, 3) if len(concepts) <= _MANY else (3, 1)
     shown = {}
     for concept in concepts:
-        column, labels = np.where(usable, scores[:, concept], np.nan), evidence.truth.table[:, concept]
-        ends = {"Highest scores": highest(column, top), "Lowest scores": highest(-column, bottom)}
-        shown[concept] = {end: [(row, _NOTES.get(labels[row], "")) for row in rows] for end, rows in ends.items()}
+        column, labels = np.where(usable, scores[:, concept], np.nan), truth.table[:, concept]
+        is_wrong = judges[:, concept] & np.where(labels == 1, column <= cuts[concept], column > cuts[concept])
+        found = {
+            "Highest scores": highest(column, top),
+            "Lowest scores": highest(-column, other),
+            "Worst false alarms": highest(np.where(is_wrong & (labels == 0), column, np.nan), other),
+            "Worst misses": highest(np.where(is_wrong & (labels == 1), -column, np.nan), other),
+        }
+        grades = truth.graded_table[:, concept] if truth.is_graded[concept] else None
+        shown[concept] = {
+            heading: [(row, _note(column[row], labels[row], None if grades is None else grades[row])) for row in rows]
+            for heading, rows in found.items()
+        }
     return shown
+
+
+def _note(score: float, label: float, grade: float | None) -> str:
+    if np.isnan(label):
+        return f"{score:z.3g}"
+    return f"{_NOTES[int(label)] if grade is None else f'truly {grade:g}'}, {score:z.3g}"

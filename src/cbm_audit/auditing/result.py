@@ -103,7 +103,7 @@ class AuditReport:
         shown = [row["number"] for row in audit_page.listed(content)]
         samples = self._case.samples
         places = np.argsort(np.argsort(samples.positions))  # the case has sorted its rows, and the files are as given
-        strips = examples.top_and_bottom(self._case.evidence, shown)
+        strips = examples.strips(self._case, shown)
         return Pictures.of(strips, lambda row: files[places[row]], samples.ids)
 
     def save(self, directory: str | os.PathLike[str]) -> None:

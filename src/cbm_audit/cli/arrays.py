@@ -40,13 +40,14 @@ def check(
     baseline: Annotated[
         Path | None, typer.Option(metavar="REPORT", help="An earlier audit. Exit with 1 if a concept got worse.")
     ] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", help="Print every finding, warning and step.")] = False,
 ) -> None:
     """Give each concept a verdict.
 
     Runs the checks that the inputs allow, and writes report.html, report.json, concepts.csv, tables/ and figures/.
     """
     from cbm_audit.auditing import gate
-    from cbm_audit.report import outputs, wording
+    from cbm_audit.report import outputs, screen, wording
 
     inputs = {
         "activations": activations,
@@ -74,9 +75,10 @@ def check(
     else:
         report = from_images.audit(out, scorer, **keywords, **image_options, **region_options)
     report.save(out)
-    print(report._summary(f"The report is {out / 'report.html'}"))
-    failures = gate.unfaithful_or_unmeasured(report._content()) if fail_on_unfaithful else []
-    failures += gate.worse_than(report._content(), earlier) if earlier else []
+    content, where = report._content(), f"The report is {out / 'report.html'}"
+    print(wording.terminal_summary(content, where) if verbose else screen.one_screen(content, where))
+    failures = gate.unfaithful_or_unmeasured(content) if fail_on_unfaithful else []
+    failures += gate.worse_than(content, earlier) if earlier else []
     if failures:
         print(*(wording.wrapped(f"Failed: {failure}") for failure in failures), sep="\n")
         raise typer.Exit(1)

@@ -166,13 +166,13 @@ def skipped_by_need(content: Content) -> dict[str, list[str]]:
     return checks
 
 
-def _printable(text: str) -> str:
+def printable(text: str) -> str:
     """Without control characters, which a terminal would obey. Unusual spaces stay, since a path may hold them."""
     return "".join(" " if unicodedata.category(character) in ("Cc", "Cs") else character for character in text)
 
 
 def wrapped(text: str, indent: str = "") -> str:
-    return textwrap.fill(_printable(text), 110, initial_indent=indent, subsequent_indent=indent + "  ")
+    return textwrap.fill(printable(text), 110, initial_indent=indent, subsequent_indent=indent + "  ")
 
 
 def _step_lines(step: Step) -> list[str]:
@@ -182,7 +182,7 @@ def _step_lines(step: Step) -> list[str]:
     ]
     lines = [wrapped(f"{'; '.join(causes)}: {step.text}", "  ")]
     if step.command:
-        lines.append(f"    {_printable(step.command)}")
+        lines.append(f"    {printable(step.command)}")
     return lines
 
 
@@ -217,5 +217,5 @@ def terminal_summary(content: Content, where: str = "") -> str:
         lines += ["Next steps, by cause:", *(line for step in steps for line in _step_lines(step))]
     lines.append(where)
     if command:
-        lines += [wrapped(review_prompt(command)), f"  {_printable(command)}"]
+        lines += [wrapped(review_prompt(command)), f"  {printable(command)}"]
     return "\n".join(filter(None, lines))

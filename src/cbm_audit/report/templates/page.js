@@ -24,16 +24,18 @@ function sortBy(heading) {
   body.append(...keyed.map(key => key.row));
 }
 
+const plain = text => text.toLowerCase().replaceAll("_", " ").trim();
+
 // The controls stand just before their table. A row's name is its first text cell, which may link to a card.
 function filter(control) {
   const controls = control.closest(".filter") ?? control;
-  const name = (controls.querySelector("input") ?? control).value.trim().toLowerCase();
+  const name = plain((controls.querySelector("input") ?? control).value);
   const verdict = controls.querySelector("select")?.value;
   const rows = [...controls.nextElementSibling.querySelector("tbody").rows];
   for (const row of rows) {
     const named = row.querySelector("td.text"), link = named.querySelector("a");
     const hasVerdict = !verdict || row.querySelector(".verdict").textContent === verdict;
-    row.hidden = !hasVerdict || !named.textContent.toLowerCase().includes(name);
+    row.hidden = !hasVerdict || !plain(named.textContent).includes(name);
     if (link) document.getElementById(link.hash.slice(1)).hidden = row.hidden;
   }
   const count = controls.querySelector("output");
@@ -69,6 +71,10 @@ document.addEventListener("click", event => {
   if (nearest("#enlarged") && !nearest("p")) enlarged.close();
 });
 document.addEventListener("input", event => filter(event.target));
+// After Back, the browser fills the filters in again, without an input event.
+addEventListener("pageshow", () => setTimeout(() => {
+  for (const control of document.querySelectorAll(".filter :is(input, select)")) if (control.value) filter(control);
+}));
 
 let openedForPrint = [];
 addEventListener("beforeprint", () => {
