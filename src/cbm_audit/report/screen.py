@@ -55,7 +55,11 @@ def _next_step(content: Content) -> tuple[str, str]:
     if command := content.get("next_command"):
         return wording.review_prompt(command), command
     steps = sorted(wording.next_steps(content), key=lambda step: (" repair" not in step.command[:16], not step.command))
-    return (f"Next: {_start_of(steps[0].text)}", steps[0].command) if steps else ("", "")
+    if not steps:
+        return "", ""
+    first, *others = (row["concept"] for rows in steps[0].by_cause.values() for row in rows)
+    about = f"{first[:60]!r}" + f" and {len(others):,} more" * bool(others)
+    return _start_of(f"Next, for {about}: {steps[0].text}"), steps[0].command
 
 
 def one_screen(content: Content, where: str) -> str:
