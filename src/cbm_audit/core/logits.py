@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.special import logsumexp
 
-MOST_CLASSES_RANKED = 250  # with more, only each row's predicted class is kept
+MOST_CLASSES_RANKED = 250  # with more, no class is set against all others, which takes a pass over the rows each
 _SMALLEST = 1e-12
 
 

@@ -7,6 +7,7 @@ import pandas as pd
 
 from cbm_audit.core.arrays import known_mean, ratio
 from cbm_audit.core.groups import Groups, groups_of
+from cbm_audit.core.logits import MOST_CLASSES_RANKED
 from cbm_audit.solvers.elastic_net import predict
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.stats.agreement import auroc_with_interval, with_interval
@@ -82,18 +83,20 @@ def sensitivities(predicted: np.ndarray, codes: np.ndarray, groups: Groups) -> d
 def performance(predicted: np.ndarray, codes: np.ndarray, log_odds: np.ndarray | None, groups: Groups) -> pd.DataFrame:
     """Each class against all others: n, AUROC, sensitivity and specificity with intervals, indexed by its code.
 
-    `log_odds` are (n, C). Without them AUROC is undefined.
+    `log_odds` are (n, C). Without them AUROC is undefined, and so is specificity among very many classes.
     """
-    rows = {}
-    for code, sensitivity in sensitivities(predicted, codes, groups).items():
-        others, area = np.flatnonzero(codes != code), Estimate()
+    rows, by_class, counts = {}, sensitivities(predicted, codes, groups), np.bincount(codes)
+    for code, sensitivity in by_class.items():
+        area = specificity = Estimate()
         if log_odds is not None:
             area = estimates(auroc_with_interval(log_odds[:, [code]], (codes == code)[:, None] * 1.0, groups))[0]
+        if len(by_class) <= MOST_CLASSES_RANKED:
+            specificity = share_of(predicted[codes != code] != code, groups_of(groups, codes != code))
         rows[code] = {
-            "n": len(codes) - len(others),
+            "n": counts[code],
             **with_interval("auroc", area),
             **with_interval("sensitivity", sensitivity),
-            **with_interval("specificity", share_of(predicted[others] != code, groups_of(groups, others))),
+            **with_interval("specificity", specificity),
         }
     return pd.DataFrame.from_dict(rows, orient="index")
 
