@@ -29,7 +29,7 @@ benchmarks: .venv/.installed
 
 # Publishes the tables and figures of the studies that have been run.
 reference:
-	for study in elements elements_labellers wbcatt birds cifar100_subset; do \
+	for study in elements elements_labellers wbcatt birds cifar100 cifar10; do \
 		test -f results/$$study/report.html || continue; \
 		rm -rf results/reference/$$study && mkdir -p results/reference/$$study/tables && \
 		cp results/$$study/tables/*.csv results/reference/$$study/tables && \

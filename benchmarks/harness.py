@@ -62,10 +62,10 @@ def study_data(study: str, backbone: str, dataset: str = "task") -> tuple[np.nda
 
 
 def cifar_training_set() -> tuple[np.ndarray, np.ndarray]:
-    """(10,000, 512) ResNet-18 features, and class numbers."""
-    values, known = study_data("cifar100_subset", "resnet18")
-    train = (known.rows["split"] == "train").to_numpy()
-    return values[train], np.unique(known.rows["class"][train].to_numpy(str), return_inverse=True)[1]
+    """Return (10,000, 1,024) CLIP embeddings of every fifth training image, and class numbers."""
+    values, known = study_data("cifar100", "embedding")
+    train = np.flatnonzero(known.rows["split"] == "train")[::5]
+    return values[train], np.unique(known.rows["class"].to_numpy(str)[train], return_inverse=True)[1]
 
 
 def mean_with_interval(name: str, values: Any) -> Result:

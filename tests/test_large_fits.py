@@ -3,6 +3,7 @@
 import mmap
 import warnings
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -20,6 +21,7 @@ from cbm_audit.evidence import sampling
 from cbm_audit.evidence.overlap import fitted_held_rows, fitted_rows
 from cbm_audit.inputs import readers
 from cbm_audit.models.concept_model import ConceptModel, load_saved
+from cbm_audit.solvers.elastic_net import fit_elastic_net
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.stats.agreement import auroc
 from cbm_audit.storage.store import StoredRows
@@ -109,14 +111,14 @@ def test_few_labels_among_many_rows_get_a_sample_of_their_own_and_true_ones_all_
     assert len(model.fitted[0].ids) == kept
 
 
-def test_wide_activations_are_sampled_too_and_a_lost_class_is_named(lower_limit, monkeypatch):
+def test_wide_activations_are_sampled_too_and_no_class_is_lost(lower_limit, monkeypatch):
     lower_limit()
     monkeypatch.setattr(sampling, "HELD_CELLS", 4 * SAMPLE)
     assert len(loaded(VALUES[:, :4], surrogate=NOISY[:, :1], hold="labeller").samples) == ROWS
     held = loaded(VALUES, surrogate=NOISY[:, :1], hold="labeller").samples.positions
     assert len(held) == SAMPLE
     classes = np.where(np.arange(ROWS) == np.setdiff1d(np.arange(ROWS), held)[0], "rare", "common")
-    assert "no training row of the class 'rare'" in loaded(VALUES, classes=classes, hold="labeller").notes[-1]
+    assert len(set(loaded(VALUES, classes=classes, hold="labeller").samples.codes)) == 2
 
 
 def test_a_repair_on_a_sample_keeps_every_true_label_and_records_their_whole_groups(lower_limit):
@@ -239,6 +241,35 @@ def test_faint_concepts_are_learnt_from_every_row(lower_limit, method):
     lengths = lower_limit()
     assert cosines().mean() >= in_memory.mean() - 0.02
     assert method == "repair" or max(lengths) < 2 * SAMPLE  # this table of true labels is read whole
+
+
+@pytest.mark.parametrize("l1_ratio", [0.99, 0])
+def test_a_streamed_head_is_the_one_that_all_rows_give_in_memory(l1_ratio):
+    rng = np.random.default_rng(0)
+    scores = rng.normal(size=(20_000, 40)) @ (np.eye(40) + 0.2)
+    codes = (scores @ rng.normal(size=(40, 12)) * 0.1 + rng.gumbel(size=(20_000, 12))).argmax(axis=1)
+    blocks = [partial(lambda rows: (scores[rows], codes[rows]), rows) for rows in np.split(np.arange(1000, 20_000), 4)]
+    whole = fit_elastic_net(scores, codes, 12, l1_ratio=l1_ratio)
+    sampled = fit_elastic_net(scores[:1000], codes[:1000], 12, l1_ratio=l1_ratio)
+    streamed = fit_elastic_net(scores[:1000], codes[:1000], 12, l1_ratio=l1_ratio, further=blocks)
+    agreement = [(head(scores).argmax(axis=1) == whole(scores).argmax(axis=1)).mean() for head in (sampled, streamed)]
+    assert agreement[0] < 0.8
+    assert agreement[1] > 0.99
+    assert streamed.converged
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+@pytest.mark.parametrize("method", ["vlgcbm", "repair"])
+def test_a_head_learns_from_every_row(lower_limit, method):
+    lower_limit()
+    labelled = np.flatnonzero(TRUTH.index.isin(LABELLED.index)) if method == "repair" else np.empty(0, dtype=int)
+    held = sampling.holding_to_fit(EVERY_ROW, 3, labelled)[0].positions
+    classes = TRUTH["a"].where(~np.isin(np.arange(ROWS), held), TRUTH["b"]).astype(int)  # the sample misleads
+    if method == "repair":
+        model = repair(ACTIVATIONS, SURROGATE, LABELLED, classes=classes)
+    else:
+        model = fit_model(ACTIVATIONS, SURROGATE, method=method, classes=classes)
+    assert (np.array(model.class_names, int)[model.logits(VALUES).argmax(axis=1)] == TRUTH["a"]).mean() > 0.85
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")

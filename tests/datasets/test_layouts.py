@@ -4,6 +4,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from PIL import Image
 from support import layouts
 
 from cbm_audit import InputError
@@ -40,6 +41,22 @@ def test_cifar_pixels_classes_and_split(tmp_path, kind):
     np.testing.assert_array_equal(pixels, written)
     assert known.rows["class"].tolist() == ["ant", "bee"] * 30
     assert known.rows["split"].tolist() == ["train"] * 50 + ["test"] * 10
+
+
+def test_cifar_as_class_folders(tmp_path):
+    written = np.random.default_rng(0).integers(256, size=(4, 32, 32, 3), dtype=np.uint8)
+    names = ["test/ant/0.png", "test/bee/0.png", "train/ant/0.png", "train/bee/0.png"]
+    for name, image in zip(names, written, strict=True):
+        (tmp_path / "cifar-main" / name).parent.mkdir(parents=True)
+        Image.fromarray(image).save(tmp_path / "cifar-main" / name)
+    pixels, known = cifar.load(tmp_path, "cifar10")
+    np.testing.assert_array_equal(pixels, written)
+    assert known.rows["class"].tolist() == ["ant", "bee"] * 2
+    assert known.rows["split"].tolist() == ["test"] * 2 + ["train"] * 2
+    assert cifar.Cifar(kind="cifar10", path=tmp_path).annotate(None).rows.equals(known.rows)
+    Image.new("RGB", (64, 32)).save(tmp_path / "cifar-main" / names[0])
+    with pytest.raises(InputError, match=r"0\.png: is 64 by 32 pixels"):
+        cifar.load(tmp_path, "cifar10")
 
 
 def test_broden_reads_masks_above_255_and_leaves_unannotated_cells_unknown(tmp_path):

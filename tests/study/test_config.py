@@ -71,7 +71,7 @@ def test_snakemake_checks_the_config_before_any_job(here):
     assert not Path("results").exists()
 
 
-@pytest.mark.parametrize("name", ["wbcatt", "cifar100_subset", "elements_labellers", "../../config"])
+@pytest.mark.parametrize("name", ["wbcatt", "cifar100", "cifar10", "elements_labellers", "../../config"])
 def test_the_configs_of_the_reference_results_are_valid(here, name):
     for path in re.findall(r"path: ([\w/.-]+)|labels: ([\w/.-]+)", yaml.safe_dump(studies.packaged(name))):
         Path(max(path)).mkdir(parents=True, exist_ok=True)

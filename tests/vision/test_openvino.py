@@ -61,6 +61,13 @@ def test_a_network_that_branches_on_its_input_is_refused():
         openvino.compiled(layer, forward, [torch.ones(1, 3), -torch.ones(1, 3)], 1)
 
 
+def test_bfloat16_is_close_to_float32():
+    torch.manual_seed(0)
+    layer, examples = torch.nn.Linear(64, 32), list(torch.randn(2, 1, 64))
+    found, expected = openvino.compiled(layer, layer, examples, 1, "bfloat16")(examples[0]), layer(examples[0]).detach()
+    assert (found - expected).norm() < 0.02 * expected.norm()
+
+
 def test_a_missing_openvino_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "openvino", None)
     with pytest.raises(InputError, match="pip install openvino"):

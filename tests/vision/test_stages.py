@@ -130,6 +130,22 @@ def test_one_pass_serves_a_model_that_is_backbone_and_labeller(study, tiny):
     np.testing.assert_allclose(found[0].read(), found[1].read(), atol=1e-5)
 
 
+def test_one_pass_serves_two_layers_and_a_labeller(study, tiny):
+    model = {"kind": "open_clip", "model": tiny.clip_vit}
+    backbones = {"inner": model | {"layer": "transformer"}, "embedding": model}
+    experiments = {name: {"kind": "surrogate_errors", "backbone": name, "labellers": ["text"]} for name in backbones}
+    roots = []
+    for name, more in (("apart", {}), ("together", {"both": model | {"layer": "transformer+output"}})):
+        config = study({"text": model}, study=name, backbones=backbones | more, experiments=experiments)
+        passes = [job.name for job in studies.plan_of(config).jobs if job.rule in ("extract", "embed_images")]
+        assert sorted(passes) == (["both.task"] if more else ["embedding.task", "inner.task"])
+        roots.append(studies.run_here(config, until="collect_tables"))
+    for store in ("activations/inner.task.zarr", "activations/embedding.task.zarr", "scores/text.zarr"):
+        apart, together = (open_store(root / store) for root in roots)
+        np.testing.assert_allclose(together.read(), apart.read(), atol=1e-5)
+        assert (together.ids, together.details) == (apart.ids, apart.details)
+
+
 def test_labellers_of_one_model_and_sample_share_an_image_pass(study, tiny):
     model = {"kind": "transformers", "model": tiny.transformers_siglip, "images": 9}
     worded = model | {"template": "so {concept}"}

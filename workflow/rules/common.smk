@@ -99,6 +99,7 @@ def concept_list(name):
 # What networks need.
 
 TRAININGS = {net.training(): net for net in study.backbones.values() if isinstance(net, ConvNet)}
+READ_TOGETHER = study.read_together()
 
 
 def backbone_name(wildcards):

@@ -85,7 +85,7 @@ rule extract:
     log:
         result("logs/extract/{backbone}.{dataset}.log"),
     wildcard_constraints:
-        backbone=one_of(study.backbones),
+        backbone=one_of(name for name in study.backbones if name not in READ_TOGETHER),
     conda:
         VISION_ENV
     threads: 8
@@ -102,6 +102,31 @@ rule extract:
         corrections=lambda w: study.backbones[w.backbone].corrections(),
     shell:
         plan.calls(backbones.extract)
+
+
+rule take_layer:
+    """Copy one layer's activations from those of a backbone that reads several."""
+    input:
+        together=lambda w: stored(f"activations/{READ_TOGETHER[w.backbone]}.{w.dataset}.zarr"),
+        space=checked_space,
+    output:
+        stored("activations/{backbone}.{dataset}.zarr"),
+    log:
+        result("logs/take_layer/{backbone}.{dataset}.log"),
+    wildcard_constraints:
+        backbone=one_of(READ_TOGETHER),
+    conda:
+        VISION_ENV
+    threads: 1
+    resources:
+        mem_mb=4000,
+        runtime=60,
+    params:
+        backbone=lambda w: study.backbones[w.backbone],
+        layers=lambda w: study.backbones[READ_TOGETHER[w.backbone]].layer,
+        revision=1,
+    shell:
+        plan.calls(backbones.take_layer)
 
 
 rule hide_regions:

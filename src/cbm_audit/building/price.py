@@ -16,7 +16,7 @@ from cbm_audit.solvers.dense import fit_dense
 from cbm_audit.solvers.elastic_net import fit_elastic_net, predict
 from cbm_audit.stats.agreement import with_interval
 from cbm_audit.stats.classes import share_of
-from cbm_audit.stats.intervals import Estimate
+from cbm_audit.stats.intervals import Estimate, mean_of_dependent
 from cbm_audit.training.build import head_on
 from cbm_audit.training.candidates import Candidate
 
@@ -30,10 +30,7 @@ def _accuracy(logits: np.ndarray, samples: Samples) -> Estimate:
 
 
 def _without_bottleneck(samples: Samples) -> Estimate:
-    rows = np.flatnonzero(samples.classified()[0])
-    dense = fit_dense(
-        samples.read(rows), samples.codes[rows], len(samples.class_names), groups_of(samples.groups, rows)
-    )
+    dense = fit_dense(*samples.class_problem(np.flatnonzero(samples.classified()[0])))
     return _accuracy(map_rows(dense, samples.activations.values), samples)
 
 
@@ -54,7 +51,7 @@ def _with_random_directions(samples: Samples, count: int, seed: int) -> Estimate
         scores = map_rows(directions, samples.activations.values)
         head = fit_elastic_net(scores[train], samples.codes[train], len(samples.class_names), tolerance=3e-4)
         found.append(_accuracy(head(scores), samples))
-    return Estimate(*np.mean(found, axis=0)) if found else Estimate()
+    return mean_of_dependent(found) if found else Estimate()
 
 
 def options_and_price(

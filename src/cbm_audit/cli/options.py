@@ -67,7 +67,6 @@ Groups = Annotated[
 ]
 ClassConcepts = Annotated[Path | None, file_option("Which concepts each class has, for the oracle head.")]
 Model = Annotated[Path | None, _MODEL]
-RequiredModel = Annotated[Path, _MODEL]
 Images = Annotated[Path | None, _IMAGES]
 RequiredImages = Annotated[Path, _IMAGES]
 Thresholds = Annotated[

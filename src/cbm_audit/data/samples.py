@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cbm_audit.core.errors import InputError
-from cbm_audit.core.groups import Groups, group_numbers
+from cbm_audit.core.groups import Groups, group_numbers, groups_of
 from cbm_audit.core.parallel import take_rows
 from cbm_audit.data.given import Activations
 
@@ -55,6 +55,10 @@ class Samples:
     def read(self, rows: np.ndarray) -> np.ndarray:
         """Those rows' activations, in memory."""
         return take_rows(self.activations.values, rows)
+
+    def class_problem(self, rows: np.ndarray) -> tuple[np.ndarray, np.ndarray, int, Groups]:
+        """Return what a classifier learns from those rows: activations, classes, the number of classes, and groups."""
+        return self.read(rows), self.codes[rows], len(self.class_names), groups_of(self.groups, rows)
 
     def subset(self, rows: np.ndarray) -> "Samples":
         """Those rows in that order, in memory."""

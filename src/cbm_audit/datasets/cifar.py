@@ -1,16 +1,19 @@
-"""CIFAR-10 and CIFAR-100 in their Python layout, which is what torchvision downloads."""
+"""CIFAR-10 and CIFAR-100: the Python layout that torchvision downloads, or class folders under train/ and test/."""
 
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
 
-from cbm_audit.core.errors import reading
+from cbm_audit.core.errors import InputError, reading
 from cbm_audit.core.settings import LocalPath, Url
 from cbm_audit.datasets.annotations import Annotations, find_root
 from cbm_audit.datasets.dataset import Dataset
+from cbm_audit.datasets.folder import annotate
+from cbm_audit.inputs.images import list_images, load_image
 from cbm_audit.inputs.pickles import load_pickle
 
+_SIDE = 32
 # kind -> (file of class names, its key, key of the labels, data files)
 _LAYOUTS = {
     "cifar10": ("batches.meta", "label_names", "labels", [*(f"data_batch_{i}" for i in range(1, 6)), "test_batch"]),
@@ -36,11 +39,36 @@ class Cifar(Dataset):
         return self.path
 
     def annotate(self, unpacked: Path | None) -> Annotations:
-        return load(Path(str(unpacked or self.path)), self.kind)[1]
+        folder = Path(str(unpacked or self.path))
+        root = _class_folders(folder)
+        return annotate(list_images(root), None) if root else _from_batches(folder, self.kind)[1]
 
 
 def load(folder: Path, kind: str) -> tuple[np.ndarray, Annotations]:
     """The (N, 32, 32, 3) pixels, and classes and split. CIFAR has no concept labels."""
+    if (root := _class_folders(folder)) is None:
+        return _from_batches(folder, kind)
+    ids = list_images(root)
+    return np.stack([_pixels(root / name) for name in ids]), annotate(ids, None)
+
+
+def _class_folders(folder: Path) -> Path | None:
+    """The folder that holds train/ and test/, if there is one. An archive may wrap it in one more."""
+    roots = (train.parent for pattern in ("train", "*/train") for train in sorted(folder.glob(pattern)))
+    return next((root for root in roots if (root / "train").is_dir() and (root / "test").is_dir()), None)
+
+
+def _pixels(file: Path) -> np.ndarray:
+    image = load_image(file)
+    if image.size != (_SIDE, _SIDE):
+        raise InputError(
+            f"{file}: is {image.width} by {image.height} pixels, and CIFAR's images are {_SIDE} by {_SIDE}. For other "
+            "images, use `kind: folder`."
+        )
+    return np.asarray(image)
+
+
+def _from_batches(folder: Path, kind: str) -> tuple[np.ndarray, Annotations]:
     meta, names_key, labels_key, files = _LAYOUTS[kind]
     root = find_root(folder, meta, kind)
     pixels: list[np.ndarray] = []
@@ -49,7 +77,7 @@ def load(folder: Path, kind: str) -> tuple[np.ndarray, Annotations]:
         names = load_pickle(root / meta)[names_key]
         for file in files:
             batch = load_pickle(root / file)
-            pixels.append(batch["data"].reshape(len(batch[labels_key]), 3, 32, 32).transpose(0, 2, 3, 1))
+            pixels.append(batch["data"].reshape(len(batch[labels_key]), 3, _SIDE, _SIDE).transpose(0, 2, 3, 1))
             ids += [f"{file}/{row:05d}" for row in range(len(pixels[-1]))]
             classes += [names[label] for label in batch[labels_key]]
             split += ["test" if file.startswith("test") else "train"] * len(pixels[-1])

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 import numpy as np
 import psutil
 
-from cbm_audit.core.errors import InputError, some
+from cbm_audit.core.errors import InputError
 from cbm_audit.core.seeds import at_most, generator
 from cbm_audit.data.samples import Samples
 
@@ -20,7 +20,7 @@ _AUDITING = (
     "Every row counts for the accuracy of the model's own head or predictions, and for finding dead concepts. All else "
     "uses {:,} rows: each one that has a true label, and a uniform sample of the others."
 )
-_EVERY_ROW = "Concepts learn from every row that a labeller scored. Thresholds, heads and measurements use "
+_EVERY_ROW = "Concepts and heads learn from every row. Thresholds and measurements use "
 _FITTING = _EVERY_ROW + "{:,} rows: each one that has a true label, and a uniform sample of the others."
 _FITTING_WITHOUT_TRUTH = _EVERY_ROW + "a uniform sample of {:,} rows."
 
@@ -53,7 +53,9 @@ def _rows_to_fit(
     for name, side, size in (("train", train, count - test_count), ("test", test, test_count)):
         drawn = at_most(side, size, generator("fitted rows", name))
         parts += [drawn, *(_topped_up(drawn, side[np.isin(side, subset)], size) for subset in subsets)]
-    return _united(samples, parts, needed_ids)
+    lost = train[~np.isin(samples.codes[train], [-1, *samples.codes[np.intersect1d(np.concatenate(parts), train)]])]
+    one_of_each = lost[np.unique(samples.codes[lost], return_index=True)[1]]  # a head's solver needs every class
+    return _united(samples, [*parts, one_of_each], needed_ids)
 
 
 def _topped_up(drawn: np.ndarray, subset: np.ndarray, size: int) -> np.ndarray:
@@ -105,9 +107,4 @@ def holding_to_fit(
     """
     rows = _rows_to_fit(population, concepts, labelled, scored, needed_ids)
     use = _FITTING if len(labelled) or needed_ids else _FITTING_WITHOUT_TRUTH
-    samples, notes = holding(population, rows, concepts, use)
-    lost = np.setdiff1d(population.codes[population.is_train], [-1, *np.unique(samples.codes[samples.is_train])])
-    if len(lost):
-        names = some(population.class_names[code] for code in lost)
-        notes.append(f"The sample has no training row of the class {names}, so a head will never predict it.")
-    return samples, notes
+    return holding(population, rows, concepts, use)

@@ -1,4 +1,4 @@
-"""A labeller's scores for every row of a large input, read a block at a time."""
+"""The labeller's scores and the classes of every row of a large input, read a block at a time."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -7,13 +7,15 @@ from functools import cached_property, partial
 import numpy as np
 
 from cbm_audit.core import parallel
-from cbm_audit.core.arrays import Rows
 from cbm_audit.core.groups import with_their_groups
 from cbm_audit.data.given import Labels
+from cbm_audit.data.samples import Samples
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.inputs.joins import select_concepts
 from cbm_audit.inputs.readers import has_labels, read_rows
 from cbm_audit.solvers.streamed import Block
+
+Pair = tuple[np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,8 +41,13 @@ class Scored:
         return scores
 
 
-def _read(values: Rows, targets: Callable[[np.ndarray], np.ndarray], rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    return parallel.take_rows(values, rows), targets(rows)
+def _read(
+    samples: Samples,
+    project: Callable[[np.ndarray], np.ndarray],
+    targets: Callable[[np.ndarray], np.ndarray],
+    rows: np.ndarray,
+) -> Pair:
+    return project(samples.read(rows)), targets(rows)
 
 
 def rows_to_stream(task: Evidence, sample: np.ndarray, left_out: np.ndarray | None = None) -> np.ndarray:
@@ -64,6 +71,25 @@ def blocks_of(
 ) -> list[Block]:
     """Return readers of those rows' activations, and of the targets that the labeller's scores give."""
     assert task.surrogate is not None and task.surrogate.source is not None
-    source, size = task.surrogate.source, max(parallel.BLOCK_CELLS // max(len(task.concepts), task.samples.width), 64)
-    read = partial(_read, task.population.activations.values, lambda part: as_targets(source.read(part)))
+    source = task.surrogate.source
+    return _in_blocks(
+        task, rows, partial(_read, task.population, np.asarray, lambda part: as_targets(source.read(part)))
+    )
+
+
+def _in_blocks(task: Evidence, rows: np.ndarray, read: Callable[[np.ndarray], Pair]) -> list[Block]:
+    size = max(parallel.BLOCK_CELLS // max(len(task.concepts), task.samples.width), 64)
     return [partial(read, rows[start : start + size]) for start in range(0, len(rows), size)]
+
+
+def further_class_rows(task: Evidence) -> np.ndarray:
+    """Return the training rows of the input that have a class, and aren't in memory."""
+    population = task.population
+    rows = np.flatnonzero(population.is_train & (population.codes >= 0))
+    return rows[:0] if len(task.samples) == len(population) else np.setdiff1d(rows, task.samples.positions)
+
+
+def further_class_blocks(task: Evidence, project: Callable[[np.ndarray], np.ndarray] = np.asarray) -> list[Block]:
+    """Return readers of those rows' projected activations, and of their classes."""
+    population = task.population
+    return _in_blocks(task, further_class_rows(task), partial(_read, population, project, population.codes.take))

@@ -18,7 +18,7 @@ from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.remedies.base_scores import trained_on_truth
 from cbm_audit.solvers.elastic_net import fit_elastic_net, predict
 from cbm_audit.stats.intervals import Z, design_effect
-from cbm_audit.training.head_settings import with_fitted_head
+from cbm_audit.training.head_settings import HeadSettings, with_fitted_head
 
 _MIN_ROWS = 10
 _SET_ASIDE = 4  # without a split, a second head is tested on one part in so many
@@ -85,11 +85,11 @@ def with_new_head(repaired: ConceptModel, evidence: Evidence, out_of_fold: np.nd
             return repaired
         raise InputError("classes: the training rows hold fewer than two classes. Give more, or leave classes out.")
     scores = np.where(np.isnan(out_of_fold), repaired.concept_scores(samples.activations), out_of_fold)
-    head = fit_elastic_net(scores[rows], samples.codes[rows], len(samples.class_names))
-    # An imitation sees no true class, so it leaves its rows free to test it.
-    model = (
-        repaired.with_head(head, samples.class_names) if imitates else with_fitted_head(repaired, head, samples, rows)
-    )
+    if imitates:  # it sees no true class, so it leaves its rows free to test it
+        head = fit_elastic_net(scores[rows], samples.codes[rows], len(samples.class_names))
+        model = repaired.with_head(head, samples.class_names)
+    else:
+        model = with_fitted_head(repaired, HeadSettings().fit(evidence, scores, repaired.project), evidence)
     # Concepts that the old model learnt by heart would give the class away. An imitation is tested on no true class.
     is_memorised = trained_on_truth(old, evidence).all(axis=1) if old and not imitates else np.zeros(len(samples), bool)
     hits, tested = _held_out_hits(model, scores, samples, ~np.asarray(is_memorised), seed)

@@ -1,6 +1,7 @@
 """The classifier without a bottleneck: a dense multinomial regression on the activations themselves."""
 
 import warnings
+from collections.abc import Sequence
 
 import numpy as np
 from scipy.special import log_softmax
@@ -11,7 +12,9 @@ from cbm_audit.core.folds import FOLDS, fold_numbers
 from cbm_audit.core.groups import Groups
 from cbm_audit.core.seeds import generator
 from cbm_audit.solvers.basis import spread_of
+from cbm_audit.solvers.elastic_net import fit_elastic_net
 from cbm_audit.solvers.linear import Linear
+from cbm_audit.solvers.streamed import Block
 
 _PENALTIES = 10.0 ** np.arange(0, -6.1, -0.5)
 _NEVER = -1e4  # the logit of a class that no training row has
@@ -25,10 +28,13 @@ def _layer(fitted: LogisticRegression, class_count: int) -> Linear:
     return layer
 
 
-def fit_dense(values: np.ndarray, codes: np.ndarray, class_count: int, groups: Groups = None) -> Linear:
+def fit_dense(
+    values: np.ndarray, codes: np.ndarray, class_count: int, groups: Groups = None, further: Sequence[Block] = ()
+) -> Linear:
     """Minimise mean cross-entropy + penalty / 2 |W|^2 on (n, d) standardised values.
 
     The penalty falls for as long as that lowers the cross-entropy on a fifth of the groups, which are left out for it.
+    `further` reads the values and classes of any rows that aren't in memory.
     """
     mean, spread = values.mean(axis=0, dtype=float), spread_of(values)
     scaled = (values - mean.astype(np.float32)).astype(np.float32, copy=False)
@@ -45,5 +51,7 @@ def fit_dense(values: np.ndarray, codes: np.ndarray, class_count: int, groups: G
                 if (loss := -np.take_along_axis(chances, codes[validates, None], axis=1).mean()) >= lowest:
                     break
                 best, lowest = penalty, loss
+        if further:
+            return fit_elastic_net(values, codes, class_count, lam=best, l1_ratio=0, further=further)
         layer = _layer(LogisticRegression(C=1 / (best * len(scaled)), max_iter=500).fit(scaled, codes), class_count)
     return Linear(layer.weights / spread, layer.bias - layer.weights @ (mean / spread))

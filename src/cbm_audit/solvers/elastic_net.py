@@ -5,20 +5,28 @@
 Accelerated proximal gradient (Beck and Teboulle, 2009) with adaptive steps and restarts. It stops when no
 coefficient violates its optimality condition by more than `tolerance`. Large problems start from a few epochs of
 minibatch steps, which get near the optimum much sooner but never reach it.
+
+Rows that don't fit in memory enter through their gradient, a pass at a time, as in DANE (Shamir et al., 2014).
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from copy import copy
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 from scipy.special import logsumexp
 
+from cbm_audit.core.parallel import sum_all
 from cbm_audit.core.seeds import generator
 from cbm_audit.solvers.basis import spread_of
 from cbm_audit.solvers.linear import Linear
+from cbm_audit.solvers.streamed import Block, Sums
 
 TOLERANCE = 1e-5
 MAX_STEPS = 20_000
+_PASSES = 20
+_LEAST_DAMPING = 1e-4
 _WARM_ROWS, _WARM_EPOCHS, _WARM_BATCHES, _WARM_MOMENTUM = 5000, 8, 10, 0.9
 
 
@@ -46,31 +54,42 @@ class HeadProblem:
 
     def __init__(self, scores: np.ndarray, codes: np.ndarray, class_count: int, l1_ratio: float) -> None:
         self.mean, self.spread = scores.mean(axis=0, dtype=np.float64), spread_of(scores)
-        self.design = np.ones((len(scores), scores.shape[1] + 1), dtype=np.float32)
-        self.design[:, :-1] = (scores - self.mean) / self.spread
+        self.design = self._design_of(scores)
         self.codes, self.l1_ratio = codes, l1_ratio
         self.start = np.zeros((class_count, self.design.shape[1]), dtype=np.float32)
         self.start[:, -1] = np.log(np.bincount(codes, minlength=class_count) / len(codes) + 1e-12)
+        self.tilt, self.damping = np.zeros_like(self.start), 0.0  # these add <tilt, W> + damping / 2 |W|^2 to the loss
+
+    def _design_of(self, scores: np.ndarray) -> np.ndarray:
+        design = np.ones((len(scores), scores.shape[1] + 1), dtype=np.float32)
+        design[:, :-1] = (scores - self.mean) / self.spread
+        return design
 
     def _logits(self, coefficients: np.ndarray) -> np.ndarray:
         return coefficients @ self.design.T
 
     def _gradient(self, logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return _loss_gradient(logits, self.design, self.codes)
+        gradient, probabilities = _loss_gradient(logits, self.design, self.codes)
+        return gradient + self.tilt, probabilities
 
     def _penalties(self, lam: float) -> tuple[np.ndarray, np.ndarray]:
         penalised = np.append(np.ones(self.design.shape[1] - 1), 0).astype(np.float32)
-        return float(lam * self.l1_ratio) * penalised, float(lam * (1 - self.l1_ratio)) * penalised
+        return float(lam * self.l1_ratio) * penalised, float(lam * (1 - self.l1_ratio)) * penalised + self.damping
 
-    def violation(self, coefficients: np.ndarray, logits: np.ndarray, lam: float) -> float:
+    def violation(self, coefficients: np.ndarray, gradient: np.ndarray, lam: float) -> float:
         l1, l2 = self._penalties(lam)
-        slope = self._gradient(logits)[0] + l2 * coefficients
+        slope = gradient + l2 * coefficients
         return float(np.where(coefficients == 0, np.abs(slope) - l1, np.abs(slope + l1 * np.sign(coefficients))).max())
 
+    def _penalty(self, coefficients: np.ndarray, lam: float) -> float:
+        l1, l2 = self._penalties(lam)
+        return float((l1 * np.abs(coefficients) + l2 / 2 * coefficients**2).sum())
+
     def _objective(self, coefficients: np.ndarray, lam: float) -> float:
-        (l1, l2), logits = self._penalties(lam), self._logits(coefficients)
-        loss = (logsumexp(logits, axis=0) - logits[self.codes, np.arange(len(self.codes))]).mean()
-        return float(loss + (l1 * np.abs(coefficients) + l2 / 2 * coefficients**2).sum())
+        return _loss(self._logits(coefficients), self.codes) + self._penalty(coefficients, lam)
+
+    def _gradient_at(self, coefficients: np.ndarray) -> np.ndarray:
+        return self._gradient(self._logits(coefficients))[0]
 
     def warm_start(self, lam: float) -> np.ndarray:
         """Proximal steps with momentum on minibatches. If they don't beat one full step, that is used instead."""
@@ -117,17 +136,60 @@ class HeadProblem:
     def solve(self, lam: float, start: np.ndarray, tolerance: float) -> tuple[np.ndarray, bool]:
         coefficients = start
         for count, (coefficients, _) in enumerate(self.steps(lam, start), 1):
-            if count % 15 == 0 and self.violation(coefficients, self._logits(coefficients), lam) <= tolerance:
+            if count % 15 == 0 and self.violation(coefficients, self._gradient_at(coefficients), lam) <= tolerance:
                 return coefficients, True
         return coefficients, False
 
+    def _block_sums(self, coefficients: np.ndarray, block: Block) -> Sums:
+        scores, codes = block()
+        return _sums(coefficients, self._design_of(scores), codes)
+
+    def _of_all_rows(self, coefficients: np.ndarray, lam: float, further: Sequence[Block]) -> tuple[float, np.ndarray]:
+        """Take one pass, and return the objective and the loss's gradient."""
+        own = partial(_sums, coefficients, self.design, self.codes)
+        count, loss, gradient = sum_all([own, *(partial(self._block_sums, coefficients, block) for block in further)])
+        return float(loss / count) + self._penalty(coefficients, lam), (gradient / count).astype(np.float32)
+
+    def solve_with(
+        self, further: Sequence[Block], lam: float, start: np.ndarray, tolerance: float
+    ) -> tuple[np.ndarray, bool]:
+        """Solve for the rows in memory and the further ones together.
+
+        Each step solves the problem in memory, tilted so that its gradient is that of all rows. It is damped, and
+        more so after a step that didn't help, since the rows in memory only estimate the curvature.
+        """
+        best, (lowest, gradient) = start, self._of_all_rows(start, lam, further)
+        tilted, damping = copy(self), _LEAST_DAMPING
+        for _ in range(_PASSES):
+            if (violation := self.violation(best, gradient, lam)) <= tolerance:
+                break
+            tilted.tilt, tilted.damping = gradient - self._gradient_at(best) - damping * best, damping
+            tried, _ = tilted.solve(lam, best, violation / 10)
+            objective, its_gradient = self._of_all_rows(tried, lam, further)
+            if objective < lowest:
+                best, lowest, gradient = tried, objective, its_gradient
+                damping = max(damping / 2, _LEAST_DAMPING)
+            else:
+                damping *= 8
+        return best, self.violation(best, gradient, lam) <= tolerance
+
     def largest_useful_lam(self) -> float:
         """Above this, every weight is 0."""
-        return float(np.abs(self._gradient(self._logits(self.start))[0][:, :-1]).max() / max(self.l1_ratio, 1e-3))
+        return float(np.abs(self._gradient_at(self.start)[:, :-1]).max() / max(self.l1_ratio, 1e-3))
 
     def head(self, coefficients: np.ndarray, lam: float, converged: bool) -> Head:
         weights = coefficients[:, :-1] / self.spread
         return Head(weights, coefficients[:, -1] - weights @ self.mean, lam, converged)
+
+
+def _loss(logits: np.ndarray, codes: np.ndarray) -> float:
+    return float((logsumexp(logits, axis=0) - logits[codes, np.arange(len(codes))]).mean(dtype=np.float64))
+
+
+def _sums(coefficients: np.ndarray, design: np.ndarray, codes: np.ndarray) -> Sums:
+    """The number of rows, and the sums over them of the cross-entropy and its gradient."""
+    logits, count = coefficients @ design.T, np.float64(len(codes))
+    return np.array(count), np.array(count * _loss(logits, codes)), count * _loss_gradient(logits, design, codes)[0]
 
 
 def _loss_gradient(logits: np.ndarray, design: np.ndarray, codes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -165,11 +227,17 @@ def fit_elastic_net(
     l1_ratio: float = 0.99,
     nec: float | None = None,
     tolerance: float = TOLERANCE,
+    further: Sequence[Block] = (),
 ) -> Head:
-    """With `nec`, `lam` is lowered along a warm-started path until the head has about that many weights a class."""
+    """Fit a head to (n, K) scores and (n,) classes, and to the `further` blocks of both that aren't in memory.
+
+    With `nec`, `lam` is lowered along a warm-started path until the head has about that many weights a class.
+    """
     problem = HeadProblem(scores, codes, class_count, l1_ratio)
     lam, start = (lam, problem.warm_start(lam)) if nec is None else _lam_for(problem, nec, tolerance)
     coefficients, converged = problem.solve(lam, start, tolerance)
+    if further:  # passes are expensive, and the last digits of a weight change no prediction
+        coefficients, converged = problem.solve_with(further, lam, coefficients, 10 * tolerance)
     return problem.head(coefficients, lam, converged)
 
 

@@ -140,8 +140,7 @@ def fit_model(
 
     `method` is "pcbm", "lfcbm", "vlgcbm" or "probe". `settings` are the method's and the head's, by their names in a
     study's config, and those of `audit` on how to read tables. With `split`, only training rows are fitted on.
-    Concepts that can't be learnt are dropped, with a warning. Of a large input, the concepts learn from every row,
-    and the head from a uniform sample.
+    Concepts that can't be learnt are dropped, with a warning. Rows that don't fit in memory are streamed.
 
     If the labels are 1 and 0, `.evaluation` has each concept's verdict against them, on the test rows or by
     cross-validation that keeps `groups` whole. The labels may be several raters', as for `audit`, whose majority is
@@ -171,7 +170,5 @@ def fit_model(
         if classes is None:
             return model
         raise InputError("classes: the training rows hold fewer than two classes. Give more, or leave classes out.")
-    head = head_settings.fit(
-        model.concept_scores(samples.activations)[rows], samples.codes[rows], len(samples.class_names)
-    )
-    return with_fitted_head(model, head, samples, rows)
+    head = head_settings.fit(task, model.concept_scores(samples.activations), model.project)
+    return with_fitted_head(model, head, task)

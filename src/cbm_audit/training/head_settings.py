@@ -1,17 +1,18 @@
 """The elastic-net head that every model of a study gets."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from cbm_audit.core.settings import Positive, Section, Share
 from cbm_audit.data.fitted import FittedRows
-from cbm_audit.data.samples import Samples
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.streaming import further_class_blocks, further_class_rows
 from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.solvers.elastic_net import Head, fit_elastic_net
 from cbm_audit.solvers.linear import Linear
-from cbm_audit.training.method import Trained, Trainer
+from cbm_audit.training.method import Trained, Trainer, with_streamed_rows
 
 
 class HeadSettings(Section):
@@ -19,14 +20,29 @@ class HeadSettings(Section):
     l1_ratio: Share = 0.99
     nec: Positive | None = None
 
-    def fit(self, scores: np.ndarray, codes: np.ndarray, classes: int) -> Head:
-        return fit_elastic_net(scores, codes, classes, lam=self.lam, l1_ratio=self.l1_ratio, nec=self.nec)
+    def fit(self, task: Evidence, scores: np.ndarray, project: Callable[[np.ndarray], np.ndarray]) -> Head:
+        """Fit on every training row with a class. `scores` are of those in memory; `project` gives the rest."""
+        samples = task.samples
+        rows = samples.is_train & (samples.codes >= 0)
+        return fit_elastic_net(
+            scores[rows],
+            samples.codes[rows],
+            len(samples.class_names),
+            lam=self.lam,
+            l1_ratio=self.l1_ratio,
+            nec=self.nec,
+            further=further_class_blocks(task, project),
+        )
 
 
-def with_fitted_head(model: ConceptModel, head: Linear, samples: Samples, rows: np.ndarray) -> ConceptModel:
-    """With a head that was fitted on the rows of that (N,) mask, and the record of them."""
-    record = FittedRows.of(samples.activations, np.zeros(len(samples), dtype=bool), rows)
-    return replace(model.with_head(head, samples.class_names), fitted=(*model.fitted, record))
+def with_fitted_head(model: ConceptModel, head: Linear, task: Evidence) -> ConceptModel:
+    """Return the model with a head that was fitted on the task's training rows, and the record of them."""
+    samples = task.samples
+    record = FittedRows.of(
+        samples.activations, np.zeros(len(samples), dtype=bool), samples.is_train & (samples.codes >= 0)
+    )
+    model = replace(model.with_head(head, samples.class_names), fitted=(*model.fitted, record))
+    return with_streamed_rows(model, task, further_class_rows(task), for_head=True)
 
 
 def train_with_head(head: HeadSettings, task: Evidence, train: Trainer) -> tuple[Trained, Head | None]:
@@ -36,7 +52,6 @@ def train_with_head(head: HeadSettings, task: Evidence, train: Trainer) -> tuple
         return trained, None
     if isinstance(trained.model.head, Head):
         return trained, trained.model.head
-    rows, _ = task.samples.classified()
-    scores = trained.model.concept_scores(task.samples.activations)[rows]
-    found = head.fit(scores, task.samples.codes[rows], len(task.samples.class_names))
-    return replace(trained, model=with_fitted_head(trained.model, found, task.samples, rows)), found
+    task.samples.classified()
+    found = head.fit(task, trained.model.concept_scores(task.samples.activations), trained.model.project)
+    return replace(trained, model=with_fitted_head(trained.model, found, task)), found

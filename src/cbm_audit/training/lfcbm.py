@@ -88,5 +88,5 @@ def train_lfcbm(task: Evidence, *, min_top_score: float | None, min_similarity: 
         dropped,
         record_of(task, surrogate.scores, from_labeller=True),
     )
-    trained = replace(trained, model=replace(trained.model, scores_are_standardised=True))
-    return with_streamed_rows(trained, task, every_row)
+    model = replace(trained.model, scores_are_standardised=True)
+    return replace(trained, model=with_streamed_rows(model, task, every_row))

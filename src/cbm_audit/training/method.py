@@ -98,15 +98,18 @@ def record_of(domain: Evidence, labels: np.ndarray, *, from_labeller: bool = Fal
     return FittedRows.of(domain.samples.activations, rows, from_labeller=from_labeller)
 
 
-def with_streamed_rows(trained: Trained, task: Evidence, rows: np.ndarray) -> Trained:
+def with_streamed_rows(
+    model: ConceptModel, task: Evidence, rows: np.ndarray, *, for_head: bool = False
+) -> ConceptModel:
     """Record the rows of the input that a fit streamed. Very many are only said to be missing from the record."""
-    model, population = trained.model, task.population
-    if len(rows) >= ROWS_PER_FEATURE * population.width:
-        model = replace(model, has_unrecorded_fit=True)
-    elif len(rows):
-        record = FittedRows.of(population.activations, np.isin(np.arange(len(population)), rows), from_labeller=True)
-        model = replace(model, fitted=(*model.fitted, record))
-    return replace(trained, model=model)
+    population = task.population
+    if len(rows) >= ROWS_PER_FEATURE * population.width > 0:
+        return replace(model, has_unrecorded_fit=True)
+    if not len(rows):
+        return model
+    seen = np.isin(np.arange(len(population)), rows)
+    record = FittedRows.of(population.activations, seen & (not for_head), seen & for_head, from_labeller=not for_head)
+    return replace(model, fitted=(*model.fitted, record))
 
 
 def require_some(kept: list[str], dropped: dict[str, str], source: str) -> None:

@@ -1,5 +1,6 @@
 """VLG-CBM: a logistic regression for each concept, on a labeller's labels."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Literal
 
@@ -67,4 +68,5 @@ def train_vlgcbm(task: Evidence, *, soft_labels: bool, positive_weight: float, l
     if stream:
         layer = refine_logistic(layer, values, stream, l2=l2, positive_weight=positive_weight).select(kept)
     record = record_of(task, surrogate.scores, from_labeller=True)
-    return with_streamed_rows(linear_model(task, names, layer, np.zeros(len(names)), dropped, record), task, every_row)
+    trained = linear_model(task, names, layer, np.zeros(len(names)), dropped, record)
+    return replace(trained, model=with_streamed_rows(trained.model, task, every_row))

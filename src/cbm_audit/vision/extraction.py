@@ -28,7 +28,7 @@ def encode_chunks(
     The network is moved to the runner's device. `round_weights` rounds it to bfloat16 for good, so take digests first.
     """
     module = network.module.to(runner.device)
-    if round_weights:
+    if round_weights and not runner.uses_openvino:  # which rounds a copy of its own
         hold_in_bfloat16(module)
     rows = (range(chunk.start, chunk.stop) for chunk in chunks)
     yield from run_on_images(runner, module, forward, network.prepare, load, rows)

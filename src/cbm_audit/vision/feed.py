@@ -140,7 +140,8 @@ def run_on_images(
         # It takes tensors of one shape: no image that goes with a text, and none that keeps its own size.
         if isinstance(examples[0], torch.Tensor) and examples[0].shape == examples[1].shape:
             print("Compiling it with OpenVINO.", flush=True)
-            forward = openvino.compiled(module, forward, [example[None] for example in examples], runner.threads)
+            batches = [example[None] for example in examples]
+            forward = openvino.compiled(module, forward, batches, runner.threads, runner.precision)
             runner = replace(runner, thread_safe=True)
     if (steps := usual_steps(prepare)) is None:
         return runner.run(forward, lambda row: prepare(load(row)), chunks)

@@ -1,4 +1,4 @@
-"""A network compiled by OpenVINO, which is faster than torch in float32 on a CPU and gives the same output."""
+"""A network compiled by OpenVINO, which is faster than torch on a CPU and gives the same output up to rounding."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from cbm_audit.core.errors import InputError, first_line
 from cbm_audit.vision.deferred import torch
 
 _ROUNDING = 1e-3  # relative to the output's norm
+_HINTS = {"float32": "f32", "bfloat16": "bf16"}
 _FIX = "Set runtime.engine to 'torch'."
 
 
@@ -39,14 +40,15 @@ def compiled(
     forward: Callable[[torch.Tensor], torch.Tensor],
     examples: list[torch.Tensor],
     threads: int,
+    precision: str = "float32",
 ) -> Callable[[torch.Tensor], torch.Tensor]:
     """Compile `forward` for batches of one image, so that `threads` threads may call it at once.
 
     It is traced on the first example. A trace can't follow a branch on the input, so the last one checks it.
+    That check is in float32 whatever the `precision`, since the rounding of bfloat16 could hide a wrong trace.
     """
     openvino = _import_openvino()
     settings = {
-        "INFERENCE_PRECISION_HINT": "f32",
         "NUM_STREAMS": threads,
         "INFERENCE_NUM_THREADS": threads,
         "ENABLE_CPU_PINNING": False,  # other jobs share the machine
@@ -55,18 +57,22 @@ def compiled(
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
             traced = torch.jit.trace(_traceable(module, forward), examples[0], check_trace=False)
             converted = openvino.convert_model(traced, example_input=examples[0], input=list(examples[0].shape))
-        model = openvino.compile_model(converted, "CPU", settings)
+        models = {
+            name: openvino.compile_model(converted, "CPU", settings | {"INFERENCE_PRECISION_HINT": _HINTS[name]})
+            for name in {"float32", precision}
+        }
     except Exception as error:
         raise InputError(f"OpenVINO can't compile this network ({first_line(error)}). {_FIX}") from error
-    own = threading.local()
+    with torch.no_grad():
+        expected = forward(examples[-1])
+    found = torch.from_numpy(models["float32"](examples[-1].numpy())[0])
+    if not (found - expected).norm() <= _ROUNDING * expected.norm():
+        raise InputError(f"OpenVINO doesn't give this network's own output on a test image. {_FIX}")
+    model, own = models[precision], threading.local()
 
     def run(batch: torch.Tensor) -> torch.Tensor:
         if not hasattr(own, "request"):
             own.request = model.create_infer_request()
         return torch.from_numpy(own.request.infer(batch.numpy())[0])
 
-    with torch.no_grad():
-        expected = forward(examples[-1])
-    if not (run(examples[-1]) - expected).norm() <= _ROUNDING * expected.norm():
-        raise InputError(f"OpenVINO doesn't give this network's own output on a test image. {_FIX}")
     return run

@@ -124,7 +124,7 @@ class Runner:
 
     @property
     def uses_openvino(self) -> bool:
-        return (self.engine, self.device.type, self.precision) == ("openvino", "cpu", "float32")
+        return (self.engine, self.device.type) == ("openvino", "cpu") and self.precision in ("float32", "bfloat16")
 
     def autocast(self) -> AbstractContextManager[Any]:
         mixed = self.precision != "float32"

@@ -5,7 +5,6 @@ import numpy as np
 from cbm_audit.auditing.case import ACTIVATIONS, CLASSES, SCORES, Case, Check, CheckResult, Skipped
 from cbm_audit.auditing.checks.class_accuracy import FITTED, decisions, of_heads
 from cbm_audit.auditing.held_out_heads import HeldOutHead, fitting_splits
-from cbm_audit.core.groups import groups_of
 from cbm_audit.solvers.dense import fit_dense
 from cbm_audit.stats.agreement import with_interval
 
@@ -19,7 +18,7 @@ def _run(case: Case) -> CheckResult[None]:
         raise Skipped("needs a smaller input; `build` and a study's `random_baseline` measure it at any size")
     heads = []
     for train, test in splits:
-        head = fit_dense(samples.read(train), samples.codes[train], count, groups_of(samples.groups, train))
+        head = fit_dense(*samples.class_problem(train))
         heads.append(HeldOutHead(head, test, head(samples.read(test)), samples.codes[test]))
     found = of_heads(case, heads, np.arange(count), FITTED)
     if not (is_shared := np.isin(found.rows, judged.rows)).any():

@@ -62,6 +62,15 @@ class Study(Section):
         chosen = experiment.backbone if isinstance(experiment, OnActivations) else None
         return chosen or next(iter(self.backbones), ARRAYS)
 
+    def read_together(self) -> dict[str, str]:
+        """Map each backbone that needs no pass of its own to the one that reads its layer among several."""
+        return {
+            name: other
+            for name, backbone in self.backbones.items()
+            for other, whole in self.backbones.items()
+            if backbone.is_part_of(whole)
+        }
+
     def concept_source(self, name: str) -> ConceptSource:
         return ConceptSource(dataset=self.task) if name == TASK_CONCEPTS else self.concepts[name]
 

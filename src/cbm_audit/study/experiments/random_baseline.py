@@ -1,6 +1,6 @@
 """Figs. 4 and 8: heads on random directions, and how much of the activations those keep."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import product
@@ -14,23 +14,21 @@ from matplotlib.figure import Figure
 from matplotlib.ticker import FuncFormatter
 from pydantic import Field
 
-from cbm_audit.core.groups import groups_of
 from cbm_audit.core.parallel import map_rows, parallel_map
 from cbm_audit.core.seeds import generator
 from cbm_audit.core.settings import Count, Distinct
 from cbm_audit.evidence.evidence import Evidence
+from cbm_audit.evidence.streaming import further_class_blocks
 from cbm_audit.report.figure_parts import model_labels
 from cbm_audit.report.style import BLUE, GREY, ORANGE, tick_labels
 from cbm_audit.solvers.concept_vectors import random_directions
 from cbm_audit.solvers.dense import fit_dense
-from cbm_audit.solvers.elastic_net import Head
 from cbm_audit.stats import reconstruction
 from cbm_audit.stats.classes import accuracy
 from cbm_audit.study.experiments.experiment import Needs, OnModels, Saved, Tables
 from cbm_audit.study.experiments.faithfulness import head_accuracy
 from cbm_audit.study.experiments.study_data import MODEL_COLUMNS, StudyData, labelled
-
-FitHead = Callable[[np.ndarray, np.ndarray, int], Head]
+from cbm_audit.training.head_settings import HeadSettings
 
 
 class RandomBaseline(OnModels):
@@ -57,7 +55,7 @@ class RandomBaseline(OnModels):
         data.task.samples.classified()
 
     def run(self, data: StudyData, folder: Path) -> Tables:
-        table = random_baseline(data.task, self.sizes, data.scope.seeds, data.head.fit)
+        table = random_baseline(data.task, self.sizes, data.scope.seeds, data.head)
         models = [data.model(*case) for case in data.cases]
         accuracies = parallel_map(partial(head_accuracy, task=data.task), models)
         points = [{"k": len(m.concept_names), "acc_head": a} for m, a in zip(models, accuracies, strict=True)]
@@ -78,21 +76,18 @@ class RandomBaseline(OnModels):
         return _figure(saved.table("random_baseline"), saved.table("model_accuracy"))
 
 
-def random_baseline(task: Evidence, sizes: list[int], seeds: list[int], fit_head: FitHead) -> pd.DataFrame:
+def random_baseline(task: Evidence, sizes: list[int], seeds: list[int], head_settings: HeadSettings) -> pd.DataFrame:
     (train, test), values = task.samples.classified(), task.samples.activations.values
     moments = reconstruction.Moments.of(values, train), reconstruction.Moments.of(values, test)
     span = reconstruction.subspace(moments[0])
-    samples, rows = task.samples, np.flatnonzero(train)
-    baseline = fit_dense(
-        samples.read(rows), samples.codes[rows], len(samples.class_names), groups_of(samples.groups, rows)
-    )
+    baseline = fit_dense(*task.samples.class_problem(np.flatnonzero(train)), further_class_blocks(task))
     baseline_accuracy = accuracy(map_rows(baseline, values)[test], task.samples.codes[test])
 
     def measure(case: tuple[int, int]) -> dict[str, object]:
         size, seed = case
         projection = random_directions(size, values.shape[1], generator("random directions", seed))
         scores, directions = map_rows(projection, values), projection.weights
-        head = fit_head(scores[train], task.samples.codes[train], len(task.samples.class_names))
+        head = head_settings.fit(task, scores, projection)
         decoder = reconstruction.least_squares_decoder(directions, moments[0])
         exact = reconstruction.constructive_decoder(directions, span)
         print(f"Fitted a head on {size} of up to {max(sizes)} random directions, for seed {seed}.", flush=True)

@@ -23,7 +23,7 @@ class Runtime(Section):
     """How the work is done. Changing these recomputes nothing."""
 
     device: Literal["auto", "cpu", "cuda", "mps"] = "auto"
-    engine: Literal["torch", "openvino"] = "torch"  # for float32 on a CPU
+    engine: Literal["torch", "openvino"] = "torch"  # for a CPU
     batch_size: Count = 16
     shards: Count = 1
     chunk_rows: Count | None = None

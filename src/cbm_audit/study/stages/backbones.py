@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -29,6 +30,7 @@ from cbm_audit.vision.runtime import loading, running
 
 # Training amplifies rounding, and rounding depends on how sums are split over threads.
 _TRAINING_THREADS = 2
+_CHUNK_ROWS = 256
 _WEIGHTS = "weights.safetensors"
 
 
@@ -101,12 +103,26 @@ def extract(
         feature_space = digest_of([file_digest(Path(str(weights), _WEIGHTS)), backbone.layer, backbone.pooling])
     store.fill(
         pictures.ids,
-        runtime.chunk_rows or 256,
+        runtime.chunk_rows or _CHUNK_ROWS,
         compute,
         arithmetic.recheck(code),
         space=feature_space,
         **arithmetic.details,
     )
+
+
+def take_layer(backbone: AnyBackbone, layers: str, together: Path, space: Path, store: StoreTarget) -> None:
+    """Copy the columns of the backbone's layer from `together`, the activations of all those `layers`."""
+    source = open_store(together)
+
+    def compute(todo: list[slice]) -> Iterator[np.ndarray]:
+        depths = replace(checked_encoder(backbone, None, space), layer=layers).depths
+        position = [depth.layer for depth in depths].index(backbone.layer)
+        start = sum(depth.width() for depth in depths[:position])
+        columns = slice(start, start + depths[position].width())
+        return (source.values[rows][:, columns] for rows in todo)
+
+    store.fill(source.ids, _CHUNK_ROWS, compute, **source.details | {"space": space.read_text()})
 
 
 def embed_text(backbone: AnyBackbone, model: TextPcbm, space: Path, concepts: Path, store: StoreTarget) -> None:

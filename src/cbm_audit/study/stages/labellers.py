@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from contextlib import AbstractContextManager
 from pathlib import Path
 
 import numpy as np
@@ -18,7 +19,7 @@ from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.feed import run_on_images
 from cbm_audit.vision.labellers.embeddings import try_out
 from cbm_audit.vision.labellers.labeller import Labeller
-from cbm_audit.vision.runtime import weights_digest
+from cbm_audit.vision.runtime import Runner, weights_digest
 
 
 def check_labeller(labeller: NetworkLabeller, concepts: Path, out: Path) -> None:
@@ -35,6 +36,15 @@ def _sample(images: Path, folder: Path | None, count: int | None) -> Images:
     return pictures.select(sample_by_id(pictures.ids, count, "labelled"))
 
 
+def _running(
+    arithmetic: Arithmetic, runtime: Runtime, threads: int, thread_safe: bool
+) -> AbstractContextManager[Runner]:
+    """In bfloat16, OpenVINO would also round the scoring, which a labeller keeps in float32."""
+    if arithmetic.precision != "float32":
+        runtime = runtime.model_copy(update={"engine": "torch"})
+    return arithmetic.running(runtime, threads, thread_safe)
+
+
 def embed_images(
     labeller: NetworkLabeller, folder: Path | None, runtime: Runtime, images: Path, store: StoreTarget, threads: int
 ) -> None:
@@ -42,7 +52,7 @@ def embed_images(
 
     def compute(todo: list[slice]) -> Iterator[np.ndarray]:
         network: Labeller = labeller.load()
-        with arithmetic.running(runtime, threads, labeller.thread_safe) as runner:
+        with _running(arithmetic, runtime, threads, labeller.thread_safe) as runner:
             arithmetic.round_weights(network.module.to(runner.device))
             yield from run_on_images(
                 runner, network.module, network.embed, network.prepare, pictures.load, row_ranges(todo)
@@ -78,7 +88,7 @@ def label(
                 f"The weights of the labeller {weights.stem} differ from those checked earlier. If that is meant, "
                 "delete its stores and run again with `--forcerun check_labeller`."
             )
-        with arithmetic.running(runtime, threads, labeller.thread_safe and isinstance(source, Images)) as runner:
+        with _running(arithmetic, runtime, threads, labeller.thread_safe and isinstance(source, Images)) as runner:
             network.module.to(runner.device)
             with torch.inference_mode():
                 score = network.scorer(labeller.prompts_for(names, weights.stem))

@@ -6,7 +6,7 @@ from typing import Literal
 
 from cbm_audit.core.settings import Precision
 from cbm_audit.vision.corrections import Correctable
-from cbm_audit.vision.encoders import Network
+from cbm_audit.vision.encoders import AND, Network
 
 # The user's file that defines a network; None if it is installed elsewhere, where edits aren't watched.
 Code = Literal["built in"] | Path | None
@@ -19,6 +19,11 @@ class Backbone(Correctable):
 
     def code(self) -> Code:
         return "built in"
+
+    def is_part_of(self, other: "Backbone") -> bool:
+        """Whether the other backbone reads this one's layer among several, so that its pass serves both."""
+        layers = other.layer.split(AND)
+        return len(layers) > 1 and self.layer in layers and self.without("layer") == other.without("layer")
 
     def embeds_text(self) -> bool:
         """Whether text can be embedded in the space of its activations."""

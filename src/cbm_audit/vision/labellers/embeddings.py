@@ -35,9 +35,6 @@ class OpenClipSettings(OpenClipWeights, _SimilaritySettings):
     def load(self) -> EmbeddingLabeller:
         return EmbeddingLabeller(self.network(), self.similarity)
 
-    def can_read(self, backbone: Backbone) -> bool:
-        return False  # another input would make the stores of release 0.1.0 stale
-
 
 class TransformersSettings(TransformersWeights, _SimilaritySettings):
     thread_safe: ClassVar = True
