@@ -1,3 +1,5 @@
+import os
+
 import pytest
 from support.browser import BROWSER
 
@@ -9,7 +11,10 @@ def browser():
     from playwright.sync_api import sync_playwright
 
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=BROWSER).new_context()
+        if firefox := os.environ.get("FIREFOX"):  # the path of its program, to run these tests in it instead
+            yield playwright.firefox.launch(channel="moz-firefox", executable_path=firefox).new_context()
+        else:
+            yield playwright.chromium.launch(executable_path=BROWSER).new_context()
 
 
 @pytest.fixture

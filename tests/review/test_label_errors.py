@@ -105,7 +105,7 @@ def test_raters_have_a_vote_each_and_corrections_are_kept_as_history(tmp_path):
         review.answer(right.assign(rater=" "))
     table = review.report().concepts
     assert (table["n_raters"].tolist(), table["kappa"].fillna(-1).tolist()) == ([2, 1], [1, -1])
-    raters, answers, times = zip(*AnswerFile(tmp_path).history(1), strict=True)
+    _, raters, answers, times = zip(*(e for e in AnswerFile(tmp_path).history() if e.draw == 1), strict=True)
     assert (raters, answers[1], answers[2]) == (("Ann", "Bob", "Bob"), "unsure", answers[0])
     assert abs(pd.Timestamp(times[0]) - pd.Timestamp.now("UTC")) < pd.Timedelta(hours=1)
 

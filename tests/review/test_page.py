@@ -1,13 +1,16 @@
 """The review page, served on loopback, and driven in a real browser."""
 
+import random
 import re
 import subprocess
 import sys
 import threading
+import time
 from pathlib import Path
 
 import pandas as pd
 import pytest
+from flask import request
 from playwright.sync_api import expect
 from support.reviews import answered, finish, scored_images, serving
 from typer.testing import CliRunner
@@ -20,7 +23,7 @@ from cbm_audit.storage.review_file import AnswerFile
 
 NAMES = ["<b>x</b>", "a loud cry"]
 COMMAND = ["review", "--images", "images", "--scores", "scores.csv", "--out", "review"]
-expect.set_options(timeout=60_000)
+expect.set_options(timeout=15_000)
 
 
 @pytest.fixture
@@ -37,6 +40,11 @@ def session():
 def app_for(rater="Ann"):
     review = session()
     return create_app(review._asking, review._files_of_frame(Path("images")), Results(review, Path("review")), rater)
+
+
+def slowed(app, seconds):
+    app.before_request(lambda: time.sleep(seconds()) if request.path == "/answers" else None)
+    return app
 
 
 @pytest.fixture
@@ -80,25 +88,144 @@ def test_only_the_token_opens_it_and_only_drawn_images_are_served(truth):
         assert client.get(path).status_code == 403
     for path in ("/image/25", "/large/25", "/image/secret1.png", "/review.sqlite"):
         assert client.get(path + token).status_code == 404
-    answer = {"draw": 1, "answer": "present", "seen": None}
-    assert client.post("/answers", json={"answers": [answer]}).status_code == 403
-    assert client.post(f"/answers{token}", json={"answers": [answer | {"answer": "maybe"}]}).status_code == 400
+    change = {"draw": 1, "answer": "present", "seen": None}
+    assert client.post("/answers", json={"concept": 0, "changes": [change]}).status_code == 403
+    for concept, wrong in ((0, {"answer": "maybe"}), (0, {"draw": 25}), (1, {})):
+        assert (
+            client.post(f"/answers{token}", json={"concept": concept, "changes": [change | wrong]}).status_code == 400
+        )
 
 
-def test_a_stale_tab_overwrites_nothing_and_another_rater_has_a_vote_of_their_own(tab, address):
+def test_with_slow_saves_each_key_lands_on_the_image_that_was_shown(tab, truth):
+    with serving(slowed(app_for(), lambda: 1)) as address:
+        page = press(tab(address), "Enter")
+        for key in "pauc":
+            page.keyboard.press(key)
+        expected = ["present", "unsure"] + [None] * 22
+        assert (shown(page), saved()) == (expected, [None] * 24)
+        expect(page.locator(".tile.saving")).to_have_count(2)
+        page.evaluate("queue")
+    assert saved() == shown(page) == expected
+
+
+def test_a_stale_tab_overwrites_nothing_and_its_next_key_stays_on_its_image(tab, address):
     stale, second = press(tab(address), "Enter"), press(tab(address), "Enter")
     assert stale.locator("#name").text_content() == "<b>x</b>"
-    press(second, *"ppppppa")
-    press(stale, "r", "u")
-    assert saved() == shown(stale) == ["present"] * 6 + ["absent"] + [None] * 17
+    press(second, "p", "ArrowRight", "p")
+    stale.bring_to_front()
+    press(stale, "a", "c")
+    assert saved() == shown(stale) == ["present", "unsure", "present"] + [None] * 21
     expect(stale.locator("#problem")).to_contain_text("another tab")
+    expect(stale.locator(".tile").first).to_contain_text("not saved")
+    press(stale, "u", "u")
+    assert saved()[:3] == ["present", None, "present"]
 
-    with serving(app_for("Bob")) as other:
-        page = press(tab(other), "Enter")
-        assert shown(page) == [None] * 24
-        expect(page.locator(".tile").first).to_contain_text("Answered by Ann")
-        press(page, "r")
-    assert (saved()[:7], saved("Bob")) == (["present"] * 6 + ["absent"], ["absent"] * 24)
+
+def joined(page, name):
+    page.locator("#newcomer").fill(name)
+    page.keyboard.press("Enter")
+    return page
+
+
+def test_two_raters_judge_at_once_and_neither_sees_or_changes_the_others_answers(tab, address):
+    ann, bob = press(tab(address), "Enter", *"ppc"), joined(tab(address), "ANN")
+    expect(bob.locator("#taken")).to_contain_text("Ann has given answers")
+    expect(joined(bob, "Bob").locator("#begin")).to_contain_text("Start as Bob")
+    expect(bob.locator("#so-far")).to_be_hidden()
+    assert shown(press(bob, "Enter")) == [None] * 24
+    assert "Ann" not in bob.locator("body").inner_text()
+    assert bob.evaluate("fetch(address('report.html')).then(reply => reply.status)") == 403
+    for page, key in ((bob, "a"), (ann, "p"), (bob, "c"), (ann, "u"), (bob, "r")):
+        page.bring_to_front()
+        press(page, key)
+    assert saved() == shown(ann) == ["present", "present", "unsure"] + [None] * 21
+    assert saved("Bob") == shown(bob) == ["absent", "unsure"] + ["absent"] * 22
+    table = bob.evaluate("fetch(address('review-answers.csv')).then(reply => reply.text())")
+    assert (table.count("Bob"), table.count("Ann")) == (24, 0)
+    assert shown(press(tab(f"{address}&rater=bOB"), "Enter", "[")) == shown(bob)
+
+
+def test_a_second_rater_is_asked_everything_and_is_shown_no_verdict_before(truth):
+    finish(session(), truth)
+    app = app_for("unnamed")
+    first, second = (
+        app.test_client().post(f"/show?token={app.config['TOKEN']}{rater}", json={}).json
+        for rater in ("", "&rater=Bob")
+    )
+    assert (first["grid"], second["grid"]["view"], second["saved"]) == (None, 0, {})
+    assert [concept["verdict"] for concept in first["standing"]["concepts"]] == ["faithful", "unfaithful"]
+    assert [(concept["verdict"], concept["reason"]) for concept in second["standing"]["concepts"]] == [(None, None)] * 2
+
+
+def test_a_correction_reaches_every_showing_and_an_undo_restores_each(tab, address):
+    page = press(tab(address), "Enter", "r", "Enter")
+    draws = AnswerFile(Path("review")).draws()[0]
+    again = next(place for place, draw in enumerate(draws) if draw.purpose == "repeat")
+    first = [draw.image for draw in draws].index(draws[again].image)
+    for answer, expected in (("present", ["absent", "present"]), ("unsure", ["unsure", "unsure"])):
+        click(page, f".tile[data-draw='{draws[again].number}'] button[value={answer}]")
+        assert [saved()[first], saved()[again]] == expected
+    press(page, "u")
+    assert [saved()[first], saved()[again]] == ["absent", "present"]
+
+
+def test_an_image_that_fails_to_load_blocks_nothing_and_is_never_answered(tab, truth):
+    app, failing = app_for(), {"/image/1", "/image/2"}
+    app.before_request(lambda: ("", 500) if request.path in failing else None)
+    with serving(app) as address:
+        page = press(tab(address), "Enter", "r")
+        expect(page.locator(".tile").first).to_contain_text("hasn't loaded")
+        failing.remove("/image/2")
+        page.locator(".retry").nth(1).click()
+        expect(page.locator("#count")).to_have_text("1 of 24 left")
+        press(page, "p", "Enter")
+        expect(page.locator("#view")).to_have_value("1")
+    assert saved()[:24] == [None, "present"] + ["absent"] * 22
+
+
+def test_random_keys_and_clicks_leave_the_file_as_the_page_showed_it(tab, truth):
+    rng, delays, last_shown = random.Random(0), random.Random(0), {}
+    keys = [*"pppaaaccuuuzr[]", "ArrowLeft", "ArrowRight", "ArrowDown", "ArrowUp", "Escape", "Enter", "Enter"]
+    look = """() => [document.querySelector('.tile.current')?.dataset.draw, Object.fromEntries(
+        [...document.querySelectorAll('.tile')].map(tile => [tile.dataset.draw, tile.dataset.answer ?? null]))]"""
+    with serving(slowed(app_for(), lambda: delays.random() / 20)) as address:
+        page = press(tab(address, 1366, 1400), "Enter")
+        for step in range(160):
+            if step % 40 == 39:  # chance alone seldom finishes a grid
+                page.evaluate("queue")
+                last_shown |= press(page, "Escape", "r").evaluate(look)[1]
+                press(page, "Enter")
+            cursor, before = page.evaluate(look)
+            if (key := rng.choice([*keys, *[None] * 4])) is None:
+                page.mouse.click(rng.uniform(270, 1350), rng.uniform(110, 1250))
+            else:
+                page.keyboard.press(key)
+            after = page.evaluate(look)[1]
+            if key in ("p", "a", "c"):
+                assert {draw for draw in before.keys() & after.keys() if before[draw] != after[draw]} <= {cursor}
+            last_shown |= after
+        page.evaluate("queue")
+        last_shown |= page.evaluate(look)[1]
+        assert page.locator("#problem").text_content() == ""
+    draws = [draw for own in AnswerFile(Path("review")).draws().values() for draw in own]
+    assert sum(bool(draw.answers) for draw in draws) >= 48
+    for draw in draws:  # a correction of another showing also counts
+        showings = [other.number for other in draws if (other.concept, other.image) == (draw.concept, draw.image)]
+        assert draw.answers.get("Ann") in [last_shown.get(str(number)) for number in showings]
+
+
+def test_a_closer_look_goes_to_the_click_and_the_enlarged_view_ends_with_the_grid(tab, address):
+    page = press(tab(address), "Enter", "z")
+    box = page.locator("#lens").bounding_box()
+    page.mouse.click(box["x"] + 0.6 * box["width"], box["y"] + 0.3 * box["height"])
+    centre = page.locator("#lens").evaluate(
+        "l => [(l.scrollLeft + l.clientWidth / 2) / l.scrollWidth, (l.scrollTop + l.clientHeight / 2) / l.scrollHeight]"
+    )
+    assert centre == pytest.approx([0.6, 0.3], abs=0.01)
+    press(page, "Escape", "r", *["ArrowRight"] * 23, "z", "p")
+    expect(page.locator("#large")).to_be_hidden()
+    press(page, "c")
+    assert saved() == ["absent"] * 23 + ["present"]
 
 
 def test_an_image_is_enlarged_without_an_answer_and_an_earlier_grid_is_corrected(tab, address):
@@ -115,7 +242,7 @@ def test_an_image_is_enlarged_without_an_answer_and_an_earlier_grid_is_corrected
     page.locator("#view").select_option("unsure")
     expect(page.locator(".tile")).to_have_count(1)
     page.evaluate("queue")
-    click(page, ".tile button[value=present]")
+    press(page, "p")  # the keys work after the list was used
     click(page, ".tile img")
     expect(page.locator("#history")).to_have_text(re.compile(r"can't tell \(.*\); present \("))
     assert shown(press(page, "Escape", "[", "[")) == ["present"] + ["absent"] * 23
@@ -167,7 +294,7 @@ def test_it_ends_at_the_report_which_follows_a_correction(tab, truth, monkeypatc
     may_write, save = threading.Event(), Results.save
     monkeypatch.setattr(Results, "save", lambda results: may_write.wait(60) and save(results))
     with serving(app_for("unnamed")) as address:
-        page = press(tab(address), "Enter")
+        other, page = press(tab(address), "Enter"), press(tab(address), "Enter")
         expect(page.locator("#writing")).to_be_visible()
         may_write.set()
         expect(page.locator("#report")).to_be_focused()
@@ -176,20 +303,21 @@ def test_it_ends_at_the_report_which_follows_a_correction(tab, truth, monkeypatc
         before = saved("unnamed"), saved("unnamed", 1)
         press(page, "p", "r", "u")
         assert (saved("unnamed"), saved("unnamed", 1)) == before
-        report = page.request.get(page.locator("#report").evaluate("link => link.href"))
-        assert report.text() == Path("review/report.html").read_text()
+        report = page.locator("#report").evaluate("link => fetch(link.href).then(reply => reply.text())")
+        assert report == Path("review/report.html").read_text()
 
         click(page, "#summary button")
         expect(page.locator("#outcome")).to_contain_text("follows the true label")
         page.locator("#view").select_option("present")
         page.evaluate("queue")
-        page.locator(".tile").first.focus()
-        rest = page.locator(".tile").evaluate_all("tiles => tiles.slice(1).map(tile => Number(tile.dataset.draw))")
-        AnswerFile(Path("review")).save_answers({(draw, "unnamed"): "absent" for draw in rest})
+        first, draws = int(page.locator(".tile").first.get_attribute("data-draw")), session()._file.draws()[0]
+        AnswerFile(Path("review")).save_answers({(d.number, "unnamed"): "absent" for d in draws if d.number != first})
         with page.expect_response(re.compile(r"/report\?"), timeout=60_000):
             press(page, "a")
-        assert page.locator("nav .verdict").first.text_content() != "faithful"
+        expect(page.locator("nav .verdict").first).not_to_have_text("faithful")
         assert verdicts()[0] != "faithful"
+        other.bring_to_front()
+        expect(other.locator("#summary .verdict").first).not_to_have_text("faithful")
 
 
 def test_a_damaged_or_removed_image_is_skipped_and_stops_nothing(tab, truth):

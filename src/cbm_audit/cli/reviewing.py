@@ -46,7 +46,7 @@ def review(
     model: options.Model = None,
     rows: options.Rows,
     top: Annotated[int, typer.Option(metavar="N", min=1, help="How many of the most relied-on concepts.")] = 30,
-    rater: Annotated[str | None, options.name_option("Who is judging. Each rater has a vote.")] = None,
+    rater: Annotated[str | None, options.name_option("Who is judging. Others can join from the page.")] = None,
     part: Annotated[
         list[str] | None, options.name_option("Click this part in some images instead, for regions.csv. Repeatable.")
     ] = None,
@@ -62,13 +62,13 @@ def review(
     review-answers.csv when the review is done or you stop it. With --part, it needs only the images.
     """
     from cbm_audit.report import outputs
-    from cbm_audit.review.progress import cost_in_words
     from cbm_audit.review.results import Results, check_folder
     from cbm_audit.review.session import Review, rater_named
     from cbm_audit.storage.database import UNNAMED
 
     try:
         from cbm_audit.review import page, parts, parts_page, server
+        from cbm_audit.review.rater import Rater
     except ModuleNotFoundError as error:
         raise InputError("The review page needs its extra: pip install '.[review]' in cbm-audit's folder.") from error
 
@@ -86,7 +86,8 @@ def review(
     check_folder(out)
     session = Review(out, **given, seed=seed, top=top, images=images, **reading)
     results = Results(session, out)
-    app = page.create_app(session._asking, session._files_of_frame(images), results, name)
-    _serve(app, port, session._notes(), cost_in_words(session._asking.progress()))
+    asking, image_files = session._asking, session._files_of_frame(images)
+    cost = Rater(asking.file.known_as(name), asking, image_files, results).cost()
+    _serve(page.create_app(asking, image_files, results, name), port, session._notes(), cost)
     results.save()
     print(results.in_words())

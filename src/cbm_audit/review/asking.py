@@ -37,21 +37,24 @@ class Asking:
     def progress(self) -> dict[int, Progress]:
         return self.progress_at(self.file.draws(), self.file.invisible())
 
-    def with_open_questions(self, draws: Draws, invisible: set[int]) -> list[int]:
-        """A concept outside the top counts only for questions that it was given as another's rival."""
+    def with_open_questions(self, draws: Draws, invisible: set[int], rater: str | None = None) -> list[int]:
+        """Return the concepts with a question that the rater hasn't answered, or with None that nobody has.
+
+        A concept outside the top counts only for questions that it was given as another's rival.
+        """
         return [
             number
             for number in dict.fromkeys((*self._top, *draws))
             if number not in invisible
-            and any(draw.is_open and (number in self._top or draw.purpose == "rival") for draw in draws.get(number, []))
+            and any(d.waits_for(rater) and (number in self._top or d.purpose == "rival") for d in draws.get(number, []))
         ]
 
-    def open_concepts(self) -> list[int]:
+    def open_concepts(self, rater: str | None = None) -> list[int]:
         """In the order to take them: open questions, then every concept's first pass before any gets more."""
         draws, invisible = self.file.draws(), self.file.invisible()
         progress = self.progress_at(draws, invisible)
         others = sorted((n for n in self._top if progress[n].has_work), key=lambda n: progress[n].asked >= FIRST_PASS)
-        return list(dict.fromkeys((*self.with_open_questions(draws, invisible), *others)))
+        return list(dict.fromkeys((*self.with_open_questions(draws, invisible, rater), *others)))
 
     def draw_rounds(self, numbers: list[int]) -> None:
         """A round for each of those concepts or for its rival, unless it has questions that wait for an answer."""

@@ -144,10 +144,11 @@ def _counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
-def cost_in_words(progress: Mapping[int, Progress]) -> str:
-    if not (count := sum(found.has_work for found in progress.values())):
+def cost_in_words(progress: Mapping[int, Progress], behind: Mapping[int, int]) -> str:
+    """`behind` has, for some concepts, the number of questions that only other raters have answered."""
+    if not (count := sum(found.has_work or number in behind for number, found in progress.items())):
         return "No concept is left to review."
-    judgements = max(round(remaining_cost(progress), -1), 10)
+    judgements = max(round(remaining_cost(progress) + sum(behind.values()), -1), 10)
     minutes = max(round(judgements * _SECONDS_EACH / 60), 1)
     has_answers = any(found.answered >= ROUND for found in progress.values())
     basis = "That comes from the answers so far." if has_answers else "That is a guess, which your answers will refine."

@@ -3,6 +3,8 @@
 from pathlib import Path
 from threading import Lock
 
+import pandas as pd
+
 from cbm_audit.auditing.result import AuditReport
 from cbm_audit.report import outputs
 from cbm_audit.review.session import Review
@@ -40,6 +42,14 @@ class Results:
             self._report = self._review.report()
             self._report.save(self.folder)
             self._saved_at = answers
+
+    def is_outdated(self) -> bool:
+        """Whether the folder has a report that may not follow the latest answers."""
+        return (self.folder / REPORT).exists() and self._saved_at != self._answers()
+
+    def answers_of(self, rater: str) -> pd.DataFrame:
+        answers = self._review.answers()
+        return answers[answers["rater"] == rater]
 
     def verdicts(self) -> dict[int, tuple[str, str]]:
         """Return each concept's verdict and reason in the report, if that is current. It uses the activations too."""

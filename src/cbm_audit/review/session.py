@@ -114,7 +114,9 @@ class Review:
             name = name_key(self._frame.concepts[number].name)
             for draw in draws:
                 asked.setdefault((self._frame.ids[draw.image], name), []).append(draw)
-        raters = map(rater_named, frame["rater"]) if "rater" in frame else [UNNAMED] * len(frame)
+        names = list(map(rater_named, frame["rater"])) if "rater" in frame else [UNNAMED] * len(frame)
+        known = {name_key(name): self._file.known_as(name) for name in reversed(dict.fromkeys(names))}
+        raters = [known[name_key(name)] for name in names]
         answers: dict[tuple[int, str], Answer] = {}
         is_sent_twice = frame.equals(self._last_answers)  # as by a notebook's cell that is run again
         for row_id, concept, present, rater in zip(

@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -36,6 +37,7 @@ from cbm_audit.storage.csv_files import write_csv
 from cbm_audit.storage.outputs import Outputs, first_bytes
 
 _SIDE = 160
+_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _NEW_RATER = "sheet"
 _Z_FOR_80_PERCENT = 0.8416
 _OUTPUTS = Outputs(
@@ -125,6 +127,9 @@ def write_sheet(
         table = pd.concat([table, labelled])
     if RATER in table and RATER not in concepts:
         table.insert(0, RATER, table.pop(RATER).fillna(_NEW_RATER))
+    raters = table[RATER].unique() if RATER in table and RATER not in concepts else []
+    if unwritable := [name for name in (*table.index, *concepts, *raters) if _CONTROL_CHARACTER.search(name)]:
+        raise InputError(f"A workbook can't hold the control character in {some(unwritable, 3)}. Rename it.")
     budget = what_it_detects(table.index.nunique())
     write_csv(table.rename_axis("id").reset_index(), folder / "labels.csv")
     _write_workbook(folder / "labels.xlsx", table, images)

@@ -19,12 +19,16 @@ def unescape(cell: str) -> str:
     return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
 
-def write_csv(table: pd.DataFrame, path: Path) -> None:
-    """Write a table atomically, with undefined values left empty."""
+def csv_text(table: pd.DataFrame) -> str:
+    """Return the table as CSV, with undefined values left empty."""
     safe = table.copy()
     for name in table.select_dtypes(exclude=["number", "bool"]):
         safe[name] = table[name].astype(object).map(escape)
-    write_text(path, safe.rename(columns=escape).to_csv(index=False, lineterminator="\n", float_format="%.8g"))
+    return safe.rename(columns=escape).to_csv(index=False, lineterminator="\n", float_format="%.8g")
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    write_text(path, csv_text(table))
 
 
 def read_own_csv(path: Path, text: tuple[str, ...] = ()) -> pd.DataFrame:

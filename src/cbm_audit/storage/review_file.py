@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from cbm_audit.core.errors import InputError
+from cbm_audit.core.names import name_key
 from cbm_audit.storage.database import UNNAMED, Outdated, now, transaction
 
 FORMAT_VERSION = 2
@@ -93,6 +94,19 @@ class Draw(NamedTuple):
     def is_open(self) -> bool:
         return not self.answers and not self.skipped
 
+    def waits_for(self, rater: str | None) -> bool:
+        """Whether that rater has yet to answer it. With None, any rater's answer will do."""
+        return self.is_open if rater is None else rater not in self.answers and not self.skipped
+
+
+class Entry(NamedTuple):
+    """One answer in a review's history."""
+
+    draw: int
+    rater: str
+    answer: Answer | None  # None took the answer back
+    time: str | None
+
 
 Draws = Mapping[int, list[Draw]]  # by concept, in the order in which they are shown
 
@@ -110,10 +124,18 @@ def _number(value: float | None) -> float:
     return np.nan if value is None else value  # SQLite stores NaN as NULL
 
 
+def _history(database: sqlite3.Connection) -> list[Entry]:
+    """Return every answer in order. Names that differ only in letter case are one rater's, spelt as at first."""
+    entries = database.execute("SELECT draw, rater, answer, time FROM answers ORDER BY entry").fetchall()
+    first: dict[str, str] = {}
+    names = {name: first.setdefault(name_key(name), name) for name in dict.fromkeys(entry[1] for entry in entries)}
+    return [Entry(draw, names[rater], answer, time) for draw, rater, answer, time in entries]
+
+
 def _draws(database: sqlite3.Connection) -> Draws:
     query = "SELECT draw, concept, image, stratum, round, purpose, serves, skipped FROM draws ORDER BY draw"
     draws = {row[0]: Draw._make((*row, {})) for row in database.execute(query)}
-    for number, rater, answer in database.execute("SELECT draw, rater, answer FROM answers ORDER BY entry"):
+    for number, rater, answer, _ in _history(database):
         if answer:
             draws[number].answers[rater] = answer
         else:
@@ -147,11 +169,6 @@ def _add_round(database: sqlite3.Connection, strata: np.ndarray, earlier: list[D
         "UPDATE draws SET chance = ? WHERE concept = ? AND stratum = ? AND purpose = 'new'",
         [(chance, concept, stratum) for stratum, chance in enumerate(chances.tolist())],
     )
-
-
-def _latest(database: sqlite3.Connection, draw: int, rater: str) -> Answer | None:
-    query = "SELECT answer FROM answers WHERE draw = ? AND rater = ? ORDER BY entry DESC"
-    return (database.execute(query, (draw, rater)).fetchone() or [None])[0]
 
 
 class AnswerFile:
@@ -206,11 +223,14 @@ class AnswerFile:
         with self._transaction() as database:
             return _draws(database)
 
-    def history(self, draw: int) -> list[tuple[str, Answer | None, str | None]]:
-        """The rater, answer and time of everything that was said of that draw, the earliest first."""
+    def history(self) -> list[Entry]:
         with self._transaction() as database:
-            query = "SELECT rater, answer, time FROM answers WHERE draw = ? ORDER BY entry"
-            return database.execute(query, (draw,)).fetchall()
+            return _history(database)
+
+    def known_as(self, rater: str) -> str:
+        """Return the rater's name as the answers spell it, or as given if none is theirs."""
+        known = {entry.rater for entry in self.history()}
+        return next((name for name in known if name_key(name) == name_key(rater)), rater)
 
     def image_of(self, draw: int) -> int | None:
         with self._transaction() as database:
@@ -245,9 +265,12 @@ class AnswerFile:
         `seen` is what the sender took each draw's answer to be. If it is another by now, this raises Outdated.
         """
         with self._transaction(writes=True) as database:
+            history = _history(database)
+            keys = {rater: name_key(rater) for rater in {entry.rater for entry in history}}
+            latest = {(entry.draw, keys[entry.rater]): entry.answer for entry in history}
             for (draw, rater), answer in answers.items():
-                latest = _latest(database, draw, rater)
-                if seen is not None and latest != seen[draw]:
+                saved = latest.get((draw, name_key(rater)))
+                if seen is not None and saved != seen[draw]:
                     raise Outdated
-                if latest != answer:
+                if saved != answer:
                     database.execute("INSERT INTO answers VALUES (NULL, ?, ?, ?, ?)", (draw, rater, answer, now()))

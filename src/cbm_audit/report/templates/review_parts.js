@@ -45,12 +45,13 @@ async function show(number) {
   document.querySelector("#done h1").focus();
 }
 
-const showAgain = () => show(shown.number);
-
 function answer(at) {
   if (shown.number === null || picture.hidden) return;
   changeScreen(async () => {
-    await save("click", {number: shown.number, at, seen: shown.click?.entry ?? null});
+    await post("click", {number: shown.number, at, seen: shown.click?.entry ?? null}).catch(async error => {
+      if (error.status === 409) await show(shown.number);  // with the answer from the other tab
+      throw new Error(`That was not saved. ${error.message} Your earlier answers are safe.`);
+    });
     await show(null);
   });
 }
