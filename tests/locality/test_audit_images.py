@@ -249,6 +249,7 @@ def test_a_scorer_needs_no_torch_and_names_stay_text(scene, here):
     subprocess.run([sys.executable, "-c", program, "check", "--images", folder, *flags], check=True)
     assert pd.read_csv("out/concepts.csv")["locality"][0] == "local"
     page = (here / "out/report.html").read_text()
+    assert "<h1>Audit of the function score on" in page
     assert "&lt;i&gt;mark" in page and "<i>mark" not in page and "<u>" not in page
 
 

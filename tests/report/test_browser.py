@@ -47,7 +47,7 @@ def audited(tmp_path_factory):
     (root / "out/explanation.html").write_text(explanation_page.render(found, root / "images/secret0.png"))
 
     about = {"study": "s", "credit": "", "seeds": [0], "backbones": {}, "labellers": {}, "described": {}, "notes": []}
-    section = study_page.Section("e", "Title", "", [], {"A figure": root / "out/figures/auroc.png"}, {"wide": WIDE})
+    section = study_page.Section("e", "Title", "", ["A finding."], [], {"A figure": root / "out/figures/auroc.png"}, {"wide": WIDE})
     (root / "out/study.html").write_text(study_page.render(about, [section], [], {}))
 
     shutil.rmtree(root / "images")
@@ -91,6 +91,17 @@ def test_the_filter_goes_by_name_and_by_verdict(browser, audited):
         page.get_by_label("Filter by name").fill("")
         page.get_by_label("Filter by verdict").select_option("faithful")
         assert set(column(page, 1)) == set(report.concepts.query("verdict == 'faithful'")["concept"])
+
+
+def test_the_filter_takes_an_underscore_for_a_space_and_still_holds_after_back(browser, audited):
+    with browser.new_page() as page:
+        page.goto((audited[2] / "report.html").as_uri())
+        page.get_by_label("Filter by name").fill("red_tail")
+        page.goto((audited[2] / "study.html").as_uri())
+        assert page.locator("h2").first.text_content() == "What was found"
+        page.go_back()
+        page.wait_for_function("document.querySelector('output').value")
+        assert (page.get_by_label("Filter by name").input_value(), column(page, 1)) == ("red_tail", ["red tail"])
 
 
 def test_every_row_leads_to_its_named_images_which_can_be_enlarged(browser, audited):

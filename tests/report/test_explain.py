@@ -42,8 +42,11 @@ def test_it_gives_the_verdicts_of_check_or_says_why_they_may_differ(inputs, here
     assert pd.read_csv("audit/concepts.csv")["verdict"].tolist() == ["unfaithful", "at risk"]
     for more in ("--classes classes.csv", "--audit audit"):
         said = run(f"explain {inputs} {more} --id 0 --out why")
-        assert "crest is present, but is labelled absent (unfaithful; it mirrors the class 'wren')" in said
-        assert "red is present, and is labelled present (at risk)" in said
+        assert (
+            "for 'wren', as the model finds 'crest'. But its true label is absent. This concept is unfaithful, and mir"
+            in said
+        )
+        assert "finds 'red'. Its true label is present. This concept is at risk." in said
         assert "milder" not in said
     assert "may be milder" in run(f"explain {inputs} --id 0 --out why")
 
@@ -52,6 +55,15 @@ def test_it_gives_the_verdicts_of_check_or_says_why_they_may_differ(inputs, here
         run("explain --activations a.npy --model other.safetensors --audit audit --id 0 --out why")
     with pytest.raises(InputError, match="is no audit's report"):
         run(f"explain {inputs} --audit why --id 0 --out why")
+
+
+def test_it_names_what_moved_the_decision_even_where_the_threshold_says_otherwise(inputs, here):
+    row = np.flatnonzero((np.load("a.npy") < -5).all(axis=1))[0]
+    said = run(f"explain {inputs} --id {row} --out why")
+    assert "for 'gull', as the model doesn't find 'crest'." in said
+    assert "for 'gull', as the model sees less of 'red' than usual, though it counts it as present." in said
+    page = (here / "why/explanation.html").read_text()
+    assert ("<dt>AUROC:" in page, "<dt>Threshold:" in page, "<dt>Unit:" in page) == (True, True, False)
 
 
 def test_it_gives_the_confidence_and_the_runner_up(inputs):

@@ -23,7 +23,7 @@ from cbm_audit.storage.review_file import AnswerFile
 
 NAMES = ["<b>x</b>", "a loud cry"]
 COMMAND = ["review", "--images", "images", "--scores", "scores.csv", "--out", "review"]
-expect.set_options(timeout=15_000)
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture

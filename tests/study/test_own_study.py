@@ -42,8 +42,8 @@ def test_the_template_runs_on_ones_own_images_with_a_label_file_a_sheet_and_repa
     assert verdicts.loc[("mine", "round"), "confused_with"] == "red"
     assert verdicts.loc[("probe", "other"), "verdict"] != "faithful"
     examples = json.loads((root / "experiments/audit/mine/examples.json").read_text())
-    wrong = examples["concepts"]["round"]["wrong"]
-    assert [(name.split("/")[0], note) for name, note in wrong] == [("red", "false alarm")] * 4
+    wrong = examples["concepts"]["round"]["Worst false alarms"]
+    assert [(name.split("/")[0], note) for name, note in wrong] == [("red", "absent, 1")] * 2
     thumbnail = examples["images"][wrong[0][0]]
     assert np.asarray(Image.open(io.BytesIO(base64.b64decode(thumbnail.split(",")[1])))).mean(axis=(0, 1)).argmax() == 0
     assert thumbnail in (root / "report.html").read_text()

@@ -17,7 +17,7 @@ from cbm_audit.core.verdict_rules import VerdictRules
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.models.given_head import GivenHead
 from cbm_audit.report.explanation_page import Candidate, Contribution, Explanation
-from cbm_audit.report.outputs import audit_in
+from cbm_audit.report.outputs import earlier_audit
 from cbm_audit.solvers.elastic_net import predict
 from cbm_audit.solvers.linear import Linear
 
@@ -35,10 +35,8 @@ def _lead(values: np.ndarray, predicted: int) -> np.ndarray:
     return values[predicted] - np.median(values, axis=0)
 
 
-def _state(score: float, usual: float, threshold: float) -> str:
-    if np.isnan(threshold):
-        return "stronger than usual" if score > usual else "weaker than usual"
-    return "present" if score > threshold else "absent"
+def _state(score: float, threshold: float) -> str | None:
+    return None if np.isnan(threshold) else "present" if score > threshold else "absent"
 
 
 def _candidates(logits: np.ndarray, names: list[str]) -> list[Candidate]:
@@ -51,10 +49,7 @@ def _candidates(logits: np.ndarray, names: list[str]) -> list[Candidate]:
 
 
 def _saved_audit(folder: Path, evidence: Evidence) -> dict[str, Any]:
-    file = folder if folder.is_file() else folder / "report.json"
-    content = audit_in(file)
-    if content is None:
-        raise InputError(f"{file}: is no audit's report. Give --audit the folder that `check` or `review` wrote.")
+    file, content = earlier_audit(folder, "--audit")
     model, own = evidence.model, evidence.scores.names
     names = [row["concept"] for row in content["concepts"][: len(own)]]
     if names != own or (model and content.get("model_digest") not in (None, model_digest(model))):
@@ -111,7 +106,8 @@ def explain_row(evidence: Evidence, image: str, seed: int, audit: Path | None = 
     contributions = [
         Contribution(
             concept=evidence.concepts[k],
-            state=_state(scores[row, k], usual[k], evidence.scores.thresholds[k]),
+            state=_state(scores[row, k], evidence.scores.thresholds[k]),
+            is_raised=bool(scores[row, k] > usual[k]),
             share=float(abs(pulls[k]) / total),
             supports=bool(pulls[k] > 0),
             verdict=verdicts[k]["verdict"],

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from cbm_audit.core.errors import InputError, some
 from cbm_audit.core.names import name_key
-from cbm_audit.report.outputs import audit_in
+from cbm_audit.report.outputs import earlier_audit
 from cbm_audit.report.terms import COLUMNS
 from cbm_audit.report.wording import Content
 from cbm_audit.stats.intervals import Estimate, difference
@@ -26,9 +26,7 @@ def unfaithful_or_unmeasured(content: Content) -> list[str]:
 
 
 def read_baseline(path: Path, out: Path) -> Content:
-    file = path / "report.json" if path.is_dir() else path
-    if (content := audit_in(file)) is None:
-        raise InputError(f"{file}: is no audit's report. Give --baseline the folder that an earlier `check` wrote.")
+    file, content = earlier_audit(path, "--baseline")
     if file.resolve() == (out / "report.json").resolve():
         raise InputError(f"{file}: is the baseline, and this audit would replace it. Give --out another folder.")
     if not any(map(_is_measured, content["concepts"])):

@@ -26,6 +26,8 @@ from cbm_audit.storage.csv_files import write_csv
 
 FORMAT_VERSION = 1
 
+_MANY = 200  # concepts; more than that get fewer images each
+
 
 def model_digest(model: ConceptModel) -> str:
     """Digest all that decides a model's concept scores, so that an audit can be matched with its model."""
@@ -36,8 +38,8 @@ def model_digest(model: ConceptModel) -> str:
 def subject_of(evidence: Evidence) -> str:
     if evidence.model:
         return evidence.model.origin
-    if evidence.scores.names and evidence.readings:
-        return evidence.readings[0].origin  # the scores are read first
+    if evidence.scores.origin:
+        return evidence.scores.origin
     if evidence.surrogate:
         return f"the labeller {evidence.surrogate.name}"
     return evidence.samples.activations.origin
@@ -103,7 +105,7 @@ class AuditReport:
         shown = [row["number"] for row in audit_page.listed(content)]
         samples = self._case.samples
         places = np.argsort(np.argsort(samples.positions))  # the case has sorted its rows, and the files are as given
-        strips = examples.strips(self._case, shown)
+        strips = examples.strips(self._case, shown, 6 if len(shown) <= _MANY else 3)
         return Pictures.of(strips, lambda row: files[places[row]], samples.ids)
 
     def save(self, directory: str | os.PathLike[str]) -> None:

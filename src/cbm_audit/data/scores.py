@@ -20,6 +20,7 @@ class Scores:
     thresholds: np.ndarray  # (U,); NaN where there is none
     threshold_rule: str = ""  # how they were set, unless they are the model's own
     out_of_fold: np.ndarray | None = None  # (N, U) from refits that each left out the row; NaN where there is none
+    origin: str = ""  # the file or function that gave them, unless a concept model did
 
     @classmethod
     def of(cls, values: np.ndarray, names: list[str], thresholds: np.ndarray | None = None) -> "Scores":

@@ -71,6 +71,17 @@ def _show_verdicts(report: AuditReport) -> None:
     _say(f"Class accuracy is {report.summary['acc_head']:.2f}.", "   ")
 
 
+def _point_at_shortcuts(report: AuditReport) -> None:
+    page = Path("audit", "report.html").absolute().as_uri()
+    for row in report.concepts.query("cause == 'reads_concept'").itertuples():
+        _say(
+            f"So the audit caught the shortcut: the score for '{row.concept}' reads '{row.rival}'. Its false alarms "
+            "and misses show it:",
+            "   ",
+        )
+        print(f"   {page}#c{row.Index}", flush=True)
+
+
 def walk_through(run_command: Callable[[list[str]], None], seed: int) -> list[str]:
     """Returns the folders of the audits that it wrote."""
     _say(
@@ -83,6 +94,7 @@ def walk_through(run_command: Callable[[list[str]], None], seed: int) -> list[st
     _write_inputs(Path(), "new", seed)
     before = _audit("my-model", Path(), "audit", seed)
     _show_verdicts(before)
+    _point_at_shortcuts(before)
 
     steps = wording.next_steps(before._content())
     repair = next((step for step in steps if step.command.startswith("cbm-audit repair ")), None)

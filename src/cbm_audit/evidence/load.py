@@ -217,7 +217,8 @@ def _with_concept_tables(evidence: Evidence, read: ReadSources, join: RowJoin) -
         # Its units come first among the concepts. They are taken by position, since two of them may share a name.
         values = join.labels(read.scores, "scores", [], held)
         thresholds = np.where(is_binary(values), 0.5, np.nan)
-        evidence = replace(evidence, scores=Scores(read.scores.values, values, concepts[: len(thresholds)], thresholds))
+        scores = Scores(read.scores.values, values, concepts[: len(thresholds)], thresholds, origin=read.scores.origin)
+        evidence = replace(evidence, scores=scores)
     if read.model:
         scores = replace(scores_of(read.model, evidence), names=concepts[: len(read.model.concept_names)])
         evidence = replace(evidence, model=read.model, scores=scores)

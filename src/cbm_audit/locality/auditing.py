@@ -195,7 +195,8 @@ def _scores(folder: ImageSet, reader: Reader, names: list[str] | None, cache: Pa
             f"{reader.name} returned {width} scores for one image, and there are {len(names)} concepts. It must "
             f"return the shape (images, {len(names)})."
         )
-    return Labels(run_passes(reader, Passes.of(folder), cache), folder.ids, names, f"{reader.name} on {folder.origin}")
+    origin = f"{reader.name[0].lower()}{reader.name[1:]} on {folder.origin}"
+    return Labels(run_passes(reader, Passes.of(folder), cache), folder.ids, names, origin)
 
 
 def _notes(evidence: Evidence, reader: Reader, names: list[str] | None, cache: Path | None) -> list[str]:

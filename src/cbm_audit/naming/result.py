@@ -43,7 +43,7 @@ def _galleries(content: wording.Content) -> list[tuple[str, int, list[wording.Co
     unnamed.sort(key=lambda row: -row["active_share"])
     galleries = [
         ("Units named from true labels", len(named), _each_name_first(named)[:_CARDS]),
-        ("Units that carry several concepts", len(several), several[:_FEW_CARDS]),
+        ("Units that respond to several concepts", len(several), several[:_FEW_CARDS]),
         ("Names that the labeller suggests", len(suggested), _each_name_first(suggested)[:_CARDS]),
         ("The most active units without a name", len(unnamed), unnamed[:_FEW_CARDS]),
     ]

@@ -39,7 +39,7 @@ def unit_findings(content: Content) -> list[str]:
     if dead := [row["unit"] for row in rows if row["dead"]]:
         lines.append(f"Dead units ({len(dead):,}): {some(dead)}.")
     if several := [row["unit"] for row in rows if row["also_carries"]]:
-        lines.append(f"Units that carry several concepts ({len(several):,}): {some(several)}.")
+        lines.append(f"Units that respond to several concepts ({len(several):,}): {some(several)}.")
     return lines
 
 

@@ -27,7 +27,8 @@ class Candidate:
 @dataclass(frozen=True)
 class Contribution:
     concept: str
-    state: str
+    state: str | None  # present or absent, if its score has a threshold
+    is_raised: bool  # its score is above its mean
     share: float  # of everything that pulled on the decision, for or against
     supports: bool
     verdict: str
@@ -39,6 +40,14 @@ class Contribution:
     def is_mistaken(self) -> bool:
         """Only a score with a threshold says present or absent, and can contradict a label."""
         return {self.state, self.label} == {"present", "absent"}
+
+    @property
+    def finding(self) -> str:
+        """What the model saw that moved the decision. That is the score's distance from its mean, not its state."""
+        if self.state == ("present" if self.is_raised else "absent"):
+            return f"finds '{self.concept}'" if self.is_raised else f"doesn't find '{self.concept}'"
+        finding = f"sees {'more' if self.is_raised else 'less'} of '{self.concept}' than usual"
+        return f"{finding}, though it counts it as {self.state}" if self.state else finding
 
 
 @dataclass(frozen=True)
@@ -98,17 +107,17 @@ def _rest(explanation: Explanation) -> str:
     return f"The remaining {sum(part.share for part in rest):.0%} is on {wording.counted(len(rest), 'concept')}."
 
 
-def _line(part: Contribution) -> str:
-    line = f"{part.share:4.0%} {'for' if part.supports else 'against'}: {part.concept} is {part.state}"
+def _line(part: Contribution, predicted: str) -> str:
+    line = f"{part.share:4.0%} {'for' if part.supports else 'against'} '{predicted}', as the model {part.finding}."
     if part.label:
-        line += f", {'but' if part.is_mistaken else 'and'} is labelled {part.label}"
-    mirror = f"; it mirrors the class '{part.mirrors_class}'" if part.mirrors_class else ""
-    return f"{line} ({part.verdict}{mirror})"
+        line += f" {'But its' if part.is_mistaken else 'Its'} true label is {part.label}."
+    mirror = f", and mirrors the class '{part.mirrors_class}'" if part.mirrors_class else ""
+    return f"{line} This concept is {part.verdict}{mirror}."
 
 
 def as_text(explanation: Explanation) -> str:
     lines = [wording.wrapped(line) for line in _summary(explanation)]
-    lines += [wording.wrapped(_line(part), "  ") for part in explanation.contributions[:_SHOWN]]
+    lines += [wording.wrapped(_line(part, explanation.predicted), "  ") for part in explanation.contributions[:_SHOWN]]
     lines += [_rest(explanation), *(wording.wrapped(f"Warning: {warning}") for warning in explanation.warnings)]
     return "\n".join(filter(None, lines))
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from cbm_audit.core.digests import digest_of
+from cbm_audit.core.errors import InputError
 from cbm_audit.storage.outputs import Outputs, first_bytes, starts_with
 
 MADE_BY = "cbm-audit"  # in the metadata of every figure
@@ -89,3 +90,11 @@ COMPARISON = Outputs(
     }
 )
 EXPLANATION = Outputs({"explanation.html": is_page})
+
+
+def earlier_audit(path: Path, option: str) -> tuple[Path, dict[str, Any]]:
+    """Return the report.json that an option names, by itself or by its folder, and its content."""
+    file = path / "report.json" if path.is_dir() else path
+    if (content := audit_in(file)) is None:
+        raise InputError(f"{file}: is no audit's report. Give {option} the folder that `check` or `review` wrote.")
+    return file, content

@@ -13,7 +13,7 @@ from markupsafe import Markup
 from PIL import Image
 
 from cbm_audit import __version__
-from cbm_audit.report import terms, wording
+from cbm_audit.report import glossary, terms, wording
 
 
 def versions() -> dict[str, str]:
@@ -52,6 +52,12 @@ def _read_alike(columns: list[dict[str, Any]]) -> dict[tuple[int, ...], list[str
     return alike
 
 
+def _with_glossary(body: Markup) -> Markup:
+    """Fill the place that a page keeps for the terms that it doesn't define itself."""
+    parts: Any = _environment().get_template("parts.html").module
+    return body.replace(Markup("<!-- glossary -->"), parts.terms(glossary.undefined_on(body).items()))
+
+
 def data_uri(content: bytes, kind: str = "png") -> str:
     return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
 
@@ -77,6 +83,7 @@ def _environment() -> Environment:
         "counted": wording.counted,
         "cause_label": terms.cause_label,
         "read_alike": _read_alike,
+        "with_glossary": _with_glossary,
         "rank": wording.ORDER.index,
     }
     environment.tests["missing"] = _is_missing

@@ -12,7 +12,6 @@ from cbm_audit.report import audit_page, pages, study_terms, terms
 from cbm_audit.report.pictures import Pictures
 
 _HIDDEN = ("experiment", "backbone", "method", "concept_source")
-_STRIPS = {"highest": "Highest scores", "wrong": "Most wrongly labelled"}
 
 
 @dataclass(frozen=True)
@@ -22,6 +21,7 @@ class Section:
     name: str
     title: str
     text: str
+    findings: list[str]
     warnings: list[str]
     figures: dict[str, Path]  # caption -> PNG file
     tables: dict[str, pd.DataFrame]
@@ -75,8 +75,8 @@ def _audit_view(folder: Path, examples: dict[str, Any], numbers: dict[str, int])
     content = json.loads((folder / "report.json").read_bytes())
     strips = {
         position: {
-            _STRIPS[kind]: [(numbers[image], note) for image, note in strip]
-            for kind, strip in examples.get(row["concept"], {}).items()
+            heading: [(numbers[image], note) for image, note in strip]
+            for heading, strip in examples.get(row["concept"], {}).items()
         }
         for position, row in enumerate(content["concepts"])
     }
@@ -100,7 +100,7 @@ def render(about: dict[str, Any], sections: list[Section], audits: list[Path], t
         sections=list(map(_section_view, sections)),
         audits=views,
         measures=[term for name, term in terms.COLUMNS.items() if name in measured],
-        basics=study_terms.BASICS,
+        requirements=terms.REQUIREMENTS.values(),
         thumbnails=dict(enumerate(thumbnails.values())),
         dropped=dropped.drop_duplicates(["model", "concept"])[["model", "concept", "reason"]],
         dropped_sentences=dropped_sentences(dropped),

@@ -1,14 +1,5 @@
 """What a reader of a study's page needs to know, without the paper or the config."""
 
-BASICS = (
-    ("Backbone", "A frozen vision network. Its outputs for an image are the activations."),
-    ("Concept bottleneck model", "It turns the activations into a score for each named concept, and classifies those."),
-    ("Head", "The sparse linear classifier on top of the concept scores."),
-    ("Labeller", "A model that guesses concept labels, in the place of true ones."),
-    ("PCBM", "Post-hoc CBM. A concept is a direction that separates examples with it from examples without."),
-    ("LF-CBM", "Label-free CBM. A concept's score is fitted to follow a labeller's scores."),
-    ("VLG-CBM", "Vision-language-guided CBM. A concept's score is fitted to a labeller's yes or no."),
-)
 ELEMENTS = {
     "backbone": "Drawn scenes of four objects, for training the backbone.",
     "task": "Drawn images of one object, whose shape, colour and texture make its class.",

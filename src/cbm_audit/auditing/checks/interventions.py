@@ -80,10 +80,13 @@ def _in_words(case: Case, trials: list[_Trial], is_replaced: np.ndarray) -> tupl
     drops = before - after
     falls = bool(drops.mean() > Z * drops.std() * np.sqrt(design_effect(drops, units) / len(drops)))
     span = f"from {before.mean():.3f} to {after.mean():.3f}"
+    which = "the predicted concepts"
+    if not is_replaced.all():
+        which = f"{is_replaced.sum():,} of the {len(is_replaced):,} concept scores, those with enough true labels,"
     if not falls:
-        return False, f"With the predicted concepts replaced by true ones, class accuracy goes {span}."
+        return False, f"With {which} replaced by true ones, class accuracy goes {span}."
     return True, (
-        f"Class accuracy falls {span} when the predicted concepts are replaced by true ones. So the head reads "
+        f"Class accuracy falls {span} when {which} are replaced by true ones. So the head reads "
         "something in the scores other than what their names say, and correcting a concept can make it wrong."
     )
 

@@ -10,6 +10,14 @@ for (const table of document.querySelectorAll("table:has(thead)")) {
   }
 }
 
+// A name may wrap after a separator. Only a very long word breaks anywhere else.
+for (const cell of document.querySelectorAll("td.text")) {
+  cell.classList.toggle("unbroken", /[^\s_:=/]{25}/.test(cell.textContent));
+  const text = (cell.querySelector("a") ?? cell).firstChild;
+  if (text?.nodeType !== Node.TEXT_NODE) continue;
+  text.replaceWith(...text.data.split(/(?<=[_:=/])(?!:)/).flatMap(part => [part, document.createElement("wbr")]));
+}
+
 function sortBy(heading) {
   const body = heading.closest("table").tBodies[0], sign = heading.ariaSort === "ascending" ? -1 : 1;
   for (const other of heading.parentNode.cells) other.ariaSort = null;
@@ -26,16 +34,15 @@ function sortBy(heading) {
 
 const plain = text => text.toLowerCase().replaceAll("_", " ").trim();
 
-// The controls stand just before their table. A row's name is its first text cell, which may link to a card.
+// The controls stand just before their table. A row goes by its first cell and its first text cell, which may link to a card.
 function filter(control) {
-  const controls = control.closest(".filter") ?? control;
-  const name = plain((controls.querySelector("input") ?? control).value);
+  const controls = control.closest(".filter"), name = plain(controls.querySelector("input").value);
   const verdict = controls.querySelector("select")?.value;
   const rows = [...controls.nextElementSibling.querySelector("tbody").rows];
   for (const row of rows) {
     const named = row.querySelector("td.text"), link = named.querySelector("a");
     const hasVerdict = !verdict || row.querySelector(".verdict").textContent === verdict;
-    row.hidden = !hasVerdict || !plain(named.textContent).includes(name);
+    row.hidden = !hasVerdict || ![row.cells[0], named].some(cell => plain(cell.textContent).includes(name));
     if (link) document.getElementById(link.hash.slice(1)).hidden = row.hidden;
   }
   const count = controls.querySelector("output");

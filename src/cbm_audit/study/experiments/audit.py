@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 from pydantic import Field
 
 from cbm_audit.auditing import examples
+from cbm_audit.auditing.case import Case
 from cbm_audit.auditing.prepare import prepare
 from cbm_audit.auditing.run import report_on, requested_checks
 from cbm_audit.core.errors import InputError
@@ -84,7 +85,7 @@ class Audit(OnModels):
             case = prepare(evidence, rules, seed)
             report = report_on(case, checks, _files_of(data, name, seed))
             report.save(folder / name)
-            shown = _examples(case.evidence, data.images.get(data.scope.task), self.examples)
+            shown = _examples(case, data.images.get(data.scope.task), self.examples)
             write_text(folder / name / "examples.json", json.dumps(shown))
             tables.append(labelled(report.concepts, backbone=data.scope.backbone, subject=name, seed=seed))
             curves += [] if report.interventions is None else [labelled(report.interventions, subject=name)]
@@ -135,15 +136,17 @@ def _files_of(data: StudyData, name: str, seed: int) -> Sources:
     return Sources(**files)
 
 
-def _examples(evidence: Evidence, images: Images | None, count: int) -> dict[str, Any]:
-    if images is None:
+def _examples(case: Case, images: Images | None, count: int) -> dict[str, Any]:
+    if images is None or not count:
         return {"concepts": {}, "images": {}}
-    shown, images = examples.by_concept(evidence, count), images.select(evidence.samples.positions)
+    shown, images = examples.strips(case, list(range(len(case.concepts))), count), images.select(case.samples.positions)
     rows = sorted({row for groups in shown.values() for group in groups.values() for row, _ in group})
     return {
         "concepts": {
-            name: {kind: [(images.ids[row], note) for row, note in group] for kind, group in groups.items()}
-            for name, groups in shown.items()
+            case.concepts[number]: {
+                kind: [(images.ids[row], note) for row, note in group] for kind, group in groups.items()
+            }
+            for number, groups in shown.items()
         },
         "images": {images.ids[row]: jpeg_uri(thumbnail(images.load(row))) for row in rows},
     }

@@ -78,6 +78,10 @@ class Experiment(Section):
     def text(self, saved: Saved) -> str:
         return self.about
 
+    def findings(self, saved: Saved) -> list[str]:
+        """The main results in words, which open the study's page."""
+        return []
+
     def warnings(self, saved: Saved) -> list[str]:
         return []
 

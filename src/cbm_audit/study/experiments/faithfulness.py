@@ -85,6 +85,14 @@ class Faithfulness(OnModels):
             "(The paper's Table 1.)"
         }
 
+    def findings(self, saved: Saved) -> list[str]:
+        means = saved.table("faithfulness").groupby("model")[["acc_head", "acc_oracle"]].mean().dropna()
+        by_oracle = means.sort_values("acc_oracle")
+        return [
+            f"{name} classifies at {learned:.2f} with its learned head, and at {oracle:.2f} with the oracle head."
+            for name, learned, oracle in by_oracle.iloc[[0, -1][: len(means)]].itertuples()
+        ]
+
     def draw(self, ending: str, saved: Saved) -> Figure:
         return _figure(saved.table("faithfulness"))
 

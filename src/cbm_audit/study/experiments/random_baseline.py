@@ -30,6 +30,8 @@ from cbm_audit.study.experiments.faithfulness import head_accuracy
 from cbm_audit.study.experiments.study_data import MODEL_COLUMNS, StudyData, labelled
 from cbm_audit.training.head_settings import HeadSettings
 
+_CLOSE = 0.01  # to the best accuracy
+
 
 class RandomBaseline(OnModels):
     kind: Literal["random_baseline"]
@@ -71,6 +73,15 @@ class RandomBaseline(OnModels):
             "accuracy of any trained models, with K concepts each. Bands and whiskers are ± one standard deviation "
             "over seeds. (The paper's Figs. 4 and 8, and Eq. 2.)"
         }
+
+    def findings(self, saved: Saved) -> list[str]:
+        table = saved.table("random_baseline")
+        curve = table.groupby("k")["acc_head"].mean()
+        size = curve.index[curve >= curve.max() - _CLOSE][0]
+        return [
+            f"Class accuracy is no evidence of meaning: {size:,} random directions of {table['backbone'].iloc[0]} "
+            f"reach {curve[size]:.3f}, where a classifier without a bottleneck has {table['acc_baseline'].mean():.3f}."
+        ]
 
     def draw(self, ending: str, saved: Saved) -> Figure:
         return _figure(saved.table("random_baseline"), saved.table("model_accuracy"))

@@ -50,7 +50,8 @@ class Shift(OnActivations):
         "Each concept is learnt on one dataset, the source, and used on another, the target. A divergence says how "
         "well a linear classifier tells two sets of images apart by their activations, from 0 (not at all) to 2 "
         "(perfectly). In the figure it compares the target with each concept's training "
-        "examples. The table of whole datasets compares all their images, so its values differ."
+        "examples. The table of whole datasets compares all their images, so its values differ. This experiment fits "
+        "concepts of its own, on few examples, so its errors differ from those of the study's models too."
     )
     tables: ClassVar = ("shift", "shift_by_concept", "shift_correlation", "label_free_divergence")
     summaries: ClassVar = {"shift": ["backbone", "negatives", "target_sample", "source", "target"]}
@@ -95,6 +96,14 @@ class Shift(OnActivations):
                 "sets that are wholly apart."
             )
         return {".domains": samples, "": matrices} if has_images else {"": matrices}
+
+    def findings(self, saved: Saved) -> list[str]:
+        r = saved.table("shift_correlation")["with_diagonal"].iloc[0]
+        if np.isnan(r):
+            return []
+        return [
+            f"Over pairs of datasets, their divergence and the error that it adds to concepts correlate at {r:.2f}."
+        ]
 
     def draw(self, ending: str, saved: Saved) -> Figure:
         if ending == "":

@@ -88,6 +88,15 @@ class SurrogateErrors(OnActivations):
         arrays = {name: dict(np.load(saved.folder / f"{name}.npz")) for name in names}
         return _correlations(table[table["seed"] == table["seed"].iloc[0]], arrays, ending == ".significant")
 
+    def findings(self, saved: Saved) -> list[str]:
+        return [
+            f"The labels of {row.labeller} have a balanced accuracy of {row.balanced_accuracy:.2f}, and their errors "
+            f"are systematic for {row.share_systematic:.0%} of the concepts."
+            for row in saved.table("labeller_ranking")
+            .dropna(subset=["balanced_accuracy", "share_systematic"])
+            .itertuples()
+        ]
+
     def warnings(self, saved: Saved) -> list[str]:
         poor = saved.table("labeller_ranking").query("balanced_accuracy < 0.65 and auroc < 0.7")
         binary = saved.table("surrogate_errors").query("threshold_rule == 'binary'")["labeller"]

@@ -94,8 +94,8 @@ def write_report(
             shown = {table: joined[table][joined[table]["experiment"] == name] for table in experiment.shown}
             captions = experiment.figures(has_images).items()
             drawn = {caption: figures[f"{name}{ending}"][0] for ending, caption in captions}
-            text, warnings = experiment.text(results), experiment.warnings(results)
-            sections.append(study_page.Section(name, experiment.title, text, warnings, drawn, shown))
+            words = experiment.text(results), experiment.findings(results), experiment.warnings(results)
+            sections.append(study_page.Section(name, experiment.title, *words, drawn, shown))
     about = {
         "study": study,
         "credit": credit,
