@@ -1,13 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run test lint lowest benchmarks reference schema rulegraph
+.PHONY: run test quick lint lowest benchmarks reference docs schema rulegraph
 
 run: .venv/.installed
 	$(BIN)/cbm-audit run
 
 test: .venv/.installed
 	$(BIN)/pytest -n 2 --dist loadgroup
+
+quick: lint
+	$(BIN)/pytest -n 2 --dist loadgroup -m "not slow"
 
 lint: .venv/.installed
 	$(BIN)/ruff check .
@@ -35,6 +38,9 @@ reference:
 		cp results/$$study/tables/*.csv results/reference/$$study/tables && \
 		cp -r results/$$study/figures results/reference/$$study; \
 	done
+
+docs: .venv/.installed
+	$(BIN)/python docs/generate.py
 
 schema: .venv/.installed
 	$(BIN)/python -m cbm_audit.study.config.schema > workflow/configs/config.schema.json

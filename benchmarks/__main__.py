@@ -9,7 +9,7 @@ from cbm_audit.storage.csv_files import write_csv
 NAMES = (
     *("head", "concept_vectors", "projection", "correlations"),
     *("extraction", "feed", "labelling", "questions", "detector"),
-    *("size", "imagenet", "streaming", "every_row", "scale", "tables"),
+    *("size", "imagenet", "every_row", "scale", "tables"),
     *("advice", "build", "build_choice", "raters", "naming"),
     *(
         "cheats",

@@ -1,6 +1,7 @@
 """The manual's examples run, and its links lead somewhere."""
 
 import re
+import runpy
 import shlex
 import subprocess
 import sys
@@ -104,6 +105,11 @@ def test_links(page):
         if anchor:
             headings = re.findall(r"^#+ (.*)", target.read_text(), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
+
+
+def test_the_generated_pages_are_current():
+    for file, page in runpy.run_path(studies.ROOT / "docs/generate.py")["PAGES"].items():
+        assert (studies.ROOT / "docs" / file).read_text() == page(), "Run `make docs`."
 
 
 def test_the_documented_rules_are_the_defaults():

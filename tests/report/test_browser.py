@@ -47,7 +47,9 @@ def audited(tmp_path_factory):
     (root / "out/explanation.html").write_text(explanation_page.render(found, root / "images/secret0.png"))
 
     about = {"study": "s", "credit": "", "seeds": [0], "backbones": {}, "labellers": {}, "described": {}, "notes": []}
-    section = study_page.Section("e", "Title", "", ["A finding."], [], {"A figure": root / "out/figures/auroc.png"}, {"wide": WIDE})
+    section = study_page.Section(
+        "e", "Title", "", ["A finding."], [], {"A figure": root / "out/figures/auroc.png"}, {"wide": WIDE}
+    )
     (root / "out/study.html").write_text(study_page.render(about, [section], [], {}))
 
     shutil.rmtree(root / "images")

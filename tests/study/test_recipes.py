@@ -1,10 +1,8 @@
-"""The recipes of docs/architecture.md, followed on a copy of the package."""
+"""The modules in docs/examples, added to a copy of the package as docs/architecture.md says."""
 
-import re
 import shutil
 import subprocess
 import sys
-import textwrap
 from pathlib import Path
 
 import pandas as pd
@@ -19,10 +17,10 @@ RECIPES = {
 
 
 def test_a_labeller_and_an_experiment_each_take_one_module_and_two_lines(here):
-    package, page = Path("cbm_audit"), (studies.ROOT / "docs/architecture.md").read_text()
+    package = Path("cbm_audit")
     shutil.copytree(studies.ROOT / "src/cbm_audit", package)
     for module, (name, kinds, union) in RECIPES.items():
-        (package / module).write_text(textwrap.dedent(re.search(rf"    # {module}\n(    .*\n|\n)+", page)[0]))
+        shutil.copy(studies.ROOT / "docs/examples" / Path(module).name, package / module)
         lines = f"from cbm_audit.{module.removesuffix('.py').replace('/', '.')} import {name}\n{union} = {name} | "
         (package / kinds).write_text((package / kinds).read_text().replace(f"{union} = ", lines))
     layouts.own_images(60)

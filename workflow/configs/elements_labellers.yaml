@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=config.schema.json
-# Elements beyond the default study: a second real labeller and their ranking, Table 2, both repairs,
+# Elements beyond the default study: more real labellers and their ranking, Table 2, both repairs,
 # and other readings of the paper. To reuse the default study's backbone and OWL-ViT scores, first copy
 # results/elements, without its figures, to results/elements_labellers.
 study: elements_labellers
@@ -24,7 +24,7 @@ labellers:
     images: 360
     precision: auto
     template: "a {concept}"
-    prompts:
+    prompts: &wording
       plus: plus sign
       red: red shape
       green: green shape
@@ -34,6 +34,15 @@ labellers:
       dotted: dotted shape
     threshold: 0.1
     keep_embeddings: true
+  clip_rn50:                # CLIP RN50, standing in for the paper's CLIP ViT-B/16
+    kind: open_clip
+    model: RN50
+    pretrained: openai
+    images: 1000
+    precision: auto
+    template: "a {concept}"
+    prompts: *wording
+    threshold: "prevalence:0.3"
   smolvlm:
     kind: vqa
     model: HuggingFaceTB/SmolVLM-256M-Instruct
@@ -51,13 +60,15 @@ models:
   pcbm_near_all_target: {method: pcbm, source: near_all, negatives: target}
   pcbm_near_some_target: {method: pcbm, source: near_some, negatives: target}
   pcbm_ood_target: {method: pcbm, source: ood, negatives: target}
+  lfcbm_clip_rn50: {method: lfcbm, source: clip_rn50}
   lfcbm_smolvlm: {method: lfcbm, source: smolvlm}
   vlgcbm_smolvlm: {method: vlgcbm, source: smolvlm}
   vlgcbm_smolvlm_soft: {method: vlgcbm, source: smolvlm, soft_labels: true}    # Eq. 21
 
 experiments:
-  faithfulness: {kind: faithfulness, backbone: convnet, models: [lfcbm_smolvlm, vlgcbm_smolvlm, vlgcbm_smolvlm_soft]}
-  errors: {kind: surrogate_errors, backbone: convnet, labellers: [owlvit, smolvlm, noise40], images: 360}
+  faithfulness:
+    {kind: faithfulness, backbone: convnet, models: [lfcbm_clip_rn50, lfcbm_smolvlm, vlgcbm_smolvlm, vlgcbm_smolvlm_soft]}
+  errors: {kind: surrogate_errors, backbone: convnet, labellers: [owlvit, clip_rn50, smolvlm, noise40], images: 360}
   leakage: {kind: leakage, backbone: convnet, models: &pcbms [pcbm_task, pcbm_near_all, pcbm_near_some, pcbm_ood]}
   audit: {kind: audit, backbone: convnet, models: [vlgcbm_smolvlm], labellers: [owlvit, smolvlm]}
   repair: {kind: repair, backbone: convnet, budget: 50, models: [pcbm_near_all, pcbm_near_some, pcbm_ood, vlgcbm_smolvlm]}

@@ -26,6 +26,8 @@ from cbm_audit.storage.csv_files import write_csv
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Comparison:
+    """The result of `compare`. `.table` has a row for each name, and `.concepts` one for each name and concept."""
+
     table: pd.DataFrame  # a row a method
     concepts: pd.DataFrame  # a row a method and shared concept
 

@@ -64,6 +64,13 @@ def _described(case: Case | None) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class AuditReport:
+    """The result of an audit. Printing it gives a summary, and a notebook shows its page.
+
+    `.concepts` has a row for each concept (docs/verdicts.md), and `.summary` the measures of the whole model. `.tables`
+    has the other tables, such as `.interventions`. `.warnings` is a list, and `.skipped` says what each check that
+    didn't run needs.
+    """
+
     concepts: pd.DataFrame  # a row a concept, in input order
     skipped: dict[str, str]  # check -> what it needs
     warnings: list[str]

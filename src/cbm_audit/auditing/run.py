@@ -70,7 +70,7 @@ def audit(
         groups: each row's patient, scene or other cluster.
         auxiliary_groups: the same for the auxiliary set.
         measures: more to report, from "ois", "ctl", "icl" and "nec" (docs/methods.md).
-        images: the folder that the rows' ids point into. The report then shows each concept's top and bottom images.
+        images: the folder that the rows' ids point into. The report then shows each concept's images and mistakes.
         head: the model's own head: a function or torch module from (n, K) scores to (n, C) logits, or its name as
             "module:function".
         by: each row's site or subgroup. Every concept is then tested at each.

@@ -24,9 +24,11 @@ from cbm_audit.stats.surrogate import SurrogateErrors, measure_errors
 def surrogate_errors(
     activations: Any, surrogate: Any, truth: Any, *, seed: int = 0, groups: Any = None
 ) -> SurrogateErrors:
-    """How large a labeller's errors are, and whether they depend on the activations.
+    """Measure how large a labeller's errors are, and whether they depend on the activations.
 
-    `.table` has a row a concept. `p_value` is from the conditional test, and `systematic` corrects it over the
+    `.table` has the columns `concept`, `error`, `rho_signed`, `rho_absolute`, `rho_conditional`, `p_value`,
+    `systematic`, `n_truth`, `effect`, `flagged_signed` and `flagged_absolute` (docs/methods.md).
+    `p_value` is from the conditional test, and `systematic` corrects it over the
     concepts by Holm's method. What is undefined is missing, never 0. `groups` gives each row's patient, scene or
     other cluster.
     """
@@ -52,9 +54,10 @@ def _joint_groups(sets: tuple[Activations, Activations], groups: Any) -> tuple[G
 
 
 def domain_divergence(source: Any, target: Any, *, seed: int = 0, groups: Any = None) -> Divergence:
-    """How well a linear discriminator tells two sets of activations apart: 0 not at all, 2 perfectly.
+    """Measure how well a linear discriminator tells two sets of activations apart: 0 not at all, 2 perfectly.
 
-    The estimate isn't clipped, so for two samples of one distribution it scatters on both sides of 0.
+    The result has `.estimate`, and its interval `.low` and `.high`. It isn't clipped, so for two samples of one
+    distribution it scatters on both sides of 0.
     `groups` is a pair: each row's patient or other cluster in the source, and in the target.
     """
     sets = as_activations(source, "source"), as_activations(target, "target")
@@ -66,10 +69,11 @@ def domain_divergence(source: Any, target: Any, *, seed: int = 0, groups: Any = 
 
 
 def fit_head(scores: Any, classes: Any, *, lam: float = 7e-4, l1_ratio: float = 0.99, nec: float | None = None) -> Head:
-    """The sparse head h, solved to convergence. The penalty applies to standardised scores.
+    """Fit the sparse head h to convergence. The penalty applies to standardised scores.
 
     `.weights` (C, K) and `.bias` (C,) apply to the scores as given, with a row for each of the sorted `.classes`.
-    With `nec`, lam is chosen instead so that each class has about that many non-zero weights.
+    With `nec`, lam is chosen instead so that each class has about that many non-zero weights. The result also has
+    `.nec`, `.lam` and `.converged`.
     """
     if not (0 <= lam < np.inf and 0 <= l1_ratio <= 1 and (nec is None or nec > 0)):
         raise InputError(

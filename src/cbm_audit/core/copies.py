@@ -1,4 +1,13 @@
-"""Fingerprints of rows, and the search for rows that are copies or near copies of others."""
+"""Fingerprints of rows, and the search for rows that are copies or near copies of others.
+
+A row's j nearest neighbours are its near copies if the next is at least 1 / 0.6 times as far, and they lie within 0.4
+of the usual distance between rows. In m intrinsic dimensions, independent rows have a ratio of distances below r with
+the chance r^(m j), so these chances must also pass Benjamini and Hochberg's test at 5%.
+
+A row with more than 31 copies shows no gap. Its 32 nearest count if they lie within 0.08 of the usual distance, about
+equally far, and a fifth of all rows are like it. A sparse row with under 16 non-zeros has no copies. Of over 50,000
+rows, only those that could judge are looked up.
+"""
 
 import hashlib
 

@@ -9,7 +9,7 @@ from cbm_audit.core.seeds import generator
 
 
 def example_data(seed: int = 0) -> dict[str, Any]:
-    """Keywords for `audit`: 2,000 simulated rows, of which 400 have true labels for most concepts.
+    """Return keywords for `audit`: 2,000 simulated rows, of which 400 have true labels for most concepts.
 
     The simulated labeller is right on 'water', flips 15% of 'sky' at random, often reports 'boat' when there is
     water, guesses 'tree' with a coin, and is right on 'bird', which has only 20 true labels. 'sky' has them for all

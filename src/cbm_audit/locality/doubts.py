@@ -1,4 +1,9 @@
-"""Bad regions look like a bad model, so the regions are questioned before a concept is blamed."""
+"""Bad regions look like a bad model, so the regions are questioned before a concept is blamed.
+
+Regions are taken to be misplaced if half of the concepts or more ignore theirs, and half of those with the commonest
+region lose their gap once it is enlarged, mirrored, turned or transposed. A disc is too small if one twice as wide, up
+to 0.35, takes 0.6 of the gap, and 0.25 more than the given one.
+"""
 
 from collections.abc import Sequence
 from dataclasses import replace

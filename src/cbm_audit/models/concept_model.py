@@ -21,7 +21,10 @@ from cbm_audit.storage.outputs import Outputs
 
 
 class ConceptModel(ModelRecord):
-    """A concept bottleneck model. Public: `concept_names`, `concept_scores`, `logits`, `save` and `evaluation`."""
+    """A concept bottleneck model, as `load_model`, `fit_model` and the repairs return it.
+
+    `.concept_names` lists its concepts. `.evaluation` has their verdicts from the fit or repair, if that gave any.
+    """
 
     def __repr__(self) -> str:
         head = f"{len(self.head.bias)} logits" if self.head else "no head"
@@ -75,6 +78,7 @@ class ConceptModel(ModelRecord):
         return map_rows(self.project, checked.values)
 
     def logits(self, activations: Any) -> np.ndarray:
+        """Return the (N, C) class scores of the head."""
         if self.head is None:
             raise InputError(f"{self.origin} has no head, so it gives no logits. Fit one on its scores with fit_head.")
         checked = as_activations(activations)

@@ -55,6 +55,7 @@ def name_units(
 ) -> NamingReport:
     """Give each unit its best name, and that name a verdict. The report's `concepts` has a row for each unit.
 
+    Its `coverage` has a row for each concept (docs/naming.md).
     A unit u is named argmax_k corr(u, y_k) on the choosing rows, and is audited under that name on the others.
 
     Args:

@@ -48,8 +48,3 @@ def undefined_on(page: str) -> dict[str, str]:
     while more := _used_in(" ".join(GLOSSARY[term] for term in needed)) - needed:
         needed |= more
     return {term: meaning for term, meaning in GLOSSARY.items() if term in needed and f"<dt>{term}:" not in page}
-
-
-def as_markdown() -> str:
-    rows = "".join(f"| {term} | {meaning} |\n" for term, meaning in GLOSSARY.items())
-    return f"# Glossary\n\n| Term | Meaning |\n|---|---|\n{rows}"

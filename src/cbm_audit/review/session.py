@@ -30,7 +30,7 @@ _LEADS = {"present": 1, "absent": -1, "unsure": 0}
 
 
 class Review:
-    """Judge a model's concepts from few answers. Public: `questions`, `answer`, `answers` and `report`.
+    """Judge a model's concepts from few answers (docs/review.md).
 
     Args:
         directory: where the answers are kept. An existing review continues, and then needs no other argument.
@@ -88,7 +88,7 @@ class Review:
         self._last_answers = pd.DataFrame()
 
     def questions(self) -> pd.DataFrame:
-        """The `id` and `concept` of the next round, over all unsettled concepts. It is empty when done.
+        """Return the `id` and `concept` of the next round, over all unsettled concepts. It is empty when done.
 
         Questions that haven't been answered are asked again. So are some that have, to measure slips.
         """
@@ -134,7 +134,7 @@ class Review:
         self._last_answers = frame.copy()
 
     def answers(self) -> pd.DataFrame:
-        """A row for each `id`, `concept` and `rater`. `present` is that rater's majority, or NaN if there is none."""
+        """Return a row for each `id`, `concept` and `rater`. `present` is that rater's majority, or else NaN."""
         rows = [
             (self._frame.ids[draw.image], self._frame.concepts[number].name, rater, _LEADS[answer])
             for number, draws in self._file.draws().items()

@@ -1,4 +1,13 @@
-"""True labels that are shared within a class, as CUB's attributes are. A class's images then aren't independent."""
+"""True labels that are shared within a class, as CUB's attributes are. A class's images then aren't independent.
+
+Label vectors count as classes if rows share them 20 times as often as independent concepts would, and the shared ones
+typically differ in three concepts or more, or are ten or more and cover 99% of the rows. They stand in where most
+judging rows have no class, or the given classes are coarser. Failing that, the scores are tried, as above or below
+their means.
+
+With r the concepts' median share of variance between classes, and g = clip((r - 0.3) / 0.6, 0, 1), a class of m images
+counts as m / (1 + (m - 1) g) observations.
+"""
 
 import numpy as np
 import pandas as pd

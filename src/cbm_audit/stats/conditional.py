@@ -1,4 +1,8 @@
-"""Whether a labeller's errors depend on the activations, given the true label. docs/methods.md derives the test."""
+"""Whether a labeller's errors depend on the activations, given the true label. docs/methods.md derives the test.
+
+The leading principal axes of the activations are first shrunk to the variance of the eighth, and long rows are clipped,
+so that neither drowns a weak link. The permutations are exact up to 512 rows.
+"""
 
 from dataclasses import dataclass
 from functools import lru_cache, partial

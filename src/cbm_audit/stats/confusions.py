@@ -1,4 +1,8 @@
-"""What a labeller's errors follow: another concept, or the class."""
+"""What a labeller's errors follow: another concept, or the class.
+
+Each other concept and each class gets the likelihood ratio of the labels split by it, within each true value, less
+2 log(number of candidates of its kind). The best is named if it beats the best of 499 permutations.
+"""
 
 from dataclasses import dataclass
 from functools import partial

@@ -1,6 +1,10 @@
 """Labels by several raters: their agreement, their consensus, and how far that can be trusted.
 
 Votes are (R, n, K), with NaN where a rater gave none. Raters are taken to slip independently, at one rate a concept.
+
+At the rate e, 2e(1 - e) of their pairs disagree. A concept's ties count as present and absent in turn, in the order of
+its score. One rater's e is estimated as the fewest disagreements with any cut of the score, if they are as common on
+both sides of it and don't follow the score within a side.
 """
 
 from dataclasses import dataclass

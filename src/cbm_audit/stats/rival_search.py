@@ -1,4 +1,9 @@
-"""Finding each concept's rivals, and how its score fares against them. n rows, K concepts."""
+"""Finding each concept's rivals, and how its score fares against them. n rows, K concepts.
+
+The candidates are the class, and the concept that correlates most with the normal scores, chosen by cross-fitting. The
+rival is the one that explains most variance, among those that lower the AUROC if any do. Many classes can mimic any
+concept, so the class is credited with as little as 0.8 of what it explains.
+"""
 
 from dataclasses import dataclass
 

@@ -1,4 +1,8 @@
-"""Whether the rows on which a score is compared with true labels were picked by that score."""
+"""Whether the rows on which a score is compared with true labels were picked by that score.
+
+The labelled rows' ranks get the Wilcoxon and Ansari-Bradley tests, at 1% over all concepts. Where over 5% of the scores
+are missing, there are also tests for a link with the label, and for a range that was cut out of the values.
+"""
 
 from dataclasses import dataclass
 

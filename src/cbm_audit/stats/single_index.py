@@ -1,4 +1,8 @@
-"""Whether a score is a projection of the activations, up to a monotone change of scale such as a sigmoid."""
+"""Whether a score is a projection of the activations, up to a monotone change of scale such as a sigmoid.
+
+It is one if that leaves at most 2% of some projection's variance within classes, a bar that was chosen on Elements.
+The test needs about 130 more rows than features and classes together, and leaves out saturated scores.
+"""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,9 @@
-"""Whether scores that come with no record of their training rows look fitted on the rows that judge them."""
+"""Whether scores that come with no record of their training rows look fitted on the rows that judge them.
+
+They do if a probe stays below `good_auroc` and far below them: by more than `useful_gain`, on `min_rows_for_probe` rows
+or at chance, or by any clear amount where their AUROC is 0.99. If a quarter of the concepts that track their names look
+so, all are taken to. A split is doubted only if a model's probe is at chance.
+"""
 
 from dataclasses import dataclass, field
 

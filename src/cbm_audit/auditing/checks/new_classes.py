@@ -1,4 +1,10 @@
-"""Telling a concept from a class that fixes it: it carries over to classes that no fit saw, or reads its own region."""
+"""Telling a concept from a class that fixes it: it carries over to classes that no fit saw, or reads its own region.
+
+New classes must give the AUROC and average precision of a pass, and a lower limit above `bad_auroc` with classes as the
+observations. A refit agrees with a score if their ranks within classes correlate at 0.3. A test class is new only if
+the input seems to list every training class: it has 50 training rows of ten classes, at most 2% of them alone in
+theirs, and 98% of the rows in the model's record.
+"""
 
 from dataclasses import dataclass, field
 from typing import Literal

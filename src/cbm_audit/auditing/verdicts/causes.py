@@ -1,4 +1,20 @@
-"""Why a score falls short. A cause explains a verdict, and never changes it (docs/verdicts.md)."""
+"""Why a score falls short. A cause explains a verdict, and never changes it (docs/verdicts.md).
+
+A score reads its rival if its stratified AUROC < min(good_auroc_apart, max(chance_agreement, (AUROC + 1/2) / 2)), and
+either its AUROC is at least `bad_auroc` and above that one's upper limit, or the rival explains a quarter of the
+variance, and twice what the concept does. Below `bad_auroc`, it also reads a concept that explains a quarter of its
+variance, and five times what its own does.
+
+A score is too broad if its precision is significantly low, and its AUROC among its top rows is significantly lower and
+below 1/2 + 0.4 (AUROC - 1/2). It also is if its AUROC is good and its average precision is significantly below
+`bad_average_precision`.
+
+The backbone is blamed only if all of these hold:
+- The probe had `min_rows_for_probe` rows, a tenth of that on the rarer side, and no refit helped.
+- The upper limit of its gain is below `useful_gain`, or that of its AUROC below `chance_agreement`.
+- Doubling its labels added under 0.01 to its AUROC, with an upper limit under 0.03, or the rarer side has 20 rows for
+  each feature.
+"""
 
 from cbm_audit.auditing.verdicts.facts import ScoreFacts
 from cbm_audit.data.verdict import Cause, Reason, because

@@ -2,6 +2,10 @@
 
 An undefined measure is NaN and fails every comparison. So each question is put in the way that NaN can neither pass a
 concept nor convict it.
+
+A loss to a rival counts from `min_rows_apart` effective rows, or from `min_per_side` if the whole interval of the
+stratified AUROC is below `good_auroc_apart`. A rival that leaves fewer than max(`min_rows_apart`, 0.0075 n), and under
+half of those that an unrelated one would, is inseparable unless those few rows show the requirement.
 """
 
 from collections.abc import Callable

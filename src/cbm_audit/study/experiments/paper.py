@@ -37,9 +37,9 @@ _MEAN_RHO = {"grounding_dino": 0.142, "clip": 0.152, "dinov3": 0.155, "noise25":
 # Where the paper's model wasn't run, the first of these that was is shown in its place, and named.
 _STAND_INS = {
     "vlgcbm grounding_dino": [("source", "owlvit")],
-    "lfcbm clip": [("source", "siglip"), ("source", "owlvit")],
+    "lfcbm clip": [("source", "clip_rn50"), ("source", "siglip"), ("source", "owlvit")],
     "grounding_dino": [("labeller", "owlvit")],
-    "clip": [("labeller", "siglip")],
+    "clip": [("labeller", "clip_rn50"), ("labeller", "siglip")],
 }
 # The paper's place, row, measure and value; then our table, and the filter that finds the row in it.
 _Value = tuple[str, str, str, float, str, dict[str, str]]
