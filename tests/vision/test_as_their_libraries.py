@@ -67,6 +67,16 @@ def test_siglip2_naflex_sees_each_image_in_its_own_proportions(tmp_path):
     torch.testing.assert_close(found, model.get_image_features(**inputs).pooler_output)
 
 
+def test_clips_text_is_embedded_as_open_clip_does_with_its_padding(tiny):
+    import open_clip
+
+    network, texts = load_open_clip(str(tiny.clip_vit), None), ["red", "a long striped tail"]
+    tokens, lengths = open_clip.get_tokenizer(f"local-dir:{tiny.clip_vit}")(texts), []
+    network.text_module.token_embedding.register_forward_hook(lambda _, given, __: lengths.append(given[0].shape[1]))
+    torch.testing.assert_close(network.embedded(texts), network.text_module.encode_text(tokens))
+    assert lengths[0] < lengths[1]
+
+
 def test_the_early_check_sends_an_image_through_a_similarity_labeller():
     layer = torch.nn.Linear(5, 2)
     network = Network(layer, lambda image: torch.ones(4), layer, lambda texts: torch.ones(len(texts), 2))

@@ -16,7 +16,7 @@ def too_long(text: str, tokens: int, limit: int) -> InputError:
 
 
 def text_embedder(
-    module: Any, tokenize: Callable[..., torch.Tensor], limit: int
+    module: Any, encode: Callable[[torch.Tensor], torch.Tensor], tokenize: Callable[..., torch.Tensor], limit: int
 ) -> Callable[[list[str]], torch.Tensor]:
     def embed_text(texts: list[str]) -> torch.Tensor:
         for text in texts:  # tokenizers cut silently; a text that was cut fills more of a longer context
@@ -24,6 +24,6 @@ def text_embedder(
             if (longer[limit:] != longer[-1]).any():
                 raise too_long(text, int((longer != longer[-1]).sum()), limit)
         tokens = tokenize(texts, context_length=limit).to(next(module.parameters()).device)
-        return torch.cat([module.encode_text(batch) for batch in tokens.split(TEXT_BATCH)])
+        return torch.cat([encode(batch) for batch in tokens.split(TEXT_BATCH)])
 
     return embed_text

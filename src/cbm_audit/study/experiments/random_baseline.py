@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import product
+from itertools import cycle, product
 from pathlib import Path
 from typing import Annotated, ClassVar, Literal
 
@@ -19,7 +19,7 @@ from cbm_audit.core.seeds import generator
 from cbm_audit.core.settings import Count, Distinct
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.streaming import further_class_blocks
-from cbm_audit.report.figure_parts import model_labels
+from cbm_audit.report.figure_parts import METHODS, model_labels
 from cbm_audit.report.style import BLUE, GREY, ORANGE, tick_labels
 from cbm_audit.solvers.concept_vectors import random_directions
 from cbm_audit.solvers.dense import fit_dense
@@ -68,7 +68,8 @@ class RandomBaseline(OnModels):
 
     def figures(self, has_images: bool) -> dict[str, str]:
         return {
-            "": "(a) Class accuracy from K random directions. The dotted line decodes the activations from them, and "
+            "": "(a) Class accuracy from K random directions, and as markers from each model's K concepts. "
+            "The dotted line decodes the activations from them, and "
             "applies the head of the network without a bottleneck. (b) The error of the best linear decoding. (c) The "
             "accuracy of any trained models, with K concepts each. Bands and whiskers are ± one standard deviation "
             "over seeds. (The paper's Figs. 4 and 8, and Eq. 2.)"
@@ -133,6 +134,14 @@ def _models(axes: Axes, models: pd.DataFrame) -> None:
     axes.set_ylim(max(len(mean), 4) - 0.5, -0.5)
 
 
+def _points(axes: Axes, models: pd.DataFrame) -> None:
+    """Put each model beside the curve, with a marker for its method."""
+    means = models.groupby(["method", "model"])[["k", "acc_head"]].mean()
+    for (method, own), marker in zip(means.groupby("method"), cycle("^sDv"), strict=False):
+        label = METHODS.get(str(method), method)
+        axes.plot(own["k"], own["acc_head"], marker, color="black", fillstyle="none", markersize=5, label=label)
+
+
 def _figure(table: pd.DataFrame, models: pd.DataFrame) -> Figure:
     figure = Figure(figsize=(10 if len(models) else 7, max(3.5, 1.2 + 0.18 * models["model"].nunique())))
     left, right, *third = figure.subplots(1, 3, width_ratios=[4, 4, 3]) if len(models) else figure.subplots(1, 2)
@@ -154,6 +163,7 @@ def _figure(table: pd.DataFrame, models: pd.DataFrame) -> Figure:
         axes.xaxis.set_major_formatter(FuncFormatter(lambda value, _: f"{value:g}"))
         axes.xaxis.set_minor_formatter(FuncFormatter(lambda value, _: ""))
     if third:
+        _points(left, models)
         _models(third[0], models)
     figure.legend(loc="outside lower left", ncols=3, fontsize=8)
     return figure

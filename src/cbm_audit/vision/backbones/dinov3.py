@@ -75,5 +75,5 @@ def load_dinov3(repository: str, weights: Path, backbone_weights: Path) -> Netwo
         weights, module, [key for key in missing if not key.startswith(("visual_model.backbone.", "logit_"))]
     )
     module.eval()
-    embed_text = text_embedder(module, tokenizer.tokenize, 77)
+    embed_text = text_embedder(module, module.encode_text, tokenizer.tokenize, 77)
     return Network(module, imagenet_preprocessing(256, 224), module.encode_image, embed_text)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -91,6 +92,27 @@ def _how_trained(name: str, file: str, tag: str | None) -> dict[str, Any]:
     return found[0]
 
 
+def _text_encoder(clip: Any) -> Callable[[torch.Tensor], torch.Tensor]:
+    """Return `encode_text`, without the padding where the text tower is causal and so never reads it.
+
+    A concept's name fills about a tenth of CLIP's context.
+    """
+    if getattr(clip, "attn_mask", None) is None or getattr(clip, "text_pool_type", None) != "argmax":
+        return clip.encode_text
+    tower: Any = torch.nn.ModuleDict({"clip": clip})
+    tower.forward = clip.encode_text
+
+    def encode(tokens: torch.Tensor) -> torch.Tensor:
+        length = int(tokens.argmax(dim=1).max()) + 1  # the token that ends a text has the highest number
+        shortened = {
+            "clip.positional_embedding": clip.positional_embedding[:length],
+            "clip.attn_mask": clip.attn_mask[:length, :length],
+        }
+        return torch.func.functional_call(tower, shortened, tokens[:, :length])
+
+    return encode
+
+
 def load_open_clip(name: str, pretrained: str | None, tag: str | None = None) -> Network:
     import open_clip
 
@@ -109,6 +131,5 @@ def load_open_clip(name: str, pretrained: str | None, tag: str | None = None) ->
     )
     module.eval()
     tokenizer = open_clip.get_tokenizer(source)
-    return Network(
-        module.visual, prepare, module.encode_image, text_embedder(module, tokenizer, tokenizer.context_length), module
-    )
+    embed_text = text_embedder(module, _text_encoder(module), tokenizer, tokenizer.context_length)
+    return Network(module.visual, prepare, module.encode_image, embed_text, module)
