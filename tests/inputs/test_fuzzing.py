@@ -12,6 +12,7 @@ from support import peers, studies
 
 from cbm_audit import InputError, load_model
 from cbm_audit.inputs import readers
+from cbm_audit.inputs.columns import as_classes, as_split
 from cbm_audit.study.config.loading import load_config
 
 _SNIPPETS = [
@@ -75,8 +76,8 @@ def test_tables_and_arrays(tmp_path, name):
     reading = [
         readers.as_activations,
         lambda path: readers.as_labels(path, "truth"),
-        readers.as_classes,
-        readers.as_split,
+        as_classes,
+        as_split,
         readers.as_class_concepts,
     ]
     fuzz(tmp_path / name, reading, 800 if name.endswith("csv") else 100)

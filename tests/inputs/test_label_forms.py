@@ -12,8 +12,9 @@ from support.label_forms import FORMS, Table
 from cbm_audit import InputError
 from cbm_audit.cli.options import how_to_read
 from cbm_audit.datasets.folder import Folder
+from cbm_audit.inputs.columns import as_classes
 from cbm_audit.inputs.raters import as_ratings
-from cbm_audit.inputs.readers import as_classes, as_labels, as_scores, read_rows
+from cbm_audit.inputs.readers import as_labels, as_scores, read_rows
 from cbm_audit.inputs.reading import reading_data, reading_sentence
 from cbm_audit.inputs.tables import parsing
 from cbm_audit.inputs.tables.settings import READING_OPTIONS, TableSettings

@@ -6,7 +6,8 @@ import pandas as pd
 import pytest
 
 from cbm_audit import InputError
-from cbm_audit.inputs.readers import as_activations, as_classes, as_labels, as_split
+from cbm_audit.inputs.columns import as_classes, as_split
+from cbm_audit.inputs.readers import as_activations, as_labels
 from cbm_audit.inputs.tables import parsing
 from cbm_audit.inputs.tables.text import MAX_BYTES, read_text
 from cbm_audit.storage.csv_files import write_csv

@@ -14,8 +14,9 @@ from cbm_audit.evidence.sources import Sources
 from cbm_audit.evidence.views import (
     labeller_of,
 )
+from cbm_audit.inputs.columns import are_whole_numbers, as_groups
 from cbm_audit.inputs.joins import RowJoin
-from cbm_audit.inputs.readers import are_whole_numbers, as_activations, as_groups
+from cbm_audit.inputs.readers import as_activations
 from cbm_audit.solvers.elastic_net import Head, fit_elastic_net
 from cbm_audit.stats.divergence import MIN_ROWS, Divergence, divergence
 from cbm_audit.stats.surrogate import SurrogateErrors, measure_errors

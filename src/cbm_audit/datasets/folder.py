@@ -16,8 +16,9 @@ from cbm_audit.core.settings import LocalPath
 from cbm_audit.data.given import Activations, Column, Labels
 from cbm_audit.datasets.annotations import Annotations
 from cbm_audit.datasets.dataset import Dataset, ImageFiles
+from cbm_audit.inputs.columns import as_classes, as_split
 from cbm_audit.inputs.joins import RowJoin
-from cbm_audit.inputs.readers import as_classes, as_labels, as_split, has_labels, read_rows
+from cbm_audit.inputs.readers import as_labels, has_labels, read_rows
 from cbm_audit.inputs.sources import opened
 from cbm_audit.inputs.tables import cells, words
 from cbm_audit.inputs.tables.concept_columns import NoConceptsError

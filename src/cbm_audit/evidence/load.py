@@ -27,6 +27,7 @@ from cbm_audit.evidence.streaming import Scored
 from cbm_audit.evidence.truth import declared_categorical, joined_truth
 from cbm_audit.evidence.views import scores_of, with_truth, without_shared_groups
 from cbm_audit.inputs import readers
+from cbm_audit.inputs.columns import class_codes, site_names
 from cbm_audit.inputs.joins import RowJoin, concept_list, select_concepts
 from cbm_audit.inputs.names import partial_match_note, respelt
 from cbm_audit.inputs.tables.words import GROUP_COLUMNS
@@ -155,13 +156,13 @@ def _population(rows: Activations, columns: dict[str, Column], notes: list[str])
     """Return every row, with its class, prediction, side of the split and group. The `columns` are in its order."""
     samples = Samples.of("task", rows)
     if classes := columns.get("classes"):
-        class_names, codes = readers.class_codes(classes.values)
+        class_names, codes = class_codes(classes.values)
         samples = replace(samples, class_names=class_names, codes=codes)
     if predictions := columns.get("predictions"):
         samples, assumed = with_predictions(samples, predictions)
         notes += assumed
     if sites := columns.get("by"):
-        samples = replace(samples, sites=readers.site_names(sites))
+        samples = replace(samples, sites=site_names(sites))
     if split := columns.get("split"):
         samples = replace(samples, is_train=split.values == "train", is_test=split.values == "test", has_split=True)
     if groups := columns.get("groups"):

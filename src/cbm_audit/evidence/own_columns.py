@@ -11,8 +11,8 @@ from cbm_audit.core.errors import some
 from cbm_audit.core.groups import with_their_groups
 from cbm_audit.data.given import Column, Labels, Reading
 from cbm_audit.data.samples import Samples
+from cbm_audit.inputs.columns import COLUMN_READERS
 from cbm_audit.inputs.joins import RowJoin
-from cbm_audit.inputs.readers import COLUMN_READERS
 from cbm_audit.inputs.tables.cells import texts
 
 

@@ -11,13 +11,14 @@ from cbm_audit.core.logits import MOST_CLASSES_RANKED, are_probabilities, as_log
 from cbm_audit.core.names import name_key
 from cbm_audit.data.given import Column, Labels
 from cbm_audit.data.samples import Samples
-from cbm_audit.inputs import readers
+from cbm_audit.inputs.columns import class_codes
+from cbm_audit.inputs.readers import as_classes_or_logits
 from cbm_audit.inputs.tables.settings import TableSettings
 
 
 def read_predictions(source: Any, settings: TableSettings | None = None) -> Column:
     """Read each row's predicted class. Logits without column names give the number of their output."""
-    given = readers.as_classes_or_logits(source, "predictions", settings)
+    given = as_classes_or_logits(source, "predictions", settings)
     return _highest(given) if isinstance(given, Labels) else given
 
 
@@ -39,7 +40,7 @@ def _highest(given: Labels) -> Column:
 
 def with_predictions(samples: Samples, given: Column) -> tuple[Samples, list[str]]:
     """Add predictions that are in the samples' order, and any classes that only they have. Note what was assumed."""
-    (names, codes), class_names = readers.class_codes(given.values), samples.class_names
+    (names, codes), class_names = class_codes(given.values), samples.class_names
     position = {name_key(name): code for code, name in enumerate(class_names)}
     notes, origin = [], given.origin
     if _count_outputs(names, class_names, given):

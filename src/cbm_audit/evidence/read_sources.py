@@ -12,6 +12,7 @@ from cbm_audit.evidence import sampling
 from cbm_audit.evidence.predictions import read_predictions
 from cbm_audit.evidence.sources import Sources
 from cbm_audit.inputs import readers
+from cbm_audit.inputs.columns import COLUMN_READERS, as_groups, as_sites, class_codes, split_parts
 from cbm_audit.inputs.joins import RowJoin
 from cbm_audit.inputs.raters import as_labels_to_fit, as_ratings
 from cbm_audit.inputs.tables.settings import TableSettings
@@ -19,7 +20,7 @@ from cbm_audit.models.concept_model import ConceptModel
 from cbm_audit.models.importers import as_model
 from cbm_audit.storage.review_file import is_export, is_review
 
-_COLUMN_READERS = readers.COLUMN_READERS | {"predictions": read_predictions, "by": readers.as_sites}
+_COLUMN_READERS = COLUMN_READERS | {"predictions": read_predictions, "by": as_sites}
 
 
 @dataclass(frozen=True, eq=False)
@@ -94,7 +95,7 @@ def read_sources(sources: Sources, *, share_concepts: bool = True) -> ReadSource
     if sources.labels is not None:
         ratings, surrogate = as_labels_to_fit(sources.labels, settings)
     if "split" in columns:
-        columns["split"] = readers.split_parts(columns["split"], options)
+        columns["split"] = split_parts(columns["split"], options)
 
     own_classes = next(filter(None, (table.own_columns.get("classes") for table in ratings.values())), None)
     class_concepts = _read_class_concepts(sources.class_concepts, columns.get("classes", own_classes), options)
@@ -142,7 +143,7 @@ def _read_columns(given: Mapping[str, Any], settings: TableSettings) -> dict[str
 def _read_class_concepts(source: Any, classes: Column | None, settings: TableSettings) -> Labels | None:
     if source is None:
         return None
-    names = readers.class_codes(classes.values)[0] if classes else []
+    names = class_codes(classes.values)[0] if classes else []
     return readers.as_class_concepts(source, settings.for_rows(names, len(names)))
 
 
@@ -156,7 +157,7 @@ def _read_auxiliary(sources: Sources, settings: TableSettings) -> Auxiliary | No
     groups = None
     labels = None
     if sources.auxiliary_groups is not None:
-        groups = readers.as_groups(sources.auxiliary_groups, "auxiliary_groups", settings.after(activations))
+        groups = as_groups(sources.auxiliary_groups, "auxiliary_groups", settings.after(activations))
     if sources.auxiliary_labels is not None:
         for_labels = replace(settings.after(activations, groups), taken=(groups,) if groups else ())
         labels = readers.as_labels(sources.auxiliary_labels, "auxiliary_labels", binary=True, settings=for_labels)

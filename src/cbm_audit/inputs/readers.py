@@ -1,13 +1,12 @@
-"""The one way in for users' data, whether a path, an array or a DataFrame."""
+"""Users' activations, labels and scores, whether a path, an array or a DataFrame."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from scipy import sparse
 
 from cbm_audit.core.arrays import Rows, has_fractions
@@ -16,6 +15,7 @@ from cbm_audit.core.names import name_key
 from cbm_audit.core.parallel import map_rows, take_rows
 from cbm_audit.data.given import Activations, Column, Labels, Layout, Reading
 from cbm_audit.inputs import detections
+from cbm_audit.inputs.columns import COLUMN_READERS, SPLIT_FIX, as_column, split_sides
 from cbm_audit.inputs.grades import with_grades_apart
 from cbm_audit.inputs.label_values import LABEL_KINDS, Place, checked, with_codes_read
 from cbm_audit.inputs.reading import concept_counts
@@ -24,20 +24,13 @@ from cbm_audit.inputs.sources import as_path as as_path
 from cbm_audit.inputs.tables import cells, words
 from cbm_audit.inputs.tables.concept_columns import labels_from_frame
 from cbm_audit.inputs.tables.frame import MAX_CELLS, Frame
-from cbm_audit.inputs.tables.ids import FEW_ROWS, counts_rows
 from cbm_audit.inputs.tables.layout import arranged
 from cbm_audit.inputs.tables.nested import with_vector_spread
 from cbm_audit.inputs.tables.other_columns import own_columns
 from cbm_audit.inputs.tables.settings import TableSettings
-from cbm_audit.inputs.tables.unknown_words import words_for_unknown
 
 MAX_FEATURES = 200_000
 MAX_CONCEPTS = 50_000
-MAX_SITES = 100
-_SPLIT_FIX = (
-    "Write 'train' or 'test', or give each code's meaning with --split-code CODE=train and --split-code CODE=test "
-    "(split_codes in Python or a study)."
-)
 
 
 @dataclass(frozen=True)
@@ -170,8 +163,8 @@ def _with_own_columns(labels: Labels, frame: Frame, settings: TableSettings, con
         for role, name in names.items()
     }
     if "split" in columns:
-        sides, unclear = _sides(columns["split"], settings)
-        note = f"In the column {sides.name!r} of {frame.origin}, {some(unclear)} was read as unknown. {_SPLIT_FIX}"
+        sides, unclear = split_sides(columns["split"], settings)
+        note = f"In the column {sides.name!r} of {frame.origin}, {some(unclear)} was read as unknown. {SPLIT_FIX}"
         columns["split"] = replace(sides, notes=(note,) if unclear else ())
     return replace(labels, own_columns=columns)
 
@@ -270,67 +263,6 @@ def as_table(source: Any, role: str, id_names: tuple[str, ...]) -> Frame:
     return given
 
 
-def _column_of(frame: Frame, role: str, names: tuple[str, ...]) -> Column:
-    columns = list(frame.columns)
-    if len(columns) > 1 and frame.rows > FEW_ROWS:
-        columns = [name for name in columns if not counts_rows(frame.columns[name])]
-    name = frame.find(names) or (columns[0] if len(columns) == 1 else None)
-    if name is None:
-        fix = f"Name the one to use {names[0]!r}"
-        if role == "classes":
-            fix += ", or choose it with --class-column"
-        raise InputError(f"{frame.origin}: has the columns {some([*frame.columns, *frame.vectors])}. {fix}.")
-    if frame.ids is None:
-        for other in (other for other in columns if other != name):
-            cells.refuse_ids(frame, other, pd.to_numeric(frame.columns[other], errors="coerce").astype(float))
-    values = cells.texts(frame.columns[name])
-    return Column(values, frame.ids, frame.origin, frame.ids_are_index, name, frame.notes, headings=frame.headings)
-
-
-def _as_column(source: Any, role: str, names: tuple[str, ...], settings: TableSettings | None) -> Column:
-    if isinstance(source, Column):
-        return source
-    given = opened(source, role, (role, *names, "labels"), settings)
-    if isinstance(given, Frame):
-        return _column_of(given, role, names)
-    values = given.values
-    if len(values.shape) == 0 or tuple(values.shape[1:]) not in ((), (1,)):
-        raise InputError(f"{given.origin}: has the shape {values.shape}. Give one value a sample.")
-    values = (values.toarray() if sparse.issparse(values) else np.asarray(values[:])).ravel()
-    return Column(cells.texts(values.astype(str if values.dtype.kind == "S" else object)), given.ids, given.origin)
-
-
-def as_classes(source: Any, settings: TableSettings | None = None) -> Column:
-    """Read each row's class. 'not available' and its like are unknown, but one word such as 'unknown' is a class."""
-    chosen = settings.class_column if settings else None
-    column = _as_column(source, "classes", (name_key(chosen),) if chosen else words.CLASS_COLUMNS, settings)
-    unknown = {name for name in words_for_unknown(list(set(column.values) - {None})) if not name.isalpha()}
-    if not unknown:
-        return column
-    note = f"In {column.origin}, the class {some(sorted(unknown))} was read as unknown."
-    values = np.array([None if name in unknown else name for name in column.values], dtype=object)
-    return replace(column, values=values, notes=(*column.notes, note))
-
-
-def as_groups(source: Any, role: str = "groups", settings: TableSettings | None = None) -> Column:
-    return _as_column(source, role, words.GROUP_COLUMNS, settings)
-
-
-def as_sites(source: Any, settings: TableSettings | None = None) -> Column:
-    return _as_column(source, "by", words.SITE_COLUMNS, settings)
-
-
-def site_names(sites: Column) -> np.ndarray:
-    """Return each row's site. The rows that have none are a site of their own."""
-    count = len(set(sites.values) - {None})
-    if not 2 <= count <= MAX_SITES:
-        raise InputError(
-            f"{sites.origin}: has {count:,} different sites or subgroups. Give from 2 to {MAX_SITES}: put a "
-            "measurement such as age into ranges, and give patients as groups."
-        )
-    return np.where(pd.isna(sites.values), "(none)", sites.values)
-
-
 def as_classes_or_logits(source: Any, role: str, settings: TableSettings | None = None) -> Column | Labels:
     """Read a class for each row, or logits with a column for each class, or one column of fractions for two classes.
 
@@ -344,40 +276,11 @@ def as_classes_or_logits(source: Any, role: str, settings: TableSettings | None 
         are_logits = not given.find(words.PREDICTION_COLUMNS) and (bool(given.vectors) or len(given.columns) > 1)
     if are_logits:
         return _labels_of(given, settings, "logits")
-    column = _as_column(given, role, words.PREDICTION_COLUMNS, settings)
+    column = as_column(given, role, words.PREDICTION_COLUMNS, settings)
     read = [np.nan if value is None else words.number(value) for value in column.values]
     if None not in read and has_fractions(numbers := np.array(read, dtype=float)):
         return Labels(numbers[:, None], column.ids, None, column.origin, column.ids_are_index, headings=column.headings)
     return column
-
-
-def as_split(source: Any, settings: TableSettings | None = None) -> Column:
-    """Read each row's side: "train", "test" or None. Validation rows count as test rows."""
-    return split_parts(as_split_codes(source, settings), settings)
-
-
-def as_split_codes(source: Any, settings: TableSettings | None = None) -> Column:
-    """Read the split as the file writes it."""
-    return _as_column(source, "split", words.SPLIT_COLUMNS, settings)
-
-
-def split_parts(column: Column, settings: TableSettings | None) -> Column:
-    """Turn a split's codes into sides, and refuse a code that doesn't say which it means."""
-    sides, unclear = _sides(column, settings)
-    if unclear:
-        raise InputError(f"{column.origin}: {some(unclear)} doesn't say which rows are which. {_SPLIT_FIX}")
-    return sides
-
-
-def _sides(column: Column, settings: TableSettings | None) -> tuple[Column, list[str]]:
-    """Return the column as "train", "test" and None, and the codes whose meaning isn't known."""
-    meanings = words.SPLITS | dict(settings.split_codes if settings else {})
-    distinct = {value: meanings.get(name_key(value)) for value in set(column.values) - {None}}
-    sides = np.array([distinct.get(value) for value in column.values], dtype=object)
-    return replace(column, values=sides), sorted(value for value, meaning in distinct.items() if meaning is None)
-
-
-COLUMN_READERS: dict[str, Callable[..., Column]] = {"classes": as_classes, "groups": as_groups, "split": as_split_codes}
 
 
 def as_class_concepts(source: Any, settings: TableSettings | None = None) -> Labels:
@@ -386,15 +289,3 @@ def as_class_concepts(source: Any, settings: TableSettings | None = None) -> Lab
     id_names = ("class", "label", *words.ID_COLUMNS)
     settings = replace(settings, id_column=settings.class_column, id_names=id_names, class_column=None, taken=())
     return as_labels(source, "class_concepts", binary=True, settings=settings)
-
-
-def are_whole_numbers(names: Iterable[str]) -> bool:
-    return all(name.removeprefix("-").isdecimal() for name in names)
-
-
-def class_codes(classes: np.ndarray) -> tuple[list[str], np.ndarray]:
-    """Return the sorted class names (numbers in numeric order), and each row's position among them; -1 is unknown."""
-    distinct = set(classes) - {None}
-    names = sorted(distinct, key=int) if are_whole_numbers(distinct) else sorted(distinct)
-    position = {name: index for index, name in enumerate(names)}
-    return names, np.array([position.get(name, -1) for name in classes], dtype=int)

@@ -22,7 +22,7 @@ from cbm_audit.evidence.views import (
     with_labeller,
     without_shared_groups,
 )
-from cbm_audit.inputs.readers import class_codes
+from cbm_audit.inputs.columns import class_codes
 from cbm_audit.storage.store import open_store
 from cbm_audit.training.flips import Flips
 
