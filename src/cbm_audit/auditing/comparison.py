@@ -116,10 +116,13 @@ def compare(reports: Mapping[str, AuditReport | Sequence[AuditReport]]) -> Compa
     audits = {str(name): _runs(str(name), given) for name, given in reports.items()}
     methods = [[Subject(name, _case(run)) for run in runs] for name, runs in audits.items()]
     found, rows, tables = differences(methods), [], []
-    shared_rows = iter(found.shared_rows or ())
-    for (name, runs), subjects, own in zip(list(audits.items()), methods, found.by_method, strict=True):
-        if found.shared_rows:
-            runs = audits[name] = list(map(_on_shared_rows, subjects, runs, shared_rows))
+    if found.shared_rows:
+        shared_rows = iter(found.shared_rows)
+        audits = {
+            name: list(map(_on_shared_rows, subjects, runs, shared_rows))
+            for (name, runs), subjects in zip(audits.items(), methods, strict=True)
+        }
+    for (name, runs), subjects, own in zip(audits.items(), methods, found.by_method, strict=True):
         verdicts = [run.concepts.iloc[each.positions(found.keys)] for run, each in zip(runs, subjects, strict=True)]
         worst, first = _worst(verdicts), next(iter(audits.values()))
         cases = list(map(_case, first)), list(map(_case, runs))

@@ -200,10 +200,13 @@ def differences(methods: list[list[Subject]]) -> Differences:
     first = subjects[0].columns
     keys = [key for key in sorted(first, key=first.__getitem__) if all(key in subject.columns for subject in subjects)]
     places = _same_labels(subjects, keys) if keys else None
+    found = None
     if places:
-        gains = [[gain.value for gain in found.gains] for found in _paired(methods, keys, places)]
-        is_defined = ~np.isnan(np.sum(gains, axis=0))
-        if is_defined.all() or subjects[0].judged.truth.is_uniform:
+        trial = _paired(methods, keys, places)
+        is_defined = ~np.isnan(np.sum([[gain.value for gain in own.gains] for own in trial], axis=0))
+        if is_defined.all():
+            found = trial
+        elif subjects[0].judged.truth.is_uniform:
             keys = list(compress(keys, is_defined))
         else:  # too few answers a side for a paired interval, though each has one of its own
             places = None
@@ -214,7 +217,7 @@ def differences(methods: list[list[Subject]]) -> Differences:
             f"compare: {some(runs[0].name for runs in methods)} share no measured concept. Name their concepts alike, "
             "and give each at least five true labels on either side."
         )
-    found = _paired(methods, keys, places) if places else _unpaired(methods, keys)
+    found = found or (_paired(methods, keys, places) if places else _unpaired(methods, keys))
     found = [
         Difference(found[0].areas, [Estimate()] * len(keys), Estimate()),
         *(_with_seeds(own, found[0].areas) for own in found[1:]),

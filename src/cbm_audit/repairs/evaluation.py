@@ -140,7 +140,7 @@ def in_words(evaluation: pd.DataFrame) -> str:
     lines += [f"Loss: {loss}" for loss in losses(evaluation)]
     if evaluation["auroc_before"].notna().any():
         counts = evaluation["outcome"].value_counts().reindex([GAIN, LOSS, NO_GAIN, NOT_MEASURED], fill_value=0)
-        lines.append(f"Concepts by outcome: {'; '.join(f'{outcome}: {count}' for outcome, count in counts.items())}.")
+        lines.append(f"Concept scores by outcome: {'; '.join(f'{outcome}: {n}' for outcome, n in counts.items())}.")
         if not counts[GAIN]:
             lines.append("No gain can be shown for any concept.")
     if "action" in evaluation:
