@@ -11,6 +11,13 @@ os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "HF_HUB_OFFL
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 
 
+def pytest_collection_modifyitems(items):
+    """`make quick` leaves out the slow tests. Those that need a network, a server or a browser all are."""
+    for item in items:
+        if {"tiny", "server", "browser"} & set(item.fixturenames) or item.get_closest_marker("xdist_group"):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture
 def here(tmp_path, monkeypatch):
     """An empty working directory, with a space in its name."""

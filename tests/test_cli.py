@@ -115,6 +115,7 @@ def test_help_loads_no_numerical_library():
     assert {"--long-columns", "numpy", "pandas", "torch"} & set(printed.split()) == {"--long-columns"}
 
 
+@pytest.mark.slow
 def test_run_passes_flags_to_snakemake_and_refuses_a_bad_config(here):
     default = studies.cli("run", "-n")
     assert default.returncode == 0

@@ -15,6 +15,7 @@ from cbm_audit.demo import walkthrough
 from cbm_audit.report import audit_figures
 
 
+@pytest.mark.slow
 def test_it_catches_the_stamp_and_its_printed_commands_run_and_help(here, monkeypatch, capsys):
     monkeypatch.setattr(audit_figures, "_figures", lambda *arguments: {})  # which take most of the time
     monkeypatch.setattr(walkthrough, "_IMAGES", 400)

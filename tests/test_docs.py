@@ -54,6 +54,7 @@ def run_examples(page):
     return printed
 
 
+@pytest.mark.slow
 def test_the_readme_shows_what_its_example_prints(here):
     shown = re.search(r"```text\n(.*?)```", (studies.ROOT / "README.md").read_text(), re.DOTALL)[1]
     assert run_examples("README.md").startswith(shown.removesuffix("  ...\n"))
@@ -63,10 +64,12 @@ def test_the_readme_shows_what_its_example_prints(here):
     ("page", "expected"),
     [("own-arrays.md", "2 unfaithful"), ("build.md", "strong"), ("repair.md", "gain"), ("review.md", "1 faithful")],
 )
+@pytest.mark.slow
 def test_examples(here, page, expected):
     assert expected in run_examples(f"docs/{page}")
 
 
+@pytest.mark.slow
 def test_the_evaluation_goes_from_seeds_to_tables(here):
     rng = np.random.default_rng(0)
     shape, is_big = rng.integers(0, 3, 400), rng.integers(0, 2, 400)

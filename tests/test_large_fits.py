@@ -170,6 +170,7 @@ def test_a_mapped_file_reads_the_same_in_blocks_and_keeps_changes_made_in_memory
     np.testing.assert_array_equal(parallel.take_rows(mapped, rows), expected[rows])
 
 
+@pytest.mark.slow
 def test_a_study_on_a_sample_says_so_and_is_close_to_the_whole_one(here, lower_limit, monkeypatch, capsys):
     np.savez("activations.npz", **ACTIVATIONS)
     order = RNG.permutation(ROWS)
@@ -222,6 +223,7 @@ def test_a_study_on_a_sample_says_so_and_is_close_to_the_whole_one(here, lower_l
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("method", ["lfcbm", "vlgcbm", "repair"])
+@pytest.mark.slow
 def test_faint_concepts_are_learnt_from_every_row(lower_limit, method):
     rng = np.random.default_rng(0)
     values = (rng.normal(size=(30_000, 18)) @ (np.eye(18) + 0.1) + 3).astype(np.float32)

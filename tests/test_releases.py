@@ -24,6 +24,7 @@ def keys(value, place=""):
 
 
 @pytest.mark.parametrize("release", ["9eb5366", "8d1c87a", "7456617"])
+@pytest.mark.slow
 def test_a_program_of_each_release_runs_and_finds_every_name_that_it_found_then(here, release):
     program = FIXTURES / "programs" / f"release_{release}.py"
     found = runpy.run_path(str(program))["main"](keys)

@@ -123,7 +123,7 @@ def test_the_worst_mistakes_are_shown_with_their_labels_and_scores():
     case = audit(scores=scores, truth=truth, thresholds=0)._case
     shown = {
         heading: [(case.samples.positions[row], note) for row, note in rows]
-        for heading, rows in strips(case, [0])[0].items()
+        for heading, rows in strips(case, [0], 6)[0].items()
     }
     assert shown["Worst false alarms"] == [(10, "absent, 3"), (20, "absent, 1")]
     assert shown["Worst misses"] == [(31, "present, -5")]

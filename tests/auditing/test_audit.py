@@ -25,6 +25,7 @@ def test_the_example_gets_its_planted_verdicts(seed):
 
 
 @pytest.mark.parametrize("rows", [50, 100, 1000, 6000])
+@pytest.mark.slow
 def test_useless_labellers_are_never_faithful(rows):
     values, truth, rng = concepts_in_features(rows=rows, count=10)
     for labels in (

@@ -22,6 +22,7 @@ def correlated(values, correlation):
 
 @pytest.mark.parametrize("change", [0, 0.03])
 @pytest.mark.parametrize("make", [lambda a, y: fit_model(a, y, method="probe"), lambda a, y: repair(a, truth=y)])
+@pytest.mark.slow
 def test_copies_share_a_fold(make, change):
     values = np.repeat(NOISE, 4, axis=0) * (1 + change * RNG.normal(size=(800, 512)))
     with pytest.warns(UserWarning, match="800 rows are duplicates or near duplicates"):
@@ -45,6 +46,7 @@ def test_training_rows_are_known_under_other_ids_and_after_a_change(change, widt
 
 
 @pytest.mark.parametrize(("correlation", "others"), [(0.92, 0), (0.99, 0), (0.92, 12_000)])
+@pytest.mark.slow
 def test_near_copies_of_training_rows_do_not_judge(correlation, others):
     weights = np.linalg.lstsq(NOISE, COINS - 0.5)[0].T
     values = np.vstack(

@@ -42,6 +42,7 @@ def planted(seed):
 
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("entry_point", entry_points.ENTRY_POINTS[:-2], ids=lambda function: function.__name__)
+@pytest.mark.slow
 def test_a_given_model_gets_its_planted_verdicts(entry_point, seed, tmp_path):
     found = entry_points.verdicts(entry_point, Inputs(planted(seed), tmp_path)).to_dict()
     expected = EXPECTED
@@ -52,6 +53,7 @@ def test_a_given_model_gets_its_planted_verdicts(entry_point, seed, tmp_path):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("test_rows", [30, 120, 500])
+@pytest.mark.slow
 def test_a_fit_a_repair_and_a_study_judge_their_model_as_an_audit_does(test_rows, here):
     inputs = Inputs(planted(test_rows), here)
     values = inputs.activations

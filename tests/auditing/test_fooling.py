@@ -126,6 +126,7 @@ def test_an_offset_for_each_species_is_no_confusion(monkeypatch):
     assert by_image.concepts["confused_with"].notna().sum() > 20
 
 
+@pytest.mark.slow
 def test_random_flips_do_not_average_out_on_few_wide_rows():
     values, truth, rng = concepts_in_features(rows=827, width=768, strength=0.135)
     noisy, clean = (audit(values, surrogate=labels, truth=truth).concepts for labels in (flip(truth, 0.3, rng), truth))

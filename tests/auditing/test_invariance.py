@@ -83,6 +83,7 @@ def species():
 
 
 @pytest.mark.parametrize("changed", ["classes", "truth", "seed"])
+@pytest.mark.slow
 def test_a_few_stray_labels_or_another_seed_change_next_to_nothing(species, changed):
     (given, before), rng = species, np.random.default_rng(1)
     other = {

@@ -29,6 +29,7 @@ def test_any_refuted_is_unfaithful_and_only_all_shown_is_faithful():
 
 
 @pytest.mark.parametrize(("function", "words"), [("because", REASONS), ("advise", STEPS)])
+@pytest.mark.slow
 def test_every_reason_and_step_has_words(function, words):
     trees = [ast.parse(file.read_text()) for file in Path(cbm_audit.__file__).parent.rglob("*.py")]
     calls = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Call)]

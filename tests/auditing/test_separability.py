@@ -39,6 +39,7 @@ def passes(report):
 
 @pytest.mark.parametrize("classes", [CLASSES, None], ids=["classes", "no classes"])
 @pytest.mark.parametrize("make", [probes, lookup])
+@pytest.mark.slow
 def test_scores_alone_are_inseparable_and_activations_pass_only_honest_ones(make, classes):
     given = {"scores": make(SPLIT == "train"), "truth": TRUTH, "split": SPLIT, "classes": classes}
     alone = audit(**given)

@@ -73,10 +73,10 @@ def decision():
 def test_an_explanation_gives_each_concepts_share_state_and_verdict(decision):
     found = explain_row(decision, "0", 0)
     assert found.predicted == "y"
-    assert {part.concept: (round(part.share, 6), part.supports, part.state) for part in found.contributions} == {
-        "a": (0.6, True, "present"),
-        "b": (0.2, True, "present"),
-        "c": (0.2, False, "weaker than usual"),
+    assert {part.concept: (round(part.share, 6), part.supports, part.finding) for part in found.contributions} == {
+        "a": (0.6, True, "finds 'a'"),
+        "b": (0.2, True, "finds 'b'"),
+        "c": (0.2, False, "sees less of 'c' than usual"),
     }
     text = " ".join(explanation_page.as_text(found).split())
     assert "60% on concepts that are faithful, 20% on concepts that are not measurable, 20% on concepts that" in text

@@ -58,6 +58,7 @@ def fuzz(path, readers, rounds, write=None, original=None):
 
 
 @pytest.mark.parametrize("name", ["t.csv", "numbers.csv", "t.xlsx", "t.npz", "t.npy"])
+@pytest.mark.slow
 def test_tables_and_arrays(tmp_path, name):
     table = pd.DataFrame(
         {

@@ -49,6 +49,7 @@ def refusal(source, match, **options):
 
 @pytest.mark.parametrize("seed", range(4))
 @pytest.mark.parametrize("name", FORMS)
+@pytest.mark.slow
 def test_each_form_gives_back_the_labels_that_were_written(tmp_path, name, seed):
     form = FORMS[name]
     table, path = Table.random(seed, complete=form.complete), tmp_path / f"labels{form.suffix}"

@@ -35,11 +35,13 @@ def result(report):
 
 
 @pytest.mark.parametrize("regions", ["masks", boxes, points, None])
+@pytest.mark.slow
 def test_an_honest_score_of_colour_passes(scenes, regions):
     assert result(audited(scenes(centre=(80, 80)), bluish, regions))[:2] == ("faithful", "")
 
 
 @pytest.mark.parametrize(("regions", "verdict"), [("masks", "unfaithful"), (points, "unfaithful"), (None, "at risk")])
+@pytest.mark.slow
 def test_a_sticker_is_named(scenes, regions, verdict):
     report = audited(scenes(cue="sticker", centre=(80, 80)), green, regions)
     assert result(report) == (verdict, "reads_elsewhere", "the top right corner")
@@ -68,6 +70,7 @@ def test_the_corners_are_tested_in_images_without_regions_and_compare_keeps_the_
 
 
 @pytest.mark.parametrize(("regions", "cause"), [(points, "reads_elsewhere"), (None, "undetermined")])
+@pytest.mark.slow
 def test_a_score_that_mostly_reads_the_background_never_passes(scenes, regions, cause):
     def mixed(images):
         return 0.3 * bluish(images) + 0.7 * green(images)
@@ -95,6 +98,7 @@ def test_a_finding_under_one_fill_alone_is_unknown(scenes):
     ],
 )
 @pytest.mark.parametrize("kind", [boxes, points])
+@pytest.mark.slow
 def test_misplaced_regions_are_named_and_convict_nothing(scenes, kind, spoil, said):
     report = audited(scenes(), bluish, lambda table: kind(spoil(table)))
     assert result(report) == ("at risk", "hiding_setup", None)

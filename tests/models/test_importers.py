@@ -61,6 +61,7 @@ def test_a_checkpoint_from_a_fork_that_moved_the_class(written, tmp_path):
     np.testing.assert_allclose(scores, expected["pcbm.ckpt"][0], atol=1e-5)
 
 
+@pytest.mark.slow
 def test_the_library_imports_neither_torch_nor_the_workflow(written):
     program = f"""
 import sys, cbm_audit

@@ -262,6 +262,7 @@ def test_a_fit_takes_its_methods_settings():
             fit_model(values, truth, method="pcbm", **settings)
 
 
+@pytest.mark.slow
 def test_every_command_that_is_printed_runs(here):
     rng, rows = np.random.default_rng(0), 1200
     values, truth, classes = confounded(rows)

@@ -38,6 +38,7 @@ def test_weighted_auroc_matches_scikit_learn():
     assert Ranking(scores).auroc(present, weights) == pytest.approx(expected)
 
 
+@pytest.mark.slow
 def test_estimates_allow_for_the_draws_chances_and_intervals_cover(tmp_path):
     rng = np.random.default_rng(1)
     truth = pd.DataFrame((rng.random((2000, 40)) < 0.2) * 1.0, columns=[f"c{k}" for k in range(40)])

@@ -16,6 +16,7 @@ def data():
 
 
 @pytest.mark.parametrize(("lam", "l1_ratio"), [(7e-4, 0.99), (0.03, 0.99), (0.03, 0.5), (0.01, 0)])
+@pytest.mark.slow
 def test_the_head_is_scikit_learns_optimum(data, lam, l1_ratio):
     scores, classes = data
     scaler = StandardScaler().fit(scores)

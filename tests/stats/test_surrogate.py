@@ -81,6 +81,7 @@ def permutation_p_value(values, labels, truth, draws):
 
 
 @pytest.mark.parametrize(("rows", "link", "draws"), [(150, 0.5, 20_000), (2500, 0.1, 4000), (400, 0.5, 30_000)])
+@pytest.mark.slow
 def test_p_values_agree_with_the_exact_test(monkeypatch, rows, link, draws):
     """Whole groups; groups larger than the pool; and small p-values."""
     monkeypatch.setattr(levelling, "_AXIS_ROWS", rows)

@@ -136,6 +136,7 @@ def is_killed(step, action, *arguments):
 
 @forks
 @pytest.mark.parametrize("old", [OLD, {}], ids=["over a result", "first"])
+@pytest.mark.slow
 def test_a_kill_at_any_step_of_a_save_leaves_one_whole_result_and_the_next_save_tidies_up(here, old):
     left_new = []
     for step in count():
@@ -156,6 +157,7 @@ def test_a_kill_at_any_step_of_a_save_leaves_one_whole_result_and_the_next_save_
 
 
 @forks
+@pytest.mark.slow
 def test_without_links_a_kill_never_mixes_two_results(here, monkeypatch):
     def refuse(*arguments, **keywords):
         raise PermissionError

@@ -42,6 +42,7 @@ def write(path, identity="one", values=VALUES, fail_at=None, shard=None):
     st.integers(1, 9),
     st.lists(st.text(st.characters(codec="utf-8", min_codepoint=1), min_size=1), min_size=1, max_size=12, unique=True),
 )
+@pytest.mark.slow
 def test_round_trip_with_a_digest_that_ignores_chunking(data, chunk_rows, ids):
     values = data.draw(arrays(np.float32, (len(ids), 3), elements=st.floats(width=32, allow_infinity=False)))
     with tempfile.TemporaryDirectory() as folder:
@@ -147,6 +148,7 @@ def test_a_later_format_asks_for_an_upgrade_and_is_left_alone(tmp_path):
     assert json.loads((path / "zarr.json").read_text()) == group
 
 
+@pytest.mark.slow
 def test_a_damaged_chunk_gives_one_error_and_no_complaints_at_exit(tmp_path):
     path, values = tmp_path / "many.zarr", np.random.default_rng(0).random((4000, 64))
     StoreWriter(path, "a", [str(row) for row in range(4000)], 10).write_array(values)

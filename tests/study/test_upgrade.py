@@ -123,4 +123,5 @@ def test_every_dear_job_has_the_identity_that_it_was_released_with(here, monkeyp
     identities = {name: replace(each, corrections=[]).identity(plan.contents) for name, each in expensive.items()}
     released = json.loads((fixtures / "identities_v1.json").read_text())
     del released["results/s/embeddings/ld.zarr"]  # ld now reads the activations of d
+    del released["results/s/embeddings/lo.zarr"]  # and lo those of its open_clip backbone
     assert identities == released
