@@ -29,7 +29,7 @@ from cbm_audit.study.launch import load_plan
 
 SMALL, COMPARED, CHUNK = 140_000, 300_000, 4096  # rows
 FEATURES, CONCEPTS, CLASSES, TRUE_LABELS, STRENGTH = 32, 512, 10, 60, 0.02
-DIRECTIONS = unit_rows(generator("faint directions").normal(size=(CONCEPTS, FEATURES))).astype(np.float32)
+DIRECTIONS = unit_rows(generator("faint directions").normal(size=(CONCEPTS, FEATURES))).weights.astype(np.float32)
 NAMES = [f"concept_{number}" for number in range(CONCEPTS)]
 STUDY = {
     "study": "every_row",
@@ -97,7 +97,7 @@ def _measure(work: str, folder: Path, rows: int, in_memory: bool) -> Result:
         "work": work,
         "rows": rows,
         "in_memory": in_memory,
-        "cosine": (unit_rows(model.directions) * DIRECTIONS).sum(axis=1).mean(),
+        "cosine": (unit_rows(model.directions).weights * DIRECTIONS).sum(axis=1).mean(),
         "agrees_with_best_head": (model.logits(fresh).argmax(axis=1) == _class_logits(fresh).argmax(axis=1)).mean(),
         "cpu_seconds": seconds,
     }

@@ -6,7 +6,7 @@ credit: >-
   CIFAR-100: Krizhevsky, "Learning Multiple Layers of Features from Tiny Images", 2009. Concept lists: Oikarinen et
   al., "Label-free Concept Bottleneck Models", 2023. As the labeller, CLIP RN50 stands in for the paper's CLIP ViT-B/16
   and Grounding DINO.
-seeds: [0, 1]
+seeds: [0]                  # on 50,000 training images, another seed moves the models' accuracies little
 
 datasets:                   # class folders under train/ and test/, or the official archive. Without `path`, it is downloaded.
   task: {kind: cifar100, path: data/cifar-100}

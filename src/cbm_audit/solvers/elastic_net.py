@@ -26,6 +26,7 @@ from cbm_audit.solvers.streamed import Block, Sums
 TOLERANCE = 1e-5
 MAX_STEPS = 20_000
 _PASSES = 20
+_STREAMED_TOLERANCE = 1e-4  # passes are expensive
 _LEAST_DAMPING = 1e-4
 _WARM_ROWS, _WARM_EPOCHS, _WARM_BATCHES, _WARM_MOMENTUM = 5000, 8, 10, 0.9
 
@@ -236,8 +237,8 @@ def fit_elastic_net(
     problem = HeadProblem(scores, codes, class_count, l1_ratio)
     lam, start = (lam, problem.warm_start(lam)) if nec is None else _lam_for(problem, nec, tolerance)
     coefficients, converged = problem.solve(lam, start, tolerance)
-    if further:  # passes are expensive, and the last digits of a weight change no prediction
-        coefficients, converged = problem.solve_with(further, lam, coefficients, 10 * tolerance)
+    if further:
+        coefficients, converged = problem.solve_with(further, lam, coefficients, max(tolerance, _STREAMED_TOLERANCE))
     return problem.head(coefficients, lam, converged)
 
 

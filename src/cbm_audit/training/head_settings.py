@@ -10,9 +10,11 @@ from cbm_audit.data.fitted import FittedRows
 from cbm_audit.evidence.evidence import Evidence
 from cbm_audit.evidence.streaming import further_class_blocks, further_class_rows
 from cbm_audit.models.concept_model import ConceptModel
-from cbm_audit.solvers.elastic_net import Head, fit_elastic_net
+from cbm_audit.solvers.elastic_net import TOLERANCE, Head, fit_elastic_net
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.training.method import Trained, Trainer, with_streamed_rows
+
+_MANY_ROWS = 20_000  # from here on, a last digit of the weights costs minutes, and changes hardly any prediction
 
 
 class HeadSettings(Section):
@@ -31,6 +33,7 @@ class HeadSettings(Section):
             lam=self.lam,
             l1_ratio=self.l1_ratio,
             nec=self.nec,
+            tolerance=TOLERANCE if rows.sum() < _MANY_ROWS else 10 * TOLERANCE,
             further=further_class_blocks(task, project),
         )
 
