@@ -1,4 +1,4 @@
-"""Fits, a repair and a study on more rows than they hold, with faint planted directions. It needs 12 GB of memory.
+"""Fits, a repair and a study on more rows than they hold, with faint planted directions. It needs 13 GB of memory.
 
 At 300,000 rows, each fit also runs with all rows in memory. The other two sizes differ by a factor of ten, and the
 smaller is just past the size from which rows are streamed. All data are simulated.
