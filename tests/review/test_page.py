@@ -268,7 +268,8 @@ def test_keys_act_only_on_what_is_shown(tab, address):
     assert saved()[:24] == ["absent"] * 24
     assert set(saved()[24:]) == {None}
 
-    page.locator("#invisible").dblclick(delay=300)
+    click(page, "#invisible")
+    page.locator("#invisible").dispatch_event("click", {"detail": 2})  # of a double click that was slow
     page.evaluate("queue")
     assert AnswerFile(Path("review")).invisible() == {0}
     expect(page.locator("#outcome")).to_contain_text("not visible")
