@@ -53,7 +53,8 @@ def _rows_to_fit(
     for name, side, size in (("train", train, count - test_count), ("test", test, test_count)):
         drawn = at_most(side, size, generator("fitted rows", name))
         parts += [drawn, *(_topped_up(drawn, side[np.isin(side, subset)], size) for subset in subsets)]
-    lost = train[~np.isin(samples.codes[train], [-1, *samples.codes[np.intersect1d(np.concatenate(parts), train)]])]
+    drawn_classes = samples.codes[np.intersect1d(np.concatenate(parts), train)]
+    lost = train[(samples.codes[train] >= 0) & ~np.isin(samples.codes[train], drawn_classes)]
     one_of_each = lost[np.unique(samples.codes[lost], return_index=True)[1]]  # a head's solver needs every class
     return _united(samples, [*parts, one_of_each], needed_ids)
 

@@ -72,9 +72,8 @@ def blocks_of(
     """Return readers of those rows' activations, and of the targets that the labeller's scores give."""
     assert task.surrogate is not None and task.surrogate.source is not None
     source = task.surrogate.source
-    return _in_blocks(
-        task, rows, partial(_read, task.population, np.asarray, lambda part: as_targets(source.read(part)))
-    )
+    read = partial(_read, task.population, np.asarray, lambda part: as_targets(source.read(part)))
+    return _in_blocks(task, rows, read)
 
 
 def _in_blocks(task: Evidence, rows: np.ndarray, read: Callable[[np.ndarray], Pair]) -> list[Block]:
