@@ -6,9 +6,8 @@ BIN := .venv/bin
 run: .venv/.installed
 	$(BIN)/cbm-audit run
 
-# A third worker uses a core while another waits for a browser or a subprocess.
 test: .venv/.installed
-	$(BIN)/pytest -n 3 --dist loadgroup
+	$(BIN)/pytest -n 2 --dist loadgroup
 
 quick: lint
 	$(BIN)/pytest -n 2 -m "not slow" --ignore tests/study --ignore tests/vision

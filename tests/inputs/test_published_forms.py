@@ -12,8 +12,8 @@ from support.label_forms import FORMS, Table
 from support.loading import loaded
 
 from cbm_audit import InputError, audit
-from cbm_audit.inputs.columns import as_classes_or_logits, as_groups
-from cbm_audit.inputs.readers import as_activations, as_labels, as_scores, read_rows
+from cbm_audit.inputs.columns import as_groups
+from cbm_audit.inputs.readers import as_activations, as_classes_or_logits, as_labels, as_scores, read_rows
 
 TABLE = Table.random(1, complete=True)
 ROWS = np.arange(len(TABLE.ids))
