@@ -10,7 +10,7 @@ test: .venv/.installed
 	$(BIN)/pytest -n 2 --dist loadgroup
 
 quick: lint
-	$(BIN)/pytest -n 2 -m "not slow" --ignore tests/study --ignore tests/vision
+	$(BIN)/pytest -n 2 -m "not slow" --ignore tests/study --ignore tests/vision --ignore tests/locality --ignore tests/test_large_fits.py
 
 lint: .venv/.installed
 	$(BIN)/ruff check .
