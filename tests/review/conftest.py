@@ -2,6 +2,8 @@ import os
 
 import pytest
 from support.browser import BROWSER
+from support.review_page import NAMES, app_for
+from support.reviews import scored_images, serving
 
 
 @pytest.fixture(scope="module")
@@ -45,3 +47,16 @@ def interrupted(monkeypatch):
         raise KeyboardInterrupt
 
     monkeypatch.setattr("werkzeug.serving.BaseWSGIServer.serve_forever", interrupt)
+
+
+@pytest.fixture
+def truth(here):
+    scores, truth = scored_images(here / "images", NAMES, [8, 0], rows=120)
+    scores.to_csv("scores.csv")
+    return truth
+
+
+@pytest.fixture
+def address(truth):
+    with serving(app_for()) as address:
+        yield address

@@ -1,99 +1,18 @@
-"""The review page, served on loopback, and driven in a real browser."""
+"""Judging on the review page, served on loopback and driven in a real browser."""
 
 import random
 import re
 import subprocess
 import sys
-import threading
-import time
 from pathlib import Path
 
-import pandas as pd
 import pytest
 from flask import request
 from playwright.sync_api import expect
-from support.reviews import answered, finish, scored_images, serving
-from typer.testing import CliRunner
+from support.review_page import COMMAND, app_for, click, press, saved, session, shown, slowed
+from support.reviews import serving
 
-from cbm_audit import Review
-from cbm_audit.cli import app as commands
-from cbm_audit.review.page import create_app
-from cbm_audit.review.results import Results
 from cbm_audit.storage.review_file import AnswerFile
-
-NAMES = ["<b>x</b>", "a loud cry"]
-COMMAND = ["review", "--images", "images", "--scores", "scores.csv", "--out", "review"]
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture
-def truth(here):
-    scores, truth = scored_images(here / "images", NAMES, [8, 0], rows=120)
-    scores.to_csv("scores.csv")
-    return truth
-
-
-def session():
-    return Review("review", scores="scores.csv", images="images")
-
-
-def app_for(rater="Ann"):
-    review = session()
-    return create_app(review._asking, review._files_of_frame(Path("images")), Results(review, Path("review")), rater)
-
-
-def slowed(app, seconds):
-    app.before_request(lambda: time.sleep(seconds()) if request.path == "/answers" else None)
-    return app
-
-
-@pytest.fixture
-def address(truth):
-    with serving(app_for()) as address:
-        yield address
-
-
-def press(page, *keys):
-    """Each once the page has dealt with the one before."""
-    for key in keys:
-        page.keyboard.press(key)
-        page.evaluate("queue")
-    return page
-
-
-def click(page, selector):
-    page.locator(selector).first.click()
-    page.evaluate("queue")
-
-
-def saved(rater="Ann", concept=0):
-    return [draw.answers.get(rater) for draw in AnswerFile(Path("review")).draws()[concept]]
-
-
-def shown(page):
-    return page.evaluate("[...document.querySelectorAll('.tile')].map(tile => tile.dataset.answer ?? null)")
-
-
-def verdicts():
-    return pd.read_csv("review/concepts.csv")["verdict"].tolist()
-
-
-def test_only_the_token_opens_it_and_only_drawn_images_are_served(truth):
-    app = app_for()
-    client, token = app.test_client(), f"?token={app.config['TOKEN']}"
-    assert client.get(f"/image/1{token}").status_code == 404  # nothing is drawn yet
-    assert "secret" not in client.post(f"/show{token}", json={}).text
-    assert client.get(f"/image/1{token}").status_code == 200
-    for path in ("/", "/image/1", "/report.html", "/review-answers.csv", "/image/1?token=wrong", "/?token=%C3%A9"):
-        assert client.get(path).status_code == 403
-    for path in ("/image/25", "/large/25", "/image/secret1.png", "/review.sqlite"):
-        assert client.get(path + token).status_code == 404
-    change = {"draw": 1, "answer": "present", "seen": None}
-    assert client.post("/answers", json={"concept": 0, "changes": [change]}).status_code == 403
-    for concept, wrong in ((0, {"answer": "maybe"}), (0, {"draw": 25}), (1, {})):
-        assert (
-            client.post(f"/answers{token}", json={"concept": concept, "changes": [change | wrong]}).status_code == 400
-        )
 
 
 def test_with_slow_saves_each_key_lands_on_the_image_that_was_shown(tab, truth):
@@ -119,42 +38,6 @@ def test_a_stale_tab_overwrites_nothing_and_its_next_key_stays_on_its_image(tab,
     expect(stale.locator(".tile").first).to_contain_text("not saved")
     press(stale, "u", "u")
     assert saved()[:3] == ["present", None, "present"]
-
-
-def joined(page, name):
-    page.locator("#newcomer").fill(name)
-    page.keyboard.press("Enter")
-    return page
-
-
-def test_two_raters_judge_at_once_and_neither_sees_or_changes_the_others_answers(tab, address):
-    ann, bob = press(tab(address), "Enter", *"ppc"), joined(tab(address), "ANN")
-    expect(bob.locator("#taken")).to_contain_text("Ann has given answers")
-    expect(joined(bob, "Bob").locator("#begin")).to_contain_text("Start as Bob")
-    expect(bob.locator("#so-far")).to_be_hidden()
-    assert shown(press(bob, "Enter")) == [None] * 24
-    assert "Ann" not in bob.locator("body").inner_text()
-    assert bob.evaluate("fetch(address('report.html')).then(reply => reply.status)") == 403
-    for page, key in ((bob, "a"), (ann, "p"), (bob, "c"), (ann, "u"), (bob, "r")):
-        page.bring_to_front()
-        press(page, key)
-    assert saved() == shown(ann) == ["present", "present", "unsure"] + [None] * 21
-    assert saved("Bob") == shown(bob) == ["absent", "unsure"] + ["absent"] * 22
-    table = bob.evaluate("fetch(address('review-answers.csv')).then(reply => reply.text())")
-    assert (table.count("Bob"), table.count("Ann")) == (24, 0)
-    assert shown(press(tab(f"{address}&rater=bOB"), "Enter", "[")) == shown(bob)
-
-
-def test_a_second_rater_is_asked_everything_and_is_shown_no_verdict_before(truth):
-    finish(session(), truth)
-    app = app_for("unnamed")
-    first, second = (
-        app.test_client().post(f"/show?token={app.config['TOKEN']}{rater}", json={}).json
-        for rater in ("", "&rater=Bob")
-    )
-    assert (first["grid"], second["grid"]["view"], second["saved"]) == (None, 0, {})
-    assert [concept["verdict"] for concept in first["standing"]["concepts"]] == ["faithful", "unfaithful"]
-    assert [(concept["verdict"], concept["reason"]) for concept in second["standing"]["concepts"]] == [(None, None)] * 2
 
 
 def test_a_correction_reaches_every_showing_and_an_undo_restores_each(tab, address):
@@ -290,37 +173,6 @@ def test_on_a_small_screen_the_focused_image_is_whole_and_uncovered(tab, address
     assert page.evaluate("document.documentElement.scrollWidth") <= width
 
 
-def test_it_ends_at_the_report_which_follows_a_correction(tab, truth, monkeypatch):
-    finish(session(), truth)
-    may_write, save = threading.Event(), Results.save
-    monkeypatch.setattr(Results, "save", lambda results: may_write.wait(60) and save(results))
-    with serving(app_for("unnamed")) as address:
-        other, page = press(tab(address), "Enter"), press(tab(address), "Enter")
-        expect(page.locator("#writing")).to_be_visible()
-        may_write.set()
-        expect(page.locator("#report")).to_be_focused()
-        assert page.locator("#summary .verdict").all_text_contents() == verdicts() == ["faithful", "unfaithful"]
-        assert page.locator("#summary p").all_text_contents() == pd.read_csv("review/concepts.csv")["reason"].tolist()
-        before = saved("unnamed"), saved("unnamed", 1)
-        press(page, "p", "r", "u")
-        assert (saved("unnamed"), saved("unnamed", 1)) == before
-        report = page.locator("#report").evaluate("link => fetch(link.href).then(reply => reply.text())")
-        assert report == Path("review/report.html").read_text()
-
-        click(page, "#summary button")
-        expect(page.locator("#outcome")).to_contain_text("follows the true label")
-        page.locator("#view").select_option("present")
-        page.evaluate("queue")
-        first, draws = int(page.locator(".tile").first.get_attribute("data-draw")), session()._file.draws()[0]
-        AnswerFile(Path("review")).save_answers({(d.number, "unnamed"): "absent" for d in draws if d.number != first})
-        with page.expect_response(re.compile(r"/report\?"), timeout=60_000):
-            press(page, "a")
-        expect(page.locator("nav .verdict").first).not_to_have_text("faithful")
-        assert verdicts()[0] != "faithful"
-        other.bring_to_front()
-        expect(other.locator("#summary .verdict").first).not_to_have_text("faithful")
-
-
 def test_a_damaged_or_removed_image_is_skipped_and_stops_nothing(tab, truth):
     damaged, removed = (Path("images") / name for name in session().questions()["id"][:2])
     damaged.write_bytes(damaged.read_bytes()[:45])
@@ -333,18 +185,6 @@ def test_a_damaged_or_removed_image_is_skipped_and_stops_nothing(tab, truth):
     for image in Path("images").iterdir():  # whichever the report shows
         image.write_bytes(b"")
     session().report().save("review")
-
-
-def test_the_estimate_follows_the_answers_and_the_list_claims_no_order_without_a_head(tab, truth):
-    with serving(app_for()) as address:
-        page = tab(address)
-        expect(page.locator("#cost")).to_contain_text("about 180 more judgements")
-        expect(page.locator("summary")).to_have_text("Concepts")
-        review = session()
-        review.answer(answered(review.questions(), truth))
-        page.reload()
-        expect(page.locator("#cost")).to_contain_text("from the answers so far")
-        expect(page.locator("#cost")).not_to_contain_text("about 180")
 
 
 def test_a_kill_loses_nothing_and_the_warning_stays_while_the_server_is_down(tab, truth):
@@ -360,22 +200,3 @@ def test_a_kill_loses_nothing_and_the_warning_stays_while_the_server_is_down(tab
     assert saved() == shown(page) == ["present", "unsure", "absent"] + [None] * 21
     with serving(app_for()) as address:
         assert shown(press(tab(address), "Enter")) == saved()
-
-
-def test_a_report_written_at_ctrl_c_says_how_far_each_concept_got(tab, here, interrupted):
-    scores, truth = scored_images(here / "images", ["open", "unclear", "dropped", "later"], [2, 2, 2, 2], rows=120)
-    scores.to_csv("scores.csv")
-    review = Review("review", scores="scores.csv", top=3)
-    review.answer(answered(review.questions(), truth.assign(unclear=None)))
-    review._file.set_visible(2, False)
-
-    assert "give --truth the folder review" in CliRunner().invoke(commands, COMMAND, catch_exceptions=False).output
-    assert pd.read_csv("review/concepts.csv")["review_state"].tolist() == ["open", "open", "dropped", "not asked"]
-    text = tab("about:blank")
-    text.set_content(Path("review/report.html").read_text())
-    for words in (
-        "Its review isn't finished, so this verdict may change",
-        'All 24 answers of its review were "can\'t tell"',
-        "2 still open, 1 dropped as not visible, 1 not asked about",
-    ):
-        expect(text.locator("body")).to_contain_text(words)
