@@ -9,7 +9,7 @@ from cbm_audit.review import server
 from cbm_audit.review.asking import Asking
 from cbm_audit.review.progress import cost_in_words
 from cbm_audit.review.results import Results
-from cbm_audit.storage.review_file import Answer, Draw
+from cbm_audit.storage.review_file import Answer, Draw, Draws, reached_by_correction
 
 View = int | str  # a grid's number, or an answer: every image that was given it
 
@@ -29,10 +29,12 @@ class Rater:
 
     def behind(self) -> dict[int, int]:
         """Count the questions that only others have answered, for each concept that has any."""
-        draws = self.asking.file.draws()
+        return self._behind_at(self.asking.file.draws(), self.asking.file.invisible())
+
+    def _behind_at(self, draws: Draws, invisible: set[int]) -> dict[int, int]:
         counts = {
             number: sum(draw.waits_for(self.name) and not draw.is_open for draw in draws[number])
-            for number in self.asking.with_open_questions(draws, self.asking.file.invisible(), self.name)
+            for number in self.asking.with_open_questions(draws, invisible, self.name)
         }
         return {number: count for number, count in counts.items() if count}
 
@@ -41,9 +43,10 @@ class Rater:
 
     def standing(self) -> dict[str, Any]:
         """Describe the concepts. A verdict could sway the answers, so it waits until this rater has given all."""
-        draws, reported, behind = self.asking.file.draws(), self.results.verdicts(), self.behind()
-        concepts = []
-        for number, found in self.asking.progress().items():
+        draws, invisible = self.asking.file.draws(), self.asking.file.invisible()
+        progress, behind = self.asking.progress_at(draws, invisible), self._behind_at(draws, invisible)
+        reported, concepts = self.results.verdicts(), []
+        for number, found in progress.items():
             state, verdict, reason = "open" if number in behind else found.state, None, None
             if found.verdict and not found.has_work and number not in behind:
                 verdict, reason = reported.get(number) or (found.verdict.grade, reasons.in_words(found.verdict))
@@ -59,7 +62,7 @@ class Rater:
             )
         return {
             "concepts": concepts,
-            "cost": self.cost(),
+            "cost": cost_in_words(progress, behind),
             "done": not self.asking.open_concepts(self.name),
             "maySeeReport": not behind,
             "reportIsOutdated": self.results.is_outdated(),
@@ -103,8 +106,11 @@ class Rater:
         draws = self.asking.file.draws()[concept]
         image_of = {draw.number: draw.image for draw in draws}
         corrected = {image_of[draw]: answer for draw, seen, answer in changes if seen and answer and seen != answer}
-        others = [draw for draw in draws if draw.image in corrected and self.name in draw.answers]
-        extended = [Change(draw.number, draw.answers[self.name], corrected[draw.image]) for draw in others]
+        extended = [
+            Change(draw.number, draw.answers[self.name], answer)
+            for image, answer in corrected.items()
+            for draw in reached_by_correction(draws, image, self.name)
+        ]
         return list({change.draw: change for change in (*extended, *changes)}.values())
 
     def save(self, changes: list[Change]) -> None:

@@ -24,7 +24,7 @@ from cbm_audit.review.frame import distinct_names, evidence_of, frame_of, why_no
 from cbm_audit.review.image_files import OrPlaceholder, files_of
 from cbm_audit.review.states import standing_check
 from cbm_audit.storage.database import UNNAMED
-from cbm_audit.storage.review_file import Answer, AnswerFile, Draw
+from cbm_audit.storage.review_file import Answer, AnswerFile, Draw, reached_by_correction
 
 _LEADS = {"present": 1, "absent": -1, "unsure": 0}
 
@@ -115,8 +115,8 @@ class Review:
             for draw in draws:
                 asked.setdefault((self._frame.ids[draw.image], name), []).append(draw)
         names = list(map(rater_named, frame["rater"])) if "rater" in frame else [UNNAMED] * len(frame)
-        known = {name_key(name): self._file.known_as(name) for name in reversed(dict.fromkeys(names))}
-        raters = [known[name_key(name)] for name in names]
+        spellings = self._file.spellings(names)
+        raters = [spellings[name] for name in names]
         answers: dict[tuple[int, str], Answer] = {}
         is_sent_twice = frame.equals(self._last_answers)  # as by a notebook's cell that is run again
         for row_id, concept, present, rater in zip(
@@ -127,7 +127,7 @@ class Review:
             if times is None:
                 raise InputError(f"{where} wasn't asked for, so its chance is unknown. Answer only questions().")
             is_correction = rater in times[-1].answers and not is_sent_twice
-            for draw in [draw for draw in times if rater in draw.answers] if is_correction else times[-1:]:
+            for draw in reached_by_correction(times, times[-1].image, rater) if is_correction else times[-1:]:
                 if answers.setdefault((draw.number, rater), answer) != answer:
                     raise InputError(f"{where} is given twice, differently. Keep one.")
         self._file.save_answers(answers)

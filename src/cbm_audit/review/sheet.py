@@ -2,7 +2,6 @@
 
 import io
 import os
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -37,7 +36,6 @@ from cbm_audit.storage.csv_files import write_csv
 from cbm_audit.storage.outputs import Outputs, first_bytes
 
 _SIDE = 160
-_CONTROL_CHARACTER = re.compile(r"[\x00-\x08\x0b\x0c\x0e-\x1f]")
 _NEW_RATER = "sheet"
 _Z_FOR_80_PERCENT = 0.8416
 _OUTPUTS = Outputs(
@@ -116,6 +114,8 @@ def write_sheet(
     labelled: pd.DataFrame | None = None,
 ) -> str:
     """An empty row for each id, and then the rows that are `labelled` already, which may have a column of raters."""
+    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE
+
     keys = [name_key(name) for name in ("id", "image", *NOT_CONCEPTS, *concepts)]
     if not concepts or len(set(keys)) < len(keys):
         raise InputError(
@@ -128,7 +128,7 @@ def write_sheet(
     if RATER in table and RATER not in concepts:
         table.insert(0, RATER, table.pop(RATER).fillna(_NEW_RATER))
     raters = table[RATER].unique() if RATER in table and RATER not in concepts else []
-    if unwritable := [name for name in (*table.index, *concepts, *raters) if _CONTROL_CHARACTER.search(name)]:
+    if unwritable := [name for name in (*table.index, *concepts, *raters) if ILLEGAL_CHARACTERS_RE.search(name)]:
         raise InputError(f"A workbook can't hold the control character in {some(unwritable, 3)}. Rename it.")
     budget = what_it_detects(table.index.nunique())
     write_csv(table.rename_axis("id").reset_index(), folder / "labels.csv")

@@ -111,6 +111,11 @@ class Entry(NamedTuple):
 Draws = Mapping[int, list[Draw]]  # by concept, in the order in which they are shown
 
 
+def reached_by_correction(draws: Iterable[Draw], image: int, rater: str) -> list[Draw]:
+    """Return those of a concept's draws in which the rater has judged the image."""
+    return [draw for draw in draws if draw.image == image and rater in draw.answers]
+
+
 def is_review(source: object) -> bool:
     """Whether the source is a review's folder or its file."""
     return isinstance(source, str | Path) and ((Path(source) / FILE_NAME).is_file() or Path(source).name == FILE_NAME)
@@ -124,11 +129,16 @@ def _number(value: float | None) -> float:
     return np.nan if value is None else value  # SQLite stores NaN as NULL
 
 
-def _history(database: sqlite3.Connection) -> list[Entry]:
-    """Return every answer in order. Names that differ only in letter case are one rater's, spelt as at first."""
-    entries = database.execute("SELECT draw, rater, answer, time FROM answers ORDER BY entry").fetchall()
+def _spellings(database: sqlite3.Connection, given: Iterable[str] = ()) -> dict[str, str]:
+    """Map each rater's name, stored or given, to its first spelling. Letter case doesn't make another rater."""
+    stored = [name for (name,) in database.execute("SELECT rater FROM answers GROUP BY rater ORDER BY min(entry)")]
     first: dict[str, str] = {}
-    names = {name: first.setdefault(name_key(name), name) for name in dict.fromkeys(entry[1] for entry in entries)}
+    return {name: first.setdefault(name_key(name), name) for name in dict.fromkeys((*stored, *given))}
+
+
+def _history(database: sqlite3.Connection) -> list[Entry]:
+    names = _spellings(database)
+    entries = database.execute("SELECT draw, rater, answer, time FROM answers ORDER BY entry")
     return [Entry(draw, names[rater], answer, time) for draw, rater, answer, time in entries]
 
 
@@ -227,10 +237,13 @@ class AnswerFile:
         with self._transaction() as database:
             return _history(database)
 
+    def spellings(self, raters: Iterable[str]) -> dict[str, str]:
+        with self._transaction() as database:
+            return _spellings(database, raters)
+
     def known_as(self, rater: str) -> str:
         """Return the rater's name as the answers spell it, or as given if none is theirs."""
-        known = {entry.rater for entry in self.history()}
-        return next((name for name in known if name_key(name) == name_key(rater)), rater)
+        return self.spellings([rater])[rater]
 
     def image_of(self, draw: int) -> int | None:
         with self._transaction() as database:
@@ -265,11 +278,10 @@ class AnswerFile:
         `seen` is what the sender took each draw's answer to be. If it is another by now, this raises Outdated.
         """
         with self._transaction(writes=True) as database:
-            history = _history(database)
-            keys = {rater: name_key(rater) for rater in {entry.rater for entry in history}}
-            latest = {(entry.draw, keys[entry.rater]): entry.answer for entry in history}
+            names = _spellings(database, (rater for _, rater in answers))
+            latest = {(entry.draw, entry.rater): entry.answer for entry in _history(database)}
             for (draw, rater), answer in answers.items():
-                saved = latest.get((draw, name_key(rater)))
+                saved = latest.get((draw, names[rater]))
                 if seen is not None and saved != seen[draw]:
                     raise Outdated
                 if saved != answer:
