@@ -10,7 +10,6 @@ from PIL import Image
 from cbm_audit.vision.deferred import torch
 from cbm_audit.vision.encoders import Network
 from cbm_audit.vision.feed import run_on_images
-from cbm_audit.vision.precision import hold_in_bfloat16
 from cbm_audit.vision.runtime import Runner
 
 
@@ -20,15 +19,11 @@ def encode_chunks(
     load: Callable[[int], Image.Image],
     chunks: list[slice],
     runner: Runner,
-    *,
-    round_weights: bool = False,
 ) -> Iterator[np.ndarray]:
     """Yield the output of `forward`, such as an Encoder, for each chunk. `load` is called from several threads.
 
-    The network is moved to the runner's device. `round_weights` rounds it to bfloat16 for good, so take digests first.
+    The network is moved to the runner's device.
     """
     module = network.module.to(runner.device)
-    if round_weights and not runner.uses_openvino:  # which rounds a copy of its own
-        hold_in_bfloat16(module)
     rows = (range(chunk.start, chunk.stop) for chunk in chunks)
     yield from run_on_images(runner, module, forward, network.prepare, load, rows)

@@ -12,6 +12,7 @@ from PIL import Image
 
 from cbm_audit.vision import openvino
 from cbm_audit.vision.deferred import torch
+from cbm_audit.vision.precision import hold_in_bfloat16
 from cbm_audit.vision.runtime import Runner, colourful_image, probe_image
 
 Prepare = Callable[[Image.Image], Any]
@@ -126,6 +127,12 @@ def usual_steps(prepare: Prepare) -> UsualSteps | None:
     return steps if steps and steps.interpolation in _FILTERS.values() and steps.agree_with(prepare) else None
 
 
+def _trial_batches(prepare: Prepare) -> list[torch.Tensor]:
+    """Return two for OpenVINO to trace, or none if images go with a text or keep their own size."""
+    first, second = (prepare(image) for image in (probe_image(), colourful_image()))
+    return [first[None], second[None]] if isinstance(first, torch.Tensor) and first.shape == second.shape else []
+
+
 def run_on_images(
     runner: Runner,
     module: torch.nn.Module,
@@ -135,14 +142,12 @@ def run_on_images(
     chunks: Iterable[Iterable[int]],
 ) -> Iterator[np.ndarray]:
     """Yield `forward` of the prepared images of each chunk of rows. `load` is called from several threads."""
-    if runner.uses_openvino:
-        examples = [prepare(image) for image in (probe_image(), colourful_image())]
-        # It takes tensors of one shape: no image that goes with a text, and none that keeps its own size.
-        if isinstance(examples[0], torch.Tensor) and examples[0].shape == examples[1].shape:
-            print("Compiling it with OpenVINO.", flush=True)
-            batches = [example[None] for example in examples]
-            forward = openvino.compiled(module, forward, batches, runner.threads, runner.precision)
-            runner = replace(runner, thread_safe=True)
+    if runner.uses_openvino and (batches := _trial_batches(prepare)):
+        print("Compiling it with OpenVINO.", flush=True)
+        forward = openvino.compiled(module, forward, batches, runner.threads, runner.precision)
+        runner = replace(runner, thread_safe=True)
+    elif runner.rounds_weights:
+        hold_in_bfloat16(module)
     if (steps := usual_steps(prepare)) is None:
         return runner.run(forward, lambda row: prepare(load(row)), chunks)
     return runner.run(lambda batch: forward(steps.normalised(batch)), lambda row: steps.pixels(load(row)), chunks)

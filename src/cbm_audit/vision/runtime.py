@@ -121,6 +121,7 @@ class Runner:
     threads: int = 1
     thread_safe: bool = False  # whether several threads may call the network at once
     engine: str = "torch"
+    rounds_weights: bool = False  # to bfloat16 and for good, so digests and text embeddings must be taken first
 
     @property
     def uses_openvino(self) -> bool:

@@ -93,9 +93,7 @@ def extract(
     def compute(todo: list[slice]) -> Iterator[np.ndarray]:
         encoder = checked_encoder(backbone, weights, space)
         with arithmetic.running(runtime, threads, backbone.is_thread_safe()) as runner:
-            yield from encode_chunks(
-                encoder.network, encoder, pictures.load, todo, runner, round_weights=arithmetic.rounds_weights
-            )
+            yield from encode_chunks(encoder.network, encoder, pictures.load, todo, runner)
 
     if space:
         feature_space = space.read_text()

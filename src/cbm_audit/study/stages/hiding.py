@@ -86,8 +86,7 @@ def hide_regions(
 
     def compute(todo: list[slice]) -> Iterator[np.ndarray]:
         with arithmetic.running(runtime, threads, backbone.is_thread_safe()) as runner:
-            rounds = arithmetic.rounds_weights
-            yield from encode_chunks(encoder.network, encoder, load, todo, runner, round_weights=rounds)
+            yield from encode_chunks(encoder.network, encoder, load, todo, runner)
 
     store.fill(
         [*hidden.ids, *(changed.ids if changed else [])],

@@ -53,7 +53,7 @@ def embed_images(
     def compute(todo: list[slice]) -> Iterator[np.ndarray]:
         network: Labeller = labeller.load()
         with _running(arithmetic, runtime, threads, labeller.thread_safe) as runner:
-            arithmetic.round_weights(network.module.to(runner.device))
+            network.module.to(runner.device)
             yield from run_on_images(
                 runner, network.module, network.embed, network.prepare, pictures.load, row_ranges(todo)
             )
@@ -93,7 +93,6 @@ def label(
             with torch.inference_mode():
                 score = network.scorer(labeller.prompts_for(names, weights.stem))
             if isinstance(source, Images):
-                arithmetic.round_weights(network.module)
                 load = source.select(rows).load
                 yield from run_on_images(
                     runner,

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import ast
-import importlib
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,6 +11,7 @@ from pydantic import Field, model_validator
 from pydantic.json_schema import SkipJsonSchema
 
 from cbm_audit.core.errors import InputError
+from cbm_audit.core.importing import imported
 from cbm_audit.core.settings import LocalPath
 from cbm_audit.vision.backbones.backbone import Code, Pretrained
 from cbm_audit.vision.deferred import torch
@@ -77,9 +76,7 @@ def _passes(test: Callable[[Path], bool], place: Path) -> bool:
 
 def load_custom(factory: str, weights: Path | None) -> Network:
     """Build a network with the factory "module:function", which returns a torch module and its preprocessing."""
-    sys.path.insert(0, str(Path.cwd()))
-    module_name, _, function = factory.partition(":")
-    made = getattr(importlib.import_module(module_name), function)()
+    made = imported("The backbone", factory)()
     if not (isinstance(made, tuple) and len(made) == 2 and isinstance(made[0], torch.nn.Module)):
         raise InputError(
             f"{factory} must return (model, preprocess), where preprocess turns a PIL image into a tensor."
