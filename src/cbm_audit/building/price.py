@@ -25,12 +25,12 @@ _DRAWS = 5
 
 
 def _accuracy(logits: np.ndarray, samples: Samples) -> Estimate:
-    test = samples.classified()[1]
+    test = samples.tests_head
     return share_of(predict(logits[test]) == samples.codes[test], groups_of(samples.groups, test))
 
 
 def _without_bottleneck(samples: Samples) -> Estimate:
-    dense = fit_dense(*samples.class_problem(np.flatnonzero(samples.classified()[0])))
+    dense = fit_dense(*samples.class_problem(np.flatnonzero(samples.trains_head)))
     return _accuracy(map_rows(dense, samples.activations.values), samples)
 
 
@@ -45,7 +45,7 @@ def _with_concepts(candidate: Candidate, concepts: np.ndarray) -> tuple[Estimate
 
 def _with_random_directions(samples: Samples, count: int, seed: int) -> Estimate:
     """Return the mean accuracy over a few draws, and the mean of their limits."""
-    train, found = samples.classified()[0], []
+    train, found = samples.trains_head, []
     for draw in range(_DRAWS if count else 0):
         directions = random_directions(count, samples.width, generator("random directions", seed, draw))
         scores = map_rows(directions, samples.activations.values)
@@ -58,6 +58,7 @@ def options_and_price(
     candidates: Sequence[Candidate], chosen: Candidate, seed: int
 ) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Return a row for each set of features that was tried, and the chosen one's accuracy with each bottleneck."""
+    chosen.evidence.samples.require_classes()
     dense = {each: _without_bottleneck(each.evidence.samples) for each in candidates}
     faithful = {each: _with_concepts(each, each.kept("faithful")) for each in candidates}
     options = [
@@ -76,7 +77,7 @@ def options_and_price(
 
     def row(name: str, size: int, accuracy: Estimate, yes_or_no: Estimate | None = None) -> dict[str, Any]:
         accuracies = with_interval("accuracy", accuracy) | with_interval("accuracy_yes_no", yes_or_no or Estimate())
-        return {"bottleneck": name, "size": size, **accuracies, "n_test": int(samples.classified()[1].sum())}
+        return {"bottleneck": name, "size": size, **accuracies, "n_test": int(samples.tests_head.sum())}
 
     price = [
         row(NO_BOTTLENECK, samples.width, dense[chosen]),

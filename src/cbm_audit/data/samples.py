@@ -76,12 +76,18 @@ class Samples:
             sites=None if self.sites is None else self.sites[rows],
         )
 
-    def classified(self) -> tuple[np.ndarray, np.ndarray]:
-        """Masks of the training and test rows that have a class."""
-        train, test = self.is_train & (self.codes >= 0), self.is_test & (self.codes >= 0)
-        if len(self.class_names) < 2 or not train.any() or not test.any():
+    @property
+    def trains_head(self) -> np.ndarray:
+        """(N,) whether each row is a training row with a class."""
+        return self.is_train & (self.codes >= 0)
+
+    @property
+    def tests_head(self) -> np.ndarray:
+        return self.is_test & (self.codes >= 0)
+
+    def require_classes(self) -> None:
+        if len(self.class_names) < 2 or not self.trains_head.any() or not self.tests_head.any():
             raise InputError(
                 f"The dataset {self.name!r} needs two classes or more, in training and in test rows. "
                 "Use class folders, or add a 'class' column to its label table."
             )
-        return train, test

@@ -20,7 +20,7 @@ _AUDITING = (
     "Every row counts for the accuracy of the model's own head or predictions, and for finding dead concepts. All else "
     "uses {:,} rows: each one that has a true label, and a uniform sample of the others."
 )
-_EVERY_ROW = "Concepts and heads learn from every row. Thresholds and measurements use "
+_EVERY_ROW = "Concepts learn from every row, and so does a head unless it is built or imitates another. All else uses "
 _FITTING = _EVERY_ROW + "{:,} rows: each one that has a true label, and a uniform sample of the others."
 _FITTING_WITHOUT_TRUTH = _EVERY_ROW + "a uniform sample of {:,} rows."
 

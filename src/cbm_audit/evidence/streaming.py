@@ -84,7 +84,7 @@ def _in_blocks(task: Evidence, rows: np.ndarray, read: Callable[[np.ndarray], Pa
 def further_class_rows(task: Evidence) -> np.ndarray:
     """Return the training rows of the input that have a class, and aren't in memory."""
     population = task.population
-    rows = np.flatnonzero(population.is_train & (population.codes >= 0))
+    rows = np.flatnonzero(population.trains_head)
     return rows[:0] if len(task.samples) == len(population) else np.setdiff1d(rows, task.samples.positions)
 
 

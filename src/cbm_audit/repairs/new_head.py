@@ -79,7 +79,7 @@ def with_new_head(repaired: ConceptModel, evidence: Evidence, out_of_fold: np.nd
         codes, names = _own_classes(old, samples)
         is_train = samples.is_train | ~samples.is_train.any()  # an imitation spends no test row
         samples = replace(samples, codes=codes, class_names=names, is_train=is_train)
-    rows = samples.is_train & (samples.codes >= 0)
+    rows = samples.trains_head
     if len(set(samples.codes[rows])) < 2:
         if imitates:
             return repaired

@@ -54,7 +54,7 @@ def _next_step(content: Content) -> tuple[str, str]:
     """Return one step and its command. A repair serves many concepts, so it comes first."""
     if command := content.get("next_command"):
         return wording.review_prompt(command), command
-    steps = sorted(wording.next_steps(content), key=lambda step: (" repair" not in step.command[:16], not step.command))
+    steps = sorted(wording.next_steps(content), key=lambda step: (not step.is_repair, not step.command))
     if not steps:
         return "", ""
     first, *others = (row["concept"] for rows in steps[0].by_cause.values() for row in rows)

@@ -24,6 +24,11 @@ class Step:
     command: str  # empty if there is none
     by_cause: dict[str, list[Content]] = field(default_factory=dict)  # the most urgent first
 
+    @property
+    def is_repair(self) -> bool:
+        """Whether it applies remedies that were shown to help."""
+        return bool(self.command) and any(row.get("remedy") for rows in self.by_cause.values() for row in rows)
+
 
 def counted(count: int, noun: str) -> str:
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"

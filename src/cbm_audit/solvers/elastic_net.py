@@ -24,9 +24,9 @@ from cbm_audit.solvers.linear import Linear
 from cbm_audit.solvers.streamed import Block, Sums
 
 TOLERANCE = 1e-5
+LOOSE_TOLERANCE = 1e-4  # on many rows, a last digit of the weights costs minutes, and changes hardly any prediction
 MAX_STEPS = 20_000
 _PASSES = 20
-_STREAMED_TOLERANCE = 1e-4  # passes are expensive
 _LEAST_DAMPING = 1e-4
 _WARM_ROWS, _WARM_EPOCHS, _WARM_BATCHES, _WARM_MOMENTUM = 5000, 8, 10, 0.9
 
@@ -238,7 +238,7 @@ def fit_elastic_net(
     lam, start = (lam, problem.warm_start(lam)) if nec is None else _lam_for(problem, nec, tolerance)
     coefficients, converged = problem.solve(lam, start, tolerance)
     if further:
-        coefficients, converged = problem.solve_with(further, lam, coefficients, max(tolerance, _STREAMED_TOLERANCE))
+        coefficients, converged = problem.solve_with(further, lam, coefficients, max(tolerance, LOOSE_TOLERANCE))
     return problem.head(coefficients, lam, converged)
 
 

@@ -23,7 +23,7 @@ Keep = Literal["faithful", "all"]
 def head_on(candidate: Candidate, concepts: np.ndarray) -> Head:
     """Fit a sparse head on those concepts as yes or no, so that it can't learn from what else their scores carry."""
     samples = candidate.evidence.samples
-    rows = samples.is_train & (samples.codes >= 0)
+    rows = samples.trains_head
     return fit_elastic_net(candidate.as_yes_or_no(concepts)[rows], samples.codes[rows], len(samples.class_names))
 
 

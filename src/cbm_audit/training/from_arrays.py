@@ -165,7 +165,7 @@ def fit_model(
         listed = f"{len(trained.dropped)} of {len(task.concepts)} concepts were dropped: {some(trained.dropped)}"
         warnings.warn(f"{listed}. For example, {name!r}: {why}.", stacklevel=2)
     model = _cross_validated(trained.model, task, train, rules, seed)
-    rows = samples.is_train & (samples.codes >= 0)
+    rows = samples.trains_head
     if len(set(samples.codes[rows])) < 2:
         if classes is None:
             return model

@@ -63,7 +63,7 @@ class Method(Section):
     def check(self, sources: StudyInputs) -> None:
         """Raise InputError if the labels can't support it. There are no activations or scores yet."""
         if len(sources.task.samples.class_names) > 1:
-            sources.task.samples.classified()
+            sources.task.samples.require_classes()
 
 
 class FromLabeller(Method):

@@ -90,7 +90,7 @@ def of_heads(case: Case, heads: list[HeldOutHead], outputs: np.ndarray, whose: s
 def decisions(case: Case) -> Decisions:
     """Return the classes that the model gives its test rows: by its head, its `predictions`, or a head fitted here."""
     population = case.evidence.population
-    usable = population.is_test & (population.codes >= 0)
+    usable = population.tests_head
     if population.predictions is None and not tests_own_head(case):
         return of_heads(case, case.once(held_out_heads), np.arange(len(population.class_names)), FITTED)
     if population.predictions is not None:

@@ -38,7 +38,7 @@ class Leakage(OnModels):
     shown: ClassVar = ("leakage_summary",)
 
     def check(self, data: StudyData) -> None:
-        data.task.samples.classified()
+        data.task.samples.require_classes()
         _require_truth(data.task)
 
     def run(self, data: StudyData, folder: Path) -> Tables:
@@ -54,7 +54,8 @@ def _require_truth(task: Evidence) -> None:
 
 
 def leakage_measures(model: ConceptModel, task: Evidence, seed: int) -> dict[str, float]:
-    (train, test), seen = task.samples.classified(), with_model(task, model)
+    task.samples.require_classes()
+    train, test, seen = task.samples.trains_head, task.samples.tests_head, with_model(task, model)
     _require_truth(seen)
     assert model.head is not None  # a task with classes gives every model one
     scores, table, rows = seen.scores.values, seen.class_table, train | test

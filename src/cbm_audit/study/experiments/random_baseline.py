@@ -54,7 +54,7 @@ class RandomBaseline(OnModels):
         return iter(())  # it can do without models
 
     def check(self, data: StudyData) -> None:
-        data.task.samples.classified()
+        data.task.samples.require_classes()
 
     def run(self, data: StudyData, folder: Path) -> Tables:
         table = random_baseline(data.task, self.sizes, data.scope.seeds, data.head)
@@ -89,7 +89,8 @@ class RandomBaseline(OnModels):
 
 
 def random_baseline(task: Evidence, sizes: list[int], seeds: list[int], head_settings: HeadSettings) -> pd.DataFrame:
-    (train, test), values = task.samples.classified(), task.samples.activations.values
+    task.samples.require_classes()
+    train, test, values = task.samples.trains_head, task.samples.tests_head, task.samples.activations.values
     moments = reconstruction.Moments.of(values, train), reconstruction.Moments.of(values, test)
     span = reconstruction.subspace(moments[0])
     baseline = fit_dense(*task.samples.class_problem(np.flatnonzero(train)), further_class_blocks(task))
