@@ -81,9 +81,9 @@ def in_background(*flags, **env):
         process.wait()
 
 
-@pytest.mark.parametrize("flag", ["lost .snakemake", "--keep-incomplete", "--ignore-incomplete"])
+@pytest.mark.parametrize("flag", ["lost .snakemake", "--keep-incomplete --ignore-incomplete"])
 def test_kill_during_extraction(before_extraction, flag):
-    flags = (*EXTRACT, flag) if flag.startswith("--") else EXTRACT
+    flags = (*EXTRACT, *flag.split()) if flag.startswith("--") else EXTRACT
     with in_background(*flags, STALL_AFTER="4") as process:
         wait_for(Path("stalled").exists, process)
     assert (images_seen(), STORE.exists()) == (80, False)

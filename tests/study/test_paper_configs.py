@@ -51,12 +51,12 @@ def test_cifar(here, tiny, server, kind):
 
 def test_cub(here, tiny, server):
     config = shrunk("paper_cub", tiny, server)
-    layouts.cub(here / "source")
+    layouts.cub(here / "source", attributes=20)
     layouts.archive(here / "source", here / "data/CUB_200_2011.tgz")
     root = studies.run_here(config)
     errors = table(root, "surrogate_errors")
     assert errors.groupby("labeller")["concept"].nunique().to_dict() == dict.fromkeys(
-        ["clip", "dinov3", "grounding_dino", "noise40"], 312
+        ["clip", "dinov3", "grounding_dino", "noise40"], 20
     )
     assert errors["error"].notna().all()
     assert len(table(root, "model_accuracy")) == 11

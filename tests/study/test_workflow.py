@@ -159,6 +159,12 @@ def test_an_edit_anywhere_in_the_package_counts_as_new_code(here):
     assert subprocess.check_output(ask, text=True).strip() != job.code_digest()
 
 
+def test_planning_a_study_imports_no_slow_library_that_only_some_jobs_need():
+    program = "import sys, cbm_audit.study.launch; print(*sys.modules)"
+    imported = subprocess.check_output([sys.executable, "-c", program], text=True).split()
+    assert not {"torch", "sklearn", "scipy.stats", "fontTools.subset"} & set(imported)
+
+
 def test_a_raised_revision_reruns_a_dear_stage(config):
     plan = studies.plan_of(config)
     label = next(each for each in plan.jobs if each.rule == "label")

@@ -43,15 +43,15 @@ def archive(folder, path):
     return path
 
 
-def cub(parent, count=48):
-    """Returns the dataset's folder and the (count, 312) presence and certainty that were written."""
+def cub(parent, count=48, attributes=312):
+    """Returns the dataset's folder and the (count, attributes) presence and certainty that were written."""
     rng, root = np.random.default_rng(0), parent / "CUB_200_2011"
     names = [f"{index % 3 + 1:03d}.Bird/bird_{99 - index}.jpg" for index in range(count)]  # not in sorted order
     for index, name in enumerate([*names, "001.Bird/unlisted.jpg"]):
         save_image(root / "images" / name, noise(rng), "L" if index == 2 else "RGB")
     visible = rng.random((count, len(PARTS))) < 0.5
-    certainty = np.where(visible[:, np.arange(312) % len(PARTS)], rng.integers(2, 5, (count, 312)), 1)
-    present = (rng.random((count, 312)) < 0.5) & (certainty > 1)
+    certainty = np.where(visible[:, np.arange(attributes) % len(PARTS)], rng.integers(2, 5, (count, attributes)), 1)
+    present = (rng.random((count, attributes)) < 0.5) & (certainty > 1)
 
     def numbered(path, values):
         path.parent.mkdir(exist_ok=True)
@@ -61,11 +61,13 @@ def cub(parent, count=48):
     numbered(root / "classes.txt", [f"{number:03d}.Bird" for number in (1, 2, 3)])
     numbered(root / "image_class_labels.txt", [index % 3 + 1 for index in range(count)])
     numbered(root / "train_test_split.txt", [int(index % 4 > 0) for index in range(count)])
-    numbered(parent / "attributes.txt", [f"has_{PARTS[index % len(PARTS)]}_kind::{index}" for index in range(312)])
+    numbered(
+        parent / "attributes.txt", [f"has_{PARTS[index % len(PARTS)]}_kind::{index}" for index in range(attributes)]
+    )
     lines = [
         f"{i + 1} {a + 1} {int(present[i, a])} {certainty[i, a]} {'0  ' if i == 5 else ''}1.5\n"  # six columns
         for i in range(count)
-        for a in range(312)
+        for a in range(attributes)
     ]
     (root / "attributes").mkdir()
     (root / "attributes" / "image_attribute_labels.txt").write_text("".join(lines))

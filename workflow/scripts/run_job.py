@@ -13,6 +13,10 @@ if __name__ == "__main__":
     sys.modules["cbm_audit"] = module_from_spec(spec)
     spec.loader.exec_module(sys.modules["cbm_audit"])
 
+    from cbm_audit.core.garbage import collect_seldom
+
+    collect_seldom()
+
     from cbm_audit.study.execute import main
 
     sys.exit(main(job_file, threads))

@@ -1,7 +1,5 @@
 """The `cbm-audit` command. Commands import what they need when they run, so that --help is quick."""
 
-import atexit
-import gc
 import sys
 import warnings
 from typing import Annotated
@@ -12,6 +10,7 @@ from cbm_audit import __version__
 from cbm_audit.cli import arrays, building, demo, explaining, images, models, naming, repairing, reviewing, studies
 from cbm_audit.cli.options import OnceEach
 from cbm_audit.core.errors import InputError
+from cbm_audit.core.garbage import collect_seldom
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 for command in (
@@ -55,8 +54,7 @@ def _options(
 
 
 def main() -> None:
-    gc.set_threshold(100_000)  # the default of 700 walks every imported module many times
-    atexit.register(gc.freeze)  # and so does the exit
+    collect_seldom()
     warnings.formatwarning = lambda message, *rest, **named: f"Warning: {message}\n"  # type: ignore[assignment]
     try:
         app(prog_name="cbm-audit")

@@ -5,7 +5,6 @@ from functools import cache
 from pathlib import Path
 
 import matplotlib
-from fontTools import subset
 from matplotlib import font_manager
 
 from cbm_audit.storage.atomic import write_bytes
@@ -22,6 +21,8 @@ def _latin_part() -> Path:
     """Of matplotlib's font, kept in its cache. Embedding from the whole font takes most of a PDF's time."""
     file = Path(matplotlib.get_cachedir()) / f"cbm-audit-latin-{matplotlib.__version__}.ttf"
     if not file.exists():
+        from fontTools import subset  # slow to import
+
         options = subset.Options(layout_features=[])
         options.drop_tables += ["FFTM", "MATH"]
         subsetter, buffer = subset.Subsetter(options), io.BytesIO()

@@ -2,8 +2,8 @@
 
 import io
 from collections import Counter
-from collections.abc import Iterable
-from contextlib import AbstractContextManager
+from collections.abc import Iterable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ VERDICTS = {
     "not measurable": (GREY, "s"),
     "faithful": (BLUE, "o"),
 }
+_DPI = 170
 _SETTINGS: Any = {
     "font.size": 9,
     "axes.titlesize": 10,
@@ -62,9 +63,21 @@ def tick_labels(names: Iterable[object], numbers: Iterable[int] | None = None, l
     return labels
 
 
+@contextmanager
+def _laid_out(figure: Figure) -> Iterator[None]:
+    """Lay the figure out once. Left to `savefig`, that is repeated for each file, along with a trial drawing."""
+    if engine := figure.get_layout_engine():
+        figure.set_dpi(_DPI)
+        engine.execute(figure)
+    with matplotlib.rc_context({"figure.constrained_layout.use": False}):
+        figure.set_layout_engine(None)
+        yield
+
+
 def png(figure: Figure) -> bytes:
     buffer = io.BytesIO()
-    figure.savefig(buffer, format="png", dpi=170, metadata={"Software": MADE_BY})
+    with _laid_out(figure):
+        figure.savefig(buffer, format="png", dpi=_DPI, metadata={"Software": MADE_BY})
     return buffer.getvalue()
 
 
@@ -72,5 +85,6 @@ def save(figure: Figure, folder: Path, name: str) -> bytes:
     """As PNG and as a vector PDF. Returns the PNG, so that a page needn't draw it again."""
     picture = png(figure)
     (folder / f"{name}.png").write_bytes(picture)
-    figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None, "Creator": MADE_BY})
+    with _laid_out(figure):
+        figure.savefig(folder / f"{name}.pdf", metadata={"CreationDate": None, "Creator": MADE_BY})
     return picture

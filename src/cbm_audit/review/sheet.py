@@ -9,8 +9,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy
 from PIL import Image
-from scipy.stats import binom
 
 from cbm_audit.auditing.prepare import prepare
 from cbm_audit.core.errors import InputError, some
@@ -49,7 +49,7 @@ def what_it_detects(rows: int) -> str:
         return f"{rows} labels a concept are fewer than the {rules.min_truth:.0f} that a verdict needs."
     _, low, high = wilson(np.array(0.2 * rows), np.array(rows))
     shares = np.geomspace(1e-5, 0.5, 2000)
-    rarest = shares[np.argmax(binom.sf(rules.min_per_side - 1, rows, shares) >= 0.8)]
+    rarest = shares[np.argmax(scipy.stats.binom.sf(rules.min_per_side - 1, rows, shares) >= 0.8)]
     return (
         f"With {rows} labels a concept, an error rate of {1 - 0.05 ** (1 / rows):.1%} or more shows at least once (95% "
         f"chance), and one of 20% is known to within {low:.0%} to {high:.0%}. A link between the errors and one other "

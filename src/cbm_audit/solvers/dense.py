@@ -2,11 +2,10 @@
 
 import warnings
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.special import log_softmax
-from sklearn.exceptions import ConvergenceWarning
-from sklearn.linear_model import LogisticRegression
 
 from cbm_audit.core.folds import FOLDS, fold_numbers
 from cbm_audit.core.groups import Groups
@@ -16,11 +15,14 @@ from cbm_audit.solvers.elastic_net import fit_elastic_net
 from cbm_audit.solvers.linear import Linear
 from cbm_audit.solvers.streamed import Block
 
+if TYPE_CHECKING:
+    from sklearn.linear_model import LogisticRegression
+
 _PENALTIES = 10.0 ** np.arange(0, -6.1, -0.5)
 _NEVER = -1e4  # the logit of a class that no training row has
 
 
-def _layer(fitted: LogisticRegression, class_count: int) -> Linear:
+def _layer(fitted: "LogisticRegression", class_count: int) -> Linear:
     layer = Linear(np.zeros((class_count, fitted.coef_.shape[1])), np.full(class_count, _NEVER))
     layer.bias[fitted.classes_] = 0
     own = fitted.classes_[-len(fitted.coef_) :]  # of two classes, only the second has weights
@@ -36,6 +38,9 @@ def fit_dense(
     The penalty falls for as long as that lowers the cross-entropy on a fifth of the groups, which are left out for it.
     `further` reads the values and classes of any rows that aren't in memory.
     """
+    from sklearn.exceptions import ConvergenceWarning  # slow to import
+    from sklearn.linear_model import LogisticRegression
+
     mean, spread = values.mean(axis=0, dtype=float), spread_of(values)
     scaled = (values - mean.astype(np.float32)).astype(np.float32, copy=False)
     scaled /= spread.astype(np.float32)

@@ -3,9 +3,8 @@
 from functools import partial
 
 import numpy as np
-from scipy.optimize import minimize_scalar
+import scipy
 from scipy.special import log_softmax
-from sklearn.ensemble import HistGradientBoostingClassifier
 
 from cbm_audit.core.folds import fold_numbers
 from cbm_audit.core.groups import Groups
@@ -24,6 +23,8 @@ def _held_out_entropy(
     features: np.ndarray, codes: np.ndarray, split: tuple[np.ndarray, ...], seed: int
 ) -> tuple[float, float]:
     """Validation and test log-loss in nats of boosted trees, stopped and temperature-scaled on the former."""
+    from sklearn.ensemble import HistGradientBoostingClassifier  # slow to import
+
     train, validation, test = split
     trees = HistGradientBoostingClassifier(
         max_iter=40,
@@ -42,7 +43,9 @@ def _held_out_entropy(
     stages = zip(*(trees.staged_predict_proba(features[rows]) for rows in (validation, test)), strict=True)
     on_validation, on_test = min(stages, key=lambda stage: loss(stage[0], validation))
     # Where validation has no mistakes the best temperature is 0, and one test mistake would then cost without limit.
-    best = minimize_scalar(partial(loss, on_validation, validation), bounds=np.log([0.25, 4]), method="bounded")
+    best = scipy.optimize.minimize_scalar(
+        partial(loss, on_validation, validation), bounds=np.log([0.25, 4]), method="bounded"
+    )
     return float(best.fun), loss(on_test, test, best.x)
 
 
