@@ -5,9 +5,8 @@ noise to the plain loop's pixels, which shows how steady the model's own scores 
 """
 
 import os
-import tempfile
 import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -26,7 +25,6 @@ from cbm_audit.stats.agreement import score_correlations
 from cbm_audit.vision.feed import run_on_images
 from cbm_audit.vision.labellers.embeddings import TransformersSettings
 from cbm_audit.vision.labellers.owlvit import OwlViTSettings
-from cbm_audit.vision.precision import fastest_precision, hold_in_bfloat16
 from cbm_audit.vision.runtime import Runner
 
 FOLDER, BATCH, CORES = Path("data/birds/images"), 16, os.cpu_count() or 1
@@ -63,80 +61,21 @@ def _plain(name: str, images: Images, prompts: list[str], chunks: Chunks, noise:
             yield model.class_predictor(boxes, texts.expand(len(rows), -1, -1))[0].sigmoid().amax(dim=1).numpy()
 
 
-class _Embedding(torch.nn.Module):
-    def __init__(self, labeller: Any) -> None:
-        super().__init__()
-        self.network, self.embed = labeller.module, labeller.embed
-
-    def forward(self, batch: torch.Tensor) -> torch.Tensor:
-        return self.embed(batch)
-
-
-class _Int8(torch.nn.Module):
-    """A linear layer with one scale for each output and for each token. One scale for all tokens is far worse."""
-
-    def __init__(self, layer: torch.nn.Linear) -> None:
-        super().__init__()
-        self.scale, self.bias = layer.weight.abs().amax(1) / 127, layer.bias
-        self.weights = (layer.weight / self.scale[:, None]).round().to(torch.int8).T
-
-    def forward(self, tokens: torch.Tensor) -> torch.Tensor:
-        rows = tokens.flatten(0, -2)
-        scale = rows.abs().amax(1, keepdim=True) / 127
-        product = torch._int_mm((rows / scale).round_().to(torch.int8), self.weights).float().mul_(scale)
-        return torch.addcmul(self.bias, product, self.scale).unflatten(0, tokens.shape[:-1])
-
-
-def _int8(embedding: _Embedding, example: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
-    for name, layer in list(embedding.named_modules()):
-        if "vision_model.encoder" in name and isinstance(layer, torch.nn.Linear):
-            embedding.set_submodule(name, _Int8(layer))
-    return embedding
-
-
-def _torch_compile(embedding: _Embedding, example: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
-    torch.set_num_threads(1)  # as each thread runs it
-    compiled = torch.compile(embedding, options={"freezing": True})
-    with torch.inference_mode():
-        compiled(example.clone())
-    return compiled
-
-
-def _onnx_runtime(embedding: _Embedding, example: torch.Tensor) -> Callable[[torch.Tensor], torch.Tensor]:
-    import onnxruntime
-
-    options = onnxruntime.SessionOptions()
-    options.intra_op_num_threads = 1
-    with tempfile.TemporaryDirectory() as folder:
-        torch.onnx.export(embedding.eval(), (example,), f"{folder}/model.onnx", input_names=["x"], verbose=False)
-        session = onnxruntime.InferenceSession(f"{folder}/model.onnx", options)
-    return lambda batch: torch.from_numpy(session.run(None, {"x": batch.numpy()})[0])
-
-
-def _ours(
-    name: str, images: Images, prompts: list[str], chunks: Chunks, other: Any = None, **runtime: str
-) -> Iterator[np.ndarray]:
-    """What the workflow's stage runs. `other` swaps in an engine that the workflow doesn't offer."""
+def _ours(name: str, images: Images, prompts: list[str], chunks: Chunks, **runtime: Any) -> Iterator[np.ndarray]:
+    """What the workflow's stage runs."""
     labeller, runner = LABELLERS[name].load(), Runner(threads=CORES, thread_safe=True, **runtime)
-    score, embed = labeller.scorer(prompts), labeller.embed
-    if runner.precision == "bfloat16":
-        hold_in_bfloat16(labeller.module)
-    if other:
-        embed = other(_Embedding(labeller), labeller.prepare(images.load(0))[None])
+    score = labeller.scorer(prompts)
     yield from run_on_images(
-        runner, labeller.module, lambda batch: score(embed(batch)), labeller.prepare, images.load, chunks
+        runner, labeller.module, lambda batch: score(labeller.embed(batch)), labeller.prepare, images.load, chunks
     )
 
 
 WORK = {
     "plain loop": _plain,
     "plain loop, half a grey level of noise": partial(_plain, noise=0.5),
-    "ours, precision auto": partial(_ours, precision=fastest_precision("cpu")),
+    "ours, bfloat16": partial(_ours, precision="bfloat16", rounds_weights=True),
     "ours, float32": _ours,
     "ours, float32, OpenVINO": partial(_ours, engine="openvino"),
-    "ONNX Runtime": partial(_ours, other=_onnx_runtime),
-    "torch.compile": partial(_ours, other=_torch_compile),
-    "int8": partial(_ours, other=_int8),
 }
 
 
