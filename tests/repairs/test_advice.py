@@ -401,3 +401,13 @@ def test_a_fit_and_a_repair_take_raters_and_a_rate_of_errors():
             model = make(several)
             assert model.evaluation["verdict"][0] != "unfaithful"
             assert roc_auc_score(truth, model.concept_scores(values)) > 0.99
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_the_interval_of_a_gain_stays_within_what_a_gain_can_be():
+    rng = np.random.default_rng(0)
+    truth = (np.arange(260) % 10 == 0)[:, None] * 1.0
+    values = np.column_stack([8 * truth, 2 * truth]) + rng.normal(size=(260, 2))
+    split = np.where(np.arange(260) < 200, "train", "test")
+    row = audit(values, model=linear([0, -1]), truth=named(truth), split=split).concepts.iloc[0]
+    assert 0.5 < row["remedy_gain_low"] < row["remedy_gain"] < row["remedy_gain_high"] == 1

@@ -27,6 +27,10 @@ class Estimate(NamedTuple):
         widening = float(ndtri(1 - 0.025 / max(count, 1)) / Z)
         return Estimate(self.value, *(self.value + widening * (end - self.value) for end in (self.low, self.high)))
 
+    def within(self, lowest: float, highest: float) -> "Estimate":
+        """Cut to the values that the measure can take."""
+        return Estimate(*np.clip(self, lowest, highest).tolist())
+
     def complement(self) -> "Estimate":
         """Of 1 minus this."""
         return Estimate(1 - self.value, 1 - self.high, 1 - self.low)

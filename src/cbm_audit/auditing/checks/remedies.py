@@ -83,7 +83,7 @@ def _remedy(trials: Trials, concept: int, score: ScoreFacts, attempts: list[tupl
     tried = [trial for each in attempts if not np.isnan((trial := trials.run(concept, *each)).gain.value)]
     if not tried:
         return Remedy()
-    tried = [replace(trial, gain=trial.gain.among(len(tried))) for trial in tried]
+    tried = [replace(trial, gain=trial.gain.among(len(tried)).within(-1, 1)) for trial in tried]
     names = tuple(_name(trial.fix, trials.case) for trial in tried)
     if not (helpful := [trial for trial in tried if _helps(trial, score)]):
         closest = max(tried, key=lambda trial: trial.gain.value)
