@@ -10,7 +10,7 @@ from cbm_audit.core.garbage import collect_seldom
 # Tests run two at a time, and download nothing.
 os.environ |= {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "HF_HUB_OFFLINE": "1"}
 # Some ask for more threads, which would spin on the other test's core while they wait.
-os.environ["OMP_WAIT_POLICY"] = "passive"
+os.environ |= {"OMP_WAIT_POLICY": "passive", "OPENBLAS_THREAD_TIMEOUT": "4"}
 # They start many processes, which would each compile the package again.
 os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
 collect_seldom()

@@ -129,7 +129,7 @@ def test_a_repair_on_a_sample_keeps_every_true_label_and_records_their_whole_gro
     lengths = lower_limit()
     with pytest.warns(UserWarning) as said:
         part = repair(ACTIVATIONS, SURROGATE, LABELLED, **given)
-    assert f"use {max(lengths):,} rows: each one that has a true label" in " ".join(str(each.message) for each in said)
+    assert f"uses {max(lengths):,} rows: each one that has a true label" in " ".join(str(each.message) for each in said)
     assert max(lengths) <= SAMPLE + len(LABELLED)
     assert part.evaluation["n_truth"].tolist() == whole.evaluation["n_truth"].tolist() == [len(LABELLED)] * 3
     assert quality(part) == pytest.approx(quality(whole), abs=0.02)
